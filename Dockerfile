@@ -13,6 +13,7 @@ ENV NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=/tmp/solvers OMP_NUM_THREADS=1 OPENBL
 ARG EXTRAS=""
 COPY pyproject.toml README.md LICENSE /src/
 COPY service /src/service
+COPY migrations /src/migrations
 RUN pip install --no-cache-dir "/src${EXTRAS:+[$EXTRAS]}" && NUMBA_CACHE_DIR=/opt/solvers wardcast warm
 
 USER 10001

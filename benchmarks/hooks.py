@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.interop import senders
+from tests.ingest import senders
 from tests.sites import Site
 from wardcast import logs
 

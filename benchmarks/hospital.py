@@ -23,10 +23,10 @@ from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.record.record import Record
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
+from wardcast.services.context import App
+from wardcast.services.operations.rounds import BATCH_PATIENTS, round_in_batches
+from wardcast.services.records import recording
 from wardcast.settings import Settings
-from wardcast.ward import recording
-from wardcast.ward.context import Ward
-from wardcast.ward.rounds import BATCH_PATIENTS, round_in_batches
 
 DAYS, LARGER, SENDERS = 10, 10, 8
 ROUND_OVER_BARE, LARGE_ROUND_OVER_SMALL, LARGE_PAGE_OVER_SMALL = 2, 11, 2
@@ -40,20 +40,20 @@ class Bench:
         self.cluster = stack.enter_context(closing(Cluster())) if options.database == "postgresql" else None
         self.hospital = cache(self.new_hospital)
 
-    def new_hospital(self, patients: int) -> Ward:
+    def new_hospital(self, patients: int) -> App:
         url = self.cluster.new_database() if self.cluster else f"sqlite:///{self.folder}/{uuid.uuid4().hex}.db"
-        ward = Ward.open(Settings(database_url=url))
-        self.stack.callback(ward.database.close)
-        admit(ward, range(patients), DAYS)
+        app = App.open(Settings(database_url=url))
+        self.stack.callback(app.database.close)
+        admit(app, range(patients), DAYS)
         if self.cluster:
-            with ward.database.writing() as db:
+            with app.database.writing() as db:
                 db.exec_driver_sql("ANALYZE")  # as autovacuum would within a minute
-        ward.warm()
-        return ward
+        app.warm()
+        return app
 
-    def serve(self, ward: Ward) -> Server:
+    def serve(self, app: App) -> Server:
         """The server makes the round that is due, if one is."""
-        return Server(database_url=ward.settings.database_url, requests_per_minute=10**9)
+        return Server(database_url=app.settings.database_url, requests_per_minute=10**9)
 
 
 def wait_for_round(client: Client) -> None:
@@ -87,9 +87,9 @@ def rounds(bench: Bench) -> Iterator[bool]:
     stays = [recording.checked(first, stay(number, DAYS, now)) for number in range(count)] * LARGER
     hours = now.timestamp() + HOUR * np.arange(25)
 
-    def whole_rounds(wards: list[Ward]) -> Iterator[int]:
-        for ward in wards:
-            yield from round_in_batches(ward, ward.clock())
+    def whole_rounds(wards: list[App]) -> Iterator[int]:
+        for app in wards:
+            yield from round_in_batches(app, app.clock())
 
     def bare(forecast: Callable[[Timeline], object]) -> Iterator[int]:
         for start in range(0, len(stays), BATCH_PATIENTS):
@@ -119,10 +119,10 @@ def worklist(bench: Bench) -> Iterator[bool]:
     sizes, times_ms = (bench.patients, bench.patients * LARGER), ([], [])
     with ExitStack() as stack:
         wards = list(map(bench.hospital, sizes))
-        ports = [stack.enter_context(bench.serve(ward)).port for ward in wards]
-        for port, ward in zip(ports, wards, strict=True):
-            wait_for_round(Client(port, new_key(ward)))
-        clients = [Client(port, new_key(ward)) for port, ward in zip(ports, wards, strict=True)]
+        ports = [stack.enter_context(bench.serve(app)).port for app in wards]
+        for port, app in zip(ports, wards, strict=True):
+            wait_for_round(Client(port, new_key(app)))
+        clients = [Client(port, new_key(app)) for port, app in zip(ports, wards, strict=True)]
         for _ in range(100):
             for client, times in zip(clients, times_ms, strict=True):
                 started = time.perf_counter()
@@ -148,9 +148,9 @@ def ten_requests(client: Client, number: int) -> None:
 
 def memory(bench: Bench) -> Iterator[bool]:
     """The peak includes a round. The first fifth of the requests fill the pools and the bounded caches."""
-    ward, requests, sizes_mb = bench.new_hospital(bench.patients), bench.options.requests, []
-    with bench.serve(ward) as server, ThreadPoolExecutor(2) as pool:
-        key = new_key(ward)
+    app, requests, sizes_mb = bench.new_hospital(bench.patients), bench.options.requests, []
+    with bench.serve(app) as server, ThreadPoolExecutor(2) as pool:
+        key = new_key(app)
         wait_for_round(Client(server.port, key))
 
         def send(count: int) -> None:
@@ -181,11 +181,11 @@ def send_for(seconds: float, port: int, key: str, patients: int) -> list[float]:
 
 def throughput(bench: Bench) -> Iterator[bool]:
     """It has no target. The senders and the database share the machine with the service."""
-    ward, ports = bench.hospital(bench.patients), []
-    key = new_key(ward)
+    app, ports = bench.hospital(bench.patients), []
+    key = new_key(app)
     with ExitStack() as stack, ThreadPoolExecutor(SENDERS) as pool:
         for processes in (1, 2):
-            ports.append(stack.enter_context(bench.serve(ward)).port)
+            ports.append(stack.enter_context(bench.serve(app)).port)
             wait_for_round(Client(ports[-1], key))
             for seconds in (1, bench.options.seconds):  # the first warms up
                 started, send = time.perf_counter(), partial(send_for, seconds, key=key, patients=bench.patients)

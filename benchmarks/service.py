@@ -23,9 +23,9 @@ from fastapi import FastAPI
 from benchmarks.wards import Client, admit, cpu_s, judge, make_round, new_key, new_result
 from tests.postgres import free_port, wait_until
 from tests.servers import Server
+from wardcast.services.context import App
 from wardcast.settings import Settings
 from wardcast.storage.database import SQLITE_PRAGMAS
-from wardcast.ward.context import Ward
 
 WARM_UP_TRIALS = 20
 TARGET_OVER_BARE, TARGET_OVER_DAY_10 = 8, 2
@@ -82,11 +82,11 @@ def timed_ms(trial: Callable[[], None], pid: int) -> tuple[float, float]:
 
 def measure(folder: str, trials: int) -> dict[str, list[tuple[float, float]]]:
     url, count = f"sqlite:///{folder}/wardcast.db", WARM_UP_TRIALS + trials
-    with closing((ward := Ward.open(Settings(database_url=url))).database):
-        admit(ward, range(count), days=10)
-        admit(ward, range(count, 2 * count), days=100)
-        make_round(ward)
-        key = new_key(ward)
+    with closing((app := App.open(Settings(database_url=url))).database):
+        admit(app, range(count), days=10)
+        admit(app, range(count, 2 * count), days=100)
+        make_round(app)
+        key = new_key(app)
     times: dict[str, list[tuple[float, float]]] = {"Two bare calls": [], "Day 10": [], "Day 100": []}
     answers: list[tuple[float, bytes]] = []
     with Server(database_url=url) as server, bare_server(folder) as (bare_port, bare_pid):

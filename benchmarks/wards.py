@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from wardcast.record.events import Administration, Demographic, Encounter, Event, Lab, Order, Patient, identity
+from wardcast.services.access import keys
+from wardcast.services.context import SERVICE, App
+from wardcast.services.operations import rounds
+from wardcast.services.records import recording
 from wardcast.storage import events as stored_events
-from wardcast.storage import patients, standings
-from wardcast.ward import keys, recording, rounds
-from wardcast.ward.context import SERVICE, Ward
+from wardcast.storage import patients, worklist
 
 WARDS = 80
 
@@ -41,13 +43,13 @@ def stay(number: int, days: int, now: datetime) -> list[Event]:
     return events
 
 
-def admit(ward: Ward, numbers: range, days: int) -> None:
+def admit(app: App, numbers: range, days: int) -> None:
     """Store the events of each patient as `p<number>`, and nothing derived: all are due for a round."""
-    now = ward.clock()
+    now = app.clock()
     unassessed = {"watched": True, "ward": None, "urgency": 0, "assessed_at": 0, "basis": "", "summary": "[]"}
     for start in range(0, len(numbers), 100):
-        stays = {f"p{n}": recording.checked(ward, stay(n, days, now)) for n in numbers[start : start + 100]}
-        with ward.database.writing() as db:
+        stays = {f"p{n}": recording.checked(app, stay(n, days, now)) for n in numbers[start : start + 100]}
+        with app.database.writing() as db:
             own = {alias.key: stays[name] for name, alias in patients.hold(db, stays, create=True).items()}
             versions = (
                 stored_events.Version(key, identity(event), event, "benchmark", now.timestamp())
@@ -55,15 +57,15 @@ def admit(ward: Ward, numbers: range, days: int) -> None:
                 for event in events
             )
             stored_events.add(db, versions)
-            standings.save(db, [unassessed | {"patient_key": key} for key in own], [])
+            worklist.save(db, [unassessed | {"patient_key": key} for key in own], [])
 
 
-def make_round(ward: Ward) -> int:
-    return rounds.run_round(ward, ward.clock())
+def make_round(app: App) -> int:
+    return rounds.run_round(app, app.clock())
 
 
-def new_key(ward: Ward) -> str:
-    return keys.create_key(ward, SERVICE, "benchmark", "admin").key
+def new_key(app: App) -> str:
+    return keys.create_key(app, SERVICE, "benchmark", "admin").key
 
 
 def new_result() -> dict[str, Any]:

@@ -6,11 +6,12 @@ from fastapi.testclient import TestClient
 
 from tests.builders import at
 from wardcast.api.app import create_app
+from wardcast.services.access import keys
+from wardcast.services.context import App, Principal
+from wardcast.services.records import recording
 from wardcast.settings import Settings
-from wardcast.ward import keys, recording
-from wardcast.ward.context import Caller, Ward
 
-TESTER = Caller("tester", "admin")
+TESTER = Principal("tester", "admin")
 
 
 class Site:
@@ -18,23 +19,23 @@ class Site:
 
     def __init__(self, database_url, hours=0, **settings):
         self.hours = hours
-        opened = Ward.open(Settings(database_url=database_url, background=False, **settings))
-        self.ward = replace(opened, clock=lambda: at(self.hours))
-        self.app = create_app(self.ward)
+        opened = App.open(Settings(database_url=database_url, background=False, **settings))
+        self.app = replace(opened, clock=lambda: at(self.hours))
+        self.asgi = create_app(self.app)
         self.api = self.client("admin")
 
     def client(self, role):
-        key = keys.create_key(self.ward, TESTER, f"{role} key", role).key
-        return TestClient(self.app, headers={"Authorization": f"Bearer {key}"})
+        key = keys.create_key(self.app, TESTER, f"{role} key", role).key
+        return TestClient(self.asgi, headers={"Authorization": f"Bearer {key}"})
 
     def set(self, **settings):
-        self.ward.settings = self.ward.settings.model_copy(update=settings)
+        self.app.settings = self.app.settings.model_copy(update=settings)
 
     def send(self, patient_id, *events, hours=None):
         """Store events, creating the patient if need be; with `hours`, at that time."""
         self.hours = self.hours if hours is None else hours
-        checked = {patient_id: recording.checked(self.ward, events)}
-        return recording.record(self.ward, TESTER, checked, "test", create=True)[patient_id]
+        checked = {patient_id: recording.checked(self.app, events)}
+        return recording.record(self.app, TESTER, checked, "test", create=True)[patient_id]
 
     def get(self, path, **query):
         response = self.api.get(path, params=query)
@@ -50,7 +51,7 @@ class Site:
         return [alert for alert in self.get("/v1/alerts", **query)["items"] if code in (None, alert["code"])]
 
     def close(self):
-        self.ward.database.close()
+        self.app.database.close()
 
 
 def body(event):

@@ -24,8 +24,8 @@ def least_role(route):
 def test_every_route_in_the_spec_refuses_a_missing_key_and_a_role_that_is_too_low(site):
     roles = ["read", "write", "admin"]
     clients = {role: site.client(role) for role in roles}
-    strangers = [TestClient(site.app), TestClient(site.app, headers={"Authorization": "Bearer wc_unknown"})]
-    routes = {f"{method.upper()} {path}" for path, item in site.app.openapi()["paths"].items() for method in item}
+    strangers = [TestClient(site.asgi), TestClient(site.asgi, headers={"Authorization": "Bearer wc_unknown"})]
+    routes = {f"{method.upper()} {path}" for path, item in site.asgi.openapi()["paths"].items() for method in item}
     assert len(routes - PUBLIC) > 30
 
     def status(client, route):
@@ -45,7 +45,7 @@ def test_a_key_is_stored_hashed_and_is_refused_once_revoked_or_expired(site):
         headers = [{"Authorization": f"Bearer {key['key']}"} for key in made]
         return [site.api.get("/v1/worklist", headers=each).status_code for each in headers]
 
-    with site.ward.database.reading() as db:
+    with site.app.database.reading() as db:
         assert made[0]["key"][3:] not in str(db.execute(select(api_keys)).all()) + site.api.get("/v1/keys").text
     site.api.patch(f"/v1/keys/{made[1]['id']}", json={"expires_in_days": 1})
     assert statuses() == [200, 200]

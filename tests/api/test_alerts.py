@@ -1,7 +1,7 @@
 import pytest
 
 from tests.builders import at, encounter, lab, order, patient
-from wardcast.ward import rounds
+from wardcast.services.operations import rounds
 
 HIGH = "hyperkalemia_measured"
 
@@ -88,7 +88,7 @@ def test_a_measured_flag_brings_no_second_alert_for_its_forecast_and_closes_no_e
 def test_an_alert_that_can_no_longer_be_judged_stays_open_and_is_not_easing(site):
     site.send("p1", encounter(0), lab(0, 25, "egfr"), lab(0, 5.4))
     site.hours = 100
-    rounds.run_round(site.ward, at(100))
+    rounds.run_round(site.app, at(100))
     assert [(alert["state"], alert["easing"]) for alert in site.alerts("hyperkalemia_predicted")] == [("open", False)]
 
 
@@ -115,14 +115,14 @@ def test_silent_mode_records_alerts_and_ending_it_sends_those_still_open(site):
     assert [alert["delivery"] for alert in site.alerts(HIGH, unsent=True)] == ["silent_mode"]
     site.set(silent=False)
     site.hours = 11
-    rounds.run_round(site.ward, at(11))
+    rounds.run_round(site.app, at(11))
     assert changes(site) == [["opened", "released"]]
     assert site.get("/v1/webhooks")["items"][0]["waiting"] == len(site.alerts())
 
 
 def test_a_failing_model_loses_no_write_closes_no_alert_and_does_not_read_as_calm(site, monkeypatch):
     admit(site, "p1", 6.5)
-    monkeypatch.setattr(site.ward.monitors["potassium"], "assess", lambda *_: 1 / 0)
+    monkeypatch.setattr(site.app.monitors["potassium"], "assess", lambda *_: 1 / 0)
     assert site.send("p1", lab(2, 6.9), hours=2).items[0].outcome == "stored"
     assert {HIGH, "cannot_assess"} <= {alert["code"] for alert in site.alerts(state="open")}
     assert site.forecast("p1")["risk"] is None
@@ -191,5 +191,5 @@ def test_a_result_with_no_report_time_that_comes_after_the_discharge_opens_an_al
     sqlite_site.send("late", encounter(10, "discharge", ward="3B"), hours=12)
     assert [alert["patient_id"] for alert in sqlite_site.alerts(HIGH, state="open")] == ["late"]
     sqlite_site.send("old", lab(9, 6.6), hours=200)
-    rounds.run_round(sqlite_site.ward, at(200))
+    rounds.run_round(sqlite_site.app, at(200))
     assert sqlite_site.get("/v1/worklist")["items"] == []

@@ -18,7 +18,7 @@ P = "/v1/patients/p1"
 
 
 def rows(site):
-    with site.ward.database.reading() as db:
+    with site.app.database.reading() as db:
         return {name: db.scalar(select(func.count()).select_from(table)) for name, table in metadata.tables.items()}
 
 
@@ -94,7 +94,7 @@ def test_the_posterior_is_intact_after_a_restart(site, database_url):
 def test_a_posterior_from_another_model_version_is_rebuilt_to_the_same_state_at_any_later_time(site):
     site.send("p1", *STAY, hours=50)
     before = site.get(f"{P}/posterior")
-    with site.ward.database.writing() as db:
+    with site.app.database.writing() as db:
         db.execute(update(posteriors).values(version="older", body="{}"))
     site.hours = 5000
     assert site.get(f"{P}/posterior") == before

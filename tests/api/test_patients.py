@@ -73,7 +73,7 @@ def test_the_export_holds_everything_stored(busy):
 def test_erasure_leaves_only_an_opaque_key_in_the_audit_trail(busy, tmp_path):
     assert busy.api.delete("/v1/patients/secret-alias").status_code == 204
     assert busy.api.get("/v1/patients/secret-id").status_code == 404
-    with busy.ward.database.reading() as db:
+    with busy.app.database.reading() as db:
         left = {name: rows for name, table in metadata.tables.items() if (rows := db.execute(select(table)).all())}
     assert set(left) == {"api_keys", "audit", "counters", "webhooks"}
     assert "secret" not in str(left["audit"])
@@ -94,5 +94,5 @@ def test_the_audit_trail_says_who_read_or_changed_which_patient(site):
 
 @pytest.mark.parametrize("statement", ["DELETE FROM audit", "UPDATE audit SET actor = 'nobody'"])
 def test_the_audit_trail_can_only_be_added_to(site, statement):
-    with pytest.raises(exc.DBAPIError, match="only be added to"), site.ward.database.engine.begin() as db:
+    with pytest.raises(exc.DBAPIError, match="only be added to"), site.app.database.engine.begin() as db:
         db.execute(text(statement))

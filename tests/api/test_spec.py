@@ -52,6 +52,6 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_spec(fuzzed, method, pat
         if "/patients/{id}" in path and case.meta.generation.mode.is_positive:
             site.send("p1", patient(indication="heart_failure"), lab(0, 5.7), lab(0, 50, "egfr"), order(1))
             case.path_parameters["id"] = "p1"
-        case.validate_response(case.call(app=site.app, headers=dict(api.headers)), checks=checks)
+        case.validate_response(case.call(app=site.asgi, headers=dict(api.headers)), checks=checks)
 
     holds()

@@ -8,7 +8,7 @@ from tests.builders import encounter, lab, patient
 from tests.sites import TESTER
 from wardcast.alerts.randomisation import arm_of
 from wardcast.cli import app
-from wardcast.ward import recording
+from wardcast.services.records import recording
 
 STAGE_1 = {"code": "aki_stage_1"}
 
@@ -65,13 +65,13 @@ def learn(site, folder, benefit):
     chance = random.Random(1)
     sexes = {f"p{number}": chance.choice(["female", "male"]) for number in range(200)}
     trial = site.api.post("/v1/trials", json=STAGE_1 | {"seed": "s"}).json()
-    recording.record(site.ward, TESTER, {name: injured(sex) for name, sex in sexes.items()}, "test", create=True)
+    recording.record(site.app, TESTER, {name: injured(sex) for name, sex in sexes.items()}, "test", create=True)
     site.hours, arms = 80, deliveries(site)
     rises = {name: chance.gauss(0.25, 0.03) - benefit[sex] * (arms[name] == "sent") for name, sex in sexes.items()}
     later = {
         name: [lab(48, 1.4 * (1 + rise), "creatinine"), encounter(75, "discharge")] for name, rise in rises.items()
     }
-    recording.record(site.ward, TESTER, later, "test")
+    recording.record(site.app, TESTER, later, "test")
     site.api.delete(f"/v1/trials/{trial['id']}")
     (folder / "trial.csv").write_text(site.api.get(f"/v1/trials/{trial['id']}/data.csv").text)
     command = ["uplift", str(folder / "trial.csv"), "--policy", str(folder / "policy.json"), "--runs", "0"]

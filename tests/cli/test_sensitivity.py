@@ -3,12 +3,12 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from wardcast.cli.commands.sensitivity import app
+from wardcast.cli.commands.sensitivity import commands
 from wardcast.errors import InputError
 
 
 def run(line, *more):
-    result = CliRunner().invoke(app, ["sensitivity", *line.split(), *more], catch_exceptions=False)
+    result = CliRunner().invoke(commands, ["sensitivity", *line.split(), *more], catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout
 

@@ -96,10 +96,10 @@ def test_metrics_count_every_worker_and_no_patient_data_reaches_them_or_the_log(
 def test_a_start_makes_up_the_missed_round_and_delivers_what_was_left(database_url, tmp_path):
     now, receiver = datetime.now(UTC), Receiver()
     earlier = Site(database_url)
-    earlier.ward.clock = lambda: now - timedelta(hours=50)
+    earlier.app.clock = lambda: now - timedelta(hours=50)
     earlier.api.post("/v1/webhooks", json={"url": receiver.url})
     earlier.api.put("/v1/patients/p1", json={})
-    result = {"analyte": "potassium", "value": 6.2, "unit": "mmol/L", "collected_at": earlier.ward.clock().isoformat()}
+    result = {"analyte": "potassium", "value": 6.2, "unit": "mmol/L", "collected_at": earlier.app.clock().isoformat()}
     earlier.api.post("/v1/patients/p1/labs", json=result)
     earlier.close()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from wardcast.cli.commands.simulate import app
+from wardcast.cli.commands.simulate import commands
 from wardcast.errors import InputError
 
 HEADER = "scenario,k_intake,na_intake,v_ecf,mr,hyperaldo,egfr,sodium,dose_mg,first_dose_min,interval_h,n_doses"
@@ -16,7 +16,7 @@ def rows_of(path):
 
 
 def simulate(scenarios, out):
-    CliRunner().invoke(app, ["--scenarios", str(scenarios), "--out", str(out)], catch_exceptions=False)
+    CliRunner().invoke(commands, ["--scenarios", str(scenarios), "--out", str(out)], catch_exceptions=False)
     return rows_of(out)
 
 

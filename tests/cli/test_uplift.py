@@ -5,12 +5,12 @@ from typer.testing import CliRunner
 
 from tests.analysis.uplift.simulated import export, simulated
 from wardcast.alerts.policy import POLICY_KIND, PolicyFile
-from wardcast.cli.commands.uplift import app
+from wardcast.cli.commands.uplift import commands
 
 
 def run(tmp_path, text, *options):
     (tmp_path / "trial.csv").write_text(text, encoding="utf-8")
-    return CliRunner().invoke(app, [str(tmp_path / "trial.csv"), "--runs", "2", *map(str, options)])
+    return CliRunner().invoke(commands, [str(tmp_path / "trial.csv"), "--runs", "2", *map(str, options)])
 
 
 def test_an_export_becomes_a_policy_that_withholds_where_alerts_harm(tmp_path):

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from tests.crashes.writers import Writers, assert_whole
 from tests.postgres import Cluster, wait_until
 from tests.receivers import Receiver
-from tests.services import assert_rounds_are_made_once, deployed, raise_alert, rounds_every, rounds_made
+from tests.running import assert_rounds_are_made_once, deployed, raise_alert, rounds_every, rounds_made
 from wardcast.storage.tables import alert_changes
 
 A_FEW_AND_TWENTY = [2, pytest.param(20, marks=pytest.mark.soak)]
@@ -24,15 +24,15 @@ def doomed(cluster):
         yield own
 
 
-def kill_service(server, ward, writers):
+def kill_service(server, app, writers):
     writers.wait_for_more(WRITES_BETWEEN_KILLS, server)
     with writers.paused():
         server.kill()
-        assert_whole(ward, writers)
+        assert_whole(app, writers)
     server.start()
 
 
-def kill_database(doomed, clients, ward, writers):
+def kill_database(doomed, clients, app, writers):
     writers.wait_for_more(WRITES_BETWEEN_KILLS)
     doomed.kill()
     with writers.paused():
@@ -41,11 +41,11 @@ def kill_database(doomed, clients, ward, writers):
                 assert (response.status_code, response.headers["retry-after"]) == (503, "2")
             assert api.get("/healthz").status_code == 200
         doomed.start()
-        assert_whole(ward, writers)
+        assert_whole(app, writers)
 
 
-def wait_for_every_alert(ward, receiver):
-    with ward.database.reading() as db:
+def wait_for_every_alert(app, receiver):
+    with app.database.reading() as db:
         changes = set(db.scalars(select(alert_changes.c.sequence)))
     assert changes
     wait_until(lambda: changes <= {notice["data"]["sequence"] for notice in receiver.notices}, what="every alert")
@@ -58,16 +58,16 @@ def report(writers):
 
 @pytest.mark.parametrize("kills", A_FEW_AND_TWENTY)
 def test_killing_the_service_on_sqlite_loses_no_event_and_no_alert_for_a_receiver_that_is_down(sqlite_url, kills):
-    with deployed(sqlite_url, processes=1) as (ward, key, [server]):
+    with deployed(sqlite_url, processes=1) as (app, key, [server]):
         receiver = Receiver()
         server.client(key).post("/v1/webhooks", json={"url": receiver.url}).raise_for_status()
         with Writers([server], key) as writers:
             for _ in range(kills):
-                kill_service(server, ward, writers)
+                kill_service(server, app, writers)
             writers.wait_for_more(WRITES_BETWEEN_KILLS)
         with receiver:
-            assert_whole(ward, writers)
-            wait_for_every_alert(ward, receiver)
+            assert_whole(app, writers)
+            wait_for_every_alert(app, receiver)
     assert len(writers.cut_off) >= kills
     assert not writers.refused
     report(writers)
@@ -76,21 +76,21 @@ def test_killing_the_service_on_sqlite_loses_no_event_and_no_alert_for_a_receive
 @pytest.mark.parametrize("kills", A_FEW_AND_TWENTY)
 def test_killing_two_services_and_postgresql_loses_and_doubles_nothing_and_all_work_resumes(doomed, kills):
     rounds = rounds_every(seconds=2 + kills, minutes=5 + 2 * kills)
-    with Receiver() as receiver, deployed(doomed.new_database(), processes=2, rounds=rounds) as (ward, key, servers):
+    with Receiver() as receiver, deployed(doomed.new_database(), processes=2, rounds=rounds) as (app, key, servers):
         clients = [server.client(key) for server in servers]
         clients[0].post("/v1/webhooks", json={"url": receiver.url}).raise_for_status()
         with Writers(servers, key) as writers:
             for turn in range(kills):
-                kill_service(servers[turn % 2], ward, writers)
-                kill_database(doomed, clients, ward, writers)
+                kill_service(servers[turn % 2], app, writers)
+                kill_database(doomed, clients, app, writers)
             writers.wait_for_more(WRITES_BETWEEN_KILLS)
-        assert_whole(ward, writers)
+        assert_whole(app, writers)
         assert min(len(writers.cut_off), len(writers.refused)) >= kills // 2
 
         # No service has been restarted since the database last died.
         raise_alert(clients[1], "secret-after")
-        assert_rounds_are_made_once(ward, servers, count=1)
-        wait_for_every_alert(ward, receiver)
+        assert_rounds_are_made_once(app, servers, count=1)
+        wait_for_every_alert(app, receiver)
         assert "secret-after" in {notice["data"]["patient_id"] for notice in receiver.notices}
     report(writers)
 

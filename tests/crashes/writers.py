@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta
 import httpx
 
 from tests.postgres import wait_until
-from wardcast.storage import events, patients, standings
-from wardcast.ward.history import History
-from wardcast.ward.reviews import review
+from wardcast.services.forecasts.reassessment import review
+from wardcast.services.records.history import History
+from wardcast.storage import events, patients, worklist
 
 WRITERS = 8
 PATIENTS_AT_ONCE = 3
@@ -95,18 +95,18 @@ class Writers:
         return False
 
 
-def assert_whole(ward, writers):
+def assert_whole(app, writers):
     """Nothing acknowledged is lost, nothing is doubled or half stored, and each posterior equals its rebuild."""
     acknowledged, stored = list(writers.acknowledged), Counter()
-    with ward.database.reading() as db:
+    with app.database.reading() as db:
         patient_ids = patients.all_ids(db)
     for patient_id in patient_ids:
-        with ward.database.writing() as db:
+        with app.database.writing() as db:
             key = patients.hold(db, [patient_id])[patient_id].key
-            versions, kept = events.load(db, [key])[key], standings.posteriors_of(db, key)
+            versions, kept = events.load(db, [key])[key], worklist.posteriors_of(db, key)
         labs = [version.event for version in versions if version.event.kind == "lab"]
         stored.update((patient_id, lab.collected_at, lab.analyte) for lab in labs)
-        rebuilt = review(ward, key, patient_id, History(versions), time.time()).posteriors
+        rebuilt = review(app, key, patient_id, History(versions), time.time()).posteriors
         assert {name: row.body for name, row in kept.items()} == {row["monitor"]: row["body"] for row in rebuilt}
         assert ("potassium" in kept) == bool(labs)
     requests = {(patient_id, at) for patient_id, at, _ in stored} | set(acknowledged)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.postgres import wait_until
 from tests.receivers import Receiver
-from tests.services import assert_rounds_are_made_once, deployed, logged, raise_alert, rounds_every
+from tests.running import assert_rounds_are_made_once, deployed, logged, raise_alert, rounds_every
 
 pytestmark = pytest.mark.soak
 
@@ -33,6 +33,6 @@ def test_a_receiver_that_is_down_for_a_minute_across_a_restart_gets_every_alert(
 
 def test_a_scheduled_round_is_made_once_by_two_processes(cluster):
     rounds = rounds_every(seconds=3, minutes=5)
-    with deployed(cluster.new_database(), processes=2, rounds=rounds) as (ward, key, servers):
+    with deployed(cluster.new_database(), processes=2, rounds=rounds) as (app, key, servers):
         raise_alert(servers[0].client(key), "secret-1")
-        assert_rounds_are_made_once(ward, servers, count=5)
+        assert_rounds_are_made_once(app, servers, count=5)

@@ -9,18 +9,18 @@ from wardcast.storage import patients
 
 def test_a_writer_that_a_merge_overtook_keeps_no_lock_that_its_undoing_needs(cluster):
     def ask(query):
-        with site.ward.database.reading() as db:
+        with site.app.database.reading() as db:
             return db.exec_driver_sql(query).scalars().all()
 
     def free_while_holding():
-        with site.ward.database.writing() as db:
+        with site.app.database.writing() as db:
             patients.hold(db, ["a"])
             return ask("SELECT id FROM patients FOR NO KEY UPDATE SKIP LOCKED")
 
     with closing(Site(cluster.new_database())) as site, ThreadPoolExecutor() as pool:
         for name in "ab":
             site.send(name, lab(0, 4.2))
-        with site.ward.database.writing() as db:
+        with site.app.database.writing() as db:
             held = patients.hold(db, ["a", "b"])
             patients.move(db, held["a"], [held["a"].key], held["b"])
             writer = pool.submit(free_while_holding)

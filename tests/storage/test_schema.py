@@ -10,10 +10,10 @@ from sqlalchemy import text
 from tests.builders import at
 from tests.sites import Site
 from wardcast.errors import InputError
+from wardcast.services.operations import rounds
 from wardcast.storage.database import Database
 from wardcast.storage.schema import migrate
 from wardcast.storage.tables import metadata
-from wardcast.ward import rounds
 
 LAB = '{"id":"L1","analyte":"potassium","value":6.4,"unit":"mmol/L","collected_at":"2026-03-02T01:00:00+01:00"}'
 FIRST_REVISION = {
@@ -53,7 +53,7 @@ def test_a_database_filled_at_the_first_revision_reaches_the_newest_whole(databa
     migrate(database)
     assert contents() == before
     with closing(Site(database_url, hours=11)) as site:
-        assert rounds.run_round(site.ward, at(11)) == 1
+        assert rounds.run_round(site.app, at(11)) == 1
         assert site.get("/v1/worklist")["items"][0]["severity"] == "critical"
         assert site.get("/v1/patients/p1/posterior")["results_fitted"] == 1
 
@@ -74,7 +74,7 @@ def test_two_processes_may_migrate_at_once(database, database_url):
 
 
 def test_sqlite_is_durable_and_only_its_owner_can_read_it(sqlite_site, tmp_path):
-    with sqlite_site.ward.database.reading() as db:
+    with sqlite_site.app.database.reading() as db:
         assert (db.scalar(text("PRAGMA journal_mode")), db.scalar(text("PRAGMA synchronous"))) == ("wal", 2)
     assert {stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()} == {0o600}
 

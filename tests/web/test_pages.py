@@ -34,7 +34,7 @@ def test_the_list_puts_the_most_urgent_first_filters_by_ward_and_pages(sqlite_si
 def test_a_withheld_alert_stays_on_the_list_and_says_what_withheld_it(sqlite_site, visitor):
     sqlite_site.send("p1", encounter(-30), lab(-24, 1.0, "creatinine"), lab(0, 1.6, "creatinine"))
     for delivery, named in [("silent_mode", "silent mode"), ("trial", "a trial"), ("policy", "a policy")]:
-        with sqlite_site.ward.database.writing() as db:
+        with sqlite_site.app.database.writing() as db:
             db.execute(update(alerts).values(delivery=delivery))
         assert sqlite_site.alerts() == []
         assert f"Kidney injury, stage 1 Withheld by {named}" in visitor.rows()["p1"]
@@ -74,14 +74,14 @@ def test_a_caveat_is_written_in_the_row_but_gives_it_no_priority(sqlite_site, vi
 def test_a_failing_monitor_still_leaves_the_results_and_says_that_it_failed(sqlite_site, visitor, monkeypatch):
     sqlite_site.send("p1", *inpatient(5.3))
     for method in ("assess", "advise"):
-        monkeypatch.setattr(sqlite_site.ward.monitors["potassium"], method, lambda *_: 1 / 0)
+        monkeypatch.setattr(sqlite_site.app.monitors["potassium"], method, lambda *_: 1 / 0)
     shown = visitor.read("/patients/p1")
     assert all(each in shown for each in ["Assessment failed", "Working out the advice failed", "5.3"])
 
 
 def test_an_alert_that_can_no_longer_be_assessed_is_not_called_easing(sqlite_site, visitor, monkeypatch):
     sqlite_site.send("p1", *inpatient(6.4))
-    monkeypatch.setattr(sqlite_site.ward.monitors["potassium"], "assess", lambda *_: 1 / 0)
+    monkeypatch.setattr(sqlite_site.app.monitors["potassium"], "assess", lambda *_: 1 / 0)
     sqlite_site.send("p1", lab(0.4, 6.9))
     assert "Potassium 6.4 mmol/L Not reassessed" in visitor.rows()["p1"]
 

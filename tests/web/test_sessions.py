@@ -16,7 +16,7 @@ def test_every_page_leads_a_stranger_to_sign_in_and_then_back(sqlite_site):
     sqlite_site.send("a/b", *inpatient(4.2))
     key = Visitor(sqlite_site).key.key
     for path in ["/", "/?ward=3B", "/explorer", "/performance", "/patients/a%2Fb?monitor=kidney"]:
-        stranger = TestClient(sqlite_site.app)
+        stranger = TestClient(sqlite_site.asgi)
         asked = stranger.get(path)
         assert asked.url.path == "/sign-in"
         arrived = stranger.post("/sign-in", data={"key": f" {key}\n", "next": field(asked, "next")})
@@ -32,12 +32,12 @@ def test_signing_in_never_leads_to_another_site(sqlite_site):
 
 def test_a_link_from_another_site_does_not_sign_in_unasked(sqlite_site):
     for origin, waits in [("none", False), ("cross-site", True)]:
-        shown = TestClient(sqlite_site.app).get("/sign-in", headers={"sec-fetch-site": origin})
+        shown = TestClient(sqlite_site.asgi).get("/sign-in", headers={"sec-fetch-site": origin})
         assert ("data-from-elsewhere" in shown.text) is waits
 
 
 def test_a_wrong_key_is_refused_with_the_cure_and_is_not_shown_again(sqlite_site):
-    refused = TestClient(sqlite_site.app).post("/sign-in", data={"key": "wc_mistyped"})
+    refused = TestClient(sqlite_site.asgi).post("/sign-in", data={"key": "wc_mistyped"})
     assert (refused.status_code, dict(refused.cookies)) == (403, {})
     assert "copied whole" in refused.text
     assert "wc_mistyped" not in refused.text
@@ -48,7 +48,7 @@ def test_the_cookie_is_guarded_holds_no_key_and_is_stored_hashed(sqlite_site):
     cookie = visitor.welcome.history[0].headers["set-cookie"]
     assert {"HttpOnly", "Secure", "SameSite=lax"} <= set(cookie.split("; "))
     assert visitor.key.key not in cookie
-    with sqlite_site.ward.database.reading() as db:
+    with sqlite_site.app.database.reading() as db:
         assert visitor.cookies[COOKIE] not in str(db.execute(select(sessions)).one())
     assert visitor.get("/v1/worklist").status_code == 401
 
@@ -56,7 +56,7 @@ def test_the_cookie_is_guarded_holds_no_key_and_is_stored_hashed(sqlite_site):
 def test_a_session_serves_every_process_until_sign_out_or_the_keys_revocation(site, database_url):
     leaving, revoked = Visitor(site), Visitor(site)
     with closing(Site(database_url)) as other:
-        copies = [TestClient(other.app, cookies={COOKIE: each.cookies[COOKIE]}) for each in (leaving, revoked)]
+        copies = [TestClient(other.asgi, cookies={COOKIE: each.cookies[COOKIE]}) for each in (leaving, revoked)]
         assert [copy.get("/").url.path for copy in copies] == ["/", "/"]
         leaving.submit("/sign-out")
         assert [copy.get("/").url.path for copy in copies] == ["/sign-in", "/"]

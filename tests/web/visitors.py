@@ -7,13 +7,13 @@ from fastapi.testclient import TestClient
 
 from tests.builders import encounter, lab, order, patient
 from tests.sites import TESTER
-from wardcast.ward import keys
+from wardcast.services.access import keys
 
 
 class Visitor(TestClient):
     def __init__(self, site, role="write", **options):
-        super().__init__(site.app, **options)
-        self.key = keys.create_key(site.ward, TESTER, f"{role} visitor", role)
+        super().__init__(site.asgi, **options)
+        self.key = keys.create_key(site.app, TESTER, f"{role} visitor", role)
         self.welcome = self.post("/sign-in", data={"key": self.key.key})
         self.token = field(self.welcome, "token")
 

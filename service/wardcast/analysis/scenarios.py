@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.cells import quoted
 from wardcast.errors import InputError
+from wardcast.ingest.tables.delimited import Row, RowError, Table
+from wardcast.ingest.tables.values import quoted
 from wardcast.monitors.potassium import qsp
 from wardcast.monitors.potassium.qsp import physiology
-from wardcast.tables import Row, RowError, Table
 
 MOST_SCENARIOS = 20_000
 MOST_FAULTS_SHOWN = 20

@@ -6,31 +6,31 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from wardcast.ward import keys
-from wardcast.ward.context import Caller, Role, Ward
+from wardcast.services.access import keys
+from wardcast.services.context import App, Principal, Role
 
 bearer = HTTPBearer(auto_error=False, scheme_name="key", description="From `wardcast keys create`.")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
 
 
-async def _ward(request: Request) -> Ward:
-    ward: Ward = request.app.state.ward
-    return ward
+async def _app(request: Request) -> App:
+    app: App = request.app.state.wardcast
+    return app
 
 
-Site = Annotated[Ward, Depends(_ward)]
+ThisApp = Annotated[App, Depends(_app)]
 
 
-def _with_role(role: Role) -> Callable[..., Caller]:
-    def caller(request: Request, credentials: Credentials) -> Caller:
+def _with_role(role: Role) -> Callable[..., Principal]:
+    def caller(request: Request, credentials: Credentials) -> Principal:
         secret = credentials.credentials.strip() if credentials else None
-        found = keys.authenticate(request.app.state.ward, secret, request.state.request_id)
+        found = keys.authenticate(request.app.state.wardcast, secret, request.state.request_id)
         found.require(role)
         return found
 
     return caller
 
 
-Reader = Annotated[Caller, Depends(_with_role("read"))]
-Writer = Annotated[Caller, Depends(_with_role("write"))]
-Admin = Annotated[Caller, Depends(_with_role("admin"))]
+Reader = Annotated[Principal, Depends(_with_role("read"))]
+Writer = Annotated[Principal, Depends(_with_role("write"))]
+Admin = Annotated[Principal, Depends(_with_role("admin"))]

@@ -15,12 +15,12 @@ from wardcast.api import problems
 from wardcast.api.middleware import Envelope
 from wardcast.api.routes import admin, alerts, events, forecasts, patients, service, trials
 from wardcast.errors import InputError
-from wardcast.interop import service as interop
-from wardcast.interop.fhir.routes import refusal
+from wardcast.ingest import service as interop
+from wardcast.ingest.fhir.routes import refusal
 from wardcast.jobs import engine
+from wardcast.services.context import App
 from wardcast.settings import Settings
 from wardcast.storage.database import Database
-from wardcast.ward.context import Ward
 from wardcast.web import app as web
 
 ABOUT = (
@@ -29,8 +29,8 @@ ABOUT = (
 )
 
 
-def create_app(ward: Ward) -> FastAPI:
-    app: FastAPI = FastAPIOffline(
+def create_app(app: App) -> FastAPI:
+    api: FastAPI = FastAPIOffline(
         title="wardcast",
         version=version("wardcast"),
         description=ABOUT,
@@ -40,40 +40,40 @@ def create_app(ward: Ward) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.ward = ward
-    app.add_middleware(Envelope, max_body_bytes=ward.settings.max_body_bytes, refusal=refusal)
-    problems.install(app)
+    api.state.wardcast = app
+    api.add_middleware(Envelope, max_body_bytes=app.settings.max_body_bytes, refusal=refusal)
+    problems.install(api)
     for routes in (patients, events, forecasts, alerts, trials, admin):
         refusals = problems.documented(*problems.MEANINGS)
-        app.include_router(routes.router, responses=refusals, dependencies=[Depends(_refuse_stray_query)])
-    interop.install(app)
-    web.install(app)
-    app.include_router(service.router)
-    _complete_spec(app)
-    return app
+        api.include_router(routes.router, responses=refusals, dependencies=[Depends(_refuse_stray_query)])
+    interop.install(api)
+    web.install(api)
+    api.include_router(service.router)
+    _complete_spec(api)
+    return api
 
 
 def create_worker() -> FastAPI:
     """One process of `wardcast serve`, which has migrated the database already."""
     settings = Settings()
     logs.configure(settings.log_level)
-    app = create_app(Ward(settings, Database(settings.database_url)))
+    api = create_app(App(settings, Database(settings.database_url)))
     # Otherwise every full collection walks all that was imported, and holds up the requests in flight.
     gc.collect()
     gc.freeze()
-    return app
+    return api
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    ward: Ward = app.state.ward
-    ward.warm()
+async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
+    app: App = api.state.wardcast
+    app.warm()
     running = ExitStack()
-    running.callback(ward.database.close)
-    if ward.settings.background:
+    running.callback(app.database.close)
+    if app.settings.background:
         # Outside the event loop, where DBOS refuses its blocking calls.
-        await run_in_threadpool(running.enter_context, engine.running(ward))
-    async with interop.listening(app.state.doors):
+        await run_in_threadpool(running.enter_context, engine.running(app))
+    async with interop.listening(api.state.interfaces):
         yield
     await run_in_threadpool(running.close)
 
@@ -84,8 +84,8 @@ async def _refuse_stray_query(request: Request) -> None:
         raise InputError("This route takes no query. Leave it out.", next(iter(request.query_params))[:60])
 
 
-def _complete_spec(app: FastAPI) -> None:
-    generate = app.openapi
+def _complete_spec(api: FastAPI) -> None:
+    generate = api.openapi
 
     def completed() -> dict[str, Any]:
         spec, schema = generate(), problems.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
@@ -95,7 +95,7 @@ def _complete_spec(app: FastAPI) -> None:
                 _drop_null(parameter["schema"])
         return spec
 
-    app.openapi = completed  # type: ignore[method-assign]
+    api.openapi = completed  # type: ignore[method-assign]
 
 
 def _drop_null(schema: dict[str, Any]) -> None:

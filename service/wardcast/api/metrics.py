@@ -8,8 +8,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from wardcast.ward.context import Ward
-from wardcast.ward.health import health
+from wardcast.services.context import App
+from wardcast.services.operations.health import health
 
 _own = CollectorRegistry()
 _requests = Counter("wardcast_requests", "Requests answered.", ["method", "route", "status"], registry=_own)
@@ -28,21 +28,21 @@ def observe(method: str, route: str, status: int, seconds: float) -> None:
     _seconds.labels(method, route).observe(seconds)
 
 
-def exposition(ward: Ward) -> bytes:
+def exposition(app: App) -> bytes:
     shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
     registry = CollectorRegistry()
-    registry.register(_SiteCollector(ward))
+    registry.register(_SiteCollector(app))
     if shared:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     return generate_latest(registry) + (b"" if shared else generate_latest(_own))
 
 
 class _SiteCollector(Collector):
-    def __init__(self, ward: Ward) -> None:
-        self.ward = ward
+    def __init__(self, app: App) -> None:
+        self.app = app
 
     def collect(self) -> Iterator[Metric]:
-        figures = health(self.ward)
+        figures = health(self.app)
         for name, meaning in GAUGES.items():
             yield GaugeMetricFamily(f"wardcast_{name}", meaning, getattr(figures, name))
         alerts = GaugeMetricFamily("wardcast_alerts", "Alerts not closed.", labels=["monitor", "severity", "state"])

@@ -76,11 +76,11 @@ def status_and_headers(error: Exception) -> tuple[int, dict[str, str]]:
     return status, {"WWW-Authenticate": "Bearer"} if status == 401 else {}
 
 
-def install(app: FastAPI) -> None:
+def install(api: FastAPI) -> None:
     for kind in STATUSES:
-        app.add_exception_handler(kind, _own_error)
-    app.exception_handler(RequestValidationError)(_invalid_request)
-    app.exception_handler(HTTPException)(_http_error)
+        api.add_exception_handler(kind, _own_error)
+    api.exception_handler(RequestValidationError)(_invalid_request)
+    api.exception_handler(HTTPException)(_http_error)
 
 
 async def _own_error(_request: Request, error: Exception) -> Response:

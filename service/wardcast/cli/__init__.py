@@ -27,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").commands)
 
 
 def main() -> None:

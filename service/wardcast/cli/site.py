@@ -6,20 +6,20 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wardcast.ward.context import Caller, Ward
+    from wardcast.services.context import App, Principal
 
 
 @contextmanager
-def open_site() -> Iterator[tuple["Ward", "Caller"]]:
-    from wardcast.ward.context import Ward
+def open_site() -> Iterator[tuple["App", "Principal"]]:
+    from wardcast.services.context import App
 
-    ward = Ward.open()
-    with closing(ward.database):
-        yield ward, operator()
+    app = App.open()
+    with closing(app.database):
+        yield app, operator()
 
 
-def operator() -> "Caller":
+def operator() -> "Principal":
     """Whoever can open the database is an admin, and the audit trail names their account."""
-    from wardcast.ward.context import Caller
+    from wardcast.services.context import Principal
 
-    return Caller(f"command line: {getpass.getuser()}", "admin")
+    return Principal(f"command line: {getpass.getuser()}", "admin")

@@ -8,34 +8,36 @@ from datetime import datetime, timedelta
 from wardcast.demo import hemoglobin, kidney, potassium, tacrolimus
 from wardcast.errors import ConflictError, NotFoundError
 from wardcast.record.events import Event, time_of
+from wardcast.services.access import keys
+from wardcast.services.context import App, Principal
+from wardcast.services.operations import rounds
+from wardcast.services.records import identities, recording
 from wardcast.storage import patients
-from wardcast.ward import identities, keys, recording, rounds
-from wardcast.ward.context import Caller, Ward
 
 PREFIX = "sim-"
 STORIES = (potassium, kidney, tacrolimus, hemoglobin)
 REPLAYED = timedelta(days=6)
 STEP = timedelta(hours=12)
 KEY_DAYS = 7
-DEMO = Caller("demo", "admin")
+DEMO = Principal("demo", "admin")
 
 
-def seed(ward: Ward) -> str:
+def seed(app: App) -> str:
     """Replay the last days in steps, so that the earlier forecasts and the live scores are real. Gives a key."""
-    _clear(ward)
-    now = ward.clock()
+    _clear(app)
+    now = app.clock()
     arrivals: dict[int, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
     for story in STORIES:
         for patient_id, events in story.patients(now).items():
             first = min(time for event in events if (time := time_of(event)))
-            for event in recording.checked(ward, events):
+            for event in recording.checked(app, events):
                 steps_ago = max(0, min(now - (time_of(event) or first), REPLAYED) // STEP)
                 arrivals[steps_ago][patient_id].append(event)
     for steps_ago in range(REPLAYED // STEP, -1, -1):
-        then = _at(ward, now - steps_ago * STEP)
+        then = _at(app, now - steps_ago * STEP)
         recording.record(then, DEMO, arrivals[steps_ago], "demo", create=True)
         rounds.run_round(then, then.clock())
-    return keys.create_key(ward, DEMO, "demo", "admin", KEY_DAYS).key
+    return keys.create_key(app, DEMO, "demo", "admin", KEY_DAYS).key
 
 
 def welcome(address: str, key: str) -> str:
@@ -50,15 +52,15 @@ def welcome(address: str, key: str) -> str:
     )
 
 
-def _clear(ward: Ward) -> None:
-    with ward.database.reading() as db:
+def _clear(app: App) -> None:
+    with app.database.reading() as db:
         ids = patients.all_ids(db)
     if not all(patient_id.startswith(PREFIX) for patient_id in ids):
         raise ConflictError("This database holds other patients. For the demo, unset WARDCAST_DATABASE_URL.")
     for patient_id in ids:
         with suppress(NotFoundError):  # gone with an id that it was merged into
-            identities.erase(ward, DEMO, patient_id)
+            identities.erase(app, DEMO, patient_id)
 
 
-def _at(ward: Ward, time: datetime) -> Ward:
-    return replace(ward, clock=lambda: time)
+def _at(app: App, time: datetime) -> App:
+    return replace(app, clock=lambda: time)

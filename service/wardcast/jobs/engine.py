@@ -10,9 +10,11 @@ from typing import Any
 import structlog
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, ScheduleInput, SetWorkflowID, WorkflowHandle
 
+from wardcast.services.alerts import deliveries
+from wardcast.services.context import App
+from wardcast.services.operations import rounds
+from wardcast.services.trials import outcomes
 from wardcast.storage.database import Database, create_private
-from wardcast.ward import deliveries, rounds, trial_data
-from wardcast.ward.context import Ward
 
 # DBOS resumes only the work of its own version. Change this only with the steps of a workflow.
 WORKFLOW_VERSION = "1"
@@ -23,7 +25,7 @@ FINISHED_WORK_KEPT = timedelta(hours=1)
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 SWEEP_PAUSE_SECONDS = 0.5
 
-_wards: list[Ward] = []
+_wards: list[App] = []
 
 
 class StepError(Exception):
@@ -36,23 +38,23 @@ def prepare(database: Database) -> None:
 
 
 @contextmanager
-def running(ward: Ward) -> Iterator[None]:
+def running(app: App) -> Iterator[None]:
     """Run rounds and deliveries in this process."""
     config: DBOSConfig = {
         "name": "wardcast",
-        "system_database_url": _system_url(ward.database),
+        "system_database_url": _system_url(app.database),
         "application_version": WORKFLOW_VERSION,
         "serializer": DBOSPortableJSONSerializer(),
         "sys_db_pool_size": 5,
         "log_level": "WARNING",
     }
-    _wards.append(ward)
+    _wards.append(app)
     try:
         DBOS(config=config)
         DBOS.launch()
-        _schedule(ward)
-        _make_up_round(ward)
-        with _sweeping_at_once(ward):
+        _schedule(app)
+        _make_up_round(app)
+        with _sweeping_at_once(app):
             yield
     finally:
         DBOS.destroy(workflow_completion_timeout_sec=3)
@@ -67,7 +69,7 @@ def _system_url(database: Database) -> str:
     return f"sqlite:///{database.jobs_file}"
 
 
-def _schedule(ward: Ward) -> None:
+def _schedule(app: App) -> None:
     wanted: list[ScheduleInput] = [
         {"schedule_name": "deliveries", "workflow_fn": sweep_outbox, "schedule": EVERY_TEN_SECONDS},
         {"schedule_name": "housekeeping", "workflow_fn": keep_house, "schedule": EVERY_TEN_MINUTES},
@@ -77,9 +79,9 @@ def _schedule(ward: Ward) -> None:
             "schedule_name": f"round-{clock:%H%M%S}",
             "workflow_fn": round_is_due,
             "schedule": f"{clock.second} {clock.minute} {clock.hour} * * *",
-            "cron_timezone": str(ward.settings.timezone or "UTC"),
+            "cron_timezone": str(app.settings.timezone or "UTC"),
         }
-        for clock in set(ward.settings.rounds)
+        for clock in set(app.settings.rounds)
     ]
     DBOS.apply_schedules(wanted)
     for name in {s["schedule_name"] for s in DBOS.list_schedules()} - {s["schedule_name"] for s in wanted}:
@@ -93,16 +95,16 @@ def _start_round(repeat: str = "") -> WorkflowHandle[None]:
         return DBOS.start_workflow(make_round, due)
 
 
-def _make_up_round(ward: Ward) -> None:
+def _make_up_round(app: App) -> None:
     """If settings were changed and changed back, their round is over though patients are due. It is then repeated."""
     made = {workflow.workflow_id for workflow in DBOS.list_workflows(workflow_id_prefix="round-", status=FINISHED)}
     repeat = ""
-    while _start_round(repeat).workflow_id in made and rounds.is_anyone_due(ward):
+    while _start_round(repeat).workflow_id in made and rounds.is_anyone_due(app):
         repeat += "-again"
 
 
 @contextmanager
-def _sweeping_at_once(ward: Ward) -> Iterator[None]:
+def _sweeping_at_once(app: App) -> Iterator[None]:
     """Sweep as soon as something is in the outbox, and a burst of alerts only once.
 
     It takes a thread: DBOS waits out a lost database, which a request must not, and lets no step start a workflow.
@@ -110,7 +112,7 @@ def _sweeping_at_once(ward: Ward) -> Iterator[None]:
     is_filled = threading.Event()
 
     def sweep() -> None:
-        while is_filled.wait() and ward.on_deliveries is not None:
+        while is_filled.wait() and app.on_deliveries is not None:
             is_filled.clear()
             try:
                 sweep_outbox(None, None)
@@ -119,18 +121,18 @@ def _sweeping_at_once(ward: Ward) -> Iterator[None]:
                 structlog.get_logger().exception("sweep_failed")
             time.sleep(SWEEP_PAUSE_SECONDS)
 
-    ward.on_deliveries = is_filled.set
+    app.on_deliveries = is_filled.set
     is_filled.set()
     threading.Thread(target=sweep, name="outbox", daemon=True).start()
     try:
         yield
     finally:
-        ward.on_deliveries = None
+        app.on_deliveries = None
         is_filled.set()
 
 
 @contextmanager
-def _step(name: str) -> Iterator[Ward]:
+def _step(name: str) -> Iterator[App]:
     try:
         yield _wards[0]
     except Exception as error:
@@ -150,8 +152,8 @@ def make_round(due: str) -> None:
 
 @DBOS.step(retries_allowed=True, interval_seconds=5, backoff_rate=1, max_attempts=120)
 def _reassess_since(due: str) -> None:
-    with _step("round") as ward:
-        if reassessed := rounds.run_round(ward, datetime.fromisoformat(due)):
+    with _step("round") as app:
+        if reassessed := rounds.run_round(app, datetime.fromisoformat(due)):
             structlog.get_logger().info("round_made", due=due, patients=reassessed)
 
 
@@ -163,8 +165,8 @@ def sweep_outbox(_tick: Any, _context: Any) -> None:
 
 @DBOS.step()
 def _webhooks_due() -> list[int]:
-    with _step("sweep") as ward:
-        return deliveries.webhooks_due(ward)
+    with _step("sweep") as app:
+        return deliveries.webhooks_due(app)
 
 
 @DBOS.workflow()
@@ -174,8 +176,8 @@ def deliver_to(webhook_id: int) -> None:
 
 @DBOS.step()
 def _deliver(webhook_id: int) -> None:
-    with _step("delivery") as ward:
-        deliveries.deliver(ward, webhook_id)
+    with _step("delivery") as app:
+        deliveries.deliver(app, webhook_id)
 
 
 @DBOS.workflow()
@@ -194,8 +196,8 @@ def _purge_finished_work() -> None:
 @DBOS.step()
 def _finish_round_and_tidy() -> None:
     """A round whose process died, or whose database was away for long, is finished here."""
-    with _step("housekeeping") as ward:
-        if ward.clock() - (due := rounds.latest_round(ward)) > ROUND_OVERDUE:
-            rounds.run_round(ward, due)
-        rounds.tidy(ward)
-        trial_data.follow_up(ward)
+    with _step("housekeeping") as app:
+        if app.clock() - (due := rounds.latest_round(app)) > ROUND_OVERDUE:
+            rounds.run_round(app, due)
+        rounds.tidy(app)
+        outcomes.follow_up(app)

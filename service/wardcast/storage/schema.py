@@ -11,7 +11,9 @@ from sqlalchemy import exc
 from wardcast.errors import InputError, UnavailableError
 from wardcast.storage.database import Database
 
-MIGRATIONS = Path(__file__).parents[1] / "migrations"
+_PACKAGE = Path(__file__).parents[1]
+MIGRATIONS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parents[1] / "migrations"
+"""A wheel carries them inside the package, and a checkout at its top level."""
 ADVISORY_LOCK = 0x77617264
 
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from wardcast.api.access import Site
+from wardcast.api.access import ThisApp
 from wardcast.errors import ForbiddenError
-from wardcast.ward import sessions
-from wardcast.ward.context import Caller
+from wardcast.services.access import sessions
+from wardcast.services.context import Principal
 
 COOKIE = "wardcast_session"
 MOST_FIELDS = 30
@@ -18,8 +18,8 @@ def session_secret(request: Request) -> str:
     return request.cookies.get(COOKIE, "")
 
 
-def viewer(request: Request, ward: Site) -> Caller:
-    caller = sessions.resume(ward, session_secret(request), request.state.request_id)
+def viewer(request: Request, app: ThisApp) -> Principal:
+    caller = sessions.resume(app, session_secret(request), request.state.request_id)
     request.state.caller, request.state.form_token = caller, sessions.form_token(session_secret(request))
     return caller
 
@@ -33,7 +33,7 @@ async def _typed(request: Request) -> dict[str, str]:
     return {name: str(value).strip() for name, value in form.items()}
 
 
-Viewer = Annotated[Caller, Depends(viewer)]
+Viewer = Annotated[Principal, Depends(viewer)]
 Typed = Annotated[dict[str, str], Depends(_typed)]
 
 
@@ -43,10 +43,10 @@ def check_token(request: Request, typed: Typed) -> None:
         raise ForbiddenError("This form is not from your present session, so nothing was done. Load its page again.")
 
 
-def _editor(request: Request, caller: Viewer, typed: Typed) -> Caller:
+def _editor(request: Request, caller: Viewer, typed: Typed) -> Principal:
     check_token(request, typed)
     caller.require("write")
     return caller
 
 
-Editor = Annotated[Caller, Depends(_editor)]
+Editor = Annotated[Principal, Depends(_editor)]

@@ -21,12 +21,12 @@ class RevalidatedFiles(StaticFiles):
         return response
 
 
-def install(app: FastAPI) -> None:
-    app.include_router(chart.router, responses=problems.documented(*problems.MEANINGS))
+def install(api: FastAPI) -> None:
+    api.include_router(chart.router, responses=problems.documented(*problems.MEANINGS))
     for routes in (sign_in, ward_list, patient, entries, explorer, performance):
-        app.include_router(routes.router)
-    app.add_api_route(PLOTLY_URL, plotly_script, include_in_schema=False)
-    app.mount("/static", RevalidatedFiles(directory=Path(__file__).with_name("static")))
+        api.include_router(routes.router)
+    api.add_api_route(PLOTLY_URL, plotly_script, include_in_schema=False)
+    api.mount("/static", RevalidatedFiles(directory=Path(__file__).with_name("static")))
 
 
 def plotly_script() -> Response:

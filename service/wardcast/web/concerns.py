@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from wardcast.monitors.assessment import CANNOT_ASSESS, SEVERITY_RANK, Flag, Severity
-from wardcast.ward.alert_changes import Alert
+from wardcast.services.alerts.changes import Alert
 
 Tone = Severity | Literal["unknown", "quiet"]
 

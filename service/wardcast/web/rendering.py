@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wardcast.api import problems
 from wardcast.errors import UnauthorizedError
-from wardcast.ward.context import Ward
+from wardcast.services.context import App
 from wardcast.web import wording
 from wardcast.web.policy import PLOTLY_URL, content_security_policy
 
@@ -54,16 +54,16 @@ TEMPLATES.filters["instant"] = datetime.fromisoformat
 TEMPLATES.globals |= {"patient_url": wording.patient_url, "plotly_url": PLOTLY_URL}
 
 
-def clock_of(ward: Ward) -> wording.Clock:
-    return wording.Clock(ward.clock(), ward.settings.timezone)
+def clock_of(app: App) -> wording.Clock:
+    return wording.Clock(app.clock(), app.settings.timezone)
 
 
 def page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
-    ward: Ward = request.app.state.ward
+    app: App = request.app.state.wardcast
     text = TEMPLATES.get_template(f"{template}.html").render(
-        clock=clock_of(ward),
-        monitors={name: monitor.description for name, monitor in ward.monitors.items()},
-        silent=ward.settings.silent,
+        clock=clock_of(app),
+        monitors={name: monitor.description for name, monitor in app.monitors.items()},
+        silent=app.settings.silent,
         caller=getattr(request.state, "caller", None),
         token=getattr(request.state, "form_token", None),
         **context,

@@ -9,8 +9,8 @@ from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.catalog import drug_resembling, find_drugs
 from wardcast.record.regimens import Change, Regimen
 from wardcast.record.times import DAY
-from wardcast.ward.bedside import Bedside, try_regimen
-from wardcast.ward.context import Ward
+from wardcast.services.context import App
+from wardcast.services.forecasts.page_data import Bedside, try_regimen
 from wardcast.web.wording import amount, words
 
 MOST_REGIMENS = 4
@@ -64,7 +64,7 @@ def offers(bedside: Bedside) -> dict[str, Offer]:
     return found
 
 
-def compare(ward: Ward, bedside: Bedside, asked: Asked) -> Compared:
+def compare(app: App, bedside: Bedside, asked: Asked) -> Compared:
     offered, refusals = offers(bedside), []
     changes = {offered[name].label: offered[name].change for name in asked.compare if name in offered}
     if not offered.keys() >= set(asked.compare):
@@ -79,7 +79,7 @@ def compare(ward: Ward, bedside: Bedside, asked: Asked) -> Compared:
         refusals.append(f"The chart holds {MOST_REGIMENS} regimens at once. Untick one to see another.")
     forecasts = {}
     for label, change in list(changes.items())[:MOST_REGIMENS]:
-        outcome = try_regimen(ward, bedside.picture, Regimen(changes=(change,)))
+        outcome = try_regimen(app, bedside.picture, Regimen(changes=(change,)))
         if isinstance(outcome, str):
             refusals.append(f"{label}: {outcome}")
         else:

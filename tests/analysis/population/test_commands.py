@@ -10,8 +10,8 @@ from tests.builders import at
 from tests.population_cohorts import bolus_cohort, bolus_model
 from wardcast.cli import app
 from wardcast.errors import InputError
+from wardcast.ingest.tables.delimited import write_table
 from wardcast.monitors.potassium.values import read_model
-from wardcast.tables import write_table
 
 ONE_VARIANCE = """
 model = "potassium"

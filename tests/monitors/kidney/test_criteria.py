@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.builders import FAR_FUTURE
-from wardcast.interop.events_file import EventsFile
+from wardcast.ingest.tables.events_file import EventsFile
 from wardcast.monitors.kidney.criteria import UMOL_L_PER_MG_DL, Series, kdigo, nhs
 from wardcast.monitors.kidney.staging import kidney_status
 from wardcast.record.record import Record

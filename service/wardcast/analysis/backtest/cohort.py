@@ -10,11 +10,11 @@ from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 
-from wardcast.interop.events_file import END_OF_TIME, Entry, EventsFile
+from wardcast.ingest.tables.delimited import RowError
+from wardcast.ingest.tables.events_file import END_OF_TIME, Entry, EventsFile
 from wardcast.record.events import EVENT_TYPES, Event
 from wardcast.record.record import Record
 from wardcast.record.versions import current_events
-from wardcast.tables import RowError
 
 FAULTS_KEPT = 20
 BATCH_BYTES = 100_000

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from wardcast.tables import write_table
+from wardcast.ingest.tables.delimited import write_table
 
 COLUMNS = (
     *("patient_id", "encounter_id", "time", "observed", "predicted", "lower", "upper"),

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.cells import parse_time, quoted
 from wardcast.errors import InputError
 from wardcast.inference.residual import Array
+from wardcast.ingest.tables.delimited import Row, RowError, Table
+from wardcast.ingest.tables.values import parse_time, quoted
 from wardcast.monitors.tacrolimus.ensemble.features import CLEARANCE, DOSE, FEATURES, TROUGH, completed
 from wardcast.monitors.tacrolimus.genotype import is_nonexpresser
-from wardcast.tables import Row, RowError, Table
 
 MAX_ROWS = 20_000
 SIMULATED_ID = "sim-"

@@ -10,8 +10,8 @@ import numpy as np
 
 from wardcast.analysis.ensemble.samples import SIMULATED_ID
 from wardcast.inference.residual import Array
+from wardcast.ingest.tables.delimited import write_table
 from wardcast.monitors.tacrolimus.model import CLEARANCE_SD, RESIDUAL_SD, steady_trough, typical_clearance
-from wardcast.tables import write_table
 
 FIRST_DAY = date(2022, 1, 1)
 RECRUITING_DAYS = 1200

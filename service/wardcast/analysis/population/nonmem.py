@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wardcast.cells import quoted
 from wardcast.errors import InputError
 from wardcast.inference.subjects import Dose, Steps, Subject
-from wardcast.tables import Row, RowError, Table
+from wardcast.ingest.tables.delimited import Row, RowError, Table
+from wardcast.ingest.tables.values import quoted
 
 REQUIRED = ("ID", "TIME", "DV")
 OPTIONAL = ("AMT", "EVID", "MDV", "CMT", "RATE", "II", "ADDL", "SS", "CENS", "DVID", "C")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from wardcast.analysis.population.compartment import OneCompartment
 from wardcast.analysis.population.potassium import PotassiumStructure
-from wardcast.cells import quoted
 from wardcast.errors import InputError
 from wardcast.inference.subjects import Structure
+from wardcast.ingest.tables.values import quoted
 
 _NG_ML_PER_MG_L = 1000.0
 _PLAIN_TABLET = {"lag": 0.0, "f": 1.0}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wardcast.analysis.population.study import Study
-from wardcast.tables import write_table
+from wardcast.ingest.tables.delimited import write_table
 
 _RESULT_COLUMNS = ("ID", "TIME", "DV", "PRED", "IPRED", "IWRES", "CWRES", "NPDE")
 

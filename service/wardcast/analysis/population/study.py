@@ -21,7 +21,7 @@ from wardcast.inference.foce import PopulationFit, fit_population
 from wardcast.inference.profile import weak_variances, with_profiled_intervals
 from wardcast.inference.stepwise import Trial, select_covariates
 from wardcast.inference.subjects import Subject
-from wardcast.tables import Table
+from wardcast.ingest.tables.delimited import Table
 
 _SAME_TIME = 1e-6
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.cells import quoted
 from wardcast.errors import InputError
+from wardcast.ingest.tables.values import quoted
 
 Floats = NDArray[np.float64]
 _SETS_AT_ONCE = 2000

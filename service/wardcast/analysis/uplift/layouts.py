@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from wardcast.cells import quoted
 from wardcast.errors import InputError
+from wardcast.ingest.tables.values import quoted
 
 
 @dataclass(frozen=True)

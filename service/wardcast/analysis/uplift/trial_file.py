@@ -14,10 +14,10 @@ import numpy as np
 
 from wardcast.analysis.uplift.layouts import PUBLISHED, Layout, snake_case
 from wardcast.analysis.uplift.trial import Feature, Mask, Trial
-from wardcast.cells import parse_boolean, parse_number, parse_time, quoted
 from wardcast.errors import InputError
 from wardcast.inference.residual import Array
-from wardcast.tables import Row, RowError, Table
+from wardcast.ingest.tables.delimited import Row, RowError, Table
+from wardcast.ingest.tables.values import parse_boolean, parse_number, parse_time, quoted
 
 MAX_ROWS = 100_000
 MAX_FEATURES = 200

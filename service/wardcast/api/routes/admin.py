@@ -5,13 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import AfterValidator, Field
 
-from wardcast.api.access import Admin, Site
+from wardcast.api.access import Admin, ThisApp
 from wardcast.api.parameters import Limit, Position, RowId
 from wardcast.monitors.assessment import Severity
 from wardcast.record.events import Number, Strict, Text, is_printable
-from wardcast.ward import keys, trail, webhooks
-from wardcast.ward.context import Role
-from wardcast.ward.pages import Page
+from wardcast.services.access import audit_log, keys
+from wardcast.services.alerts import webhooks
+from wardcast.services.context import Role
+from wardcast.services.pagination import Page
 
 router = APIRouter(prefix="/v1", tags=["Administration"])
 
@@ -41,44 +42,44 @@ class TrailQuery(Strict):
 
 
 @router.get("/keys")
-def list_keys(ward: Site, _caller: Admin) -> Page[keys.Key]:
-    return Page[keys.Key](items=keys.list_keys(ward))
+def list_keys(app: ThisApp, _caller: Admin) -> Page[keys.Key]:
+    return Page[keys.Key](items=keys.list_keys(app))
 
 
 @router.post("/keys", status_code=201)
-def create_key(ward: Site, caller: Admin, body: KeyRequest) -> keys.NewKey:
-    return keys.create_key(ward, caller, body.name, body.role, body.expires_in_days)
+def create_key(app: ThisApp, caller: Admin, body: KeyRequest) -> keys.NewKey:
+    return keys.create_key(app, caller, body.name, body.role, body.expires_in_days)
 
 
 @router.patch("/keys/{key_id}")
-def set_key_expiry(ward: Site, caller: Admin, key_id: RowId, body: Expiry) -> keys.Key:
-    return keys.expire_key(ward, caller, key_id, body.expires_in_days)
+def set_key_expiry(app: ThisApp, caller: Admin, key_id: RowId, body: Expiry) -> keys.Key:
+    return keys.expire_key(app, caller, key_id, body.expires_in_days)
 
 
 @router.delete("/keys/{key_id}")
-def revoke_key(ward: Site, caller: Admin, key_id: RowId) -> keys.Key:
+def revoke_key(app: ThisApp, caller: Admin, key_id: RowId) -> keys.Key:
     """Every process refuses it from the next request on."""
-    return keys.revoke_key(ward, caller, key_id)
+    return keys.revoke_key(app, caller, key_id)
 
 
 @router.get("/webhooks")
-def list_webhooks(ward: Site, _caller: Admin) -> Page[webhooks.Webhook]:
-    return Page[webhooks.Webhook](items=webhooks.list_webhooks(ward))
+def list_webhooks(app: ThisApp, _caller: Admin) -> Page[webhooks.Webhook]:
+    return Page[webhooks.Webhook](items=webhooks.list_webhooks(app))
 
 
 @router.post("/webhooks", status_code=201)
-def add_webhook(ward: Site, caller: Admin, body: WebhookRequest) -> webhooks.NewWebhook:
+def add_webhook(app: ThisApp, caller: Admin, body: WebhookRequest) -> webhooks.NewWebhook:
     """Every later change to an alert is posted there, signed, at least once."""
-    return webhooks.add_webhook(ward, caller, body.url, body.min_severity)
+    return webhooks.add_webhook(app, caller, body.url, body.min_severity)
 
 
 @router.delete("/webhooks/{webhook_id}", status_code=204)
-def remove_webhook(ward: Site, caller: Admin, webhook_id: RowId) -> None:
+def remove_webhook(app: ThisApp, caller: Admin, webhook_id: RowId) -> None:
     """What it has not been sent yet is dropped."""
-    webhooks.remove_webhook(ward, caller, webhook_id)
+    webhooks.remove_webhook(app, caller, webhook_id)
 
 
 @router.get("/audit")
-def get_audit(ward: Site, caller: Admin, query: Annotated[TrailQuery, Query()]) -> Page[trail.AuditEntry]:
+def get_audit(app: ThisApp, caller: Admin, query: Annotated[TrailQuery, Query()]) -> Page[audit_log.AuditEntry]:
     """Who read or changed which patient, the newest first."""
-    return trail.read_trail(ward, caller, query.patient_id, query.action, query.cursor, query.limit)
+    return audit_log.read_trail(app, caller, query.patient_id, query.action, query.cursor, query.limit)

@@ -6,12 +6,13 @@ from fastapi import APIRouter, Query
 from pydantic import AfterValidator, Field, StringConstraints
 
 from wardcast.alerts.life import State
-from wardcast.api.access import Reader, Site, Writer
+from wardcast.api.access import Reader, ThisApp, Writer
 from wardcast.api.parameters import LARGEST_ID, Limit, MonitorQuery, Position, RowId
 from wardcast.record.events import Strict, Text, is_printable
-from wardcast.ward import alerts, performance, worklist
-from wardcast.ward.alert_changes import Alert
-from wardcast.ward.pages import Page
+from wardcast.services.alerts import answers
+from wardcast.services.alerts.changes import Alert
+from wardcast.services.forecasts import performance, worklist
+from wardcast.services.pagination import Page
 
 router = APIRouter(prefix="/v1", tags=["Alerts"])
 
@@ -52,38 +53,38 @@ class Override(Acknowledgement):
 
 
 @router.get("/worklist")
-def get_worklist(ward: Site, caller: Reader, query: Annotated[WorklistQuery, Query()]) -> Page[worklist.WorklistItem]:
+def get_worklist(app: ThisApp, caller: Reader, query: Annotated[WorklistQuery, Query()]) -> Page[worklist.WorklistItem]:
     """A ward's or the hospital's patients, the most urgent first, as of their latest event or round."""
-    return worklist.worklist(ward, caller, query.ward, query.cursor, query.limit)
+    return worklist.read_worklist(app, caller, query.ward, query.cursor, query.limit)
 
 
 @router.get("/alerts")
-def get_alerts(ward: Site, caller: Reader, query: Annotated[FeedQuery, Query()]) -> Page[Alert]:
+def get_alerts(app: ThisApp, caller: Reader, query: Annotated[FeedQuery, Query()]) -> Page[Alert]:
     """A feed: an alert comes again each time that it changes. When `next` is null, keep your cursor and ask later."""
-    return alerts.feed(ward, caller, **dict(query))
+    return answers.feed(app, caller, **dict(query))
 
 
 @router.get("/alerts/{alert_id}")
-def get_alert(ward: Site, caller: Reader, alert_id: RowId) -> Alert:
-    return alerts.read_alert(ward, caller, alert_id)
+def get_alert(app: ThisApp, caller: Reader, alert_id: RowId) -> Alert:
+    return answers.read_alert(app, caller, alert_id)
 
 
 @router.post("/alerts/{alert_id}/acknowledge")
-def acknowledge_alert(ward: Site, caller: Writer, alert_id: RowId, body: Acknowledgement | None = None) -> Alert:
+def acknowledge_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Acknowledgement | None = None) -> Alert:
     """It stays quiet unless it worsens."""
     body = body or Acknowledgement()
-    return alerts.respond(ward, caller, alert_id, "acknowledged", body.reason, body.sequence)
+    return answers.respond(app, caller, alert_id, "acknowledged", body.reason, body.sequence)
 
 
 @router.post("/alerts/{alert_id}/override")
-def override_alert(ward: Site, caller: Writer, alert_id: RowId, body: Override) -> Alert:
+def override_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Override) -> Alert:
     """Say why it will not be acted on. It stays quiet unless it worsens."""
-    return alerts.respond(ward, caller, alert_id, "overridden", body.reason, body.sequence)
+    return answers.respond(app, caller, alert_id, "overridden", body.reason, body.sequence)
 
 
 @router.get("/performance")
 def get_performance(
-    ward: Site, _caller: Reader, query: Annotated[PerformanceQuery, Query()]
+    app: ThisApp, _caller: Reader, query: Annotated[PerformanceQuery, Query()]
 ) -> performance.Performance:
     """Each result against the last forecast made before its sample was taken, beside the last value."""
-    return performance.performance(ward, query.monitor, query.days)
+    return performance.performance(app, query.monitor, query.days)

@@ -7,13 +7,13 @@ from fastapi import APIRouter, Body, Query
 from pydantic import Discriminator, Field, Tag
 
 from wardcast.api import examples
-from wardcast.api.access import Reader, Site, Writer
+from wardcast.api.access import Reader, ThisApp, Writer
 from wardcast.api.parameters import Limit, PathText, PatientId, Position
 from wardcast.record.events import Administration, Encounter, Event, Lab, Order, Procedure, Strict
-from wardcast.ward import charts, recording
-from wardcast.ward.context import Caller, Ward
-from wardcast.ward.pages import Page
-from wardcast.ward.recording import MAX_BATCH_EVENTS, Receipt
+from wardcast.services.context import App, Principal
+from wardcast.services.pagination import Page
+from wardcast.services.records import reading, recording
+from wardcast.services.records.recording import MAX_BATCH_EVENTS, Receipt
 
 router = APIRouter(prefix="/v1/patients/{id}", tags=["Events"])
 
@@ -32,65 +32,65 @@ class EventsQuery(Strict):
     limit: Limit = 1000
 
 
-def _post(ward: Ward, caller: Caller, patient_id: str, body: Event | Sequence[Event]) -> Receipt:
-    events = recording.checked(ward, body, "{}.") if isinstance(body, Sequence) else recording.checked(ward, [body])
-    return recording.record(ward, caller, {patient_id: events}, f"rest:{caller.name}")[patient_id]
+def _post(app: App, caller: Principal, patient_id: str, body: Event | Sequence[Event]) -> Receipt:
+    events = recording.checked(app, body, "{}.") if isinstance(body, Sequence) else recording.checked(app, [body])
+    return recording.record(app, caller, {patient_id: events}, f"rest:{caller.name}")[patient_id]
 
 
 @router.post("/labs")
 def post_labs(
-    ward: Site, caller: Writer, id: PatientId, body: Annotated[OneOrList[Lab], Body(examples=[examples.LABS])]
+    app: ThisApp, caller: Writer, id: PatientId, body: Annotated[OneOrList[Lab], Body(examples=[examples.LABS])]
 ) -> Receipt:
-    return _post(ward, caller, id, body)
+    return _post(app, caller, id, body)
 
 
 @router.post("/orders")
 def post_orders(
-    ward: Site, caller: Writer, id: PatientId, body: Annotated[OneOrList[Order], Body(examples=[examples.ORDER])]
+    app: ThisApp, caller: Writer, id: PatientId, body: Annotated[OneOrList[Order], Body(examples=[examples.ORDER])]
 ) -> Receipt:
     """To stop an order, send it again with its `end`. To change the dose, send a new one that `replaces` it."""
-    return _post(ward, caller, id, body)
+    return _post(app, caller, id, body)
 
 
 @router.post("/administrations")
 def post_administrations(
-    ward: Site,
+    app: ThisApp,
     caller: Writer,
     id: PatientId,
     body: Annotated[OneOrList[Administration], Body(examples=[examples.ADMINISTRATION])],
 ) -> Receipt:
-    return _post(ward, caller, id, body)
+    return _post(app, caller, id, body)
 
 
 @router.post("/encounters")
 def post_encounters(
-    ward: Site,
+    app: ThisApp,
     caller: Writer,
     id: PatientId,
     body: Annotated[OneOrList[Encounter], Body(examples=[examples.ENCOUNTER])],
 ) -> Receipt:
-    return _post(ward, caller, id, body)
+    return _post(app, caller, id, body)
 
 
 @router.post("/procedures")
 def post_procedures(
-    ward: Site,
+    app: ThisApp,
     caller: Writer,
     id: PatientId,
     body: Annotated[OneOrList[Procedure], Body(examples=[examples.PROCEDURE])],
 ) -> Receipt:
-    return _post(ward, caller, id, body)
+    return _post(app, caller, id, body)
 
 
 @router.get("/events")
 def get_events(
-    ward: Site, caller: Reader, id: PatientId, query: Annotated[EventsQuery, Query()]
-) -> Page[charts.EventView]:
+    app: ThisApp, caller: Reader, id: PatientId, query: Annotated[EventsQuery, Query()]
+) -> Page[reading.EventView]:
     """In their order of arrival. By default, only the version of each that stands."""
-    return charts.read_events(ward, caller, id, query.kind, query.all_versions, query.cursor, query.limit)
+    return reading.read_events(app, caller, id, query.kind, query.all_versions, query.cursor, query.limit)
 
 
 @router.delete("/events/{kind}/{event_id}")
-def withdraw_event(ward: Site, caller: Writer, id: PatientId, kind: Kind, event_id: PathText) -> Receipt:
+def withdraw_event(app: ThisApp, caller: Writer, id: PatientId, kind: Kind, event_id: PathText) -> Receipt:
     """The event no longer counts. Its versions stay on record."""
-    return recording.withdraw(ward, caller, id, kind, event_id, f"rest:{caller.name}")
+    return recording.withdraw(app, caller, id, kind, event_id, f"rest:{caller.name}")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query, Response
 from pydantic import Field
 
 from wardcast.api import examples
-from wardcast.api.access import Reader, Site
+from wardcast.api.access import Reader, ThisApp
 from wardcast.api.parameters import ForecastQuery, Limit, MonitorQuery, PathText, PatientId, TimeQuery
 from wardcast.monitors.assessment import Advice, Assessment, Posterior
 from wardcast.record.events import (
@@ -22,10 +22,10 @@ from wardcast.record.events import (
     Text,
 )
 from wardcast.record.regimens import Regimen
-from wardcast.ward import forecasting
-from wardcast.ward.forecasting import Comparison, Forecast, Question, ServedForecast
-from wardcast.ward.pages import Page
-from wardcast.ward.recording import MAX_BATCH_EVENTS, checked
+from wardcast.services.forecasts import forecasting
+from wardcast.services.forecasts.forecasting import Comparison, Forecast, Question, ServedForecast
+from wardcast.services.pagination import Page
+from wardcast.services.records.recording import MAX_BATCH_EVENTS, checked
 
 router = APIRouter(prefix="/v1", tags=["Forecasts"])
 
@@ -62,50 +62,48 @@ class ServedQuery(Strict):
 
 
 @router.get("/patients/{id}/forecast", response_model=Forecast)
-def get_forecast(ward: Site, caller: Reader, id: PatientId, query: Annotated[ForecastQuery, Query()]) -> Response:
+def get_forecast(app: ThisApp, caller: Reader, id: PatientId, query: Annotated[ForecastQuery, Query()]) -> Response:
     """The coming hours with a 90% interval, the risks and the flags. The answer is kept under its `id`."""
-    return Response(
-        forecasting.serve_forecast(ward, caller, id, Question(**dict(query))), media_type="application/json"
-    )
+    return Response(forecasting.serve_forecast(app, caller, id, Question(**dict(query))), media_type="application/json")
 
 
 @router.get("/patients/{id}/forecasts")
 def list_served_forecasts(
-    ward: Site, caller: Reader, id: PatientId, query: Annotated[ServedQuery, Query()]
+    app: ThisApp, caller: Reader, id: PatientId, query: Annotated[ServedQuery, Query()]
 ) -> Page[ServedForecast]:
     """The newest first."""
-    return forecasting.served_forecasts(ward, caller, id, query.cursor, query.limit)
+    return forecasting.served_forecasts(app, caller, id, query.cursor, query.limit)
 
 
 @router.get("/patients/{id}/forecasts/{forecast_id}", response_model=Forecast)
-def get_served_forecast(ward: Site, caller: Reader, id: PatientId, forecast_id: PathText) -> Response:
+def get_served_forecast(app: ThisApp, caller: Reader, id: PatientId, forecast_id: PathText) -> Response:
     """A forecast exactly as it was served, with its model version and inputs."""
-    return Response(forecasting.served_forecast(ward, caller, id, forecast_id), media_type="application/json")
+    return Response(forecasting.served_forecast(app, caller, id, forecast_id), media_type="application/json")
 
 
 @router.get("/patients/{id}/posterior")
-def get_posterior(ward: Site, caller: Reader, id: PatientId, query: Annotated[MonitorQuery, Query()]) -> Posterior:
-    return forecasting.read_posterior(ward, caller, id, query.monitor)
+def get_posterior(app: ThisApp, caller: Reader, id: PatientId, query: Annotated[MonitorQuery, Query()]) -> Posterior:
+    return forecasting.read_posterior(app, caller, id, query.monitor)
 
 
 @router.post("/patients/{id}/what-if")
 def compare_regimens(
-    ward: Site, caller: Reader, id: PatientId, body: Annotated[WhatIf, Body(examples=[examples.WHAT_IF])]
+    app: ThisApp, caller: Reader, id: PatientId, body: Annotated[WhatIf, Body(examples=[examples.WHAT_IF])]
 ) -> Comparison:
     """For each regimen, the forecast that ordering it would give. No order is stored."""
-    return forecasting.what_if(ward, caller, id, body.regimens, body.question)
+    return forecasting.what_if(app, caller, id, body.regimens, body.question)
 
 
 @router.get("/patients/{id}/dose-advice")
-def get_dose_advice(ward: Site, caller: Reader, id: PatientId, query: Annotated[TimeQuery, Query()]) -> Advice:
+def get_dose_advice(app: ThisApp, caller: Reader, id: PatientId, query: Annotated[TimeQuery, Query()]) -> Advice:
     """The dose to give and when to sample next, or the reason that there is no advice."""
-    return forecasting.dose_advice(ward, caller, id, Question(**dict(query)))
+    return forecasting.dose_advice(app, caller, id, Question(**dict(query)))
 
 
 @router.post("/forecast")
-def forecast_case(ward: Site, _caller: Reader, case: Annotated[Case, Body(examples=[examples.CASE])]) -> Assessment:
+def forecast_case(app: ThisApp, _caller: Reader, case: Annotated[Case, Body(examples=[examples.CASE])]) -> Assessment:
     """A forecast from the events in the request. No patient data is stored."""
-    events = checked(ward, [Demographic(facts=case.patient)] if case.patient else [], "patient.")
+    events = checked(app, [Demographic(facts=case.patient)] if case.patient else [], "patient.")
     for name in EVENT_LISTS:
-        events += checked(ward, getattr(case, name), f"{name}.{{}}.")
-    return forecasting.forecast_from(ward, events, case.question)
+        events += checked(app, getattr(case, name), f"{name}.{{}}.")
+    return forecasting.forecast_from(app, events, case.question)

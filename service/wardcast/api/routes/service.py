@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
 from wardcast.api import metrics
-from wardcast.api.access import Reader, Site
+from wardcast.api.access import Reader, ThisApp
 from wardcast.api.problems import documented
 
 router = APIRouter(tags=["Service"])
@@ -16,13 +16,13 @@ async def is_alive() -> dict[str, str]:
 
 
 @router.get("/readyz", responses=documented(503))
-def is_ready(ward: Site) -> dict[str, str]:
+def is_ready(app: ThisApp) -> dict[str, str]:
     """The solvers are compiled before any request is taken, so this asks only whether the database answers."""
-    ward.database.ping()
+    app.database.ping()
     return {"status": "ready"}
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 429, 503))
-def get_metrics(ward: Site, _caller: Reader) -> PlainTextResponse:
+def get_metrics(app: ThisApp, _caller: Reader) -> PlainTextResponse:
     """For Prometheus. No patient's id or value is in it."""
-    return PlainTextResponse(metrics.exposition(ward), media_type="text/plain; version=0.0.4")
+    return PlainTextResponse(metrics.exposition(app), media_type="text/plain; version=0.0.4")

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from wardcast.alerts.policy import PolicyFile
-from wardcast.api.access import Admin, Site
+from wardcast.api.access import Admin, ThisApp
 from wardcast.api.parameters import RowId
 from wardcast.record.events import Number, Strict, Text
-from wardcast.ward import trial_data, trials
-from wardcast.ward.pages import Page
-from wardcast.ward.trials import Policy, Trial
+from wardcast.services.pagination import Page
+from wardcast.services.trials import outcomes, trials
+from wardcast.services.trials.trials import Policy, Trial
 
 router = APIRouter(prefix="/v1", tags=["Alert trials"])
 
@@ -32,40 +32,40 @@ class PolicyRequest(Strict):
 
 
 @router.get("/trials")
-def list_trials(ward: Site, _caller: Admin) -> Page[Trial]:
-    return Page[Trial](items=trials.list_trials(ward))
+def list_trials(app: ThisApp, _caller: Admin) -> Page[Trial]:
+    return Page[Trial](items=trials.list_trials(app))
 
 
 @router.post("/trials", status_code=201)
-def start_trial(ward: Site, caller: Admin, body: TrialRequest) -> Trial:
+def start_trial(app: ThisApp, caller: Admin, body: TrialRequest) -> Trial:
     """Randomise one alert type, by patient, between sent and silent. A critical alert is always sent."""
-    return trials.start_trial(ward, caller, body.code, body.probability, body.seed)
+    return trials.start_trial(app, caller, body.code, body.probability, body.seed)
 
 
 @router.delete("/trials/{trial_id}")
-def end_trial(ward: Site, caller: Admin, trial_id: RowId) -> Trial:
+def end_trial(app: ThisApp, caller: Admin, trial_id: RowId) -> Trial:
     """Its data are kept, and the alerts that it still withholds are sent."""
-    return trials.end_trial(ward, caller, trial_id)
+    return trials.end_trial(app, caller, trial_id)
 
 
 @router.get("/trials/{trial_id}/data.csv", response_class=Csv)
-def get_trial_data(ward: Site, caller: Admin, trial_id: RowId) -> Response:
+def get_trial_data(app: ThisApp, caller: Admin, trial_id: RowId) -> Response:
     """For `wardcast uplift`. An outcome is blank for the first three days."""
-    return Csv(trial_data.trial_table(ward, caller, trial_id))
+    return Csv(outcomes.trial_table(app, caller, trial_id))
 
 
 @router.get("/policies")
-def list_policies(ward: Site, _caller: Admin) -> Page[Policy]:
-    return Page[Policy](items=trials.list_policies(ward))
+def list_policies(app: ThisApp, _caller: Admin) -> Page[Policy]:
+    return Page[Policy](items=trials.list_policies(app))
 
 
 @router.post("/policies", status_code=201)
-def start_policy(ward: Site, caller: Admin, body: PolicyRequest) -> Policy:
+def start_policy(app: ThisApp, caller: Admin, body: PolicyRequest) -> Policy:
     """Withhold an alert type from the patients whom it is predicted not to help. The policy must have passed."""
-    return trials.start_policy(ward, caller, body.code, body.policy)
+    return trials.start_policy(app, caller, body.code, body.policy)
 
 
 @router.delete("/policies/{policy_id}")
-def end_policy(ward: Site, caller: Admin, policy_id: RowId) -> Policy:
+def end_policy(app: ThisApp, caller: Admin, policy_id: RowId) -> Policy:
     """The alerts that it still withholds are sent."""
-    return trials.end_policy(ward, caller, policy_id)
+    return trials.end_policy(app, caller, policy_id)

@@ -1,1 +1,1 @@
-"""One module per command or group. Each has a Typer `app`, and imports its heavy parts when it runs."""
+"""One module per command or group. Each has a Typer `commands`, and imports its heavy parts when it runs."""

@@ -12,7 +12,7 @@ from wardcast.errors import InputError
 if TYPE_CHECKING:
     from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
-app = typer.Typer()
+commands = typer.Typer()
 
 SiteModel = Annotated[Path | None, typer.Option(help="A model file from `wardcast calibrate`, in place of the site's.")]
 Report = Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")]
@@ -23,7 +23,7 @@ class Model(StrEnum):
     PUBLISHED = "published"
 
 
-@app.command()
+@commands.command()
 def backtest(
     events: Annotated[Path, typer.Argument(help="An events file.")],
     model: Annotated[Model, typer.Option(help="The forecaster.")] = Model.ADAPTIVE,
@@ -78,7 +78,7 @@ def backtest(
     print_blocks(["\n".join(lines), summary.errors(), *map(summary.flags, summary.scorer.sides), *summary.subgroups])
 
 
-@app.command()
+@commands.command()
 def robustness(
     events: Annotated[Path | None, typer.Argument(help="An events file. Without one, patients are simulated.")] = None,
     patients: Annotated[int, typer.Option(min=1, max=100_000, help="The most patients to replay.")] = 100,

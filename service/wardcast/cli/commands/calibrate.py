@@ -7,10 +7,10 @@ import typer
 
 from wardcast.cli.cohorts import Workers, load_cohort
 
-app = typer.Typer()
+commands = typer.Typer()
 
 
-@app.command()
+@commands.command()
 def calibrate(
     events: Annotated[Path, typer.Argument(help="An events file of the site's own stays.")],
     out: Annotated[Path, typer.Option(help="Write the model file here.")] = Path("potassium-model.json"),

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer()
+commands = typer.Typer()
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
 
 
-@app.command()
+@commands.command()
 def ensemble(
     table: Annotated[Path, typer.Argument(help="One row a trough: patient_id, date, trough_ng_ml, daily_dose_mg, ...")],
     out: Annotated[Path, typer.Option(help="Write the model here.")] = Path("ensemble.json"),
@@ -50,7 +50,7 @@ def ensemble(
         raise typer.Exit(1)
 
 
-@app.command()
+@commands.command()
 def ensemble_example(
     out: Annotated[Path, typer.Argument(help="The CSV file to write.")],
     patients: Annotated[int, typer.Option(min=1, max=5000)] = 200,

@@ -12,29 +12,29 @@ from wardcast.cli.terminal import progress_bar, tracked
 from wardcast.errors import InputError
 
 if TYPE_CHECKING:
-    from wardcast.interop.message_files import MessageImport
-    from wardcast.ward.context import Ward
-    from wardcast.ward.importing import Import
+    from wardcast.ingest.message_files import MessageImport
+    from wardcast.services.context import App
+    from wardcast.services.records.importing import Import
 
-app = typer.Typer()
+commands = typer.Typer()
 
 MOST_NOTES = 20
 WHAT = "Events files; FHIR as .ndjson or .json, or HL7 v2 as .hl7, gzipped or not; or folders of FHIR and HL7 v2."
 
 
-@app.command("import")
+@commands.command("import")
 def import_files(paths: Annotated[list[Path], typer.Argument(exists=True, help=WHAT)]) -> None:
     """Store files' events. What is bad is reported, and the rest is stored. A second run changes nothing."""
-    from wardcast.interop.message_files import MessageImport, format_of
-    from wardcast.interop.service import open_doors
-    from wardcast.ward.importing import Import
+    from wardcast.ingest.message_files import MessageImport, format_of
+    from wardcast.ingest.service import open_interfaces
+    from wardcast.services.records.importing import Import
 
     files = [file for path in paths for file in _files_in(path)]
-    with open_site() as (ward, caller):
-        rows, messages = Import(ward, caller, "csv"), MessageImport(open_doors(ward), caller)
+    with open_site() as (app, caller):
+        rows, messages = Import(app, caller, "csv"), MessageImport(open_interfaces(app), caller)
         faults = 0
         for file in files:
-            found = messages.read(file) if format_of(file) else _read_events_file(ward, file, rows)
+            found = messages.read(file) if format_of(file) else _read_events_file(app, file, rows)
             faults += _report(found)
         patient_ids = rows.patient_ids
         for patient_id in tracked("Storing", patient_ids):
@@ -55,7 +55,7 @@ def import_files(paths: Annotated[list[Path], typer.Argument(exists=True, help=W
 
 
 def _files_in(path: Path) -> list[Path]:
-    from wardcast.interop.message_files import format_of
+    from wardcast.ingest.message_files import format_of
 
     if not path.is_dir():
         return [path]
@@ -84,10 +84,10 @@ def _remarks(messages: "MessageImport") -> Iterator[str]:
         yield f"{count} messages hold a code that is not mapped. `wardcast codes unmapped` lists the codes."
 
 
-def _read_events_file(ward: "Ward", file: Path, batch: "Import") -> Iterator[str]:
-    from wardcast.interop.events_file import Entry, EventsFile
+def _read_events_file(app: "App", file: Path, batch: "Import") -> Iterator[str]:
+    from wardcast.ingest.tables.events_file import Entry, EventsFile
 
-    events = EventsFile(file, ward.settings.timezone, ward.clock())
+    events = EventsFile(file, app.settings.timezone, app.clock())
     size = max(file.stat().st_size, 1)
     with progress_bar("Reading") as advance:
         for entry in events:

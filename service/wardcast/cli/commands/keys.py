@@ -11,9 +11,9 @@ from rich.text import Text
 
 from wardcast.cli.site import open_site
 
-app = typer.Typer()
+commands = typer.Typer()
 keys_app = typer.Typer(help="Make, list, expire and revoke API keys.", no_args_is_help=True)
-app.add_typer(keys_app, name="keys")
+commands.add_typer(keys_app, name="keys")
 
 KeyId = Annotated[int, typer.Argument(min=1, max=2**62, help="As `wardcast keys list` shows it.")]
 
@@ -31,20 +31,20 @@ def create(
     expires_in_days: Annotated[float | None, typer.Option(min=0, max=36_500)] = None,
 ) -> None:
     """Print a new API key, and nothing else. It cannot be shown again."""
-    from wardcast.ward import keys
+    from wardcast.services.access import keys
 
-    with open_site() as (ward, caller):
-        typer.echo(keys.create_key(ward, caller, name, role.value, expires_in_days).key)
+    with open_site() as (app, caller):
+        typer.echo(keys.create_key(app, caller, name, role.value, expires_in_days).key)
 
 
 @keys_app.command("list")
 def list_keys() -> None:
     """Show every key's id, name, role and dates."""
-    from wardcast.ward import keys
+    from wardcast.services.access import keys
 
     table = Table("id", "name", "role", "created (UTC)", "expires", "revoked", box=None)
-    with open_site() as (ward, _):
-        for key in keys.list_keys(ward):
+    with open_site() as (app, _):
+        for key in keys.list_keys(app):
             dates = map(_minute, (key.created_at, key.expires_at, key.revoked_at))
             table.add_row(str(key.id), Text(key.name), key.role, *dates)
     Console().print(table)
@@ -53,19 +53,19 @@ def list_keys() -> None:
 @keys_app.command()
 def revoke(key_id: KeyId) -> None:
     """Refuse a key from now on."""
-    from wardcast.ward import keys
+    from wardcast.services.access import keys
 
-    with open_site() as (ward, caller):
-        typer.echo(f"Revoked the key of {keys.revoke_key(ward, caller, key_id).name}.")
+    with open_site() as (app, caller):
+        typer.echo(f"Revoked the key of {keys.revoke_key(app, caller, key_id).name}.")
 
 
 @keys_app.command()
 def expire(key_id: KeyId, in_days: Annotated[float, typer.Option(min=0, max=36_500)]) -> None:
     """Set how much longer a key lasts."""
-    from wardcast.ward import keys
+    from wardcast.services.access import keys
 
-    with open_site() as (ward, caller):
-        key = keys.expire_key(ward, caller, key_id, in_days)
+    with open_site() as (app, caller):
+        key = keys.expire_key(app, caller, key_id, in_days)
     typer.echo(f"The key of {key.name} expires at {_minute(key.expires_at)} UTC.")
 
 

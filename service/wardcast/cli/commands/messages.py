@@ -10,11 +10,11 @@ import typer
 from wardcast.cli.site import open_site
 from wardcast.errors import InputError
 
-app = typer.Typer()
+commands = typer.Typer()
 messages_app = typer.Typer(help="See and replay the FHIR and HL7 v2 messages that were kept.", no_args_is_help=True)
 codes_app = typer.Typer(help="List unmapped codes, and check the code map.", no_args_is_help=True)
-app.add_typer(messages_app, name="messages")
-app.add_typer(codes_app, name="codes")
+commands.add_typer(messages_app, name="messages")
+commands.add_typer(codes_app, name="codes")
 
 PAGE = 1000
 _ID = typer.Argument(min=1, max=2**62, help="As `wardcast messages list` shows it.")
@@ -23,12 +23,12 @@ _ID = typer.Argument(min=1, max=2**62, help="As `wardcast messages list` shows i
 @messages_app.command("list")
 def list_messages(refused: Annotated[bool, typer.Option("--refused", help="Only those refused.")] = False) -> None:
     """Show each kept message's id, time, state and cause, the oldest first."""
-    from wardcast.ward import messages
+    from wardcast.services.records import messages
 
     cursor: str | None = "0"
-    with open_site() as (ward, caller):
+    with open_site() as (app, caller):
         while cursor:
-            page = messages.list_messages(ward, caller, int(cursor), PAGE, "refused" if refused else None)
+            page = messages.list_messages(app, caller, int(cursor), PAGE, "refused" if refused else None)
             for kept in page.items:
                 typer.echo(f"{kept.id}\t{kept.received_at:%Y-%m-%dT%H:%M:%SZ}\t{kept.door}\t{kept.state}\t{kept.cause}")
             cursor = page.next
@@ -37,33 +37,33 @@ def list_messages(refused: Annotated[bool, typer.Option("--refused", help="Only 
 @messages_app.command()
 def show(message_id: Annotated[int, _ID]) -> None:
     """Print a kept message, with each segment on its own line."""
-    from wardcast.ward import messages
+    from wardcast.services.records import messages
 
-    with open_site() as (ward, caller):
-        body = re.sub(r"\r\n?", "\n", messages.read_message(ward, caller, message_id).body or "")
+    with open_site() as (app, caller):
+        body = re.sub(r"\r\n?", "\n", messages.read_message(app, caller, message_id).body or "")
     typer.echo(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", body))
 
 
 @messages_app.command()
 def discard(message_id: Annotated[int, _ID]) -> None:
     """Delete a kept message. The events that it gave stay."""
-    from wardcast.ward import messages
+    from wardcast.services.records import messages
 
-    with open_site() as (ward, caller):
-        messages.discard(ward, caller, message_id)
+    with open_site() as (app, caller):
+        messages.discard(app, caller, message_id)
 
 
 @messages_app.command()
 def replay(message_ids: Annotated[list[int] | None, _ID] = None) -> None:
     """Read these kept messages again, or all of them, with the code map as it is now."""
-    from wardcast.interop.service import open_doors
-    from wardcast.ward import messages
+    from wardcast.ingest.service import open_interfaces
+    from wardcast.services.records import messages
 
     states: Counter[str] = Counter()
-    with open_site() as (ward, caller):
-        doors = open_doors(ward)
-        named = (doors.replay(caller, message_id) for message_id in sorted(set(message_ids or ())))
-        for done in named if message_ids else doors.replay_each(caller, messages.waiting(ward)):
+    with open_site() as (app, caller):
+        interfaces = open_interfaces(app)
+        named = (interfaces.replay(caller, message_id) for message_id in sorted(set(message_ids or ())))
+        for done in named if message_ids else interfaces.replay_each(caller, messages.waiting(app)):
             states[done.state] += 1
             if done.state == "refused":
                 typer.echo(f"Message {done.id}: {done.cause}", err=True)
@@ -78,10 +78,10 @@ def unmapped() -> None:
     """List the codes that came and are not mapped, as lines for the code map. Those that look modelled come first."""
     import json
 
-    from wardcast.ward import messages
+    from wardcast.services.records import messages
 
-    with open_site() as (ward, _):
-        codes = messages.unmapped_codes(ward)
+    with open_site() as (app, _):
+        codes = messages.unmapped_codes(app)
     tables: dict[str, list[str]] = {}
     for code in codes:
         system = f".{json.dumps(code.system or '*', ensure_ascii=False)}" if code.kind in ("labs", "drugs") else ""
@@ -94,9 +94,9 @@ def unmapped() -> None:
 @codes_app.command()
 def check(file: Annotated[Path | None, typer.Argument(help="By default, WARDCAST_CODE_MAP.")] = None) -> None:
     """Read a code map, and print what each code in it will be taken for."""
-    from wardcast.interop.code_map import load_code_map
-    from wardcast.interop.products import Product
-    from wardcast.interop.settings import InteropSettings
+    from wardcast.ingest.code_map import load_code_map
+    from wardcast.ingest.products import Product
+    from wardcast.ingest.settings import InteropSettings
 
     if (path := file or InteropSettings().code_map) is None:
         raise InputError("Name the code map, or set WARDCAST_CODE_MAP.")

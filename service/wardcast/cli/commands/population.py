@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from wardcast.analysis.population.spec import Spec
     from wardcast.analysis.population.study import Step, Study
 
-app = typer.Typer()
+commands = typer.Typer()
 
 DataFile = Annotated[Path, typer.Argument(help="An events file, or data in NONMEM's layout.")]
 ModelName = Annotated[
@@ -32,7 +32,7 @@ Workers = Annotated[int | None, typer.Option(min=1, max=256, help="By default, o
 Seed = Annotated[int, typer.Option(min=0)]
 
 
-@app.command()
+@commands.command()
 def models(name: Annotated[str | None, typer.Argument(help="Print this model's specification.")] = None) -> None:
     """List the models that can be estimated, or print one's specification, to edit and pass as --spec."""
     from wardcast.analysis.population.registry import MODELS, find_model
@@ -43,7 +43,7 @@ def models(name: Annotated[str | None, typer.Argument(help="Print this model's s
         typer.echo("\n".join(f"{each.name:12}{each.summary}" for each in MODELS.values()))
 
 
-@app.command()
+@commands.command()
 def estimate(
     data: DataFile,
     model: ModelName = None,
@@ -111,7 +111,7 @@ def estimate(
         raise typer.Exit(1)
 
 
-@app.command()
+@commands.command()
 def workflow(
     data: DataFile,
     report: Annotated[Path, typer.Option("--report", "--out", help="The HTML report.")] = Path("workflow.html"),

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wardcast.cells import parse_number, quoted
 from wardcast.errors import InputError
+from wardcast.ingest.tables.values import parse_number, quoted
 
 if TYPE_CHECKING:
     from wardcast.analysis.report import Section
@@ -22,9 +22,9 @@ def _writable(path: Path | None) -> Path | None:
     return path
 
 
-app = typer.Typer()
+commands = typer.Typer()
 group = typer.Typer(help="Find which of a model's parameters matter, and which can be estimated.", no_args_is_help=True)
-app.add_typer(group, name="sensitivity")
+commands.add_typer(group, name="sensitivity")
 
 Name = Annotated[str, typer.Option("--model", help="`wardcast sensitivity models` lists them.")]
 OneScenario = Annotated[str | None, typer.Option(help="By default, the model's first.")]

@@ -12,10 +12,10 @@ import typer
 
 from wardcast.errors import InputError
 
-app = typer.Typer()
+commands = typer.Typer()
 
 
-@app.command()
+@commands.command()
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
@@ -86,21 +86,21 @@ def _prepare(address: str, demo: bool) -> None:
     from wardcast import logs
     from wardcast.api.app import create_app
     from wardcast.demo.seeding import seed, welcome
-    from wardcast.interop.service import open_doors
+    from wardcast.ingest.service import open_interfaces
     from wardcast.jobs import engine
+    from wardcast.services.context import App
     from wardcast.settings import refuse_misspelt
-    from wardcast.ward.context import Ward
 
     refuse_misspelt(os.environ)
-    ward = Ward.open()
-    create_app(ward)  # so that a door's wrong setting stops the command, and not each worker in turn
-    open_doors(ward)
-    logs.configure(ward.settings.log_level)
+    app = App.open()
+    create_app(app)  # so that a door's wrong setting stops the command, and not each worker in turn
+    open_interfaces(app)
+    logs.configure(app.settings.log_level)
     structlog.get_logger().info("warming", note="The first start compiles the solvers, which can take a minute.")
-    ward.warm()
-    if ward.settings.background:
-        engine.prepare(ward.database)
+    app.warm()
+    if app.settings.background:
+        engine.prepare(app.database)
     if demo:
-        typer.echo(welcome(address, seed(ward)))
-    ward.database.close()
+        typer.echo(welcome(address, seed(app)))
+    app.database.close()
     structlog.get_logger().info("starting", address=address)

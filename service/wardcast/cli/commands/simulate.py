@@ -7,10 +7,10 @@ import typer
 
 from wardcast.errors import InputError
 
-app = typer.Typer()
+commands = typer.Typer()
 
 
-@app.command()
+@commands.command()
 def simulate(
     scenarios: Annotated[
         Path,
@@ -23,7 +23,7 @@ def simulate(
 ) -> None:
     """Run the potassium QSP model for five days from rest, hourly, for each scenario in a file."""
     from wardcast.analysis.scenarios import OUTPUT_COLUMNS, output_rows, read_scenarios, run_scenario
-    from wardcast.tables import write_table
+    from wardcast.ingest.tables.delimited import write_table
 
     if out.is_file() and out.samefile(scenarios):
         raise InputError("--out would overwrite the scenarios. Name another file.")

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from wardcast.cells import quoted
 from wardcast.errors import InputError
+from wardcast.ingest.tables.values import quoted
 
-app = typer.Typer()
+commands = typer.Typer()
 
 
 def _column(help: str) -> typer.models.OptionInfo:
@@ -17,7 +17,7 @@ def _column(help: str) -> typer.models.OptionInfo:
     return option
 
 
-@app.command()
+@commands.command()
 def uplift(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="One row for each randomised patient.")],
     report: Annotated[Path | None, typer.Option(dir_okay=False, help="Write the full report, as HTML.")] = None,
@@ -53,7 +53,7 @@ def uplift(
     from wardcast.analysis.uplift.study import Study
     from wardcast.analysis.uplift.trial_file import read_trial
     from wardcast.cli.terminal import check_outputs, print_blocks
-    from wardcast.tables import write_table
+    from wardcast.ingest.tables.delimited import write_table
 
     check_outputs([report, policy, scores], [file])
     options = {

@@ -2,10 +2,10 @@
 
 import typer
 
-app = typer.Typer()
+commands = typer.Typer()
 
 
-@app.command()
+@commands.command()
 def warm() -> None:
     """Compile the solvers into their cache and check the monitors' settings, so that the next start is quick."""
     from wardcast.monitors.registry import load_monitors

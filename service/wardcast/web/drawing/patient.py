@@ -11,7 +11,7 @@ from wardcast.monitors.assessment import Assessment, Point, UsedDose
 from wardcast.monitors.listing import used_doses, used_result
 from wardcast.record.results import Result
 from wardcast.record.times import DAY, HOUR
-from wardcast.ward.bedside import Picture
+from wardcast.services.forecasts.page_data import Picture
 from wardcast.web.drawing.plot import BAND, BLUE, GREY, INK, RED, TEAL, Panel, Plot, Series, Symbol
 from wardcast.web.wording import Clock, amount, heading, reading, words
 

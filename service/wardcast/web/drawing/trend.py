@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from wardcast.ward.summaries import Summary
+from wardcast.services.forecasts.summaries import Summary
 from wardcast.web.drawing.markup import area, line, tag
 from wardcast.web.drawing.patient import SHORTEST_PAST
 from wardcast.web.drawing.plot import BAND, BLUE, INK, RED

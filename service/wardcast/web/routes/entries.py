@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Query, Request, Response
 from pydantic import ValidationError
 
-from wardcast.api.access import Site
+from wardcast.api.access import ThisApp
 from wardcast.api.parameters import PatientId, RowId
 from wardcast.api.problems import status_and_headers
 from wardcast.api.routes.alerts import Acknowledgement
@@ -15,7 +15,8 @@ from wardcast.errors import ConflictError, InputError
 from wardcast.record.catalog import find_drugs
 from wardcast.record.checks import read_written_value
 from wardcast.record.events import Lab, Order
-from wardcast.ward import alerts, entries, recording
+from wardcast.services.alerts import answers
+from wardcast.services.records import entries, recording
 from wardcast.web.access import Editor, Typed
 from wardcast.web.rendering import clock_of, go_to, page_router
 from wardcast.web.routes.patient import Refusal, patient_page
@@ -38,13 +39,13 @@ class Submission:
     def __init__(
         self,
         request: Request,
-        ward: Site,
+        app: ThisApp,
         caller: Editor,
         id: PatientId,
         typed: Typed,
         asked: Annotated[Asked, Query()],
     ) -> None:
-        self.request, self.ward, self.caller = request, ward, caller
+        self.request, self.app, self.caller = request, app, caller
         self.patient_id, self.typed, self.asked = id, typed, asked
 
     def attempt(self, form: str, act: Callable[[], str]) -> Response:
@@ -58,7 +59,7 @@ class Submission:
             refusal = Refusal(form, str(error), {**self.typed, "fold": ""}, 422)
         except (InputError, ConflictError) as error:
             refusal = Refusal(form, str(error), self.typed, status_and_headers(error)[0])
-        return patient_page(self.request, self.ward, self.caller, self.patient_id, self.asked, refusal)
+        return patient_page(self.request, self.app, self.caller, self.patient_id, self.asked, refusal)
 
     def time(self) -> datetime:
         """The form's date and time of day, on the site's clock."""
@@ -66,7 +67,7 @@ class Submission:
             typed = datetime.fromisoformat(f"{self.typed.get('date')}T{self.typed.get('time')}")
         except ValueError:
             raise InputError("Give a date and a time of day.") from None
-        first, second = (typed.replace(tzinfo=clock_of(self.ward).zone, fold=fold) for fold in (0, 1))
+        first, second = (typed.replace(tzinfo=clock_of(self.app).zone, fold=fold) for fold in (0, 1))
         if first.utcoffset() == second.utcoffset():
             return first
         if first.timestamp() > second.timestamp():
@@ -92,8 +93,8 @@ def answer_alert(form: Form, alert_id: RowId) -> Response:
         # With no sequence, the alert counts as unread since it opened.
         seen = int(sequence[:18]) if sequence.isdecimal() else 0
         answer = Acknowledgement(reason=typed.get("reason") or None)
-        response: alerts.Response = "overridden" if typed.get("response") == "overridden" else "acknowledged"
-        entries.answer(form.ward, form.caller, form.patient_id, alert_id, response, answer.reason, seen)
+        response: answers.Response = "overridden" if typed.get("response") == "overridden" else "acknowledged"
+        entries.answer(form.app, form.caller, form.patient_id, alert_id, response, answer.reason, seen)
         return response
 
     return form.attempt(f"alert-{alert_id}", act)
@@ -107,7 +108,7 @@ def enter_result(form: Form) -> Response:
             raise InputError("Write the result as a number, such as 4.8 or >6.5.", "value")
         time, hemolyzed = form.time(), "hemolyzed" in form.typed
         result = Lab(analyte=analyte, unit=unit, value=value, collected_at=time, hemolyzed=hemolyzed)
-        entries.enter(form.ward, form.caller, form.patient_id, result)
+        entries.enter(form.app, form.caller, form.patient_id, result)
         return "result"
 
     return form.attempt("result", act)
@@ -126,7 +127,7 @@ def enter_order(form: Form) -> Response:
             start=form.time(),
             replaces=None if choice == ON_TOP else choice,
         )
-        entries.enter(form.ward, form.caller, form.patient_id, order, adds=choice == ON_TOP)
+        entries.enter(form.app, form.caller, form.patient_id, order, adds=choice == ON_TOP)
         return "order" if find_drugs(order.drug) else "not_modelled"
 
     return form.attempt("order", act)
@@ -136,7 +137,7 @@ def enter_order(form: Form) -> Response:
 def withdraw_entry(form: Form) -> Response:
     def act() -> str:
         kind, event_id = form.typed.get("kind", ""), form.typed.get("event", "")
-        recording.withdraw(form.ward, form.caller, form.patient_id, kind, event_id, entries.BY_HAND)
+        recording.withdraw(form.app, form.caller, form.patient_id, kind, event_id, entries.BY_HAND)
         return "withdrawn"
 
     return form.attempt("withdrawal", act)

@@ -6,12 +6,12 @@ from urllib.parse import urlencode
 
 from fastapi import Query, Request, Response
 
-from wardcast.api.access import Site
+from wardcast.api.access import ThisApp
 from wardcast.api.parameters import PatientId
 from wardcast.record.catalog import ANALYTES, DRUGS
-from wardcast.ward.bedside import visit
-from wardcast.ward.context import Caller, Ward
-from wardcast.ward.forecasting import Question
+from wardcast.services.context import App, Principal
+from wardcast.services.forecasts.forecasting import Question
+from wardcast.services.forecasts.page_data import visit
 from wardcast.web import what_if
 from wardcast.web.access import Viewer
 from wardcast.web.concerns import concerns_of, tone_of
@@ -45,19 +45,19 @@ class Refusal(NamedTuple):
 
 @router.get("/patients/{id}")
 def patient(
-    request: Request, ward: Site, caller: Viewer, id: PatientId, asked: Annotated[what_if.Asked, Query()]
+    request: Request, app: ThisApp, caller: Viewer, id: PatientId, asked: Annotated[what_if.Asked, Query()]
 ) -> Response:
-    return patient_page(request, ward, caller, id, asked)
+    return patient_page(request, app, caller, id, asked)
 
 
 def patient_page(
-    request: Request, ward: Ward, caller: Caller, patient_id: str, asked: what_if.Asked, refusal: Refusal | None = None
+    request: Request, app: App, caller: Principal, patient_id: str, asked: what_if.Asked, refusal: Refusal | None = None
 ) -> Response:
-    bedside = visit(ward, caller, patient_id, Question(asked.monitor, horizon_hours=asked.hours))
-    picture, compared = bedside.picture, what_if.compare(ward, bedside, asked)
+    bedside = visit(app, caller, patient_id, Question(asked.monitor, horizon_hours=asked.hours))
+    picture, compared = bedside.picture, what_if.compare(app, bedside, asked)
     about, timeline = picture.about, picture.timeline
     concerns = concerns_of({name: each.flags for name, each in bedside.assessments.items()}, bedside.alerts)
-    plot = patient_plot(picture, compared.forecasts, clock_of(ward))
+    plot = patient_plot(picture, compared.forecasts, clock_of(app))
     usual, longest = about.default_horizon_hours, about.max_horizon_hours
     kept = urlencode(asked.model_dump(exclude={"monitor", "done"}, exclude_defaults=True), doseq=True)
     return page(

@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from markupsafe import Markup
 
-from wardcast.api.access import Site
+from wardcast.api.access import ThisApp
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.catalog import ANALYTES
 from wardcast.record.events import Text
-from wardcast.ward.performance import RiskBand, performance
+from wardcast.services.forecasts.performance import RiskBand, performance
 from wardcast.web.access import Viewer
 from wardcast.web.drawing.plot import BLUE, GREY, Panel, Plot, Series, round_ticks
 from wardcast.web.drawing.svg import as_svg
@@ -25,18 +25,18 @@ FEW_RESULTS = 200
 @router.get("/performance")
 def performance_page(
     request: Request,
-    ward: Site,
+    app: ThisApp,
     _caller: Viewer,
     monitor: Annotated[Text, Query()] = DEFAULT_MONITOR,
     days: Annotated[int, Query(ge=1, le=730)] = 30,
 ) -> Response:
-    scores = performance(ward, monitor, days)
+    scores = performance(app, monitor, days)
     return page(
         request,
         "performance",
         scores=scores,
         days=days,
-        unit=ANALYTES[ward.monitor(monitor).description.analytes[0]].unit,
+        unit=ANALYTES[app.monitor(monitor).description.analytes[0]].unit,
         periods=PERIODS_DAYS,
         few=scores.results < FEW_RESULTS,
         calibration=_calibration,

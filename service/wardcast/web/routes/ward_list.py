@@ -6,14 +6,14 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Query, Request, Response
 
-from wardcast.api.access import Site
+from wardcast.api.access import ThisApp
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.events import Text
-from wardcast.ward import worklist
-from wardcast.ward.bedside import most_urgent_monitor
-from wardcast.ward.context import Ward
-from wardcast.ward.rounds import latest_round
-from wardcast.ward.summaries import Summary
+from wardcast.services.context import App
+from wardcast.services.forecasts import worklist
+from wardcast.services.forecasts.page_data import most_urgent_monitor
+from wardcast.services.forecasts.summaries import Summary
+from wardcast.services.operations.rounds import latest_round
 from wardcast.web.access import Viewer
 from wardcast.web.concerns import Concern, Tone, concerns_of, tone_of
 from wardcast.web.drawing.trend import trend
@@ -42,12 +42,12 @@ class Row(NamedTuple):
 @router.get("/")
 def ward_list(
     request: Request,
-    site: Site,
+    site: ThisApp,
     caller: Viewer,
     ward: Annotated[Text | None, Query()] = None,
     cursor: Annotated[Text | None, Query()] = None,
 ) -> Response:
-    listed = worklist.worklist(site, caller, ward, cursor, PATIENTS_PER_PAGE)
+    listed = worklist.read_worklist(site, caller, ward, cursor, PATIENTS_PER_PAGE)
     census, due = worklist.census(site), _round_that_should_be_done(site)
     results = [summary.latest.time for item in listed.items for summary in item.monitors if summary.latest]
     return page(
@@ -69,15 +69,15 @@ def ward_list(
 
 
 @router.get("/patients")
-def find_patient(ward: Site, _caller: Viewer, id: Annotated[Text, Query()]) -> Response:
-    return go_to(patient_url(id, most_urgent_monitor(ward, id)))
+def find_patient(app: ThisApp, _caller: Viewer, id: Annotated[Text, Query()]) -> Response:
+    return go_to(patient_url(id, most_urgent_monitor(app, id)))
 
 
-def _round_that_should_be_done(ward: Ward) -> datetime:
-    return latest_round(replace(ward, clock=lambda: ward.clock() - ROUND_TAKES))
+def _round_that_should_be_done(app: App) -> datetime:
+    return latest_round(replace(app, clock=lambda: app.clock() - ROUND_TAKES))
 
 
-def _row(ward: Ward, item: worklist.WorklistItem, round_due: datetime) -> Row:
+def _row(app: App, item: worklist.WorklistItem, round_due: datetime) -> Row:
     concerns = concerns_of({summary.monitor: summary.flags for summary in item.monitors}, item.alerts)
     tone = _priority(item, concerns)
     flagged = next(
@@ -85,7 +85,7 @@ def _row(ward: Ward, item: worklist.WorklistItem, round_due: datetime) -> Row:
     )
 
     def interest(summary: Summary) -> tuple[bool, ...]:
-        enrolled = summary.monitor in ward.monitors and ward.monitors[summary.monitor].description.needs_enrolment
+        enrolled = summary.monitor in app.monitors and app.monitors[summary.monitor].description.needs_enrolment
         return summary.monitor == flagged, enrolled, bool(summary.forecast)
 
     return Row(item, max(item.monitors, key=interest, default=None), concerns, tone, item.assessed_at < round_due)

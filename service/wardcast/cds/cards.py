@@ -1,0 +1,173 @@
+"""From a call to its cards: one for each monitor that has something to say."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from urllib.parse import quote
+
+from wardcast.alerts.life import Concern, Level, Peak, concerns, follow, is_measured
+from wardcast.cds.case import Case, Draft
+from wardcast.cds.protocol import Call, Card, Coding, Link, Source
+from wardcast.cds.suggestions import change_a_draft, order_a_test
+from wardcast.ingest.interfaces import Interfaces
+from wardcast.ingest.products import NAMELESS_DRUG
+from wardcast.ingest.wording import outlook, untreated
+from wardcast.monitors.assessment import CANNOT_ASSESS, SEVERITY_RANK, Assessment, Flag
+from wardcast.monitors.protocol import Description, Monitor
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import DAY
+from wardcast.services.alerts import cards
+from wardcast.services.alerts.cards import Shown
+from wardcast.services.context import Principal
+from wardcast.services.forecasts.assessing import FAILED, assess, is_enrolled
+from wardcast.services.forecasts.assessments import watching
+from wardcast.services.records.intake import printable
+from wardcast.storage.alerts import StoredAlert
+
+LONGEST_SUMMARY = 139
+MOST_GAPS = 5
+MOST_DRAFTS_TRIED = 3
+NO_CREATININE = "kidney_function_unknown"
+LACKING_RESULTS = (CANNOT_ASSESS, NO_CREATININE, "lab_overdue")
+OUTPATIENT_CHECK = timedelta(days=183)
+OVERRIDE_REASONS = {
+    "already-treated": "Already treated or being monitored",
+    "benefit-outweighs-risk": "The benefit outweighs the risk",
+    "result-not-valid": "The result is not valid",
+    "not-in-keeping-with-goals": "Not in keeping with the goals of care",
+}
+_REASONS = [Coding(system="urn:wardcast:override", code=code, display=text) for code, text in OVERRIDE_REASONS.items()]
+
+
+def answer(interfaces: Interfaces, caller: Principal, call: Call, base_url: str) -> list[Card]:
+    case = Case(interfaces, caller, call)
+    made = [] if interfaces.app.settings.silent else list(_cards(case, base_url))
+    made.sort(key=lambda pair: -SEVERITY_RANK[pair[0].indicator])
+    cards.note_call(interfaces.app, caller, call.hook, case.known.alias, [shown for _, shown in made])
+    return [card for card, _ in made]
+
+
+def _cards(case: Case, base_url: str) -> Iterator[tuple[Card, Shown]]:
+    timeline = case.timeline([draft.order for draft in case.drafts])
+    assessed = [(monitor, assess(monitor, timeline)) for monitor in _concerned(case, timeline)]
+    has_answer = any(assessment.trajectory for _, assessment in assessed)
+    for monitor, assessment in assessed:
+        alerts = {alert.topic: alert for alert in case.known.alerts if alert.monitor == assessment.monitor}
+        about, now = monitor.description, timeline.as_of
+        found = concerns(assessment, about.ladders)
+        due = {topic: one.flag for topic, one in found.items() if _is_due(case, about, one, alerts.get(topic), now)}
+        if case.drafts and not has_answer and not found:
+            due = {flag.code: flag for flag in assessment.flags if flag.code == CANNOT_ASSESS}
+        elif not case.drafts and not about.needs_enrolment and _is_followed_at_home(timeline, assessment):
+            due = {topic: flag for topic, flag in due.items() if flag.code not in LACKING_RESULTS or flag == FAILED}
+        if due:
+            flags = sorted(due.values(), key=lambda flag: (-SEVERITY_RANK[flag.severity], not is_measured(flag.code)))
+            card = _card(case, monitor, assessment, flags, base_url)
+            yield card, Shown(card.uuid, flags[0].code, [alerts[topic] for topic in due if topic in alerts])
+    gaps = [*case.gaps, *_nameless_drugs(timeline)] if assessed or case.call.hook == "patient-view" else []
+    if gaps or case.draft_gaps:
+        card = _gaps_card([*case.draft_gaps, *gaps])
+        yield card, Shown(card.uuid, "record_incomplete", [])
+
+
+def _is_followed_at_home(timeline: Timeline, assessment: Assessment) -> bool:
+    """The rules on overdue results are a ward's. After a discharge they would speak whenever a chart is opened."""
+    is_discharged = bool(timeline.record.stays) and timeline.as_of >= timeline.record.watched_until
+    latest = assessment.latest
+    return is_discharged and latest is not None and assessment.as_of - latest.time < OUTPATIENT_CHECK
+
+
+def _nameless_drugs(timeline: Timeline) -> list[str]:
+    """Those that are ordered now, or were given lately."""
+    record, now = timeline.record, timeline.as_of
+    drugs = [drug for drug in record.drugs if drug.name.startswith(NAMELESS_DRUG)]
+    current = {dose.drug for dose in timeline.doses(drugs, now - 3 * DAY, now + DAY)}
+    current |= {course.drug for course in timeline.running(drugs)}
+    return sorted(f"The {drug.name} came with no name, and counts for nothing." for drug in current)
+
+
+def _concerned(case: Case, timeline: Timeline) -> list[Monitor]:
+    """If a draft concerns only monitors with nothing to go on, they are asked all the same, and say so."""
+    watchers = watching(case.app, timeline)
+    if case.call.hook == "patient-view":
+        return watchers
+    concerned = [one for one in case.app.monitors.values() if is_enrolled(one, timeline) and _drafts_for(case, one)]
+    return [monitor for monitor in concerned if monitor in watchers] or concerned
+
+
+def _drafts_for(case: Case, monitor: Monitor) -> list[Draft]:
+    classes = monitor.description.drug_classes
+    return [d for d in case.drafts if d.is_selected and any(not drug.classes.isdisjoint(classes) for drug in d.drugs)]
+
+
+def _is_due(case: Case, about: Description, concern: Concern, alert: StoredAlert | None, now: float) -> bool:
+    if alert is None:
+        return True
+    if alert.delivery != "sent":
+        # Prefetch may show that it has become critical, and no trial or policy withholds that.
+        return concern.flag.severity == "critical" != alert.severity
+    if case.call.hook != "patient-view" or alert.state == "open":
+        return True
+    return follow(
+        Peak(Level(alert.peak_rank, alert.peak_excess), alert.peak_at), concern.level, now, about.real_change
+    )[1]
+
+
+def _card(case: Case, monitor: Monitor, assessment: Assessment, flags: Sequence[Flag], base_url: str) -> Card:
+    about, drafts, lead = monitor.description, _drafts_for(case, monitor), untreated(assessment)
+    names = ", ".join(dict.fromkeys(draft.drugs[0].name.replace("_", " ") for draft in drafts))
+    summary = flags[0].title + _age(assessment, flags[0]) + (f": {lead}" if lead else "")
+    summary += f", with {names} as drafted" if names else ""
+    messages = [f"**{as_text(flag.title)}.** {as_text(flag.message)}" for flag in flags]
+    forecast = [as_text(text) for text in [outlook(assessment)] if text]
+    notes = [note for note in assessment.notes if not any(note in flag.message for flag in flags)]
+    remarks = [*dict.fromkeys(case.assumptions), *notes]
+    paragraphs = [
+        *(forecast + messages if lead else messages + forecast),
+        "\n".join(f"- {as_text(remark)}" for remark in remarks),
+        as_text(f"Model: {assessment.model.name} {assessment.model.version}. {assessment.model.evidence}"),
+    ]
+    suggestions = [
+        one for draft in drafts[:MOST_DRAFTS_TRIED] for one in change_a_draft(case, monitor, draft, assessment)
+    ]
+    chart = Link(label="Open the chart", url=f"{base_url}/patients/{quote(case.patient_id, safe='')}")
+    return Card(
+        uuid=str(uuid.uuid4()),
+        summary=printable(summary, LONGEST_SUMMARY),
+        detail="\n\n".join(filter(None, paragraphs)),
+        indicator=flags[0].severity,
+        source=Source(
+            label="wardcast", topic=Coding(system="urn:wardcast:flag", code=flags[0].code, display=about.title)
+        ),
+        suggestions=[
+            *suggestions,
+            order_a_test(case, "creatinine" if flags[0].code == NO_CREATININE else about.analytes[0]),
+        ],
+        selection_behavior="at-most-one",
+        override_reasons=_REASONS,
+        links=[chart] if case.known.alias else None,
+    )
+
+
+def _age(assessment: Assessment, flag: Flag) -> str:
+    days = (assessment.as_of - assessment.latest.time).days if assessment.latest else 0
+    return f", {days} days ago" if days >= 2 and is_measured(flag.code) else ""
+
+
+def _gaps_card(gaps: Sequence[str]) -> Card:
+    lines = [f"- {as_text(gap)}" for gap in gaps[:MOST_GAPS]]
+    lines += [f"- And {len(gaps) - MOST_GAPS} more."] if len(gaps) > MOST_GAPS else []
+    return Card(
+        uuid=str(uuid.uuid4()),
+        summary="Part of the record could not be read, so a risk may be missed",
+        detail="\n".join(["Check the latest results and the orders yourself.", "", *lines]),
+        indicator="warning",
+        source=Source(label="wardcast", topic=Coding(system="urn:wardcast:flag", code="record_incomplete")),
+    )
+
+
+def as_text(text: str) -> str:
+    """Markdown that shows the text and does nothing else, as it may quote a lab's or a prescriber's words."""
+    escaped = re.sub(r"([\\`*_\[\]<>#|~&@!]|:(?=//)|(?<=www)\.|^[-+=])", r"\\\1", printable(text, 2000), flags=re.I)
+    return re.sub(r"^(\d+)([.)]) ", r"\1\\\2 ", escaped)

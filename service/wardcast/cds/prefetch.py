@@ -1,0 +1,158 @@
+"""The patient's data for one call: from prefetch, or else from a FHIR server on the site's allow-list."""
+
+import re
+import ssl
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from urllib.parse import quote
+
+import httpx
+
+from wardcast.cds.protocol import Call
+from wardcast.errors import InputError
+from wardcast.ingest.code_map import ANY, IGNORE, CodeMap
+from wardcast.ingest.fhir.documents import Entry, Json, objects_in, parse, unpack
+from wardcast.ingest.interfaces import Interfaces
+from wardcast.ingest.vocabulary import BODY_CODES, LOINC
+from wardcast.record.catalog import ANALYTES
+from wardcast.services.records.recording import MAX_BATCH_EVENTS
+
+PATIENT = "{{context.patientId}}"
+OPTIONAL = ("encounters",)
+MOST_PAGES = 50
+FETCH_SECONDS = 5.0
+
+
+class FetchError(Exception):
+    """Its message says why, and holds nothing of the patient."""
+
+
+def templates(codes: CodeMap) -> dict[str, str]:
+    """Orders of every status are asked for, since one that has stopped still explains the results."""
+    wanted = [name for analyte in ANALYTES.values() for name in analyte.names if LOINC.fullmatch(name)]
+    local = [
+        quote(f"{system}|{code}" if ":" in system else code, safe=":/")
+        for system, mapped in codes.labs.items()
+        for code, meaning in mapped.items()
+        if meaning != IGNORE and (system == ANY or ":" in system)
+    ]
+    tests = ",".join([*wanted, *BODY_CODES, *local])
+    return {
+        "patient": f"Patient/{PATIENT}",
+        "observations": f"Observation?patient={PATIENT}&code={tests}&_sort=-date&_count=1000",
+        "medicationRequests": f"MedicationRequest?patient={PATIENT}&_include=MedicationRequest:medication&_count=1000",
+        "medicationAdministrations": (
+            f"MedicationAdministration?patient={PATIENT}&_include=MedicationAdministration:medication&_count=1000"
+        ),
+        "encounters": f"Encounter?patient={PATIENT}&_count=1000",
+    }
+
+
+@dataclass
+class Gathered:
+    entries: list[Entry] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    """The required keys that were not sent, and could not be asked for."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """By required key: why its data is missing or incomplete."""
+
+
+def gather(interfaces: Interfaces, call: Call) -> Gathered:
+    gathered, sent, queries = Gathered(), call.prefetch or {}, templates(interfaces.codes)
+    server = _Server.allowed(interfaces, call)
+    for key in dict.fromkeys([*queries, *sent]):
+        page, entries = sent.get(key), list[Entry]()
+        try:
+            if key not in sent or (page and page.get("resourceType") == "OperationOutcome"):
+                if server is None and key not in sent:
+                    gathered.absent += [] if key in OPTIONAL else [key]
+                    continue
+                if server is None or key not in queries:
+                    raise FetchError("the EHR reported a failure")
+                page = server.get(queries[key].replace(PATIENT, quote(call.context.patient_id, safe="")))
+            _follow(page, server, f"prefetch.{key[:40]}", entries)
+        except FetchError as error:
+            if key in queries and key not in OPTIONAL:
+                gathered.failed[key] = str(error)
+        gathered.entries += entries
+        if len(gathered.entries) > MAX_BATCH_EVENTS:
+            raise InputError(f"A call may hold {MAX_BATCH_EVENTS} resources. Narrow the searches by date.", "prefetch")
+    return gathered
+
+
+def _follow(page: Json | None, server: "_Server | None", where: str, entries: list[Entry]) -> None:
+    for _ in range(MOST_PAGES):
+        if page is None:
+            return
+        found = list(unpack(page, where))
+        entries += [entry for entry in found if entry.type != "OperationOutcome"]
+        if any(entry.type == "OperationOutcome" and _is_failure(entry.resource) for entry in found):
+            raise FetchError("the search reported a failure")
+        if (following := _next(page)) is None:
+            return
+        if server is None:
+            raise FetchError("it has more pages, on no allowed FHIR server")
+        page = server.get(following)
+    raise FetchError(f"it has more than {MOST_PAGES} pages")
+
+
+def _next(page: Json) -> str | None:
+    return next((str(link.get("url")) for link in objects_in(page.get("link")) if link.get("relation") == "next"), None)
+
+
+def _is_failure(outcome: Json) -> bool:
+    return any(issue.get("severity") in ("error", "fatal") for issue in objects_in(outcome.get("issue")))
+
+
+@cache
+def _client() -> httpx.Client:
+    """It follows no redirect, and keeps no cookie from one caller for the next."""
+    return httpx.Client(
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])), trust_env=False, verify=ssl.create_default_context()
+    )
+
+
+class _Server:
+    def __init__(self, base: str, token: str | None, most_bytes: int) -> None:
+        self.base, self.most_bytes = base, most_bytes
+        self.headers = {"Accept": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        self.deadline = time.monotonic() + FETCH_SECONDS
+
+    @classmethod
+    def allowed(cls, interfaces: Interfaces, call: Call) -> "_Server | None":
+        base = (call.fhir_server or "").rstrip("/")
+        if base not in {str(server).rstrip("/") for server in interfaces.settings.cds_fhir_servers}:
+            return None
+        token = call.fhir_authorization.access_token if call.fhir_authorization else None
+        return cls(base, token, interfaces.app.settings.max_body_bytes)
+
+    def get(self, query: str) -> Json:
+        """A query, or a page's link. Either stays under the allowed base, as the caller's token goes with it."""
+        address = query if re.match(r"\w+:|//", query) else f"{self.base}{'' if query[:1] == '?' else '/'}{query}"
+        climbs = re.search(r"(?i)/(\.|%2e){1,2}(/|%2f|;|$)|\\|%5c", address.partition("?")[0])
+        if climbs or not address.startswith((f"{self.base}/", f"{self.base}?")):
+            raise FetchError("its next page is outside the allowed FHIR server")
+        try:
+            document = parse(self._download(address))
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
+            raise FetchError("the FHIR server did not answer") from None
+        except InputError:
+            raise FetchError("the FHIR server sent no JSON") from None
+        if not isinstance(document, dict) or document.get("resourceType") in (None, "OperationOutcome"):
+            raise FetchError("the FHIR server sent no data")
+        return document
+
+    def _download(self, address: str) -> bytes:
+        body = bytearray()
+        if (seconds := self.deadline - time.monotonic()) <= 0:
+            raise FetchError("the FHIR server took too long")
+        with _client().stream("GET", address, headers=self.headers, timeout=seconds) as response:
+            if response.status_code != 200:
+                raise FetchError(f"the FHIR server answered {response.status_code}")
+            for chunk in response.iter_bytes():
+                body += chunk
+                if len(body) > self.most_bytes or time.monotonic() > self.deadline:
+                    raise FetchError("the FHIR server's answer is too long or too slow")
+        return bytes(body)

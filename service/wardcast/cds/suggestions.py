@@ -1,0 +1,79 @@
+"""What a card offers: a test, and for a draft that pushes the wrong way, half its dose or its removal."""
+
+import copy
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from wardcast.cds.case import Case, Draft
+from wardcast.cds.protocol import Action, Suggestion
+from wardcast.ingest.vocabulary import LOINC
+from wardcast.monitors.assessment import CANNOT_ASSESS, Assessment
+from wardcast.monitors.protocol import Monitor
+from wardcast.record.catalog import ANALYTES
+from wardcast.services.forecasts.assessing import assess
+
+NO_EFFECT = 1e-3
+
+
+def order_a_test(case: Case, analyte_name: str) -> Suggestion:
+    analyte = ANALYTES[analyte_name]
+    name = analyte.name.replace("_", " ")
+    codings = [{"system": "http://loinc.org", "code": code} for code in analyte.names if LOINC.fullmatch(code)][:1]
+    request = {
+        "resourceType": "ServiceRequest",
+        "status": "draft",
+        "intent": "proposal",
+        "code": {"text": name.capitalize()} | ({"coding": codings} if codings else {}),
+        "subject": {"reference": f"Patient/{case.call.context.patient_id}"},
+    }
+    return _suggestion(f"Order a {name} test", Action(type="create", description=f"Measure {name}", resource=request))
+
+
+def change_a_draft(case: Case, monitor: Monitor, draft: Draft, signed: Assessment) -> Iterator[Suggestion]:
+    """Half the dose is offered only if it clears every warning, and removal only if the draft adds to the risk."""
+    name = draft.drugs[0].name.replace("_", " ")
+    if not signed.trajectory or not draft.entry.resource.get("id"):
+        return
+    halved = _halved(draft.entry.resource)
+    parts = [part.changed(dose=part.dose / 2) for part in draft.order.parts if part.dose]
+    can_halve = halved is not None and len(parts) == len(draft.order.parts)
+    orders = [other.order for other in case.drafts if other is not draft]
+    lower = assess(monitor, case.timeline([*orders, replace(draft.order, parts=parts)] if can_halve else orders))
+    if len(lower.trajectory) != len(signed.trajectory):
+        return
+    side = 1 if sum((point.p_above or 0) - (point.p_below or 0) for point in signed.trajectory) > 0 else -1
+    pairs = zip(signed.trajectory, lower.trajectory, strict=True)
+    if max(side * (full.median - less.median) for full, less in pairs) < NO_EFFECT:
+        return
+    raised = {flag.code for flag in signed.flags if flag.severity != "info" or "predicted" in flag.code}
+    is_clear = not any(flag.severity != "info" or flag.code in {*raised, CANNOT_ASSESS} for flag in lower.flags)
+    if can_halve and raised and is_clear:
+        label = f"Halve the dose of {name}, to {' and '.join(f'{part.dose:g} {part.unit}' for part in parts)}"
+        yield _suggestion(label, Action(type="update", description=label, resource=halved))
+    label, target = f"Remove the order for {name}", f"MedicationRequest/{draft.entry.resource['id']}"
+    yield _suggestion(label, Action(type="delete", description=label, resource_id=target))
+
+
+def _halved(resource: dict[str, Any]) -> dict[str, Any] | None:
+    """The whole resource, as an update needs it, without the words that state the old dose."""
+    halved = copy.deepcopy(resource)
+    halved.pop("text", None)
+    for dosage in halved.get("dosageInstruction") or [{}]:
+        doses = [one["doseQuantity"] for one in (*(dosage.get("doseAndRate") or ()), dosage) if one.get("doseQuantity")]
+        if (
+            not doses
+            or not dosage.get("timing")
+            or not all(isinstance(dose.get("value"), int | float) for dose in doses)
+        ):
+            return None
+        for dose in doses:
+            dose["value"] /= 2
+        dosage.pop("text", None)
+        dosage.pop("patientInstruction", None)
+    return halved
+
+
+def _suggestion(label: str, action: Action) -> Suggestion:
+    return Suggestion(label=label, uuid=str(uuid.uuid4()), actions=[action])

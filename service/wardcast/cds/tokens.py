@@ -1,0 +1,69 @@
+"""Callers of the hooks: an API key, or a JWT that an allow-listed issuer signed for this very address."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import jwt
+import structlog
+from fastapi import Depends, Request
+
+from wardcast.api.access import Credentials
+from wardcast.errors import UnauthorizedError, UnavailableError
+from wardcast.ingest.interfaces import Interfaces
+from wardcast.ingest.requests import base_url
+from wardcast.services.access import keys
+from wardcast.services.alerts import cards
+from wardcast.services.context import Principal, Role
+
+ALGORITHMS = [f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)]
+LEEWAY_SECONDS = 60
+KEYS_RETRY_SECONDS = 5
+
+
+def _with_role(role: Role) -> Callable[..., Principal]:
+    def caller(request: Request, credentials: Credentials) -> Principal:
+        interfaces: Interfaces = request.app.state.interfaces
+        secret = credentials.credentials.strip() if credentials else ""
+        if secret.count(".") == 2:
+            return _signer(interfaces, secret, base_url(request) + request.scope["path"], request.state.request_id)
+        found = keys.authenticate(interfaces.app, secret, request.state.request_id)
+        found.require(role)
+        return found
+
+    return caller
+
+
+Client = Annotated[Principal, Depends(_with_role("read"))]
+AnsweringClient = Annotated[Principal, Depends(_with_role("write"))]
+
+
+def _signer(interfaces: Interfaces, token: str, address: str, request_id: str) -> Principal:
+    """The keys are those that the site names for the issuer. A token's own `jku` is never fetched."""
+    try:
+        issuer = str(jwt.decode(token, options={"verify_signature": False}).get("iss"))
+        key = _key(interfaces.settings.cds_issuers[issuer], jwt.get_unverified_header(token)["kid"])
+        options: jwt.types.Options = {"require": ["iss", "aud", "exp", "iat", "jti"]}
+        claims = jwt.decode(token, key.key, ALGORITHMS, options, audience=address, leeway=LEEWAY_SECONDS)
+        expires_at = float(claims["exp"]) + LEEWAY_SECONDS
+    except (jwt.PyJWKClientConnectionError, OSError):
+        raise UnavailableError("The issuer's keys cannot be had. Call again.", KEYS_RETRY_SECONDS) from None
+    except (jwt.PyJWTError, KeyError, TypeError, ValueError, OverflowError) as error:
+        # The caller is told nothing, so whoever sets up an issuer needs this.
+        structlog.get_logger().warning("token_refused", cause=type(error).__name__)
+        raise UnauthorizedError("This token is not accepted.") from None
+    keys.count_request(interfaces.app, f"issuer {issuer}")
+    cards.spend_token(interfaces.app, issuer, claims["jti"], expires_at)
+    return Principal(issuer, "write", request_id=request_id)
+
+
+def _key(source: object, key_id: str) -> jwt.PyJWK:
+    if isinstance(source, Path):
+        return jwt.PyJWKSet.from_json(source.read_text(encoding="utf-8-sig"))[key_id]
+    return _remote(str(source)).get_signing_key(key_id)
+
+
+@cache
+def _remote(address: str) -> jwt.PyJWKClient:
+    return jwt.PyJWKClient(address, timeout=KEYS_RETRY_SECONDS)

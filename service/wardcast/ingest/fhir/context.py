@@ -1,0 +1,137 @@
+"""What a resource is read against: the site's codes and clock, and the resources that it refers to."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date, datetime, time
+from typing import Literal, TypeVar
+from urllib.parse import unquote
+
+from wardcast.errors import InputError
+from wardcast.ingest.code_map import CodeMap
+from wardcast.ingest.fhir.documents import Entry, Json
+from wardcast.ingest.fhir.resources import Identifier, Patient, Reference, Resource
+from wardcast.ingest.reconcile.identity import MADE_UP_PREFIX, event_id, fingerprint, midday, on_day
+from wardcast.ingest.vocabulary import Vocabulary
+from wardcast.record.times import localize
+from wardcast.services.context import App
+from wardcast.services.records import intake
+from wardcast.services.records.intake import Note, Reading, Statement, printable
+
+REFERRED_TO = ("Patient", "Medication", "Specimen")
+R = TypeVar("R", bound=Resource)
+
+
+class Directory:
+    """The resources at hand, and behind them those that came earlier."""
+
+    def __init__(self, app: App, codes: CodeMap, entries: Iterable[Entry] = ()) -> None:
+        self.app, self.codes = app, codes
+        self.alike: Counter[str] = Counter()
+        self.hemolysed: set[str] = set()
+        self._found: dict[str, Json | None] = {}
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        if entry.type in REFERRED_TO:
+            self._found |= dict.fromkeys(entry.names, entry.resource)
+
+    def find(self, target: str) -> Json | None:
+        if target and target not in self._found:
+            body = intake.referent(self.app, printable(target))
+            self._found[target] = json.loads(body) if body else None
+        return self._found.get(target)
+
+    def id_of(self, patient: Patient, url: str = "") -> str:
+        """The id under which wardcast keeps a patient."""
+        if system := self.codes.patient_identifier_system:
+            identifiers = sorted(patient.identifier, key=lambda identifier: identifier.use == "old")
+            found = next((one.value for one in identifiers if one.system == system and one.value), None)
+            if found is None:
+                raise InputError(f"The Patient has no identifier of {system}, which the code map names. Add it.")
+            return _checked_id(found)
+        first = next((identifier.value for identifier in patient.identifier if identifier.value), "")
+        return _checked_id(patient.id or first or url.removeprefix("urn:uuid:").rpartition("/")[2])
+
+    def patient_id(self, subject: Reference) -> str:
+        system, target, identifier = self.codes.patient_identifier_system, subject.target, subject.identifier
+        if match := re.fullmatch(r"Patient\?identifier=([^|&]*)\|([^&]+)", unquote(target)):
+            target, identifier = "", Identifier(system=match[1], value=match[2])
+        if system is None and target.startswith("Patient/"):
+            return _checked_id(target.removeprefix("Patient/"))
+        if system and identifier and identifier.system == system:
+            return _checked_id(identifier.value)
+        if (found := self.find(target)) and found.get("resourceType") == "Patient":
+            return self.id_of(Patient.model_validate(found), target)
+        if target.startswith(("Patient/", "urn:")):
+            raise InputError("This Patient has not come yet. Send it, and then replay this.", "subject")
+        cure = "Refer to Patient/ID, or give an identifier of the code map's patient_identifier_system."
+        raise InputError(f"This names no patient. {cure}", "subject")
+
+
+def _checked_id(patient_id: str) -> str:
+    if not patient_id or patient_id != printable(patient_id):
+        raise InputError("The patient's id is missing, too long, or holds control characters.", "subject")
+    return patient_id
+
+
+class Context:
+    """One entry, as it is being read."""
+
+    def __init__(self, directory: Directory, reading: Reading, entry: Entry) -> None:
+        self.directory, self.reading, self.entry = directory, reading, entry
+        self.vocabulary = Vocabulary(directory.codes, reading.unmapped)
+        self.zone = directory.app.settings.timezone
+        self.received_at = reading.message.arrival.at
+
+    def note(self, text: str | None, severity: Literal["warning", "information"] = "warning") -> None:
+        if text:
+            self.reading.notes.append(Note(self.entry.where, text, severity))
+
+    def state(self, subject: Reference, settle: intake.Settle) -> None:
+        self.reading.statements.append(Statement(self.entry.where, self.directory.patient_id(subject), settle))
+
+    def event_id(self, resource: Resource) -> str:
+        """From its id or its identifier. One with neither is known by its content."""
+        kind = self.entry.type
+        if resource.id:
+            return event_id(f"{kind}/", resource.id)
+        if named := next((one for one in resource.identifier if one.value), None):
+            return event_id(MADE_UP_PREFIX, fingerprint(named.system), named.value)
+        content = fingerprint(json.dumps(self.entry.resource, sort_keys=True))
+        # Two tablets in one Bundle may be alike in all but their place.
+        self.directory.alike[content] += kind == "MedicationAdministration"
+        return event_id(MADE_UP_PREFIX, content, str(self.directory.alike[content]))
+
+    def referred(self, reference: Reference, kind: type[R], holder: Resource) -> R | None:
+        if reference.reference.startswith("#"):
+            found = next((one for one in holder.contained if f"#{one.get('id')}" == reference.reference), None)
+        else:
+            found = self.directory.find(reference.target)
+        return kind.model_validate(found) if found and found.get("resourceType") == kind.__name__ else None
+
+    def stamp(self, resource: Resource) -> datetime | None:
+        return self.time(resource.meta.last_updated, "meta.lastUpdated", "start")
+
+    def time(self, text: str, field: str, date_is: Literal["start", "midday", "end"] = "midday") -> datetime | None:
+        if not text:
+            return None
+        try:
+            if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+                return localize(self._on(date.fromisoformat(text), field, date_is), self.zone, field)
+            if not re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", text):
+                raise ValueError
+            return localize(datetime.fromisoformat(text), self.zone, field)
+        except InputError:
+            raise
+        except (ValueError, OverflowError):
+            raise InputError(f"'{text[:40]}' is not a time. Write it like 2026-03-02T06:10:00+01:00.", field) from None
+
+    def _on(self, day: date, field: str, date_is: str) -> datetime:
+        if date_is != "midday":
+            return on_day(day, time(0) if date_is == "start" else time(23, 59, 59), self.zone)
+        taken = midday(day, self.zone, self.received_at)
+        self.note(f"{field} has no time of day, so {taken.isoformat()} is taken.")
+        return taken

@@ -1,0 +1,101 @@
+"""JSON text, and the resources in it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from wardcast.errors import InputError, TooLargeError
+from wardcast.ingest.fhir.resources import Reference
+from wardcast.services.records.recording import MAX_BATCH_EVENTS
+
+Json = dict[str, Any]
+
+DEEPEST_BUNDLE = 4
+_MENTION = re.compile(r'Patient/([^/"?\\]{1,200})')
+
+
+class Entry(NamedTuple):
+    where: str
+    resource: Json
+    url: str = ""
+    """Its `fullUrl`, by which others in its Bundle may refer to it."""
+
+    @property
+    def type(self) -> str:
+        return str(self.resource["resourceType"])
+
+    @property
+    def names(self) -> list[str]:
+        own = f"{self.type}/{self.resource['id']}" if self.resource.get("id") else None
+        return [name for name in (own, Reference(reference=self.url).target) if name]
+
+
+def parse(body: bytes) -> Any:
+    try:
+        return json.loads(body, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise InputError("The JSON is nested too deeply.") from None
+    except UnicodeDecodeError:
+        raise InputError("This is not UTF-8 text. Send JSON in UTF-8.") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}" if error.lineno > 1 else f"column {error.colno}"
+        raise InputError(f"This is not JSON: {error.msg}, at {place}. wardcast reads FHIR as JSON only.") from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError("A number in the JSON has too many digits.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    if len(content := dict(pairs)) < len(pairs):
+        raise InputError("An object in the JSON has one name twice. Send each once.")
+    return content
+
+
+def entries_of(document: Any) -> list[Entry]:
+    """The resources of one request."""
+    entries = list(unpack(document))
+    if len(entries) > MAX_BATCH_EVENTS:
+        raise TooLargeError(f"A Bundle may hold {MAX_BATCH_EVENTS} resources. Send it in parts.")
+    return entries
+
+
+def unpack(resource: Any, where: str = "", url: str = "", depth: int = 0) -> Iterator[Entry]:
+    """The resource itself, or those in it if it is a Bundle."""
+    if not isinstance(resource, dict) or not isinstance(kind := resource.get("resourceType"), str):
+        raise InputError("This is not a FHIR resource: it has no resourceType.", where)
+    if not re.fullmatch(r"[A-Z][a-z][A-Za-z]+", kind):
+        raise InputError(f"'{kind[:40]}' is no resourceType. Spell it as FHIR does, such as Observation.", where)
+    if kind != "Bundle":
+        yield Entry(where or kind[:40], resource, url)
+        return
+    entries = resource.get("entry") or []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError("Send a list of objects.", f"{where or 'Bundle'}.entry")
+    if depth >= DEEPEST_BUNDLE:
+        raise InputError("Bundles are nested too deeply.", where)
+    for index, entry in enumerate(entries):
+        place, request = f"{where or 'Bundle'}.entry[{index}]", entry.get("request")
+        if isinstance(request, dict) and request.get("method") in ("DELETE", "PATCH"):
+            raise InputError("Send the whole resource. To take it back, give it the status entered-in-error.", place)
+        inner = entry if "resourceType" in entry else entry.get("resource")
+        yield from unpack(inner, f"{place}.resource", str(entry.get("fullUrl") or ""), depth + 1)
+
+
+def patients_mentioned(body: bytes, entries: list[Entry], system: str | None) -> set[str]:
+    """Every id by which a message may name a patient, found even where it is broken. `system` is the site's."""
+    names = set(_MENTION.findall(body.decode(errors="replace").replace("\\/", "/")))
+    for entry in entries:
+        subject, listed = entry.resource.get("subject"), entry.resource.get("identifier")
+        if entry.type == "Patient":
+            names.add(own := str(entry.resource.get("id") or ""))
+            identifiers = [one for one in objects_in(listed) if not own or (system and one.get("system") == system)]
+        else:
+            identifiers = objects_in([subject.get("identifier")] if isinstance(subject, dict) else [])
+        names.update(str(one.get("value") or "") for one in identifiers)
+    return names - {""}
+
+
+def objects_in(content: Any) -> list[Json]:
+    return [item for item in content if isinstance(item, dict)] if isinstance(content, list) else []

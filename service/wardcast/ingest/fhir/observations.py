@@ -1,0 +1,130 @@
+"""Observations as lab results, weights and heights."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from wardcast.ingest.code_map import BODY_MEASURES, HEMOLYSIS_INDEX
+from wardcast.ingest.fhir.context import Context
+from wardcast.ingest.fhir.resources import Concept, Measured, Observation, Specimen
+from wardcast.ingest.reconcile.people import state_measure
+from wardcast.ingest.reconcile.results import Reported, withdraw_order
+from wardcast.ingest.vocabulary import Vocabulary, says_hemolysed
+from wardcast.record.catalog import find_analyte
+from wardcast.services.records.intake import Code, Settle
+from wardcast.services.records.staging import StagedRecord
+
+STATUSES = {
+    "preliminary": "preliminary",
+    "unknown": "preliminary",
+    "final": "final",
+    "amended": "corrected",
+    "corrected": "corrected",
+    "cancelled": "withdrawn",
+    "entered-in-error": "withdrawn",
+}
+NOT_LABORATORY = frozenset(["vital-signs", "social-history", "survey", "imaging", "exam", "activity", "sdoh"])
+
+
+def read_observation(context: Context) -> None:
+    observation = Observation.model_validate(context.entry.resource)
+    if observation.status == "registered":
+        context.note("A registered Observation has no result yet, and is not stored.", "information")
+        return
+    specimen = context.referred(observation.specimen, Specimen, observation) or Specimen()
+    about, name = _about(context, observation, specimen), context.event_id(observation)
+    sample = [*specimen.type.words, observation.specimen.display]
+    categories = {word for category in observation.category for word in category.words}
+    is_lab = "laboratory" in categories or categories.isdisjoint(NOT_LABORATORY)
+
+    parts: dict[str, Measured] = {f"{name}:{n}": part for n, part in enumerate(observation.component, 1)}
+    if not (parts or observation.has_member) or _value(observation, "", None):
+        parts = {name: observation} | parts
+    settles: list[Settle] = []
+    for part_id, part in parts.items():
+        unmapped: list[Code] = []
+        vocabulary = Vocabulary(context.directory.codes, unmapped)
+        test = vocabulary.test(part.code.codings, sample)
+        fields = about | _value(part, test.name, vocabulary)
+        if test.name in BODY_MEASURES:
+            settles.append(partial(state_measure, test.name, part_id, fields))
+        elif test.name != HEMOLYSIS_INDEX and (is_lab or find_analyte(test.name)):
+            context.reading.unmapped += unmapped
+            fields["hemolyzed"] |= says_hemolysed(_remarks(part))
+            settles.append(Reported(part_id, test, fields).settle)
+    if about["status"] == "withdrawn" and not observation.component:
+        settles.append(partial(withdraw_order, f"{name}:", about["updated_at"]))
+    if settles:
+        context.state(observation.subject, partial(_each, settles))
+    else:
+        context.note("This is no lab result, weight or height of its own, and is not stored.", "information")
+
+
+def note_hemolysis_index(context: Context) -> None:
+    """An index above the site's limit marks the other results of its specimen, so these are read first."""
+    observation, codes = Observation.model_validate(context.entry.resource), context.directory.codes
+    for part in (observation, *observation.component):
+        if any(codes.find("labs", coded.system, coded.code) == HEMOLYSIS_INDEX for coded in part.code.coding):
+            index = _value(part, "", None).get("value")
+            if STATUSES.get(observation.status) != "withdrawn" and context.vocabulary.is_hemolysed_by(index):
+                context.directory.hemolysed.add(_sample_key(observation))
+
+
+def _sample_key(observation: Observation) -> str:
+    return observation.specimen.target or f"{observation.subject.target} {_collected(observation)}"
+
+
+def _collected(observation: Observation) -> str:
+    period = observation.effective_period
+    times = (observation.effective_date_time, observation.effective_instant, period.start, period.end)
+    return next(filter(None, (*times, *observation.effective_timing.event)), "")
+
+
+def _about(context: Context, observation: Observation, specimen: Specimen) -> dict[str, Any]:
+    drawn = specimen.collection.collected_date_time or specimen.collection.collected_period.start
+    stated = _collected(observation)
+    collected_at = context.time(stated if "T" in stated or not drawn else drawn, "effective[x]")
+    issued = context.time(observation.issued, "issued", "end" if collected_at else "start")
+    if collected_at and issued and "T" not in stated + drawn:
+        collected_at = min(collected_at, issued)
+    remarks = [note.text for note in (*observation.note, *specimen.note)] + [observation.comment]
+    remarks += [word for condition in specimen.condition for word in condition.words]
+    return {
+        "status": STATUSES[observation.status],
+        "collected_at": collected_at,
+        "reported_at": issued if "T" in observation.issued else None,
+        "updated_at": context.stamp(observation) or issued,
+        "hemolyzed": says_hemolysed(remarks) or _sample_key(observation) in context.directory.hemolysed,
+    }
+
+
+def _value(part: Measured, analyte: str, vocabulary: Vocabulary | None) -> dict[str, Any]:
+    """Empty if the part says nothing of a value."""
+    quantity, span = part.value_quantity, part.value_range
+    comparator = quantity.comparator if quantity else None
+    if span and (span.low is None) != (span.high is None):
+        quantity, comparator = span.low or span.high, ">=" if span.low else "<="
+    value: Any = quantity.value if quantity and quantity.value is not None else part.value_integer
+    if value is None:
+        value = part.value_string or _words(part.value_codeable_concept) or None
+    if value is None:
+        reason = _words(part.data_absent_reason) or (span and "a range")
+        return {"unreadable": reason} if reason else {}
+    # A value sent as text has no unit of its own.
+    limits = [limit for span in part.reference_range for limit in (span.low, span.high) if limit]
+    spellings = [unit for one in ([quantity] if quantity else limits) for unit in (one.code, one.unit)]
+    return {"value": value, "comparator": comparator, "unit": vocabulary and vocabulary.unit(analyte, spellings)}
+
+
+def _remarks(part: Measured) -> list[str]:
+    meanings = part.interpretation if isinstance(part.interpretation, list) else [part.interpretation]
+    return [part.value_string, *(word for one in (*meanings, part.data_absent_reason) for word in one.words)]
+
+
+def _words(concept: Concept) -> str:
+    return concept.text or next(iter(reversed(concept.words)), "")
+
+
+def _each(settles: Iterable[Settle], staged: StagedRecord) -> None:
+    for settle in settles:
+        settle(staged)

@@ -1,0 +1,192 @@
+"""From FHIR resources to statements about patients."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from wardcast.errors import InputError
+from wardcast.ingest.code_map import CodeMap
+from wardcast.ingest.fhir.context import Context, Directory
+from wardcast.ingest.fhir.documents import Entry, entries_of, parse, patients_mentioned
+from wardcast.ingest.fhir.medications import read_administration, read_request
+from wardcast.ingest.fhir.observations import note_hemolysis_index, read_observation
+from wardcast.ingest.fhir.resources import Encounter, Medication, Patient, Place, Resource, Specimen
+from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, Visit, state_facts
+from wardcast.record import events
+from wardcast.services.context import App
+from wardcast.services.records.intake import Message, Reading, Referent, Statement, fault_at, printable
+
+STAY_CLASSES = frozenset(["IMP", "ACUTE", "NONAC", "EMER", "OBSENC", "SS", "I", "E"])
+_STAY_WORDS = re.compile(r"\b(inpatient|emergency)\b", re.IGNORECASE)
+
+Reader = Callable[[Context], None]
+
+
+def _read_patient(context: Context) -> None:
+    patient = Patient.model_validate(context.entry.resource)
+    patient_id = context.directory.id_of(patient, context.entry.url)
+    facts: dict[str, Any] = {"sex": patient.gender} if patient.gender else {}
+    if patient.birth_date:
+        facts["birth_date"] = _birth_date(patient.birth_date)
+    settle = partial(state_facts, facts, context.stamp(patient))
+    context.reading.statements.append(Statement(context.entry.where, patient_id, settle))
+    system = context.directory.codes.patient_identifier_system
+    named = {"identifier": [{"system": system, "value": patient_id}]} if system else {"id": patient_id}
+    _remember(context, patient_id, named)
+
+
+def _birth_date(text: str) -> date:
+    """A year or a month alone stands for its middle."""
+    if match := re.fullmatch(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:T.*)?)?)?", text):
+        with suppress(ValueError):
+            return date(int(match[1]), int(match[2] or 7), int(match[3] or (15 if match[2] else 1)))
+    raise InputError(f"'{text[:40]}' is not a date. Write it like 1951-03-02.", "birthDate")
+
+
+def _read_medication(context: Context) -> None:
+    medication = Medication.model_validate(context.entry.resource)
+    _remember(context, None, _content(medication, "code", "identifier", "ingredient"))
+
+
+def _read_specimen(context: Context) -> None:
+    specimen = Specimen.model_validate(context.entry.resource)
+    if specimen.subject.target or specimen.subject.identifier:
+        patient_id = context.directory.patient_id(specimen.subject)
+        _remember(context, patient_id, _content(specimen, "type", "condition", "collection", "note"))
+    else:
+        context.note("A Specimen with no subject is read only with the Observations beside it.", "information")
+
+
+def _content(resource: Resource, *fields: str) -> dict[str, Any]:
+    return resource.model_dump(by_alias=True, exclude_defaults=True, include=set(fields))
+
+
+def _remember(context: Context, patient_id: str | None, content: dict[str, Any]) -> None:
+    body = json.dumps({"resourceType": context.entry.type} | content)
+    context.reading.referents += [Referent(printable(name), patient_id, body) for name in context.entry.names]
+
+
+def _read_encounter(context: Context) -> None:
+    encounter = Encounter.model_validate(context.entry.resource)
+    name, kind, moves = context.event_id(encounter), encounter.kind.code, []
+    # The end of a stay ends its orders, so a local class is not taken for one on trust.
+    is_stay = kind.upper() in STAY_CLASSES or _STAY_WORDS.search(f"{kind} {encounter.kind.display}")
+    if kind and not is_stay and kind not in context.directory.codes.stay_classes:
+        context.note(f"An Encounter of class {kind[:40]} is no stay, unless the code map's stay_classes has it.")
+    elif encounter.status not in ("planned", "cancelled", "entered-in-error"):
+        moves = list(_moves(context, encounter, name))
+    context.state(encounter.subject, Visit(name, moves, context.stamp(encounter), is_whole=True).settle)
+
+
+def _moves(context: Context, encounter: Encounter, name: str) -> Iterator[events.Encounter]:
+    start = context.time(encounter.period.start, "period.start", "start")
+    if start is None:
+        raise InputError("The Encounter does not say when it began. Send it.", "period.start")
+    end = None
+    # While a stay goes on, the end of its period is only the one expected.
+    if encounter.status in ("finished", "unknown"):
+        end = context.time(encounter.period.end, "period.end", "end")
+        if encounter.status == "finished":
+            end = end or context.stamp(encounter) or context.received_at
+    if end and end < start:
+        raise InputError("The end is before the start. Check both times.", "period.end")
+    places = [place for place in encounter.location if place.status not in ("planned", "reserved") and _ward(place)]
+    began = [context.time(place.period.start, "location.period.start", "start") for place in places]
+    first = [place for place, time in zip(places, began, strict=True) if time is None or time <= start]
+    ward = _ward(first[-1]) if first else None
+    # A part of a stay, such as its time in intensive care, neither begins nor ends it.
+    if encounter.part_of is None:
+        yield events.Encounter(id=name + ADMIT, type="admit", at=start, ward=ward)
+    elif ward:
+        yield events.Encounter(id=f"{name}:0", type="transfer", at=start, ward=ward)
+    for number, (place, time) in enumerate(zip(places, began, strict=True), 1):
+        if time and time > start and (end is None or time < end):
+            yield events.Encounter(id=f"{name}:{number}", type="transfer", at=time, ward=_ward(place))
+    if end and encounter.part_of is None:
+        yield events.Encounter(id=name + DISCHARGE, type="discharge", at=end)
+
+
+def _ward(place: Place) -> str:
+    return printable(place.location.display or place.location.target.removeprefix("Location/"))
+
+
+READERS: dict[str, Reader] = {
+    "Patient": _read_patient,
+    "Medication": _read_medication,
+    "Specimen": _read_specimen,
+    "Encounter": _read_encounter,
+    "MedicationRequest": read_request,
+    "Observation": read_observation,
+    "MedicationAdministration": read_administration,
+}
+
+
+def not_read(kind: str) -> str:
+    return f"wardcast does not read a {kind[:40]}. It reads {', '.join(READERS)}."
+
+
+@contextmanager
+def located(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, ValidationError) as error:
+        raise fault_at(entry.where, error) from None
+
+
+def in_order(entries: Sequence[Entry]) -> list[Entry]:
+    """Orders before their doses, and results before what withdraws one. Otherwise as they came."""
+    rank = {kind: place for place, kind in enumerate(READERS)}
+    return sorted(entries, key=lambda entry: (rank.get(entry.type, len(rank)), _withdraws(entry)))
+
+
+def _withdraws(entry: Entry) -> bool:
+    return entry.type == "Observation" and entry.resource.get("status") in ("cancelled", "entered-in-error")
+
+
+def look_ahead(directory: Directory, reading: Reading, entries: Sequence[Entry]) -> None:
+    if directory.codes.hemolysis_index_limit is not None:
+        for entry in entries:
+            # A broken one is refused when its turn comes.
+            with suppress(ValidationError):
+                if entry.type == "Observation":
+                    note_hemolysis_index(Context(directory, reading, entry))
+
+
+def read_entry(directory: Directory, reading: Reading, entry: Entry, readers: Mapping[str, Reader] = READERS) -> None:
+    context = Context(directory, reading, entry)
+    if entry.type not in readers:
+        context.note(not_read(entry.type))
+        return
+    with located(entry):
+        readers[entry.type](context)
+
+
+def read_message(ward: App, codes: CodeMap, message: Message, expected: str | None = None) -> tuple[Reading, Any]:
+    """A resource or a Bundle, and its JSON. `expected` is the `Type` or `Type/id` that it was sent to."""
+    reading, entries, document = Reading(message), list[Entry](), None
+    try:
+        document = parse(message.body)
+        entries = entries_of(document)
+        kind = document["resourceType"]
+        if expected not in (None, kind, f"{kind}/{document.get('id')}"):
+            raise InputError("The resource's type or id is not the one in the address. Check both.")
+        if kind != "Bundle" and kind not in READERS:
+            raise InputError(not_read(kind))
+        directory = Directory(ward, codes, entries)
+        look_ahead(directory, reading, entries)
+        for entry in in_order(entries):
+            try:
+                read_entry(directory, reading, entry)
+            except InputError as error:
+                # The rest is read all the same, so that the report lists every unmapped code at once.
+                reading.refusal = reading.refusal or error
+    except InputError as error:
+        reading.refusal = error
+    reading.mentions = patients_mentioned(message.body, entries, codes.patient_identifier_system)
+    return reading, document

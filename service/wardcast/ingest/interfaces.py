@@ -1,0 +1,86 @@
+"""Receiving a message at the FHIR or the HL7 v2 door, and replaying one that was kept."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import structlog
+
+from wardcast.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from wardcast.ingest.code_map import ANY, CodeMap, load_code_map
+from wardcast.ingest.fhir import reading as fhir
+from wardcast.ingest.hl7v2 import reading as hl7v2
+from wardcast.ingest.hl7v2.acknowledgement import acknowledge
+from wardcast.ingest.settings import InteropSettings
+from wardcast.monitors.assessment import Answer
+from wardcast.services.context import App, Principal
+from wardcast.services.records import intake, messages
+from wardcast.services.records.intake import Message, Reading
+from wardcast.services.records.messages import Door
+from wardcast.services.records.staging import Arrival
+
+BROKEN_MAP_RETRY_SECONDS = 30
+
+
+class Replayed(Answer):
+    id: int
+    state: Literal["stored", "unmapped", "refused"]
+    cause: str
+
+
+@dataclass
+class Interfaces:
+    app: App
+    settings: InteropSettings = field(default_factory=InteropSettings)
+
+    @property
+    def codes(self) -> CodeMap:
+        """While an edit leaves the map broken, senders are told to wait, and nothing is read without it."""
+        try:
+            return load_code_map(self.settings.code_map)
+        except InputError as error:
+            structlog.get_logger().error("code_map_broken", cause=str(error))
+            message = "The site's code map cannot be read. An admin can run `wardcast codes check`."
+            raise UnavailableError(message, BROKEN_MAP_RETRY_SECONDS) from None
+
+    def message(self, door: Door, caller: Principal, body: bytes) -> Message:
+        return Message(door, caller.name, body, Arrival(self.app.clock()))
+
+    def receive_fhir(self, caller: Principal, body: bytes, expected: str | None = None) -> tuple[Reading, Any]:
+        reading, document = fhir.read_message(self.app, self.codes, self.message("fhir", caller, body), expected)
+        intake.take(self.app, caller, reading)
+        return reading, document
+
+    def receive_hl7(self, caller: Principal, body: bytes) -> tuple[Reading, bytes]:
+        reading, header = hl7v2.read_message(self.app, self.codes, self.message("hl7v2", caller, body))
+        intake.take(self.app, caller, reading)
+        return reading, acknowledge(reading, header, self.app.clock())
+
+    def replay(self, caller: Principal, message_id: int) -> Replayed:
+        """Read a kept message again, as of when it first came. Once it is wholly understood it is no longer kept."""
+        message = intake.kept_message(self.app, message_id)
+        reading = (fhir.read_message if message.door == "fhir" else hl7v2.read_message)(self.app, self.codes, message)[
+            0
+        ]
+        intake.take(self.app, caller, reading)
+        if reading.refusal:
+            return Replayed(id=message_id, state="refused", cause=reading.cause)
+        return Replayed(id=message_id, state="unmapped" if reading.unmapped else "stored", cause=reading.cause)
+
+    def replay_each(self, caller: Principal, message_ids: Iterable[int]) -> Iterator[Replayed]:
+        for message_id in message_ids:
+            # Another process may have replayed it, or an erasure removed it.
+            with suppress(NotFoundError, ConflictError):
+                yield self.replay(caller, message_id)
+
+    def newly_mapped(self) -> list[int]:
+        """The kept messages that hold a code which the map now has."""
+        codes = self.codes
+        mapped = [
+            code
+            for code in messages.unmapped_codes(self.app)
+            if codes.find(code.kind, code.system, code.code)
+            or (not code.resembles and codes.find(code.kind, code.system, ANY))
+        ]
+        return messages.waiting(self.app, mapped)

@@ -1,0 +1,50 @@
+"""Finding an order on record that is the same one, as another door brought it."""
+
+import math
+import re
+from datetime import datetime, timedelta
+
+from wardcast.ingest.reconcile.doses import is_same_drug
+from wardcast.ingest.reconcile.home import stays_of
+from wardcast.ingest.reconcile.identity import is_foreign, minute
+from wardcast.ingest.reconcile.schedules import same_dosing
+from wardcast.record.courses import courses_from
+from wardcast.record.events import Order
+from wardcast.services.records.staging import StagedRecord
+
+COPY = "=copy"
+SAME_SINGLE_DOSE_WITHIN = timedelta(hours=1)
+
+
+def twin_of(
+    own_id: str, part: Order, stopped_at: datetime | None, within: timedelta, staged: StagedRecord
+) -> str | None:
+    """The id of its first link. A later link may be what matches, since the dose may have changed."""
+    orders, near = staged.current("order"), []
+    for link, other in orders.items():
+        name = re.sub(r"~\d+$", "", link)
+        if name in staged.claimed or name not in orders or name.endswith(COPY) or not is_foreign(own_id, name):
+            continue
+        if other.repeats != part.repeats or other.as_needed != part.as_needed or not is_same_drug(other, part):
+            continue
+        apart = min(abs(order.start - part.start) for order in (other, orders[name]))
+        if minute(other.start) == minute(part.start):
+            is_twin = part.repeats or same_dosing(other, part, loosely=True)
+        elif not same_dosing(other, part, loosely=True):
+            continue
+        elif part.repeats:
+            since = max(other.start, part.start)
+            is_running = all(end is None or end > since for end in (part.end, stopped_at))
+            is_twin = apart <= within and is_running and _end_of(link, staged) > since.timestamp()
+        else:
+            is_twin = apart <= SAME_SINGLE_DOSE_WITHIN
+        if is_twin:
+            near.append((apart, name))
+    return min(near)[1] if near else None
+
+
+def _end_of(name: str, staged: StagedRecord) -> float:
+    """As the order really runs: a discharge or a replacement may have ended it."""
+    orders = [order for order in staged.current("order").values() if order.status == "active"]
+    courses = courses_from(orders, stays_of(staged), staged.app.settings.timezone)
+    return max((course.end for course in courses if course.id == name), default=-math.inf)

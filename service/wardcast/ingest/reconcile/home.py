@@ -1,0 +1,32 @@
+"""Prescriptions for home that were written during a stay, whose discharge would otherwise end them."""
+
+import math
+
+from wardcast.ingest.reconcile.schedules import first_due
+from wardcast.record.events import Order
+from wardcast.record.stays import Stay, stay_at, stays_from
+from wardcast.record.times import to_datetime
+from wardcast.services.records.staging import StagedRecord
+
+
+def stays_of(staged: StagedRecord) -> list[Stay]:
+    return stays_from(move for move in staged.current("encounter").values() if move.status == "active")
+
+
+def discharge_after(order: Order, staged: StagedRecord) -> float | None:
+    """The end of the stay in which the order starts, if there is one. It is infinite while the stay goes on."""
+    stay = stay_at(stays_of(staged), order.start.timestamp())
+    return stay.end if stay else None
+
+
+def for_home(order: Order, is_for_discharge: bool, staged: StagedRecord) -> Order:
+    """The order from its first dose after the stay. Until then, one for the discharge schedules nothing."""
+    if (discharge := discharge_after(order, staged)) is None or not order.repeats:
+        return order
+    if discharge == math.inf:
+        staged.notes.append("The discharge will end this prescription for home. Send it again after the discharge.")
+        waiting: Order = order.changed(as_needed=is_for_discharge)
+        return waiting
+    start = first_due(order, to_datetime(discharge), staged.app.settings.timezone)
+    moved: Order = order.changed(start=start) if order.end is None or start < order.end else order
+    return moved

@@ -1,0 +1,79 @@
+"""When an order's doses fall, and whether two orders say the same."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta, tzinfo
+
+from wardcast.errors import InputError
+from wardcast.ingest.frequencies import HOURS_IN, Schedule
+from wardcast.ingest.reconcile.doses import amount_of, is_same_drug
+from wardcast.record.courses import Course, courses_from
+from wardcast.record.events import Order
+from wardcast.record.times import DAY, HOUR, to_datetime
+
+LONGEST_COURSE_HOURS = 100 * HOURS_IN["a"]
+
+
+def on_the_clock(
+    schedule: Schedule, clocks: tuple[time, ...], start: datetime, zone: tzinfo | None
+) -> Iterator[tuple[Schedule, datetime]]:
+    """A schedule with times of day, as orders and their starts. Every 48 h at 08:00 starts at the first 08:00."""
+    hours = schedule.get("every_hours")
+    if not clocks or not (hours or "times_of_day" in schedule):
+        yield schedule, start
+    elif hours is None:
+        yield schedule | {"times_of_day": clocks}, start
+    elif hours <= 24 and len(clocks) >= round(24 / hours):
+        yield {"times_of_day": clocks}, start
+    else:
+        local = start.astimezone(zone or start.tzinfo)
+        for clock in clocks if hours > 24 else clocks[:1]:
+            first = datetime.combine(local.date(), clock, local.tzinfo)
+            step = timedelta(hours=min(hours, 24))
+            yield schedule, first + step * math.ceil((local - first) / step)
+
+
+def end_after(order: Order, doses: int, zone: tzinfo | None) -> datetime:
+    """When an order for this many doses ends."""
+    course = _course(order.changed(end=None), zone)
+    if doses * course.interval > LONGEST_COURSE_HOURS * HOUR:
+        raise InputError("So many doses would take more than a century. Check their number.")
+    until = course.start + (doses + 1) * course.interval + 7 * DAY * bool(order.times_of_day)
+    return to_datetime(course.scheduled(course.start, until)[doses])
+
+
+def _course(order: Order, zone: tzinfo | None) -> Course:
+    return courses_from([order.changed(replaces=None, holds=())], [], zone)[0]
+
+
+def first_due(order: Order, now: datetime, zone: tzinfo | None) -> datetime:
+    """The first of the order's doses from now on, keeping their rhythm."""
+    course = _course(order.changed(end=None), zone)
+    since = max(now.timestamp(), course.start)
+    due = course.scheduled(since, since + course.interval + 7 * DAY)
+    return (to_datetime(due[0]) if due else max(now, order.start)).astimezone(order.start.tzinfo)
+
+
+def ended(order: Order, end: datetime) -> Order:
+    if end <= order.start and (order.repeats or end < order.start):
+        withdrawn: Order = order.changed(status="withdrawn")
+        return withdrawn
+    is_given = not order.repeats and not order.as_needed and order.end is None
+    cut: Order = order if is_given else order.changed(end=min(end, order.end or end))
+    return cut
+
+
+def same_times(one: Order, other: Order) -> bool:
+    fields = ("every_hours", "times_of_day", "days_of_week", "as_needed")
+    return is_same_drug(one, other) and all(getattr(one, name) == getattr(other, name) for name in fields)
+
+
+def same_dosing(one: Order, other: Order, loosely: bool = False) -> bool:
+    """Loosely, daily at 08:00 is every 24 h, and an unknown dose agrees with any."""
+    amounts = amount_of(one), amount_of(other)
+    if loosely:
+        intervals = [_course(order, None).interval for order in (one, other)]
+        is_same_amount = None in amounts or amounts[0] == amounts[1]
+        return is_same_drug(one, other) and is_same_amount and math.isclose(*intervals)
+    is_same_amount = amounts[0] == amounts[1] and (amounts[0] is not None or one.dose == other.dose)
+    return same_times(one, other) and is_same_amount

@@ -1,0 +1,77 @@
+"""The doors' part in the web application: their routes, the MLLP listener, and the watch on the code map."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import structlog
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from wardcast.cds import routes as cds_routes
+from wardcast.errors import InputError
+from wardcast.ingest import routes
+from wardcast.ingest.code_map import load_code_map
+from wardcast.ingest.fhir import routes as fhir_routes
+from wardcast.ingest.hl7v2.mllp import Listener, tls_context
+from wardcast.ingest.interfaces import Interfaces
+from wardcast.services.context import SERVICE, App
+
+MAP_CHECK_SECONDS = 10
+
+
+def open_interfaces(app: App) -> Interfaces:
+    """Raises at once for a setting or a code map that would fail later."""
+    interfaces = Interfaces(app)
+    load_code_map(interfaces.settings.code_map)
+    tls_context(interfaces.settings)
+    if interfaces.settings.cds_issuers and not app.settings.public_url:
+        raise InputError("A signed token names the address that it is for, so set WARDCAST_PUBLIC_URL too.")
+    return interfaces
+
+
+def install(api: FastAPI) -> None:
+    api.state.interfaces = interfaces = open_interfaces(api.state.wardcast)
+    for router in (cds_routes.router, fhir_routes.router, routes.hl7_router, routes.admin_router):
+        api.include_router(router)
+    fhir_routes.answer_strays(api)
+    if interfaces.settings.cds_origins:
+        api.add_middleware(_HooksFromBrowsers, origins=interfaces.settings.cds_origins)
+
+
+class _HooksFromBrowsers:
+    def __init__(self, app: ASGIApp, origins: tuple[str, ...]) -> None:
+        self.app = app
+        self.with_cors = CORSMiddleware(app, origins, ("GET", "POST"), ("Authorization", "Content-Type"))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_hook = scope.get("path", "").startswith(cds_routes.router.prefix)
+        await (self.with_cors if is_hook else self.app)(scope, receive, send)
+
+
+@asynccontextmanager
+async def listening(interfaces: Interfaces) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(Listener(interfaces).run())] if interfaces.settings.mllp_port else []
+    if interfaces.settings.code_map:
+        tasks.append(asyncio.create_task(_follow_map(interfaces)))
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _follow_map(interfaces: Interfaces) -> None:
+    """At start-up and after each edit, replay the messages that waited for a code which is now mapped."""
+    followed = None
+    while True:
+        try:
+            if (codes := await asyncio.to_thread(lambda: interfaces.codes)) is not followed:
+                for message_id in await asyncio.to_thread(interfaces.newly_mapped):
+                    await asyncio.to_thread(list, interfaces.replay_each(SERVICE, [message_id]))
+                followed = codes
+        except Exception:
+            structlog.get_logger().exception("replay_failed")
+        await asyncio.sleep(MAP_CHECK_SECONDS)

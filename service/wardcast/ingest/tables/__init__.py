@@ -1,0 +1,1 @@
+"""Tables: reading delimited text, and the events file."""

@@ -1,0 +1,215 @@
+"""What a sender's codes mean: by the site's map first, and then by LOINC, RxNorm and ATC."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from wardcast.errors import InputError
+from wardcast.ingest.code_map import ANY, IGNORE, CodeMap
+from wardcast.ingest.frequencies import Schedule, read_frequency
+from wardcast.ingest.products import NAMELESS_DRUG, RXNORM_PRODUCTS, Product
+from wardcast.record.catalog import (
+    OTHER_SPECIMENS,
+    analyte_resembling,
+    drug_resembling,
+    find_analyte,
+    find_drugs,
+    plain,
+)
+from wardcast.record.checks import read_written_value
+from wardcast.record.routes import find_route
+from wardcast.record.units import spelling
+from wardcast.services.records.intake import Code, printable
+
+LOINC = re.compile(r"\d{1,6}-\d")
+BODY_CODES = {"29463-7": "weight", "3141-9": "weight", "8302-2": "height", "3137-7": "height"}
+# Potassium in red cells, body fluid and urine, and creatinine in urine.
+NOT_OF_BLOOD = frozenset(["2824-1", "2821-7", "21476-7", "2828-2", "2829-0", "2161-8"])
+NOT_BLOOD_WORDS = frozenset(
+    ["ur", "urine", "urin", "urinary", "urc", "urns", "urt", "stool", "stl", "csf", "fluid", "fld", "bdy", "dialysate"]
+) | {"diaf", "rbc", "erythrocytes", "sweat", "swt", "pleural", "plr", "ascites", "peritoneal", "saliva", "sal"}
+NOT_GIVEN = frozenset(["not given", "not administered", "hold dose", "held", "refused", "missed", "omitted"])
+SNOMED_ROUTES = {
+    "26643006": "oral",
+    "47625008": "iv",
+    "34206005": "subcutaneous",
+    "78421000": "intramuscular",
+    "37161004": "rectal",
+    "6064005": "topical",
+    "54485002": "ophthalmic",
+}
+_ROUTES = frozenset(["oral", "iv", "subcutaneous", "intramuscular", "rectal", "local"])
+_RXNORM = re.compile(r"rxnorm|^rxn|^rxcui$|2\.16\.840\.1\.113883\.6\.88$", re.IGNORECASE)
+_HEMOLYSIS = re.compile(r"\bh(?:a?e|a)moly[sz]|^hem$")
+_NO_HEMOLYSIS = re.compile(
+    r"\b(no|not|non|without|nicht|keine|free of|negative for)( \w+)?( (evidence|signs?) of( \w+)?|( \w+){1,3} or)? "
+    r"h(a?e|a)moly|\b(if|rule out|exclude) h(a?e|a)moly|"
+    r"moly\w+( index| is| was)* (no|none|not|absent|neg|negative|normal|0)\b"
+)
+
+
+class Coding(NamedTuple):
+    system: str = ""
+    code: str = ""
+    display: str = ""
+
+
+class Test(NamedTuple):
+    """`name` is a catalogue analyte, a body measure, the hemolysis index, or else a name that is not modelled."""
+
+    name: str
+    unmapped: Code | None = None
+    remark: str | None = None
+
+
+class Vocabulary:
+    """Adds each code that it does not know to `unmapped`."""
+
+    def __init__(self, codes: CodeMap, unmapped: list[Code]) -> None:
+        self.codes, self._unmapped = codes, unmapped
+
+    def test(self, codings: Sequence[Coding], specimen: Iterable[str] = ()) -> Test:
+        """`specimen` is the codes and words that say what was sampled."""
+        codings = _stated(codings, "code")
+        first = next((coding for coding in codings if coding.code), codings[0])
+        names = [printable(name, 150) for name in (*(c.display for c in codings), first.code) if name]
+        mapped = self._mapped("labs", codings)
+        if mapped == IGNORE or any(coding.code in NOT_OF_BLOOD for coding in codings):
+            return Test(_not_modelled(names))
+        known = mapped or next(filter(None, map(_by_loinc, codings)), None)
+        if is_not_blood(specimen):
+            return Test(_not_modelled(names), remark=known and f"Its specimen is not blood, so this is not {known}.")
+        if known:
+            return Test(known)
+        # In Britain, U&E is the blood's urea and electrolytes. Its U is not for urine.
+        names = [re.sub(r"(?i)\bU ?(&|\+|and) ?Es?\b", "panel", name) for name in names]
+        if any(not OTHER_SPECIMENS.isdisjoint(plain(name).split()) for name in names):
+            resembles = ""
+        elif (analyte := find_analyte(first.code or first.display)) and _agrees(analyte.name, names):
+            return Test(analyte.name)
+        else:
+            resembles = next(filter(None, map(_analyte_meant, names)), "")
+        return Test(_not_modelled(names), self._report("labs", first, resembles))
+
+    def unit(self, analyte: str, spellings: Sequence[str]) -> str | None:
+        """The first of the sender's spellings that the analyte has. Some labs leave the slashes out, as in `MMOLL`."""
+        written = [self.codes.units.get(unit, unit) for unit in map(printable, spellings) if unit]
+        if not written or (known := find_analyte(analyte)) is None:
+            return written[0] if written else None
+        squashed = {spelling(unit).replace("/", ""): unit for unit in known.units}
+        # In HL7 v2, the caret of `1.73m^2` often cuts the unit short.
+        for unit in (re.sub(r"1\.73 ?m(\*{1,2}2)?$", "1.73m2", unit) for unit in written):
+            if found := unit if known.factor(unit) else squashed.get(spelling(unit)):
+                return found
+        self._unmapped.append(Code("units", "", written[0], resembles=known.name))
+        return written[0]
+
+    def product(self, codings: Sequence[Coding]) -> Product:
+        """A drug's name says what it is, so a local code that comes with one needs no map."""
+        codings = _stated(codings, "drug")
+        first = next((coding for coding in codings if coding.code), codings[0])
+        names = [printable(name, 150) for name in (*(c.display for c in codings), *(c.code for c in codings)) if name]
+        if (mapped := self._mapped("drugs", codings)) not in (None, IGNORE):
+            return Product.named(str(mapped))
+        if mapped == IGNORE:
+            return Product(_not_modelled(names))
+        known = [Product.named(name) for name in names if not name.isdigit() and find_drugs(name)]
+        for coding in codings:
+            if _RXNORM.search(coding.system) and coding.code.isdigit() and (drugs := find_drugs(coding.code)):
+                if (shown := find_drugs(coding.display)) and set(shown).isdisjoint(drugs):
+                    raise InputError(
+                        f"RxNorm {coding.code} is {drugs[0].name}, but its name says {shown[0].name}. Send one drug."
+                    )
+                by_code = Product.named(RXNORM_PRODUCTS.get(coding.code, coding.code))
+                same = [product for product in known if set(find_drugs(product.name)) == set(drugs)]
+                known = [*same, by_code]
+        if known:
+            return max(known, key=lambda product: product.strength is not None)
+        resembles = next(filter(None, map(drug_resembling, names)), "")
+        named = first._replace(display=next((coding.display for coding in codings if coding.display), ""))
+        code = self._report("drugs", named, resembles)
+        if resembles:
+            raise InputError(f"The drug {code} is not known, but is close to {resembles}. Add it to the code map.")
+        return Product(f"{NAMELESS_DRUG} {code.code[:150]}" if code and not code.display else _not_modelled(names))
+
+    def frequency(self, codings: Sequence[Coding], drug: str) -> Schedule:
+        """For a drug that is not modelled, one that is not known schedules nothing."""
+        words = [word for coding in codings for word in (coding.code, coding.display) if word]
+        for word in (*filter(None, map(self.codes.frequencies.get, words)), *words):
+            if (schedule := read_frequency(word)) is not None:
+                return schedule
+        first = codings[0]
+        self._unmapped.append(code := Code("frequencies", "", first.code or first.display, first.display))
+        if not find_drugs(drug):
+            return {"as_needed": True}
+        raise InputError(f"The frequency {code} is not known. Add it to the code map.")
+
+    def says_not_given(self, words: Iterable[str]) -> bool:
+        return any(word in self.codes.not_given or plain(word) in NOT_GIVEN for word in words)
+
+    def is_hemolysed_by(self, index: object) -> bool:
+        """An index is a number, or a grade such as `++` or `moderate`."""
+        if isinstance(index, str) and (read := read_written_value(index)):
+            index = read[0] + (read[1] == ">") - (read[1] == "<")
+        if isinstance(index, float):
+            return index > (self.codes.hemolysis_index_limit or 0)
+        return bool(re.search(r"\+|\b(pos|slight|mild|moderate|marked|gross|severe)", str(index), re.IGNORECASE))
+
+    def _mapped(self, kind: str, codings: Sequence[Coding]) -> str | None:
+        found = (self.codes.find(kind, coding.system, coding.code or coding.display) for coding in codings)
+        return next(filter(None, found), None)
+
+    def _report(self, kind: str, coding: Coding, resembles: str) -> Code | None:
+        """A map that ignores a system's other codes does not ignore one that looks modelled."""
+        if not resembles and self.codes.find(kind, coding.system, ANY):
+            return None
+        self._unmapped.append(
+            code := Code(kind, coding.system, coding.code or coding.display, coding.display, resembles)
+        )
+        return code
+
+
+def is_not_blood(specimen: Iterable[str]) -> bool:
+    return any(not NOT_BLOOD_WORDS.isdisjoint(plain(words).split()) for words in specimen)
+
+
+def route_of(codings: Sequence[Coding]) -> str | None:
+    words = [printable(word) for c in codings for word in (SNOMED_ROUTES.get(c.code), c.display, c.code) if word]
+    return next((word for word in words if find_route(word) in _ROUTES), words[0] if words else None) or None
+
+
+def says_hemolysed(texts: Iterable[str]) -> bool:
+    sentences = (plain(sentence) for text in texts for sentence in re.split(r"[.;\n]", text[:4000]))
+    return any(_HEMOLYSIS.search(sentence) and not _NO_HEMOLYSIS.search(sentence) for sentence in sentences)
+
+
+def _stated(codings: Sequence[Coding], what: str) -> list[Coding]:
+    if stated := [coding for coding in codings if printable(coding.code) or printable(coding.display)]:
+        return [Coding(*map(printable, coding)) for coding in stated]
+    raise InputError(f"The {what} is missing. Send its code or its name.")
+
+
+def _by_loinc(coding: Coding) -> str | None:
+    if not LOINC.fullmatch(coding.code):
+        return None
+    analyte = find_analyte(coding.code)
+    return analyte.name if analyte else BODY_CODES.get(coding.code)
+
+
+def _analyte_meant(name: str) -> str | None:
+    analyte = find_analyte(name)
+    return analyte.name if analyte else analyte_resembling(name)
+
+
+def _agrees(analyte: str, names: Sequence[str]) -> bool:
+    """A local code such as `K` is taken as a name, unless the words with it say more than that."""
+    return all((found := find_analyte(name)) and found.name == analyte for name in names)
+
+
+def _not_modelled(names: Sequence[str]) -> str:
+    """A name under which the record lists it, and which it cannot take for something modelled."""
+    for name in (*names, *(f"code {name}" for name in names)):
+        is_plain = not (_analyte_meant(name) or find_drugs(name) or drug_resembling(name))
+        if is_plain and name and not name.isdigit():
+            return name
+    return "not modelled"

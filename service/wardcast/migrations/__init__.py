@@ -1,1 +1,0 @@
-"""Alembic revisions. `storage.schema.migrate` runs them."""

@@ -1,0 +1,116 @@
+"""API keys, and the limit on how fast each may call."""
+
+import hashlib
+import math
+import secrets
+from datetime import datetime
+
+from pydantic import Field
+
+from wardcast.errors import NotFoundError, RateLimitError, UnauthorizedError
+from wardcast.monitors.assessment import Answer
+from wardcast.record.times import DAY, MINUTE
+from wardcast.services.context import App, Principal, Role
+from wardcast.storage import counters, keys
+from wardcast.storage.database import AnyRow
+
+LEASES_PER_MINUTE = 100
+LONGEST_DAYS = 36_500
+
+
+class Key(Answer):
+    id: int
+    name: str
+    role: Role
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewKey(Key):
+    key: str = Field(description="Shown this once. Only its hash is stored.")
+
+
+def create_key(app: App, caller: Principal, name: str, role: Role, days: float | None = None) -> NewKey:
+    secret = f"wc_{secrets.token_hex(32)}"
+    with app.transaction(caller) as tx:
+        expires_at = None if days is None else tx.now + days * DAY
+        row = keys.add(tx.db, name=name, role=role, hash=_hash(secret), created_at=tx.now, expires_at=expires_at)
+        tx.audit("key.create", detail=f"key {row.id}, {role}")
+    return NewKey(**vars(_shown(row)), key=secret)
+
+
+def list_keys(app: App) -> list[Key]:
+    with app.database.reading() as db:
+        return list(map(_shown, keys.everything(db)))
+
+
+def revoke_key(app: App, caller: Principal, key_id: int) -> Key:
+    with app.transaction(caller) as tx:
+        revoked_at = _existing(keys.by_id(tx.db, key_id)).revoked_at or tx.now
+        tx.audit("key.revoke", detail=f"key {key_id}")
+        return _shown(keys.change(tx.db, key_id, revoked_at=revoked_at))
+
+
+def expire_key(app: App, caller: Principal, key_id: int, days: float | None) -> Key:
+    """Let a key last this many more days, or with None for ever."""
+    with app.transaction(caller) as tx:
+        tx.audit("key.expire", detail=f"key {key_id}")
+        return _shown(keys.change(tx.db, key_id, expires_at=None if days is None else tx.now + days * DAY))
+
+
+def authenticate(app: App, secret: str | None, request_id: str | None = None) -> Principal:
+    if not secret:
+        raise UnauthorizedError("Send the header Authorization: Bearer KEY. `wardcast keys create` makes a key.")
+    with app.database.reading() as db:
+        row = keys.by_hash(db, _hash(secret))
+    return caller_of(app, row, request_id)
+
+
+def caller_of(app: App, key: AnyRow | None, request_id: str | None) -> Principal:
+    """The holder of a stored key, if it is still good and within its rate."""
+    if key is None:
+        raise UnauthorizedError("This key is not known. Check that it was copied whole.")
+    if key.revoked_at is not None or (key.expires_at or math.inf) <= app.clock().timestamp():
+        raise UnauthorizedError("This key is revoked or has expired. Ask an admin for a new one.")
+    count_request(app, f"key {key.id}")
+    return Principal(key.name, key.role, key.id, request_id)
+
+
+def count_request(app: App, who: str) -> None:
+    """Each process draws a caller's allowance from the database in small shares, so most requests write nothing."""
+    now, limit = app.clock().timestamp(), app.settings.requests_per_minute
+    minute = int(now // MINUTE)
+    with app.lease_lock:
+        leased_for, left = app.leases.get(who, (0, 0))
+        if leased_for == minute and left > 0:
+            app.leases[who] = minute, left - 1
+            return
+    granted = 0
+    if (leased_for, left) != (minute, -1):
+        share = max(1, limit // LEASES_PER_MINUTE)
+        with app.database.writing() as db:
+            drawn_before = counters.add(db, f"requests of {who}", share, minute) - share
+        granted = max(0, min(share, limit - drawn_before))
+    with app.lease_lock:
+        leased_for, left = app.leases.get(who, (0, 0))
+        left = (max(left, 0) if leased_for == minute else 0) + granted - 1
+        app.leases[who] = minute, left
+    if left < 0:
+        wait = math.ceil((minute + 1) * MINUTE - now)
+        raise RateLimitError(f"This caller may make {limit} requests a minute. Wait {wait} s.", wait)
+
+
+def _hash(secret: str) -> str:
+    """A key is 256 random bits, so a fast hash with no salt is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _existing(row: AnyRow | None) -> AnyRow:
+    if row is None:
+        raise NotFoundError("There is no key with this id. List the keys to find it.")
+    return row
+
+
+def _shown(row: AnyRow | None) -> Key:
+    return Key.model_validate(_existing(row), from_attributes=True)

@@ -1,0 +1,61 @@
+"""Signing in to the pages. A session stands for its key, so it has the key's role, rate limit and audit."""
+
+import hashlib
+import hmac
+import secrets
+
+from wardcast.errors import UnauthorizedError
+from wardcast.record.times import HOUR, MINUTE
+from wardcast.services.access.keys import authenticate, caller_of
+from wardcast.services.context import App, Principal
+from wardcast.storage import keys, sessions
+
+IDLE_LIMIT = 30 * MINUTE
+LIFETIME = 8 * HOUR
+TOUCH_INTERVAL = MINUTE
+
+
+def sign_in(app: App, key: str, request_id: str | None) -> str:
+    """The new session's secret, for its cookie."""
+    if not key:
+        raise UnauthorizedError("Enter your key.")
+    caller, secret = authenticate(app, key, request_id), secrets.token_urlsafe(32)
+    with app.transaction(caller) as tx:
+        sessions.purge(tx.db, tx.now - IDLE_LIMIT)
+        sessions.add(tx.db, _hash(secret), caller.key_id, tx.now)
+        tx.audit("session.start")
+    return secret
+
+
+def resume(app: App, secret: str, request_id: str | None) -> Principal:
+    now, digest = app.clock().timestamp(), _hash(secret)
+    with app.database.reading() as db:
+        session = sessions.by_hash(db, digest)
+        if session is None or now >= min(session.seen_at + IDLE_LIMIT, session.started_at + LIFETIME):
+            raise UnauthorizedError("Your session has ended. Sign in again.")
+        key = keys.by_id(db, session.key_id)
+    caller = caller_of(app, key, request_id)
+    if now >= session.seen_at + TOUCH_INTERVAL:
+        with app.database.writing() as db:
+            sessions.touch(db, digest, now)
+    return caller
+
+
+def sign_out(app: App, secret: str, request_id: str | None) -> None:
+    """Works past the rate limit too, so that nobody has to leave a screen signed in."""
+    with app.database.reading() as db:
+        session = sessions.by_hash(db, _hash(secret))
+        key = None if session is None else keys.by_id(db, session.key_id)
+    if key is not None:
+        with app.transaction(Principal(key.name, key.role, key.id, request_id)) as tx:
+            sessions.drop(tx.db, _hash(secret))
+            tx.audit("session.end")
+
+
+def form_token(secret: str) -> str:
+    """Proves that a form came from a page of this session."""
+    return hmac.new(secret.encode(errors="replace"), b"form", "sha256").hexdigest()
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,1 @@
+"""Storing, sending and answering alerts."""

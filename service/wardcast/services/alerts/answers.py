@@ -1,0 +1,83 @@
+"""Reading alerts, and answering them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from wardcast.alerts.life import State
+from wardcast.errors import ConflictError, InputError, NotFoundError
+from wardcast.services.alerts.changes import Alert, Step, announce, shown
+from wardcast.services.context import App, Principal, Transaction
+from wardcast.services.pagination import Page
+from wardcast.storage import alerts, patients
+from wardcast.storage.alerts import StoredAlert
+
+Response = Literal["acknowledged", "overridden"]
+
+
+def with_histories(db: Connection, found: Sequence[StoredAlert]) -> list[Alert]:
+    histories = alerts.histories(db, [alert.id for alert in found])
+    return [shown(alert, histories[alert.id]) for alert in found]
+
+
+def feed(
+    app: App,
+    caller: Principal,
+    cursor: int = 0,
+    limit: int = 100,
+    patient_id: str | None = None,
+    state: State | None = None,
+    unsent: bool = False,
+) -> Page[Alert]:
+    """The alerts that changed after the cursor, in the order of their latest changes."""
+    with app.database.reading() as db:
+        keys = None if patient_id is None else patients.keys_of(db, patients.get(db, patient_id).record_key)
+        found = alerts.changed_after(db, cursor, limit, keys, state, unsent)
+        items = with_histories(db, found)
+    app.audit(caller, "alerts.read", [alert.patient_key for alert in found])
+    return Page[Alert](items=items, next=str(found[-1].sequence) if found else None)
+
+
+def read_alert(app: App, caller: Principal, alert_id: int) -> Alert:
+    with app.database.reading() as db:
+        alert = _get(db, alert_id)
+        [item] = with_histories(db, [alert])
+    app.audit(caller, "alerts.read", [alert.patient_key], f"alert {alert_id}")
+    return item
+
+
+def respond(
+    app: App, caller: Principal, alert_id: int, response: Response, reason: str | None, seen: int | None = None
+) -> Alert:
+    with app.transaction(caller) as tx:
+        return respond_in(tx, alert_id, response, reason, seen)
+
+
+def respond_in(
+    tx: Transaction, alert_id: int, response: Response, reason: str | None, seen: int | None = None
+) -> Alert:
+    """`seen` is the alert's sequence as the person saw it: nobody answers an escalation that they have not read."""
+    if response == "overridden" and not reason:
+        raise InputError("An override needs its reason.", "reason")
+    patients.lock(tx.db, [_get(tx.db, alert_id).patient_key])
+    alert = _get(tx.db, alert_id)
+    if alert.state == "closed":
+        raise ConflictError("This alert is closed, and needs no answer.")
+    history = alerts.histories(tx.db, [alert_id])[alert_id]
+    if seen is not None and any(row.change == "escalated" and row.sequence > seen for row in history):
+        raise ConflictError("This alert has worsened since you read it. Read it again, and then answer.")
+    if (history[-1].change, history[-1].reason) != (response, reason):
+        alert = replace(alert, state=response)
+        announce(tx, [Step(alert, response, tx.caller.name, reason)])
+    tx.audit(
+        f"alert.{'override' if response == 'overridden' else 'acknowledge'}", [alert.patient_key], f"alert {alert_id}"
+    )
+    return with_histories(tx.db, [alert])[0]
+
+
+def _get(db: Connection, alert_id: int) -> StoredAlert:
+    if (alert := alerts.by_id(db, alert_id)) is None:
+        raise NotFoundError("There is no alert with this id. GET /v1/alerts lists them.")
+    return alert

@@ -1,0 +1,97 @@
+"""Committing changes to alerts: their history, their place in the feed, and their webhook deliveries."""
+
+import uuid
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from pydantic import Field
+
+from wardcast.alerts.life import Change, Delivery, State
+from wardcast.monitors.assessment import SEVERITY_RANK, Answer, Severity
+from wardcast.record.times import to_datetime
+from wardcast.services.context import Transaction
+from wardcast.storage import alerts, webhooks
+from wardcast.storage.alerts import StoredAlert
+
+
+class AlertChange(Answer):
+    at: datetime
+    change: Change
+    code: str
+    severity: Severity
+    actor: str | None
+    reason: str | None
+
+
+class Alert(Answer):
+    id: int
+    patient_id: str
+    monitor: str
+    code: str
+    severity: Severity
+    title: str
+    message: str
+    state: State
+    delivery: Delivery = Field(description="`sent`, or else what withheld it.")
+    easing: bool = Field(description="The flag is down, but too near its threshold for the alert to close.")
+    opened_at: datetime
+    changed_at: datetime
+    sequence: int = Field(description="Rises with every change to any alert.")
+    history: list[AlertChange] = Field(description="The oldest first. A webhook carries only the change that sent it.")
+
+
+class Notice(Answer):
+    """The body of a webhook."""
+
+    type: str
+    timestamp: datetime
+    data: Alert
+
+
+class Step(NamedTuple):
+    alert: StoredAlert
+    change: Change
+    actor: str | None = None
+    reason: str | None = None
+
+
+def shown(alert: StoredAlert, history: Sequence[object]) -> Alert:
+    changes = [AlertChange.model_validate(row, from_attributes=True) for row in history]
+    return Alert.model_validate(vars(alert) | {"history": changes})
+
+
+def announce(tx: Transaction, steps: Sequence[Step]) -> None:
+    if not steps:
+        return
+    for step, sequence in zip(steps, alerts.next_sequences(tx.db, len(steps)), strict=True):
+        step.alert.sequence, step.alert.changed_at = sequence, tx.now
+    alerts.save(tx.db, [step.alert for step in steps])
+    changes = [
+        {"sequence": alert.sequence, "alert_id": alert.id, "at": tx.now, "change": change}
+        | {"code": alert.code, "severity": alert.severity, "actor": actor, "reason": reason}
+        for alert, change, actor, reason in steps
+    ]
+    alerts.add_changes(tx.db, changes)
+    # In silent mode these are alerts that were sent before it began. Their changes wait in the outbox for its end.
+    _post(tx, [step for step in steps if step.alert.delivery == "sent"])
+
+
+def _post(tx: Transaction, steps: Sequence[Step]) -> None:
+    receivers = webhooks.hold(tx.db)
+    histories = alerts.histories(tx.db, [step.alert.id for step in steps if receivers])
+    rows = []
+    for alert, change, _, _ in steps if receivers else ():
+        history = histories[alert.id]
+        # Whoever heard of an alert hears how it ends, though it may have grown milder by then.
+        worst = max(SEVERITY_RANK[row.severity] for row in history)
+        notice = Notice(type=f"alert.{change}", timestamp=to_datetime(tx.now), data=shown(alert, history[-1:]))
+        row = {"alert_id": alert.id, "sequence": alert.sequence, "body": notice.model_dump_json(), "attempts": 0}
+        rows += [
+            row | {"id": uuid.uuid4().hex, "webhook_id": receiver.id, "created_at": tx.now, "due_at": tx.now}
+            for receiver in receivers
+            if worst >= SEVERITY_RANK[receiver.min_severity]
+        ]
+    if rows:
+        webhooks.enqueue(tx.db, rows)
+        tx.has_deliveries = True

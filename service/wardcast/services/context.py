@@ -1,0 +1,115 @@
+"""What every use case is given: the site, the caller, and one transaction."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Literal, Self
+
+from sqlalchemy import Connection
+
+from wardcast.errors import ForbiddenError, InputError
+from wardcast.monitors.protocol import Monitor
+from wardcast.monitors.registry import load_monitors
+from wardcast.settings import Settings
+from wardcast.storage import audit
+from wardcast.storage.database import Database
+from wardcast.storage.schema import migrate
+
+Role = Literal["read", "write", "admin"]
+ROLES: tuple[Role, ...] = ("read", "write", "admin")
+
+
+@dataclass(frozen=True)
+class Principal:
+    name: str
+    role: Role
+    key_id: int | None = None
+    request_id: str | None = None
+
+    def may(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def require(self, role: Role) -> None:
+        if not self.may(role):
+            raise ForbiddenError(f"This needs a key with the role {role}, and yours has the role {self.role}.")
+
+
+SERVICE = Principal("wardcast", "admin")
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass
+class App:
+    settings: Settings
+    database: Database
+    clock: Callable[[], datetime] = _now
+    on_deliveries: Callable[[], None] | None = None
+    """Called after a commit that put something in the outbox."""
+    leases: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """By caller: a minute, and the requests that this process may still take in it; -1 once all are spent."""
+    lease_lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @classmethod
+    def open(cls, settings: Settings | None = None) -> Self:
+        """The site, with its database at the newest revision."""
+        settings = settings or Settings()
+        database = Database(settings.database_url)
+        migrate(database)
+        return cls(settings, database)
+
+    @cached_property
+    def monitors(self) -> Mapping[str, Monitor]:
+        return load_monitors()
+
+    @cached_property
+    def basis(self) -> str:
+        """Stands for all that an assessment and its alerts rest on, other than events: models and settings."""
+        parts = [f"{monitor.version} {monitor.settings.model_dump_json()}" for monitor in self.monitors.values()]
+        return hashlib.sha256(f"{parts} {self.settings.timezone} {self.settings.silent}".encode()).hexdigest()[:12]
+
+    def monitor(self, name: str, field: str = "monitor") -> Monitor:
+        if name not in self.monitors:
+            raise InputError(f"There is no monitor '{name}'. Use one of {', '.join(self.monitors)}.", field)
+        return self.monitors[name]
+
+    def warm(self) -> None:
+        for monitor in self.monitors.values():
+            monitor.warm()
+
+    @contextmanager
+    def transaction(self, caller: Principal) -> Iterator["Transaction"]:
+        """One transaction: all of it is committed on leaving, or none."""
+        with self.database.writing() as db:
+            tx = Transaction(self, caller, db, self.clock().timestamp())
+            yield tx
+        if tx.has_deliveries and (tell := self.on_deliveries):
+            tell()
+
+    def audit(self, caller: Principal, action: str, patient_keys: Iterable[int], detail: str | None = None) -> None:
+        """Record a read. Call it before answering, so that nothing is shown which the trail lacks."""
+        if keys := list(patient_keys):
+            with self.transaction(caller) as tx:
+                tx.audit(action, keys, detail)
+
+
+@dataclass
+class Transaction:
+    app: App
+    caller: Principal
+    db: Connection
+    now: float
+    has_deliveries: bool = False
+
+    def audit(self, action: str, patient_keys: Iterable[int | None] = (None,), detail: str | None = None) -> None:
+        """`detail` outlives an erasure, so it holds no patient's id, value or text."""
+        caller = self.caller
+        entry = {"at": self.now, "actor": caller.name, "key_id": caller.key_id, "request_id": caller.request_id}
+        rows = [entry | {"action": action, "patient_key": key, "detail": detail} for key in dict.fromkeys(patient_keys)]
+        audit.add(self.db, rows)

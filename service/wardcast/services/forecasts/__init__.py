@@ -1,0 +1,1 @@
+"""Assessing patients, and serving forecasts and the worklist."""

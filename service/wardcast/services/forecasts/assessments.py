@@ -1,0 +1,25 @@
+"""One patient, by every monitor that has something to say of them."""
+
+from wardcast.monitors.assessment import Assessment
+from wardcast.monitors.protocol import Description, Monitor
+from wardcast.monitors.registry import DEFAULT_MONITOR
+from wardcast.record.timeline import Timeline
+from wardcast.services.context import App, Principal
+from wardcast.services.forecasts.assessing import is_enrolled
+from wardcast.services.forecasts.forecasting import Question, answer
+from wardcast.services.records.reading import open_chart
+
+
+def watching(app: App, timeline: Timeline) -> list[Monitor]:
+    return [
+        monitor for monitor in app.monitors.values() if is_enrolled(monitor, timeline) and monitor.watches(timeline)
+    ]
+
+
+def survey(app: App, caller: Principal, patient_id: str, name: str | None) -> list[tuple[Description, Assessment]]:
+    """If no monitor watches the patient, the default one says that it cannot assess them."""
+    chart = open_chart(app, patient_id)
+    monitors = [app.monitor(name)] if name else watching(app, chart.timeline) or [app.monitor(DEFAULT_MONITOR)]
+    found = [(one.description, answer(app, chart.timeline, Question(one.description.name))) for one in monitors]
+    app.audit(caller, "risks.read", [chart.alias.key])
+    return found

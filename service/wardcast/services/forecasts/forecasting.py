@@ -1,0 +1,165 @@
+"""Forecasts, what-ifs and dose advice. All of them go through a monitor's one `assess`."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from wardcast.errors import ConflictError, InputError, NotFoundError
+from wardcast.monitors.assessment import Advice, Answer, Assessment, Posterior
+from wardcast.monitors.protocol import Monitor
+from wardcast.monitors.registry import DEFAULT_MONITOR
+from wardcast.record.events import Event
+from wardcast.record.regimens import Regimen, under
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import to_datetime
+from wardcast.services.context import App, Principal
+from wardcast.services.forecasts.assessing import assess, is_enrolled
+from wardcast.services.forecasts.reassessment import reassess
+from wardcast.services.pagination import Page
+from wardcast.services.records.history import History
+from wardcast.services.records.reading import open_chart, timeline_at
+from wardcast.storage import forecasts, patients, worklist
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is left as None is the monitor's default, or the present."""
+
+    monitor: str = DEFAULT_MONITOR
+    model: str | None = None
+    horizon_hours: int | None = None
+    as_of: datetime | None = None
+    known_at: datetime | None = None
+
+
+class Forecast(Assessment):
+    id: str = Field(description="Finds this forecast again, as it was served.")
+    patient_id: str
+    known_at: datetime
+
+
+class ServedForecast(Answer):
+    id: str
+    monitor: str
+    served_at: datetime
+
+
+class Alternative(Answer):
+    name: str
+    forecast: Assessment
+
+
+class Comparison(Answer):
+    patient_id: str
+    current: Assessment = Field(description="With the orders as they stand.")
+    regimens: list[Alternative]
+
+
+def answer(app: App, timeline: Timeline, question: Question) -> Assessment:
+    monitor = enrolled_monitor(app, timeline, question.monitor)
+    about = monitor.description
+    if question.model not in (None, *about.models):
+        raise InputError(f"The {about.name} monitor has these models: {', '.join(about.models)}.", "model")
+    if (question.horizon_hours or 0) > about.max_horizon_hours:
+        raise InputError(f"The {about.name} monitor looks at most {about.max_horizon_hours} h ahead.", "horizon_hours")
+    return assess(monitor, timeline, question.horizon_hours, question.model)
+
+
+def enrolled_monitor(app: App, timeline: Timeline, name: str) -> Monitor:
+    monitor = app.monitor(name)
+    if not is_enrolled(monitor, timeline):
+        raise ConflictError(
+            f"This patient is not enrolled in the {name} monitor. "
+            f'If its model applies to them, set "monitors": ["{name}"] on the patient.'
+        )
+    return monitor
+
+
+def serve_forecast(app: App, caller: Principal, patient_id: str, question: Question) -> str:
+    """A `Forecast` as JSON: the very text that is kept."""
+    chart = open_chart(app, patient_id, question.as_of, question.known_at)
+    assessment = answer(app, chart.timeline, question)
+    with app.transaction(caller) as tx:
+        about: dict[str, Any] = {
+            "id": uuid.uuid4().hex,
+            "patient_id": patient_id,
+            "known_at": question.known_at or to_datetime(tx.now),
+        }
+        forecast = Forecast.model_construct(**vars(assessment), **about)
+        body = forecast.model_dump_json()
+        forecasts.add(tx.db, forecast.id, chart.alias.key, question.monitor, tx.now, body)
+        tx.audit("forecast.read", [chart.alias.key], f"forecast {forecast.id}")
+    return body
+
+
+def served_forecast(app: App, caller: Principal, patient_id: str, forecast_id: str) -> str:
+    with app.database.reading() as db:
+        alias = patients.get(db, patient_id)
+        found = forecasts.bodies(db, patients.keys_of(db, alias.record_key), forecast_id)
+    if not found:
+        raise NotFoundError("No such forecast was served for this patient. GET /v1/patients/{id}/forecasts lists them.")
+    app.audit(caller, "forecast.read", [alias.key], f"forecast {forecast_id}")
+    return found[0]
+
+
+def served_forecasts(
+    app: App, caller: Principal, patient_id: str, before: float | None, limit: int
+) -> Page[ServedForecast]:
+    with app.database.reading() as db:
+        alias = patients.get(db, patient_id)
+        rows = forecasts.newest(db, patients.keys_of(db, alias.record_key), before, limit + 1)
+    app.audit(caller, "forecasts.list", [alias.key])
+    items = [ServedForecast.model_validate(row, from_attributes=True) for row in rows[:limit]]
+    return Page[ServedForecast](items=items, next=repr(rows[limit - 1].served_at) if len(rows) > limit else None)
+
+
+def forecast_from(app: App, events: Sequence[Event], question: Question) -> Assessment:
+    """From checked events alone. Nothing is stored."""
+    history = History()
+    for event in events:
+        history.receive(event, 0, "", 0)
+    return answer(app, timeline_at(app, history, question.as_of), question)
+
+
+def what_if(
+    app: App, caller: Principal, patient_id: str, regimens: Sequence[Regimen], question: Question
+) -> Comparison:
+    chart = open_chart(app, patient_id, question.as_of, question.known_at)
+    current, alternatives = answer(app, chart.timeline, question), []
+    for index, regimen in enumerate(regimens):
+        try:
+            timeline = under(chart.timeline, regimen)
+        except InputError as error:
+            raise InputError(str(error), f"regimens.{index}.{error.field}") from None
+        name = regimen.name or f"Regimen {index + 1}"
+        alternatives.append(Alternative(name=name, forecast=answer(app, timeline, question)))
+    app.audit(caller, "what_if.read", [chart.alias.key])
+    return Comparison(patient_id=patient_id, current=current, regimens=alternatives)
+
+
+def dose_advice(app: App, caller: Principal, patient_id: str, question: Question) -> Advice:
+    chart = open_chart(app, patient_id, question.as_of, question.known_at)
+    advice = enrolled_monitor(app, chart.timeline, question.monitor).advise(chart.timeline)
+    app.audit(caller, "advice.read", [chart.alias.key])
+    return advice
+
+
+def read_posterior(app: App, caller: Principal, patient_id: str, name: str) -> Posterior:
+    """The stored posterior, rebuilt first if the model has changed. With nothing stored, it is the prior."""
+    monitor = app.monitor(name)
+    with app.transaction(caller) as tx:
+        alias = patients.hold(tx.db, [patient_id])[patient_id]
+        stored = worklist.posteriors_of(tx.db, alias.record_key).get(name)
+        if stored is not None and stored.version != monitor.version:
+            reassess(tx, [alias])
+            stored = worklist.posteriors_of(tx.db, alias.record_key).get(name)
+        tx.audit("posterior.read", [alias.key])
+    if stored is not None:
+        return Posterior.model_validate_json(stored.body)
+    if (prior := answer(app, open_chart(app, patient_id).timeline, Question(name)).posterior) is None:
+        raise NotFoundError(f"The {name} monitor has no fitted state for this patient. Read their forecast instead.")
+    return prior

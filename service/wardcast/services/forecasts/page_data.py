@@ -1,0 +1,112 @@
+"""All that one patient's page and chart show, from one reading of their record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import structlog
+
+from wardcast.errors import InputError
+from wardcast.monitors.assessment import Advice, Assessment
+from wardcast.monitors.protocol import Description, Monitor
+from wardcast.monitors.registry import DEFAULT_MONITOR
+from wardcast.record.regimens import Regimen, under
+from wardcast.record.timeline import Timeline
+from wardcast.services.alerts.answers import with_histories
+from wardcast.services.alerts.changes import Alert
+from wardcast.services.context import App, Principal
+from wardcast.services.forecasts.assessing import assess
+from wardcast.services.forecasts.assessments import watching
+from wardcast.services.forecasts.forecasting import Question, answer
+from wardcast.services.forecasts.performance import Score, scores_of
+from wardcast.services.forecasts.summaries import SUMMARIES
+from wardcast.services.records.entries import BY_HAND
+from wardcast.services.records.history import History
+from wardcast.services.records.reading import Chart, EventView, PatientView, describe, event_views, open_chart
+from wardcast.storage import alerts, patients, worklist
+
+
+@dataclass(frozen=True)
+class Picture:
+    """What a chart draws."""
+
+    patient_id: str
+    about: Description
+    timeline: Timeline
+    assessment: Assessment
+    scores: list[Score]
+
+
+@dataclass(frozen=True)
+class Bedside:
+    patient: PatientView
+    picture: Picture
+    assessments: Mapping[str, Assessment]
+    """Of each monitor that watches the patient, and of the one asked for."""
+    advice: Advice | None
+    """None if working it out failed."""
+    alerts: list[Alert]
+    """Those not closed, of every monitor, withheld ones included."""
+    by_hand: list[EventView]
+    """The entries from a page that still stand, the newest last."""
+
+
+def read_picture(app: App, caller: Principal, patient_id: str, question: Question) -> Picture:
+    chart = open_chart(app, patient_id, question.as_of, question.known_at)
+    picture = _picture(app, chart, question)
+    app.audit(caller, "chart.read", [chart.alias.key], question.monitor)
+    return picture
+
+
+def visit(app: App, caller: Principal, patient_id: str, question: Question) -> Bedside:
+    # Alerts come first, so that none is answered under a sequence newer than the results shown.
+    with app.database.reading() as db:
+        live = with_histories(db, alerts.live(db, [patients.get(db, patient_id).record_key]))
+    chart = open_chart(app, patient_id)
+    picture, timeline = _picture(app, chart, question), chart.timeline
+    watchers = watching(app, timeline)
+    assessments = {
+        name: picture.assessment if name == question.monitor else assess(monitor, timeline)
+        for name, monitor in app.monitors.items()
+        if name == question.monitor or monitor in watchers
+    }
+    advice = _advice(app.monitor(question.monitor), timeline)
+    app.audit(caller, "page.read", [chart.alias.key], question.monitor)
+    return Bedside(describe(app, chart), picture, assessments, advice, live, _by_hand(chart.history))
+
+
+def most_urgent_monitor(app: App, patient_id: str) -> str:
+    with app.database.reading() as db:
+        stored = worklist.summary_of(db, patients.get(db, patient_id).record_key)
+    return next((summary.monitor for summary in SUMMARIES.validate_json(stored or "[]")), DEFAULT_MONITOR)
+
+
+def try_regimen(app: App, picture: Picture, regimen: Regimen) -> Assessment | str:
+    """The forecast under a regimen, or the reason that it cannot be tried."""
+    try:
+        timeline = under(picture.timeline, regimen)
+    except InputError as error:
+        return str(error)
+    return assess(app.monitor(picture.about.name), timeline, picture.assessment.horizon_hours)
+
+
+def _picture(app: App, chart: Chart, question: Question) -> Picture:
+    assessment = answer(app, chart.timeline, question)
+    visible = {result.id for results in chart.timeline.record.results for result in chart.timeline.results(results)}
+    scores = [score for score in scores_of(app, chart.alias, question.monitor) if score.result_id in visible]
+    scores.sort(key=lambda score: score.collected_at)
+    return Picture(chart.alias.record_id, app.monitor(question.monitor).description, chart.timeline, assessment, scores)
+
+
+def _by_hand(history: History) -> list[EventView]:
+    entered = {version.identity for version in history.versions if version.source == BY_HAND}
+    views = event_views(History(version for version in history.versions if version.identity in entered))
+    return [view for view in views if view.current and view.source == BY_HAND and view.event["status"] != "withdrawn"]
+
+
+def _advice(monitor: Monitor, timeline: Timeline) -> Advice | None:
+    """A fault in the advice must not hide the results and the flags."""
+    try:
+        return monitor.advise(timeline)
+    except Exception:
+        structlog.get_logger().exception("advice_failed", monitor=monitor.description.name)
+        return None

@@ -1,0 +1,157 @@
+"""How the forecasts that were really made compare with the results that followed."""
+
+from datetime import date, datetime
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from wardcast.monitors.assessment import Answer
+from wardcast.record.times import DAY, HOUR, to_datetime
+from wardcast.services.context import App
+from wardcast.storage import alerts, patients, scores
+from wardcast.storage.patients import Alias
+
+COLUMNS = ("patient_key", "collected_at", "as_of", "observed", "last_value", "median", "lower", "upper")
+RISK_COLUMNS = ("p_above", "high", "p_below", "low")
+RISK_BANDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
+WEEK = 7 * DAY
+FIRST_MONDAY = 4 * DAY
+
+Array = NDArray[np.float64]
+
+
+class Score(Answer):
+    monitor: str
+    result_id: str
+    collected_at: datetime
+    observed: float
+    as_of: datetime = Field(description="When the forecast was made.")
+    version: str
+    last_value: float | None
+    median: float
+    lower: float
+    upper: float
+
+
+class Accuracy(Answer):
+    """With no results, the figures are null."""
+
+    results: int
+    mae: float | None = None
+    last_value_mae: float | None = None
+    mae_ratio: float | None = Field(None, description="Below 1, the forecast beats repeating the last result.")
+    bias: float | None = Field(None, description="Mean forecast less result.")
+    coverage_90: float | None = None
+    median_lead_hours: float | None = None
+
+
+class Week(Accuracy):
+    starts: date
+
+
+class RiskBand(Answer):
+    """Results whose predicted probability lay in one range, and the share of them that did cross the limit."""
+
+    lowest: float
+    highest: float
+    results: int
+    predicted: float
+    observed: float
+
+
+class Burden(Answer):
+    code: str
+    opened: int = 0
+    withheld: int = 0
+    escalated: int = 0
+    acknowledged: int = 0
+    overridden: int = 0
+    per_day: float = 0.0
+
+
+class Performance(Accuracy):
+    monitor: str
+    since: datetime
+    until: datetime
+    patients: int
+    weeks: list[Week]
+    calibration_high: list[RiskBand]
+    calibration_low: list[RiskBand]
+    alerts: list[Burden]
+
+
+def performance(app: App, monitor: str, days: int) -> Performance:
+    app.monitor(monitor)
+    until = app.clock().timestamp()
+    since, names = until - days * DAY, COLUMNS + RISK_COLUMNS
+    with app.database.reading() as db:
+        rows = scores.between(db, monitor, since, until + HOUR, names)
+        counted = alerts.burden(db, monitor, since, until)
+    table = np.array([tuple(row) for row in rows if row.last_value is not None], dtype=float).reshape(-1, len(names))
+    scored = dict(zip(names, table.T, strict=True))
+    mondays = (scored["collected_at"] - FIRST_MONDAY) // WEEK * WEEK + FIRST_MONDAY
+
+    burdens: dict[str, dict[str, int]] = {}
+    for topic, delivery, change, count in counted:
+        counts = burdens.setdefault(topic, {})
+        for name in (change, "withheld") if change == "opened" and delivery != "sent" else (change,):
+            counts[name] = counts.get(name, 0) + count
+    return Performance(
+        **vars(_accuracy(scored)),
+        monitor=monitor,
+        since=to_datetime(since),
+        until=to_datetime(until),
+        patients=len(set(scored["patient_key"])),
+        weeks=[
+            Week(
+                starts=to_datetime(monday).date(),
+                **vars(_accuracy({k: v[mondays == monday] for k, v in scored.items()})),
+            )
+            for monday in np.unique(mondays)
+        ],
+        calibration_high=_bands(scored["p_above"], scored["observed"] > scored["high"]),
+        calibration_low=_bands(scored["p_below"], scored["observed"] < scored["low"]),
+        alerts=[
+            Burden(code=topic, per_day=round(counts["opened"] / days, 3), **counts)
+            for topic, counts in sorted(burdens.items())
+        ],
+    )
+
+
+def scores_of(app: App, alias: Alias, monitor: str) -> list[Score]:
+    """One patient's earlier forecasts, each beside the result that followed."""
+    with app.database.reading() as db:
+        rows = scores.of_patient(db, patients.keys_of(db, alias.record_key))
+    return [Score.model_validate(row, from_attributes=True) for row in rows if row.monitor == monitor]
+
+
+def _accuracy(scored: dict[str, Array]) -> Accuracy:
+    observed = scored["observed"]
+    if not len(observed):
+        return Accuracy(results=0)
+    error, last_error = np.abs(scored["median"] - observed).mean(), np.abs(scored["last_value"] - observed).mean()
+    return Accuracy(
+        results=len(observed),
+        mae=round(error, 4),
+        last_value_mae=round(last_error, 4),
+        mae_ratio=round(error / last_error, 4) if last_error else None,
+        bias=round((scored["median"] - observed).mean(), 4),
+        coverage_90=round(((scored["lower"] <= observed) & (observed <= scored["upper"])).mean(), 4),
+        median_lead_hours=round(float(np.median(scored["collected_at"] - scored["as_of"])) / HOUR, 1),
+    )
+
+
+def _bands(predicted: Array, happened: NDArray[np.bool_]) -> list[RiskBand]:
+    return [
+        RiskBand(
+            lowest=lowest,
+            highest=highest,
+            results=int(inside.sum()),
+            predicted=round(predicted[inside].mean(), 4),
+            observed=round(happened[inside].mean(), 4),
+        )
+        for lowest, highest in pairwise(RISK_BANDS)
+        if (inside := (lowest <= predicted) & ((predicted < highest) | (highest == 1))).any()
+    ]

@@ -1,0 +1,75 @@
+"""Reassessing patients, and keeping what follows: posteriors, the worklist, predictions and alerts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wardcast.alerts.urgency import NOTHING_TO_ASSESS
+from wardcast.monitors.assessment import Assessment
+from wardcast.record.timeline import Timeline
+from wardcast.services.alerts.alerting import Subject, follow_alerts
+from wardcast.services.context import App, Transaction
+from wardcast.services.forecasts.assessing import assess, at_present, is_enrolled
+from wardcast.services.forecasts.scoring import prediction_row
+from wardcast.services.forecasts.summaries import SUMMARIES, summarise
+from wardcast.services.records.history import History
+from wardcast.storage import events, patients, scores, worklist
+from wardcast.storage.patients import Alias
+
+
+@dataclass(frozen=True)
+class Review:
+    key: int
+    patient_id: str
+    timeline: Timeline
+    assessments: dict[str, Assessment]
+    """Only of the monitors that watch the patient now."""
+    standing: dict[str, Any]
+    posteriors: list[dict[str, Any]]
+
+
+def review(app: App, key: int, patient_id: str, history: History, now: float) -> Review:
+    """Touches no database. A discharged patient keeps a posterior, but only an enrolment keeps them watched."""
+    timeline = at_present(history.record(app.settings.timezone), now)
+    in_care = timeline.as_of < timeline.record.watched_until
+    watched, assessments, summaries, posteriors = in_care, {}, [], []
+    for name, monitor in app.monitors.items():
+        if not is_enrolled(monitor, timeline):
+            continue
+        watched |= monitor.description.needs_enrolment
+        if not monitor.watches(timeline):
+            continue
+        assessment = assess(monitor, timeline)
+        if assessment.posterior is not None:
+            body = assessment.posterior.model_dump_json()
+            posteriors.append({"patient_key": key, "monitor": name, "version": monitor.version, "body": body})
+        if in_care or monitor.description.needs_enrolment:
+            assessments[name] = assessment
+            summaries.append(summarise(assessment, monitor.description, timeline))
+    summaries.sort(key=lambda summary: -summary.urgency)
+    standing = {
+        "patient_key": key,
+        "watched": watched,
+        "ward": timeline.patient.ward,
+        "urgency": summaries[0].urgency if summaries else NOTHING_TO_ASSESS,
+        "assessed_at": now,
+        "basis": app.basis,
+        "summary": SUMMARIES.dump_json(summaries).decode(),
+    }
+    return Review(key, patient_id, timeline, assessments, standing, posteriors)
+
+
+def keep_reviews(tx: Transaction, reviews: Sequence[Review]) -> None:
+    """The transaction must hold these patients."""
+    worklist.save(tx.db, [done.standing for done in reviews], [row for done in reviews for row in done.posteriors])
+    made = [(done.key, assessment) for done in reviews for assessment in done.assessments.values()]
+    scores.add_predictions(tx.db, [prediction_row(*pair) for pair in made if pair[1].trajectory])
+    follow_alerts(tx, [Subject(done.key, done.patient_id, done.timeline, done.assessments) for done in reviews])
+
+
+def reassess(tx: Transaction, held: Sequence[Alias]) -> None:
+    """Rebuild everything derived for these held records from their events."""
+    record_ids = {alias.record_key: alias.record_id for alias in held}
+    patients.revise(tx.db, record_ids)
+    loaded = events.load(tx.db, record_ids)
+    keep_reviews(tx, [review(tx.app, key, record_ids[key], History(loaded[key]), tx.now) for key in loaded])

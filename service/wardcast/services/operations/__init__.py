@@ -1,0 +1,1 @@
+"""Rounds, backups and health."""

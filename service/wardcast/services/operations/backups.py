@@ -1,0 +1,46 @@
+"""Backing the site up, and bringing it back."""
+
+from contextlib import closing
+from pathlib import Path
+
+from wardcast.errors import InputError
+from wardcast.services.context import App, Principal
+from wardcast.settings import Settings
+from wardcast.storage import alerts, backups
+from wardcast.storage.database import Database, read_url
+from wardcast.storage.schema import migrate
+
+MOST_CHANGES_PER_SECOND = 1000
+
+
+def back_up(settings: Settings, caller: Principal, file: Path) -> None:
+    """It migrates nothing, so a backup that a new version takes before an upgrade still suits the old one."""
+    if file.exists():
+        raise InputError(f"{file} exists, and a backup overwrites nothing. Name a new file.")
+    if not file.parent.is_dir():
+        raise InputError(f"There is no folder {file.parent}. Make it first.")
+    url = read_url(settings.database_url)
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
+        raise InputError(f"There is no database at {url.database}. Set WARDCAST_DATABASE_URL as the service has it.")
+    with closing(Database(settings.database_url)) as database:
+        if "audit" not in backups.table_names(database):
+            raise InputError(f"{database.address} holds no site. Set WARDCAST_DATABASE_URL as the service has it.")
+        with App(settings, database).transaction(caller) as tx:
+            tx.audit("database.backup")
+        backups.write(database, file)
+
+
+def restore(settings: Settings, caller: Principal, file: Path) -> None:
+    backups.check_kind(file, for_sqlite=read_url(settings.database_url).get_backend_name() == "sqlite")
+    with closing(Database(settings.database_url)) as database:
+        if backups.table_names(database):
+            raise InputError(f"{database.address} is not empty. Set WARDCAST_DATABASE_URL to a new database.")
+        backups.restore(database, file)
+        if database.jobs_file is not None:
+            # That of a lost database would say that the latest round has been made.
+            database.jobs_file.unlink(missing_ok=True)
+        migrate(database)
+        with App(settings, database).transaction(caller) as tx:
+            # Readers of the feed hold cursors from after the backup, and would skip changes numbered below them.
+            alerts.skip_sequences_to(tx.db, int(tx.now * MOST_CHANGES_PER_SECOND))
+            tx.audit("database.restore")

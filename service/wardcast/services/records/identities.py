@@ -1,0 +1,55 @@
+"""Merging two patient ids, undoing that, and erasing a patient."""
+
+from wardcast.errors import ConflictError
+from wardcast.services.alerts.alerting import close_alerts
+from wardcast.services.context import App, Principal, Transaction
+from wardcast.services.forecasts.reassessment import reassess
+from wardcast.services.records.messages import erase_messages
+from wardcast.storage import patients, worklist
+from wardcast.storage.patients import Alias
+
+
+def merge(app: App, caller: Principal, patient_id: str, into_id: str) -> None:
+    with app.transaction(caller) as tx:
+        held = patients.hold(tx.db, {patient_id, into_id})
+        merge_held(tx, held[patient_id], held[into_id])
+
+
+def merge_held(tx: Transaction, alias: Alias, into: Alias) -> None:
+    """Both ids then lead to one record with the events of both. Asking again changes nothing."""
+    if alias.key == into.key:
+        raise ConflictError("A patient cannot be merged into themselves.")
+    if alias.record_key == into.record_key:
+        return
+    if alias.merged_into is not None:
+        raise ConflictError("This id is already merged into another patient. Undo that merge first.")
+    close_alerts(tx, alias.key, "The patient was merged into another id, which carries the alert on.")
+    worklist.drop(tx.db, alias.key)
+    patients.revise(tx.db, [alias.key])
+    patients.move(tx.db, alias, patients.keys_of(tx.db, alias.key), into)
+    tx.audit("patient.merge", [alias.key, into.key], f"key {alias.key} into key {into.key}")
+    reassess(tx, [into])
+
+
+def unmerge(app: App, caller: Principal, patient_id: str) -> None:
+    """Each event goes back to the id that it came for."""
+    with app.transaction(caller) as tx:
+        alias = patients.hold(tx.db, [patient_id])[patient_id]
+        if alias.merged_into is None:
+            raise ConflictError("This id is not merged into another. Name the id that was merged, not the survivor.")
+        record, leaving = patients.aliases_of(tx.db, [alias.record_key]), {alias.key}
+        while more := {other.key for other in record if other.merged_into in leaving} - leaving:
+            leaving |= more
+        patients.move(tx.db, alias, leaving, None)
+        tx.audit("patient.unmerge", [alias.key, alias.record_key], f"key {alias.key} from key {alias.record_key}")
+        reassess(tx, [alias, patients.get(tx.db, patient_id)])
+
+
+def erase(app: App, caller: Principal, patient_id: str) -> None:
+    """Delete the whole record, under all its ids. The audit trail keeps only their keys, which then mean nothing."""
+    with app.transaction(caller) as tx:
+        alias = patients.hold(tx.db, [patient_id])[patient_id]
+        tx.audit("patient.erase", patients.keys_of(tx.db, alias.record_key))
+        erase_messages(tx, alias.record_key)
+        patients.erase(tx.db, alias.record_key)
+    app.database.scrub()

@@ -1,0 +1,227 @@
+"""Taking in messages. What one says, and the keeping of it, are one transaction."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pydantic import ValidationError
+
+from wardcast.errors import ConflictError, InputError
+from wardcast.record.events import Event
+from wardcast.record.times import to_datetime
+from wardcast.record.versions import Outcome
+from wardcast.services.context import App, Principal, Transaction
+from wardcast.services.records import misfiled, recording
+from wardcast.services.records.history import History
+from wardcast.services.records.identities import merge_held
+from wardcast.services.records.messages import Door, State, stored
+from wardcast.services.records.staging import REPLAY_MARK, Arrival, StagedRecord
+from wardcast.storage import events, fhir_references, messages, patients
+from wardcast.storage.patients import Alias
+
+LONGEST_CAUSE = 1000
+
+Settle = Callable[[StagedRecord], None]
+
+
+class Message(NamedTuple):
+    door: Door
+    sender: str
+    body: bytes
+    arrival: Arrival
+
+
+class Code(NamedTuple):
+    """A code that is not mapped. `kind` is its table in the code map."""
+
+    kind: str
+    system: str
+    code: str
+    display: str = ""
+    resembles: str = ""
+
+    def __str__(self) -> str:
+        named = f" ({self.display})" if self.display else ""
+        return f"'{self.code}'{named}" + (f" of {self.system}" if self.system else "")
+
+
+class Note(NamedTuple):
+    where: str
+    text: str
+    severity: Literal["warning", "information"] = "warning"
+
+
+class Statement(NamedTuple):
+    """What one part of a message says of a patient. `settle` turns it into events, in the light of their record."""
+
+    where: str
+    patient_id: str
+    settle: Settle
+
+
+class Referent(NamedTuple):
+    reference: str
+    patient_id: str | None
+    body: str
+
+
+@dataclass
+class Reading:
+    """A message as its door has read it. `outcomes` and `kept_as` are filled in as it is taken or refused."""
+
+    message: Message
+    mentions: set[str] = field(default_factory=set)
+    """Every id by which it names a patient, so that an erasure finds it."""
+    statements: list[Statement] = field(default_factory=list)
+    merges: list[tuple[str, str]] = field(default_factory=list)
+    referents: list[Referent] = field(default_factory=list)
+    unmapped: list[Code] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    outcomes: dict[str, Counter[Outcome]] = field(default_factory=lambda: defaultdict(Counter))
+    """By the part of the message."""
+    refusal: InputError | None = None
+    kept_as: int | None = None
+
+    @property
+    def patient_ids(self) -> set[str]:
+        about = {statement.patient_id for statement in self.statements} | {x for pair in self.merges for x in pair}
+        return about | {referent.patient_id for referent in self.referents if referent.patient_id}
+
+    @property
+    def cause(self) -> str:
+        if self.refusal is None:
+            text = f"Not mapped: {', '.join(map(str, dict.fromkeys(self.unmapped)))}." if self.unmapped else ""
+        else:
+            text = f"{self.refusal.field}: {self.refusal}" if self.refusal.field else str(self.refusal)
+        return printable(text, LONGEST_CAUSE)
+
+
+def printable(text: str, longest: int = 200) -> str:
+    """A sender's text as both databases and an event can hold it."""
+    return re.sub(r"[\s\x00-\x1f\x7f\ud800-\udfff]+", " ", text[: 4 * longest]).strip()[:longest].strip()
+
+
+def fault_at(where: str, error: InputError | ValidationError) -> InputError:
+    """The fault, placed in its message."""
+    if isinstance(error, InputError):
+        return type(error)(str(error), ", ".join(filter(None, (where, error.field))))
+    first = error.errors()[0]
+    path = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
+    cure = "This is required" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
+    return InputError(f"{cure.rstrip('.')}.", ", ".join(filter(None, (where, path))))
+
+
+def settle(statement: Statement, staged: StagedRecord) -> None:
+    try:
+        statement.settle(staged)
+    except (InputError, ValidationError) as error:
+        raise fault_at(statement.where, error) from None
+
+
+def take(app: App, caller: Principal, reading: Reading) -> None:
+    """Store all that the message says, or else refuse it, store none, and keep it."""
+    if reading.refusal is None:
+        try:
+            with app.transaction(caller) as tx:
+                _store(tx, [reading], each_alone=False)
+                return
+        except InputError as error:
+            reading.refusal = error
+            reading.outcomes.clear()
+    with app.transaction(caller) as tx:
+        _keep(tx, reading, "refused")
+
+
+def take_together(app: App, caller: Principal, readings: Sequence[Reading]) -> None:
+    """Messages that arrived as one file, with one statement each. A bad one is kept, and the rest are stored."""
+    with app.transaction(caller) as tx:
+        _store(tx, readings, each_alone=True)
+
+
+def kept_message(app: App, message_id: int) -> Message:
+    with app.database.reading() as db:
+        row = stored(db, message_id)
+    return Message(row.door, row.sender, row.body, Arrival(to_datetime(row.received_at), row.id))
+
+
+def referent(app: App, reference: str) -> str | None:
+    with app.database.reading() as db:
+        return fhir_references.body_of(db, reference)
+
+
+def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> None:
+    good, message = [reading for reading in readings if reading.refusal is None], readings[0].message
+    patient_ids = {patient_id for reading in good for patient_id in reading.patient_ids}
+    if len(patient_ids) > recording.MAX_BATCH_EVENTS:
+        raise InputError(f"One message may speak of {recording.MAX_BATCH_EVENTS} patients. Send this in parts.")
+    aliases = patients.hold(tx.db, patient_ids, create=True)
+    if message.arrival.replay_of is not None and messages.by_id(tx.db, message.arrival.replay_of) is None:
+        raise ConflictError("The message was erased or replayed in the meantime.")
+    for merged, survivor in (pair for reading in good for pair in reading.merges):
+        _merge(tx, aliases[merged], aliases[survivor])
+        aliases = patients.find(tx.db, patient_ids)
+
+    loaded = events.load(tx.db, {alias.record_key for alias in aliases.values()})
+    histories = {key: History(versions) for key, versions in loaded.items()}
+    records: dict[str, StagedRecord] = {}
+    taken: dict[str, list[Event]] = defaultdict(list)
+    for reading in good:
+        for statement in reading.statements:
+            alias = aliases[statement.patient_id]
+            if alias.id not in records:
+                records[alias.id] = StagedRecord(tx.app, histories[alias.record_key], alias.key, message.arrival)
+            try:
+                taken[alias.id] += _settled(statement, records[alias.id], reading)
+            except InputError as error:
+                if not each_alone:
+                    raise
+                reading.refusal = error
+
+    replay = "" if message.arrival.replay_of is None else f"{REPLAY_MARK}{message.arrival.replay_of}"
+    source = f"{message.door}:{message.sender}{replay}"
+    recording.store(tx, aliases, taken, source)
+    if taken_back := misfiled.withdrawals(tx, aliases, taken):
+        recording.store(tx, patients.hold(tx.db, taken_back), taken_back, source)
+    rows = {
+        reference: {"reference": reference, "patient_key": patient_id and aliases[patient_id].key, "body": body}
+        for reading in good
+        for reference, patient_id, body in reading.referents
+    }
+    fhir_references.save(tx.db, list(rows.values()))
+    for reading in readings:
+        if reading.refusal or reading.unmapped:
+            _keep(tx, reading, "refused" if reading.refusal else "unmapped")
+    messages.forget(tx.db, [reading.message.body for reading in readings if reading.kept_as is None])
+
+
+def _settled(statement: Statement, staged: StagedRecord, reading: Reading) -> list[Event]:
+    staged.taken.clear()
+    staged.notes.clear()
+    settle(statement, staged)
+    reading.notes += [Note(statement.where, text) for text in staged.notes]
+    reading.outcomes[statement.where].update(outcome for _, outcome in staged.taken)
+    return [event for event, _ in staged.taken]
+
+
+def _merge(tx: Transaction, alias: Alias, into: Alias) -> None:
+    try:
+        merge_held(tx, alias, into)
+    except ConflictError as error:
+        raise InputError(str(error)) from None
+
+
+def _keep(tx: Transaction, reading: Reading, state: State) -> None:
+    message = reading.message
+    # Its own events have this transaction's time, and a replay must not take them for a later message's.
+    replay_of = message.arrival.replay_of
+    received_at = tx.now if replay_of is None else stored(tx.db, replay_of).received_at
+    row = {"door": message.door, "sender": message.sender, "received_at": received_at}
+    row |= {"state": state, "cause": reading.cause, "body": message.body}
+    names = {printable(name) for name in reading.mentions | reading.patient_ids} - {""}
+    codes = {code[:3]: code._asdict() for code in (Code(*map(printable, code)) for code in reading.unmapped)}
+    reading.kept_as = messages.keep(tx.db, row, names, codes.values())
+    if state == "refused":
+        found = patients.find(tx.db, sorted(names)[: recording.MAX_BATCH_EVENTS])
+        tx.audit("message.refuse", [alias.key for alias in found.values()] or [None], f"message {reading.kept_as}")

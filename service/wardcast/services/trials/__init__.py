@@ -1,0 +1,1 @@
+"""Alert trials and targeting policies."""
