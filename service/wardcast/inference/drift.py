@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats, compiled, t_cdf, t_density
+from wardcast.inference.compiled import compiled
+from wardcast.inference.mixture import Floats, t_cdf, t_density
 
 LASTING_HOURS = 60 * 24.0
 SCALE_MEMORY = 0.9

@@ -11,10 +11,10 @@ import numpy as np
 
 from wardcast.errors import InputError
 from wardcast.inference.batch import padded
+from wardcast.inference.compiled import helper, kernel
 from wardcast.inference.residual import Array
 from wardcast.inference.search import Rows
 from wardcast.inference.subjects import Solver, Subject
-from wardcast.monitors.potassium.qsp.compiled import compiled, helper
 
 # What an input does. Its row is (time, action, amount or rate, interval, whether it is given by mouth).
 EMPTY, STEADY, BOLUS, INFUSE = range(4)
@@ -107,7 +107,7 @@ def _next_input(inputs: Array, index: int, lagged: bool) -> int:
     return index
 
 
-@compiled
+@kernel
 def _levels(who: Rows, parameters: Array, inputs: Array, first_input: Rows, times: Array, ends: Array) -> Array:
     levels = np.full((len(who), parameters.shape[1], times.shape[1]), math.nan)
     oral = parameters.shape[3] > 2

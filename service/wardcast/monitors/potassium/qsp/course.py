@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wardcast.inference.compiled import helper, kernel
 from wardcast.monitors.potassium.qsp import constants as c
 from wardcast.monitors.potassium.qsp import drug
-from wardcast.monitors.potassium.qsp.compiled import compiled, helper
 
 Floats = NDArray[np.float64]
 Rows = Sequence[Sequence[float]] | Floats
@@ -123,7 +123,7 @@ def _carry_forward(rows: Floats, seen: int, value: float, now: float) -> tuple[i
     return seen, value, rows[seen, 0] if seen < len(rows) else math.inf
 
 
-@compiled
+@kernel
 def lay_out_steps(
     start_min: float,
     end_min: float,

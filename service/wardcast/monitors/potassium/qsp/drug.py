@@ -11,8 +11,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from wardcast.inference.compiled import helper, kernel
 from wardcast.monitors.potassium.qsp import constants as c
-from wardcast.monitors.potassium.qsp.compiled import compiled, helper
 
 Burden = tuple[float, float, float, float, float]
 NO_DRUG: Burden = (0.0, 0.0, 0.0, 0.0, 0.0)
@@ -74,7 +74,7 @@ def free_receptors(burden: Burden) -> float:
     return 1 - c.MAX_BLOCKADE * canrenone / (canrenone + c.HALF_BLOCKADE_NG_ML)
 
 
-@compiled
+@kernel
 def canrenone_curve(doses: NDArray[np.float64], times_min: NDArray[np.float64]) -> NDArray[np.float64]:
     """Canrenone in ng/mL at sorted times, from sorted rows of (time in min, mg)."""
     levels = np.empty(times_min.size)

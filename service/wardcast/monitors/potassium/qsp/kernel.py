@@ -10,8 +10,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from wardcast.inference.compiled import helper, kernel
 from wardcast.monitors.potassium.qsp import course as col
-from wardcast.monitors.potassium.qsp.compiled import compiled, helper
 from wardcast.monitors.potassium.qsp.constants import Parameters
 from wardcast.monitors.potassium.qsp.course import MIDDLE, Floats
 from wardcast.monitors.potassium.qsp.stage import State, kidney_at, solve_stage
@@ -61,7 +61,7 @@ def _interpolate(start: State, middle: State, end: State, share: float) -> State
     return _blend(1.0, _blend(1 - at_middle - at_end, start, at_middle, middle), at_end, end)
 
 
-@compiled
+@kernel
 def integrate(course: Floats, parameters: Floats, start: Floats, settle: bool, times_min: Floats, out: Floats) -> int:
     """Solve one parameter set, and return the outcome's code. Other kernels may call this.
 
@@ -121,7 +121,7 @@ def integrate(course: Floats, parameters: Floats, start: Floats, settle: bool, t
     return SOLVED
 
 
-@compiled
+@kernel
 def integrate_many(
     course: Floats, parameters: Floats, starts: Floats, settle: bool, times_min: Floats, out: Floats
 ) -> NDArray[np.int64]:

@@ -7,8 +7,8 @@ linear in the plasma's, which leaves one rising equation in one unknown.
 import math
 from typing import NamedTuple
 
+from wardcast.inference.compiled import helper
 from wardcast.monitors.potassium.qsp import constants as c
-from wardcast.monitors.potassium.qsp.compiled import helper
 from wardcast.monitors.potassium.qsp.constants import Parameters
 
 State = tuple[float, float, float, float, float]  # plasma, excess in body cells, three segments' cells; mEq/mL
