@@ -1,26 +1,48 @@
 import os
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 
 import pytest
-from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
+from hypothesis import HealthCheck, given, settings
+
+import wardcast
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    print_blob=True,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-# Hypothesis also draws on the constants in whichever of our modules are loaded, and has no setting against it.
-# A seeded test would then get other examples in each worker, and on each run.
-providers.is_local_module_file = lambda _path: False
+
+
+def pytest_collection_finish(session):
+    """Hypothesis also draws on the constants in whichever of our modules are loaded, and has no setting against it.
+
+    With all of them loaded first, a seeded test gets the same examples alone, in any order and in any worker.
+    """
+    files = {item.module for item in session.items}
+    if any(value is given for file in files for value in vars(file).values()):
+        import_module("benchmarks.tacrolimus_accuracy")  # the one benchmark that a test imports
+        for module in walk_packages(wardcast.__path__, "wardcast."):
+            if module.name.split(".")[1] not in ("__main__", "migrations"):
+                import_module(module.name)
 
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of reference data and real records, which is kept beside the checkout."""
+    """The reference data and real records, whose licences keep them out of the repository.
+
+    Where the folder is there, a test fails if its file is not.
+    """
     folder = Path(__file__).resolve().parents[2] / "shared"
-    if not (folder / "data").is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the reference data are not in ../shared")
+    if not folder.is_dir():
+        pytest.skip("it needs the reference data in ../shared, which are not part of the repository")
     return folder
 
 

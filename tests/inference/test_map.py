@@ -12,15 +12,36 @@ from wardcast.inference.residual import Censoring, Results, additive, combined, 
 HOURS = np.array([0.5, 1, 2, 4, 8, 12, 24.0])
 
 
-def oral(eta):
+def oral(eta, hours=HOURS):
     clearance, volume, absorption = np.array([4, 70, 1.0]) * np.exp(eta)
     k = clearance / volume
-    return 1e4 * absorption / (volume * (absorption - k)) * (np.exp(-k * HOURS) - np.exp(-absorption * HOURS))
+    return 1e4 * absorption / (volume * (absorption - k)) * (np.exp(-k * hours) - np.exp(-absorption * hours))
 
 
 def rows_of(path):
     with path.open() as file:
         return [{name: float(cell or "nan") for name, cell in row.items()} for row in csv.DictReader(file)]
+
+
+@pytest.mark.parametrize(
+    ("hours", "levels", "eta", "variances", "ofv"),
+    [
+        (
+            [1.5, 4.4, 7.1, 24.6],
+            [91.2904, 110.826, 79.384, 20.6671],
+            [0.40506, 0.07285, -0.07495],
+            [0.01281, 0.02317, 0.12525],
+            27.9678,
+        ),
+        ([25.9], [45.1629], [-0.14536, 0.02406, -0.00619], [0.03158, 0.19539, 0.19969], 6.7164),
+    ],
+)
+def test_levels_after_one_oral_dose_give_nonmems_estimate(hours, levels, eta, variances, ofv):
+    """Two simulated patients of mapbayr's benchmark. The figures are typed in, so the test needs no reference data."""
+    fit = fit_map(lambda trial: oral(trial, np.array(hours)), levels, [0.2] * 3, proportional(0.05**0.5))
+    assert fit.eta == pytest.approx(eta, abs=1e-4)
+    assert np.diag(fit.covariance) == pytest.approx(variances, abs=1e-4)
+    assert fit.ofv == pytest.approx(ofv, abs=1e-3)
 
 
 def test_the_oral_benchmark_matches_nonmem(shared):

@@ -14,7 +14,7 @@ from wardcast.inference.diagnostics import diagnose
 from wardcast.inference.foce import fit_population
 from wardcast.inference.minimise import Ending
 from wardcast.inference.model import PopulationModel
-from wardcast.inference.subjects import Dose, Subject
+from wardcast.inference.subjects import Dose, Subject, constant
 
 NONMEM = {  # estimate, standard error
     "cl": (0.00469555, 0.000210),
@@ -45,6 +45,24 @@ def at_nonmem_estimates(phenobarbital):
 def oral_model(parameters, error):
     held = {"lag": {"typical": fixed(0)}, "f": {"typical": fixed(1)}}
     return PopulationModel.model_validate({"parameters": parameters | held, "error": error})
+
+
+def test_one_neonate_has_nonmems_etas_predictions_and_cwres():
+    """The first patient of Pharmpy's example. The figures are typed in, so the test needs no reference data."""
+    spec = read_spec(Path(__file__).parents[2] / "benchmarks/phenobarbital.toml")
+    doses = [Dose(0, 25), *(Dose(hour, 3.5) for hour in (12.5, 24.5, 37, 48, 60.5, 72.5, 85.3, 96.5, 108.5))]
+    covariates = {"wgt": constant(1.4), "apgr": constant(7)}
+    neonate = Subject("1", np.array([2, 112.5]), np.array([17.3, 31.0]), doses, covariates)
+    model = spec.statistical.with_values({name: value for name, (value, _) in NONMEM.items()})
+    fit = fit_population(model, spec.registered.structure, [neonate], max_iterations=0, standard_errors=False)
+
+    [own], found = fit.individuals, diagnose(fit, 50)
+    assert own.eta == pytest.approx([-0.04386, 0.00543], abs=1e-4)
+    assert own.covariance[np.tril_indices(2)] == pytest.approx([0.02488, -0.00300, 0.00716], abs=1e-4)
+    assert own.ofv == pytest.approx(5.94735, abs=1e-4)
+    assert found.pred == pytest.approx([17.970, 28.649], abs=1e-3)
+    assert found.ipred == pytest.approx([17.881, 28.966], abs=1e-3)
+    assert found.cwres == pytest.approx([-0.401, 0.588], abs=1e-3)
 
 
 def test_the_objective_at_the_start_is_nonmems(phenobarbital):

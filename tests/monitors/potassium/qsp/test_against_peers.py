@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from wardcast.analysis.scenarios import OUTPUT_COLUMNS, TIMES_MIN, read_scenarios
-from wardcast.monitors.potassium.qsp import canrenone_ng_ml, plan_course, simulate
+from wardcast.monitors.potassium.qsp import Parameters, canrenone_ng_ml, plan_course, simulate
 from wardcast.monitors.potassium.qsp.fit import fit_results
 from wardcast.monitors.potassium.qsp.reference import simulate_reference
 
@@ -31,6 +31,25 @@ def test_the_fast_path_matches_rxode2(case):
 def test_the_full_model_matches_rxode2(case):
     person, inputs, expected = case
     np.testing.assert_allclose(simulate_reference(person, TIMES_MIN, **inputs), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "dose_mg", "potassium", "canrenone"),
+    [
+        ({"gfr": 105, "sodium": 140}, 25, [4.318527, 4.321426, 4.200028], 7.62187),
+        ({"gfr": 27, "sodium": 140}, 50, [4.828769, 5.135883, 4.402771], 15.24374),
+        ({"gfr": 10, "sodium": 140}, 25, [5.060008, 5.721779, 5.320960], 7.62187),
+        ({"gfr": 60, "sodium": 125}, 100, [4.631272, 4.720749, 4.217303], 30.48748),
+    ],
+)
+def test_three_daily_doses_give_rxode2s_levels_after_one_three_and_five_days(inputs, dose_mg, potassium, canrenone):
+    """These figures are typed in, so the test needs no reference data."""
+    times, tablets = np.array([1440.0, 4320, 7200]), [(480 + 1440 * day, dose_mg) for day in range(3)]
+    fast = simulate(plan_course(0, 7200, spironolactone=tablets, **inputs), Parameters(), times)
+    assert fast.potassium_mmol_l == pytest.approx(potassium, abs=0.01)
+    full = simulate_reference(Parameters(), times, spironolactone=tablets, **inputs)
+    assert full[0] == pytest.approx(potassium, abs=1e-4)
+    assert canrenone_ng_ml(tablets, times)[1] == pytest.approx(canrenone, abs=1e-4)
 
 
 @pytest.mark.parametrize(
