@@ -87,8 +87,8 @@ def rounds(bench: Bench) -> Iterator[bool]:
     stays = [recording.checked(first, stay(number, DAYS, now)) for number in range(count)] * LARGER
     hours = now.timestamp() + HOUR * np.arange(25)
 
-    def whole_rounds(wards: list[App]) -> Iterator[int]:
-        for app in wards:
+    def whole_rounds(apps: list[App]) -> Iterator[int]:
+        for app in apps:
             yield from round_in_batches(app, app.clock())
 
     def bare(forecast: Callable[[Timeline], object]) -> Iterator[int]:
@@ -118,11 +118,11 @@ def rounds(bench: Bench) -> Iterator[bool]:
 def worklist(bench: Bench) -> Iterator[bool]:
     sizes, times_ms = (bench.patients, bench.patients * LARGER), ([], [])
     with ExitStack() as stack:
-        wards = list(map(bench.hospital, sizes))
-        ports = [stack.enter_context(bench.serve(app)).port for app in wards]
-        for port, app in zip(ports, wards, strict=True):
+        apps = list(map(bench.hospital, sizes))
+        ports = [stack.enter_context(bench.serve(app)).port for app in apps]
+        for port, app in zip(ports, apps, strict=True):
             wait_for_round(Client(port, new_key(app)))
-        clients = [Client(port, new_key(app)) for port, app in zip(ports, wards, strict=True)]
+        clients = [Client(port, new_key(app)) for port, app in zip(ports, apps, strict=True)]
         for _ in range(100):
             for client, times in zip(clients, times_ms, strict=True):
                 started = time.perf_counter()

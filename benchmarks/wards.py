@@ -50,7 +50,7 @@ def admit(app: App, numbers: range, days: int) -> None:
     for start in range(0, len(numbers), 100):
         stays = {f"p{n}": recording.checked(app, stay(n, days, now)) for n in numbers[start : start + 100]}
         with app.database.writing() as db:
-            own = {alias.key: stays[name] for name, alias in patients.hold(db, stays, create=True).items()}
+            own = {alias.key: stays[name] for name, alias in patients.lock_by_id(db, stays, create=True).items()}
             versions = (
                 stored_events.Version(key, identity(event), event, "benchmark", now.timestamp())
                 for key, events in own.items()

@@ -15,39 +15,39 @@ def merge(site, patient_id, into):
 
 
 @pytest.fixture
-def twins(site):
+def duplicates(site):
     """Two ids that each used L1 for another result, and that both hold L2."""
     site.send("old", lab(0, 4.0, id="L1"), lab(5, 4.5, id="L2"), lab(20, 6.4, id="L3"), hours=21)
     site.send("new", lab(10, 4.2, id="L1"), lab(5, 4.5, id="L2"))
     return site
 
 
-def test_a_merge_keeps_every_event_once_and_moves_the_alert(twins):
-    assert merge(twins, "old", "new").json()["merged_ids"] == ["old"]
-    assert values(twins, "old") == values(twins, "new") == [4.0, 4.5, 4.2, 6.4]
-    assert [item["patient_id"] for item in twins.get("/v1/worklist")["items"]] == ["new"]
-    assert [alert["patient_id"] for alert in twins.alerts("hyperkalemia_measured", state="open")] == ["new"]
-    assert merge(twins, "old", "new").status_code == 200
+def test_a_merge_keeps_every_event_once_and_moves_the_alert(duplicates):
+    assert merge(duplicates, "old", "new").json()["merged_ids"] == ["old"]
+    assert values(duplicates, "old") == values(duplicates, "new") == [4.0, 4.5, 4.2, 6.4]
+    assert [item["patient_id"] for item in duplicates.get("/v1/worklist")["items"]] == ["new"]
+    assert [alert["patient_id"] for alert in duplicates.alerts("hyperkalemia_measured", state="open")] == ["new"]
+    assert merge(duplicates, "old", "new").status_code == 200
 
 
-def test_undoing_a_merge_gives_each_id_its_events_and_the_corrections_made_meanwhile(twins):
-    merge(twins, "old", "new")
-    twins.send("new", lab(20, 4.4, id="L3", status="corrected"), lab(5, 4.6, id="L2"), lab(21, 4.1))
-    assert values(twins, "new") == [4.0, 4.6, 4.2, 4.4, 4.1]
-    assert twins.api.delete("/v1/patients/old/merge").status_code == 200
-    assert (values(twins, "old"), values(twins, "new")) == ([4.0, 4.6, 4.4], [4.6, 4.2, 4.1])
-    assert len(twins.get("/v1/worklist")["items"]) == 2
+def test_undoing_a_merge_gives_each_id_its_events_and_the_corrections_made_meanwhile(duplicates):
+    merge(duplicates, "old", "new")
+    duplicates.send("new", lab(20, 4.4, id="L3", status="corrected"), lab(5, 4.6, id="L2"), lab(21, 4.1))
+    assert values(duplicates, "new") == [4.0, 4.6, 4.2, 4.4, 4.1]
+    assert duplicates.api.delete("/v1/patients/old/merge").status_code == 200
+    assert (values(duplicates, "old"), values(duplicates, "new")) == ([4.0, 4.6, 4.4], [4.6, 4.2, 4.1])
+    assert len(duplicates.get("/v1/worklist")["items"]) == 2
 
 
-def test_a_chain_of_merges_is_undone_one_link_at_a_time(twins):
-    twins.send("newest", lab(15, 3.9))
-    merge(twins, "old", "new")
-    assert merge(twins, "old", "newest").status_code == 409
-    merge(twins, "new", "newest")
-    assert len(values(twins, "old")) == 5
-    assert twins.api.delete("/v1/patients/newest/merge").status_code == 409
-    assert twins.api.delete("/v1/patients/new/merge").json()["merged_ids"] == ["old"]
-    assert (len(values(twins, "old")), values(twins, "newest")) == (4, [3.9])
+def test_a_chain_of_merges_is_undone_one_link_at_a_time(duplicates):
+    duplicates.send("newest", lab(15, 3.9))
+    merge(duplicates, "old", "new")
+    assert merge(duplicates, "old", "newest").status_code == 409
+    merge(duplicates, "new", "newest")
+    assert len(values(duplicates, "old")) == 5
+    assert duplicates.api.delete("/v1/patients/newest/merge").status_code == 409
+    assert duplicates.api.delete("/v1/patients/new/merge").json()["merged_ids"] == ["old"]
+    assert (len(values(duplicates, "old")), values(duplicates, "newest")) == (4, [3.9])
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from datetime import UTC, datetime, timedelta
 import httpx
 
 from tests.postgres import wait_until
-from wardcast.services.forecasts.reassessment import review
-from wardcast.services.records.history import History
+from wardcast.services.forecasts.reassessment import compute_reassessment
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, patients, worklist
 
 WRITERS = 8
@@ -102,11 +102,11 @@ def assert_whole(app, writers):
         patient_ids = patients.all_ids(db)
     for patient_id in patient_ids:
         with app.database.writing() as db:
-            key = patients.hold(db, [patient_id])[patient_id].key
+            key = patients.lock_by_id(db, [patient_id])[patient_id].key
             versions, kept = events.load(db, [key])[key], worklist.posteriors_of(db, key)
         labs = [version.event for version in versions if version.event.kind == "lab"]
         stored.update((patient_id, lab.collected_at, lab.analyte) for lab in labs)
-        rebuilt = review(app, key, patient_id, History(versions), time.time()).posteriors
+        rebuilt = compute_reassessment(app, key, patient_id, EventHistory(versions), time.time()).posteriors
         assert {name: row.body for name, row in kept.items()} == {row["monitor"]: row["body"] for row in rebuilt}
         assert ("potassium" in kept) == bool(labs)
     requests = {(patient_id, at) for patient_id, at, _ in stored} | set(acknowledged)

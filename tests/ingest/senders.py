@@ -1,8 +1,8 @@
 """A simulated hospital's messages. Times are hours after `builders.START`."""
 
 from tests.builders import at
-from wardcast.ingest.settings import InteropSettings
-from wardcast.services.records.reading import open_chart
+from wardcast.ingest.settings import InterfaceSettings
+from wardcast.services.records.reading import open_record
 
 POTASSIUM = "2823-3^Potassium^LN"
 SPIRONOLACTONE = "9997^spironolactone^RXNORM"
@@ -125,7 +125,7 @@ class Hospital:
 
     def set(self, **settings):
         interfaces = self.site.asgi.state.interfaces
-        interfaces.settings = InteropSettings(**interfaces.settings.model_dump(exclude_defaults=True) | settings)
+        interfaces.settings = InterfaceSettings(**interfaces.settings.model_dump(exclude_defaults=True) | settings)
 
     def map(self, text):
         self.map_file.write_text(text)
@@ -168,7 +168,7 @@ class Hospital:
         return response.json()["cards"]
 
     def timeline(self, patient="p1"):
-        return open_chart(self.site.app, patient).timeline
+        return open_record(self.site.app, patient).timeline
 
     def results(self, analyte="potassium", patient="p1"):
         return [result.value for result in self.timeline(patient).results(analyte)]

@@ -19,7 +19,7 @@ from tests.ingest.senders import (
     request,
     stay,
 )
-from wardcast.cds.case import Case
+from wardcast.cds.case import HookCase
 from wardcast.cds.protocol import Call
 from wardcast.services.context import SERVICE
 
@@ -116,7 +116,7 @@ def test_prefetch_merges_with_the_record_and_counts_nothing_twice(hospital):
     news = [observation(238, 5.0, id="k2"), administration(236, 40, id="a3", drug="KCl", unit="mEq")]
     copies.append(administration(230, 40, id="a2", drug="Potassium chloride", unit="mmol"))
     call = Call.model_validate(hook_call(prefetch=prefetched(*copies, *news)))
-    merged = Case(hospital.site.asgi.state.interfaces, SERVICE, call).timeline()
+    merged = HookCase(hospital.site.asgi.state.interfaces, SERVICE, call).timeline()
     assert [result.value for result in merged.results("potassium")] == [4.6, 5.0]
     doses = merged.doses(merged.record.drugs, merged.as_of - 24 * 3600, merged.as_of + 24 * 3600)
     assert [dose.amount for dose in doses] == [25, 40, 40, 25]
@@ -124,7 +124,7 @@ def test_prefetch_merges_with_the_record_and_counts_nothing_twice(hospital):
 
 def planned(hospital, *resources):
     call = Call.model_validate(hook_call(prefetch=prefetched(*resources)))
-    merged = Case(hospital.site.asgi.state.interfaces, SERVICE, call).timeline()
+    merged = HookCase(hospital.site.asgi.state.interfaces, SERVICE, call).timeline()
     return [dose.amount for dose in merged.doses(merged.record.drugs, merged.as_of, merged.as_of + 23 * 3600)]
 
 
@@ -146,7 +146,7 @@ def test_a_course_that_ended_long_ago_does_not_stop_the_one_that_runs(hospital):
 def test_a_draft_of_an_order_on_record_takes_its_place(hospital):
     hospital.send(request(updated=7))
     call = Call.model_validate(hook_call("order-sign", [request(dosage(50))]))
-    case = Case(hospital.site.asgi.state.interfaces, SERVICE, call)
+    case = HookCase(hospital.site.asgi.state.interfaces, SERVICE, call)
     signed = case.timeline([draft.order for draft in case.drafts])
     doses = signed.doses(signed.record.drugs, signed.as_of - 24 * 3600, signed.as_of + 23 * 3600)
     assert [dose.amount for dose in doses] == [25, 50]

@@ -1,4 +1,4 @@
-"""What the FHIR door returns, as `fhir.resources` reads it."""
+"""What the FHIR interface returns, as `fhir.resources` reads it."""
 
 import pytest
 from fhir.resources.R4B.bundle import Bundle

@@ -17,7 +17,7 @@ from tests.postgres import free_port, wait_until
 from wardcast.errors import UnavailableError
 from wardcast.ingest import service
 from wardcast.ingest.hl7v2 import mllp
-from wardcast.ingest.settings import InteropSettings
+from wardcast.ingest.settings import InterfaceSettings
 
 MESSAGE = oru(8, obx(4.2))
 
@@ -58,9 +58,9 @@ def certificate(path):
 
 
 def test_mllp_is_off_by_default_and_never_open_to_all():
-    assert InteropSettings().mllp_port is None
+    assert InterfaceSettings().mllp_port is None
     with pytest.raises(ValidationError, match="WARDCAST_MLLP_SENDERS"):
-        InteropSettings(mllp_port=2575)
+        InterfaceSettings(mllp_port=2575)
 
 
 def test_a_sender_that_is_not_listed_is_hung_up_on(hospital):
@@ -102,7 +102,7 @@ def test_a_message_that_could_not_be_committed_is_not_acknowledged(hospital, mon
         raise UnavailableError("The database is not answering.", 2)
 
     hospital.set(mllp_port=(port := free_port()), mllp_senders=["127.0.0.1"])
-    monkeypatch.setattr(hospital.site.app, "work", away)
+    monkeypatch.setattr(hospital.site.app, "transaction", away)
     with TestClient(hospital.site.asgi):
         assert exchange(port, framed(MESSAGE)) == b""
     response = hospital.api.post("/hl7v2", content=MESSAGE)

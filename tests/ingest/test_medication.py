@@ -299,7 +299,7 @@ def test_a_dose_is_corrected_and_deleted_and_a_resent_first_version_changes_noth
     assert hospital.doses() == [(8.5, 50)]
 
 
-def test_an_order_and_a_dose_by_three_doors_count_once_and_any_of_them_can_stop_it(hospital):
+def test_an_order_and_a_dose_by_three_interfaces_count_once_and_any_of_them_can_stop_it(hospital):
     hospital.site.send("p1", order(8, 50, id="O1"), given(8.5, 50, id="A1"))
     hospital.send(rde(7, dose=50), ras(8.5, 50), request(dosage(50, start=7.5)))
     hospital.send(administration(8.5), administration(8.5, id="a2"))
@@ -308,7 +308,7 @@ def test_an_order_and_a_dose_by_three_doors_count_once_and_any_of_them_can_stop_
     assert hospital.doses() == [(8.5, 50), (32, 50)]
 
 
-def test_a_bare_stop_reaches_an_order_that_another_door_brought_first(hospital):
+def test_a_bare_stop_reaches_an_order_that_another_interface_brought_first(hospital):
     hospital.send(request(updated=6), rde(7), rde(40, "DC", None))
     assert hospital.doses() == DAILY[:2]
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.builders import START
 from tests.ingest.senders import prefetched
-from wardcast.cds.case import Case
+from wardcast.cds.case import HookCase
 from wardcast.cds.protocol import Call
 from wardcast.services.context import SERVICE
 
@@ -95,7 +95,7 @@ def test_the_calls_whose_prefetch_has_another_services_keys(hospital, example, h
     hospital.site.hours = (datetime(2020, 3, 29, tzinfo=UTC) - START).total_seconds() / 3600
     call["prefetch"] |= prefetched()
     assert hospital.api.post("/cds-services/wardcast", json=call).json() == {"cards": []}
-    case = Case(hospital.site.asgi.state.interfaces, SERVICE, Call.model_validate(call))
+    case = HookCase(hospital.site.asgi.state.interfaces, SERVICE, Call.model_validate(call))
     signed = case.timeline([draft.order for draft in case.drafts])
     assert [result.value for result in signed.results("potassium_blood_gas", "creatinine")] == [0.7, 3.6]
     assert [draft.drugs[0].name for draft in case.drafts] == ["digoxin"]

@@ -233,7 +233,7 @@ def test_a_correction_with_no_id_reaches_the_result_of_its_time(hospital):
     assert hospital.results() == [4.1]
 
 
-def test_one_result_by_three_doors_counts_once_and_any_of_them_can_correct_it(hospital):
+def test_one_result_by_three_interfaces_counts_once_and_any_of_them_can_correct_it(hospital):
     hospital.site.send("p1", lab(8, 6.1, id="L1"))
     hospital.send(oru(8, obx(6.1)), observation(8, 6.1))
     assert hospital.results() == [6.1]

@@ -14,15 +14,15 @@ def test_a_writer_that_a_merge_overtook_keeps_no_lock_that_its_undoing_needs(clu
 
     def free_while_holding():
         with site.app.database.writing() as db:
-            patients.hold(db, ["a"])
+            patients.lock_by_id(db, ["a"])
             return ask("SELECT id FROM patients FOR NO KEY UPDATE SKIP LOCKED")
 
     with closing(Site(cluster.new_database())) as site, ThreadPoolExecutor() as pool:
         for name in "ab":
             site.send(name, lab(0, 4.2))
         with site.app.database.writing() as db:
-            held = patients.hold(db, ["a", "b"])
-            patients.move(db, held["a"], [held["a"].key], held["b"])
+            locked = patients.lock_by_id(db, ["a", "b"])
+            patients.move(db, locked["a"], [locked["a"].key], locked["b"])
             writer = pool.submit(free_while_holding)
             wait_until(lambda: ask("SELECT pid FROM pg_locks WHERE NOT granted"))
         assert writer.result() == ["a"]

@@ -98,8 +98,8 @@ def test_a_look_at_a_patient_is_audited_under_the_keys_name(sqlite_site):
     reader = Visitor(sqlite_site, "read")
     for path in ["/", "/patients/p1", "/v1/patients/p1/chart.svg"]:
         reader.read(path)
-    trail = sqlite_site.get("/v1/audit", patient_id="p1")["items"]
-    actions = sorted(entry["action"] for entry in trail if entry["actor"] == "read visitor")
+    audit_log = sqlite_site.get("/v1/audit", patient_id="p1")["items"]
+    actions = sorted(entry["action"] for entry in audit_log if entry["actor"] == "read visitor")
     # Signing in opens the list too.
     assert actions == ["chart.read", "page.read", "worklist.read", "worklist.read"]
 

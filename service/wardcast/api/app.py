@@ -9,14 +9,18 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request
 from fastapi_offline import FastAPIOffline
 from starlette.concurrency import run_in_threadpool
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wardcast import logs
 from wardcast.api import problems
-from wardcast.api.middleware import Envelope
+from wardcast.api.middleware import RequestMiddleware
 from wardcast.api.routes import admin, alerts, events, forecasts, patients, service, trials
+from wardcast.cds import routes as cds_routes
 from wardcast.errors import InputError
-from wardcast.ingest import service as interop
-from wardcast.ingest.fhir.routes import refusal
+from wardcast.ingest import routes as ingest_routes
+from wardcast.ingest.fhir import routes as fhir_routes
+from wardcast.ingest.service import listening, open_interfaces
 from wardcast.jobs import engine
 from wardcast.services.context import App
 from wardcast.settings import Settings
@@ -41,12 +45,12 @@ def create_app(app: App) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.wardcast = app
-    api.add_middleware(Envelope, max_body_bytes=app.settings.max_body_bytes, refusal=refusal)
+    api.add_middleware(RequestMiddleware, max_body_bytes=app.settings.max_body_bytes, refusal=fhir_routes.refusal)
     problems.install(api)
     for routes in (patients, events, forecasts, alerts, trials, admin):
         refusals = problems.documented(*problems.MEANINGS)
         api.include_router(routes.router, responses=refusals, dependencies=[Depends(_refuse_stray_query)])
-    interop.install(api)
+    _install_interfaces(api)
     web.install(api)
     api.include_router(service.router)
     _complete_spec(api)
@@ -64,6 +68,25 @@ def create_worker() -> FastAPI:
     return api
 
 
+def _install_interfaces(api: FastAPI) -> None:
+    api.state.interfaces = interfaces = open_interfaces(api.state.wardcast)
+    for router in (cds_routes.router, fhir_routes.router, ingest_routes.hl7_router, ingest_routes.admin_router):
+        api.include_router(router)
+    fhir_routes.handle_unknown_routes(api)
+    if interfaces.settings.cds_origins:
+        api.add_middleware(_CdsCors, origins=interfaces.settings.cds_origins)
+
+
+class _CdsCors:
+    def __init__(self, app: ASGIApp, origins: tuple[str, ...]) -> None:
+        self.app = app
+        self.with_cors = CORSMiddleware(app, origins, ("GET", "POST"), ("Authorization", "Content-Type"))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_hook = scope.get("path", "").startswith(cds_routes.router.prefix)
+        await (self.with_cors if is_hook else self.app)(scope, receive, send)
+
+
 @asynccontextmanager
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     app: App = api.state.wardcast
@@ -73,7 +96,7 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     if app.settings.background:
         # Outside the event loop, where DBOS refuses its blocking calls.
         await run_in_threadpool(running.enter_context, engine.running(app))
-    async with interop.listening(api.state.interfaces):
+    async with listening(api.state.interfaces):
         yield
     await run_in_threadpool(running.close)
 

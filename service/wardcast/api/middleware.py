@@ -18,7 +18,7 @@ METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff", "referrer-policy": "same-origin"}
 
 
-class Envelope:
+class RequestMiddleware:
     def __init__(self, app: ASGIApp, max_body_bytes: int, refusal: Callable[[str, int, str], Response]) -> None:
         """`refusal` takes a path, a status and its cause, since a door may have its own form of error."""
         self.app, self.limit, self.refusal = app, max_body_bytes, refusal

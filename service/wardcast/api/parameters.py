@@ -13,7 +13,7 @@ from wardcast.record.events import Moment, Strict, Text
 LARGEST_ID = 2**63 - 1
 
 
-def _with_its_plus(text: Any) -> Any:
+def _restore_plus(text: Any) -> Any:
     """In a query, an offset's unescaped plus arrives as a space."""
     return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d(:?\d\d)?$)", r"\1+", text) if isinstance(text, str) else text
 
@@ -22,7 +22,7 @@ def _with_its_plus(text: Any) -> Any:
 PathText = Annotated[Text, BeforeValidator(unquote)]
 PatientId = Annotated[PathText, Path(description="The hospital's id for the patient.", examples=["p1"])]
 RowId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
-QueryTime = Annotated[Moment, BeforeValidator(_with_its_plus)]
+QueryTime = Annotated[Moment, BeforeValidator(_restore_plus)]
 Position = Annotated[int, Field(ge=0, le=LARGEST_ID, description="The `next` of the page before.")]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from urllib.parse import quote
 
 from wardcast.alerts.life import Concern, Level, Peak, concerns, follow, is_measured
-from wardcast.cds.case import Case, Draft
+from wardcast.cds.case import Draft, HookCase
 from wardcast.cds.protocol import Call, Card, Coding, Link, Source
 from wardcast.cds.suggestions import change_a_draft, order_a_test
 from wardcast.ingest.interfaces import Interfaces
@@ -41,14 +41,14 @@ _REASONS = [Coding(system="urn:wardcast:override", code=code, display=text) for 
 
 
 def answer(interfaces: Interfaces, caller: Principal, call: Call, base_url: str) -> list[Card]:
-    case = Case(interfaces, caller, call)
+    case = HookCase(interfaces, caller, call)
     made = [] if interfaces.app.settings.silent else list(_cards(case, base_url))
     made.sort(key=lambda pair: -SEVERITY_RANK[pair[0].indicator])
     cards.note_call(interfaces.app, caller, call.hook, case.known.alias, [shown for _, shown in made])
     return [card for card, _ in made]
 
 
-def _cards(case: Case, base_url: str) -> Iterator[tuple[Card, Shown]]:
+def _cards(case: HookCase, base_url: str) -> Iterator[tuple[Card, Shown]]:
     timeline = case.timeline([draft.order for draft in case.drafts])
     assessed = [(monitor, assess(monitor, timeline)) for monitor in _concerned(case, timeline)]
     has_answer = any(assessment.trajectory for _, assessment in assessed)
@@ -87,7 +87,7 @@ def _nameless_drugs(timeline: Timeline) -> list[str]:
     return sorted(f"The {drug.name} came with no name, and counts for nothing." for drug in current)
 
 
-def _concerned(case: Case, timeline: Timeline) -> list[Monitor]:
+def _concerned(case: HookCase, timeline: Timeline) -> list[Monitor]:
     """If a draft concerns only monitors with nothing to go on, they are asked all the same, and say so."""
     watchers = watching(case.app, timeline)
     if case.call.hook == "patient-view":
@@ -96,12 +96,12 @@ def _concerned(case: Case, timeline: Timeline) -> list[Monitor]:
     return [monitor for monitor in concerned if monitor in watchers] or concerned
 
 
-def _drafts_for(case: Case, monitor: Monitor) -> list[Draft]:
+def _drafts_for(case: HookCase, monitor: Monitor) -> list[Draft]:
     classes = monitor.description.drug_classes
     return [d for d in case.drafts if d.is_selected and any(not drug.classes.isdisjoint(classes) for drug in d.drugs)]
 
 
-def _is_due(case: Case, about: Description, concern: Concern, alert: StoredAlert | None, now: float) -> bool:
+def _is_due(case: HookCase, about: Description, concern: Concern, alert: StoredAlert | None, now: float) -> bool:
     if alert is None:
         return True
     if alert.delivery != "sent":
@@ -114,7 +114,7 @@ def _is_due(case: Case, about: Description, concern: Concern, alert: StoredAlert
     )[1]
 
 
-def _card(case: Case, monitor: Monitor, assessment: Assessment, flags: Sequence[Flag], base_url: str) -> Card:
+def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Sequence[Flag], base_url: str) -> Card:
     about, drafts, lead = monitor.description, _drafts_for(case, monitor), untreated(assessment)
     names = ", ".join(dict.fromkeys(draft.drugs[0].name.replace("_", " ") for draft in drafts))
     summary = flags[0].title + _age(assessment, flags[0]) + (f": {lead}" if lead else "")

@@ -18,14 +18,14 @@ from wardcast.ingest.fhir.reading import READERS, in_order, located, look_ahead,
 from wardcast.ingest.fhir.resources import About, Medicated, Reference
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.products import NAMELESS_DRUG
-from wardcast.ingest.reconcile.orders import Ordered
+from wardcast.ingest.reconcile.orders import OrderUpdate
 from wardcast.record.catalog import Drug, find_drugs
 from wardcast.record.timeline import Timeline
 from wardcast.services.alerts import cards
 from wardcast.services.context import Principal
 from wardcast.services.forecasts.assessing import at_present
 from wardcast.services.records import intake
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.services.records.intake import Reading
 from wardcast.services.records.staging import StagedRecord
 
@@ -42,7 +42,7 @@ class PreconditionError(Exception):
 
 class Draft(NamedTuple):
     entry: Entry
-    order: Ordered
+    order: OrderUpdate
     is_selected: bool
 
     @property
@@ -50,7 +50,7 @@ class Draft(NamedTuple):
         return find_drugs(self.order.product.name) if self.order.product else ()
 
 
-class Case:
+class HookCase:
     def __init__(self, interfaces: Interfaces, caller: Principal, call: Call) -> None:
         self.app, self.call = interfaces.app, call
         self.gaps: list[str] = []
@@ -62,18 +62,18 @@ class Case:
         gathered, drafted = gather(interfaces, call), self._drafted()
         self._directory = Directory(self.app, interfaces.codes, [*gathered.entries, *drafted])
         self.patient_id = self._patient_id()
-        self.known = cards.known_of(self.app, self.patient_id)
+        self.known = cards.stored_patient(self.app, self.patient_id)
         self.gaps += [f"The EHR's {key} could not be had: {why}." for key, why in self._missing(gathered).items()]
         self._merge(gathered.entries)
         self.drafts = [draft for entry in drafted if (draft := self._draft(entry))]
 
-    def timeline(self, orders: Sequence[Ordered] = ()) -> Timeline:
+    def timeline(self, orders: Sequence[OrderUpdate] = ()) -> Timeline:
         """With these drafts signed."""
         history = self.known.history
         if orders:
-            staged = self._held(history := History(history.versions))
+            staged = self._staged(history := EventHistory(history.versions))
             for order in orders:
-                order.settle(staged)
+                order.apply(staged)
         return at_present(history.record(self.app.settings.timezone), self._reading.message.arrival.at.timestamp())
 
     def _patient_id(self) -> str:
@@ -101,7 +101,7 @@ class Case:
             )
         return missing
 
-    def _held(self, history: History) -> StagedRecord:
+    def _staged(self, history: EventHistory) -> StagedRecord:
         return StagedRecord(
             self.app, history, self.known.alias.key if self.known.alias else 0, self._reading.message.arrival
         )
@@ -120,7 +120,7 @@ class Case:
         """A resource that cannot be read is left out, and the cards say so."""
         if not entries:
             return
-        reading, staged = self._reading, self._held(self.known.history)
+        reading, staged = self._reading, self._staged(self.known.history)
         look_ahead(self._directory, reading, entries)
         for entry in in_order([entry for entry in entries if entry.type in _READERS]):
             reading.statements.clear()
@@ -128,13 +128,13 @@ class Case:
                 read_entry(self._directory, reading, entry, _READERS)
                 for statement in reading.statements:
                     if statement.patient_id == self.patient_id:
-                        intake.settle(statement, staged)
+                        intake.apply(statement, staged)
             except InputError as error:
                 if self._may_matter(entry):
                     self.gaps.append(f"{next(iter(entry.names), entry.type)} could not be read: {error}")
             for statement in reading.statements:
                 self._check_patient(statement.patient_id, entry)
-        self.assumptions = [note.text for note in reading.notes if "is assumed" in note.text]
+        self.assumptions = [note.text for note in reading.notes if note.is_assumption]
 
     def _may_matter(self, entry: Entry) -> bool:
         """Unless the little that can be read shows it to be long past, or of a drug that no monitor minds."""
@@ -162,7 +162,7 @@ class Case:
         try:
             with located(entry):
                 order = read_draft(Context(self._directory, reading, entry))
-                order.settle(self._held(History(self.known.history.versions)))
+                order.apply(self._staged(EventHistory(self.known.history.versions)))
         except InputError as error:
             if self._may_matter(entry):
                 self.draft_gaps.append(f"A draft order could not be read, and is not assessed: {error}")

@@ -12,7 +12,7 @@ from wardcast.cds.prefetch import templates
 from wardcast.cds.tokens import AnsweringClient, Client
 from wardcast.errors import NotFoundError
 from wardcast.ingest import examples
-from wardcast.ingest.requests import Entrance, base_url
+from wardcast.ingest.requests import ThisInterfaces, base_url
 from wardcast.services.alerts.cards import Reply, take_replies
 from wardcast.services.records.intake import printable
 
@@ -30,7 +30,7 @@ ServiceId = Annotated[str, Path(json_schema_extra={"enum": [SERVICE_ID]})]
 
 
 @router.get("", responses=problems.documented(503))
-def discover_services(interfaces: Entrance) -> protocol.Services:
+def discover_services(interfaces: ThisInterfaces) -> protocol.Services:
     description = "Forecasts potassium, kidney injury, tacrolimus and hemoglobin, and warns of what an order would do."
     about = {"id": SERVICE_ID, "title": "wardcast", "description": description, "usage_requirements": USAGE}
     services = [about | {"hook": hook, "prefetch": templates(interfaces.codes)} for hook in get_args(protocol.Hook)]
@@ -40,7 +40,7 @@ def discover_services(interfaces: Entrance) -> protocol.Services:
 @router.post("/{id}", responses={**REFUSALS, 412: NO_DATA}, response_model=protocol.Cards)
 def call_service(
     request: Request,
-    interfaces: Entrance,
+    interfaces: ThisInterfaces,
     caller: Client,
     id: ServiceId,
     call: Annotated[protocol.Call, Body(examples=[examples.HOOK_CALL])],
@@ -56,7 +56,7 @@ def call_service(
 
 @router.post("/{id}/feedback", responses=REFUSALS)
 def send_feedback(
-    interfaces: Entrance, caller: AnsweringClient, id: ServiceId, batch: protocol.FeedbackBatch
+    interfaces: ThisInterfaces, caller: AnsweringClient, id: ServiceId, batch: protocol.FeedbackBatch
 ) -> protocol.FeedbackResults:
     """Accepting a card acknowledges the alerts that it showed, and overriding it overrides them."""
     _check(id)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from wardcast.cds.case import Case, Draft
+from wardcast.cds.case import Draft, HookCase
 from wardcast.cds.protocol import Action, Suggestion
 from wardcast.ingest.vocabulary import LOINC
 from wardcast.monitors.assessment import CANNOT_ASSESS, Assessment
@@ -17,7 +17,7 @@ from wardcast.services.forecasts.assessing import assess
 NO_EFFECT = 1e-3
 
 
-def order_a_test(case: Case, analyte_name: str) -> Suggestion:
+def order_a_test(case: HookCase, analyte_name: str) -> Suggestion:
     analyte = ANALYTES[analyte_name]
     name = analyte.name.replace("_", " ")
     codings = [{"system": "http://loinc.org", "code": code} for code in analyte.names if LOINC.fullmatch(code)][:1]
@@ -31,7 +31,7 @@ def order_a_test(case: Case, analyte_name: str) -> Suggestion:
     return _suggestion(f"Order a {name} test", Action(type="create", description=f"Measure {name}", resource=request))
 
 
-def change_a_draft(case: Case, monitor: Monitor, draft: Draft, signed: Assessment) -> Iterator[Suggestion]:
+def change_a_draft(case: HookCase, monitor: Monitor, draft: Draft, signed: Assessment) -> Iterator[Suggestion]:
     """Half the dose is offered only if it clears every warning, and removal only if the draft adds to the risk."""
     name = draft.drugs[0].name.replace("_", " ")
     if not signed.trajectory or not draft.entry.resource.get("id"):

@@ -12,12 +12,12 @@ from wardcast.ingest.code_map import ANY, CodeMap, load_code_map
 from wardcast.ingest.fhir import reading as fhir
 from wardcast.ingest.hl7v2 import reading as hl7v2
 from wardcast.ingest.hl7v2.acknowledgement import acknowledge
-from wardcast.ingest.settings import InteropSettings
+from wardcast.ingest.settings import InterfaceSettings
 from wardcast.monitors.assessment import Answer
 from wardcast.services.context import App, Principal
 from wardcast.services.records import intake, messages
 from wardcast.services.records.intake import Message, Reading
-from wardcast.services.records.messages import Door
+from wardcast.services.records.messages import InterfaceName
 from wardcast.services.records.staging import Arrival
 
 BROKEN_MAP_RETRY_SECONDS = 30
@@ -32,7 +32,7 @@ class Replayed(Answer):
 @dataclass
 class Interfaces:
     app: App
-    settings: InteropSettings = field(default_factory=InteropSettings)
+    settings: InterfaceSettings = field(default_factory=InterfaceSettings)
 
     @property
     def codes(self) -> CodeMap:
@@ -44,26 +44,26 @@ class Interfaces:
             message = "The site's code map cannot be read. An admin can run `wardcast codes check`."
             raise UnavailableError(message, BROKEN_MAP_RETRY_SECONDS) from None
 
-    def message(self, door: Door, caller: Principal, body: bytes) -> Message:
-        return Message(door, caller.name, body, Arrival(self.app.clock()))
+    def message(self, interface: InterfaceName, caller: Principal, body: bytes) -> Message:
+        return Message(interface, caller.name, body, Arrival(self.app.clock()))
 
     def receive_fhir(self, caller: Principal, body: bytes, expected: str | None = None) -> tuple[Reading, Any]:
         reading, document = fhir.read_message(self.app, self.codes, self.message("fhir", caller, body), expected)
-        intake.take(self.app, caller, reading)
+        intake.store(self.app, caller, reading)
         return reading, document
 
     def receive_hl7(self, caller: Principal, body: bytes) -> tuple[Reading, bytes]:
         reading, header = hl7v2.read_message(self.app, self.codes, self.message("hl7v2", caller, body))
-        intake.take(self.app, caller, reading)
+        intake.store(self.app, caller, reading)
         return reading, acknowledge(reading, header, self.app.clock())
 
     def replay(self, caller: Principal, message_id: int) -> Replayed:
         """Read a kept message again, as of when it first came. Once it is wholly understood it is no longer kept."""
         message = intake.kept_message(self.app, message_id)
-        reading = (fhir.read_message if message.door == "fhir" else hl7v2.read_message)(self.app, self.codes, message)[
-            0
-        ]
-        intake.take(self.app, caller, reading)
+        reading = (fhir.read_message if message.interface == "fhir" else hl7v2.read_message)(
+            self.app, self.codes, message
+        )[0]
+        intake.store(self.app, caller, reading)
         if reading.refusal:
             return Replayed(id=message_id, state="refused", cause=reading.cause)
         return Replayed(id=message_id, state="unmapped" if reading.unmapped else "stored", cause=reading.cause)

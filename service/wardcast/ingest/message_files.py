@@ -93,7 +93,7 @@ class MessageImport:
                 reading.message.body, [entry], self.directory.codes.patient_identifier_system
             )
         try:
-            intake.take_together(self.interfaces.app, self.caller, readings)
+            intake.store_batch(self.interfaces.app, self.caller, readings)
         except InputError as error:
             yield f"{group} was not stored: {error}"
             return

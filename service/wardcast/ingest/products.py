@@ -37,7 +37,7 @@ class Strength(NamedTuple):
     """If not, it is per tablet or other piece."""
 
 
-class Dose(NamedTuple):
+class ProductDose(NamedTuple):
     drug: str
     dose: float | None
     unit: str | None
@@ -65,24 +65,24 @@ class Product(NamedTuple):
         drug, part = min(leads, key=lambda lead: "potassium_raising" not in lead[0].classes)
         return cls(name, _strength(part) or (_strength(name) if len(leads) == 1 else None), drug.name)
 
-    def dose(self, amount: float | None, unit: str | None) -> Dose:
+    def dose(self, amount: float | None, unit: str | None) -> ProductDose:
         """In a unit of the drug if it can be had, or else still counted, or else unknown."""
         if amount is None:
-            return Dose(self.name, None, None)
+            return ProductDose(self.name, None, None)
         key = spelling(unit or "")
         if key == "ml" or key in PIECES:
             if self.strength is None or self.strength.per_ml != (key == "ml"):
-                return Dose(self.name, amount, "mL" if key == "ml" else "tablet")
+                return ProductDose(self.name, amount, "mL" if key == "ml" else "tablet")
             amount, unit = round(amount * self.strength.amount, 10), self.strength.unit
             if self.lead and self.lead != find_drugs(self.name)[0].name:
                 # The record takes a combination's dose as its first ingredient's.
                 return Product(f"{self.lead}: {self.name}"[:200]).dose(amount, unit)
         drugs = find_drugs(self.name)
         if not unit or (drugs and drugs[0].factor(unit) is None):
-            return Dose(self.name, None, None)
-        return Dose(self.name, amount, unit)
+            return ProductDose(self.name, None, None)
+        return ProductDose(self.name, amount, unit)
 
-    def best_dose(self, stated: Sequence[tuple[float | None, str]]) -> Dose:
+    def best_dose(self, stated: Sequence[tuple[float | None, str]]) -> ProductDose:
         """By whichever of the sender's amounts and spellings of their units says the most."""
         doses = [self.dose(amount, unit) for amount, unit in stated] or [self.dose(None, None)]
         return min(doses, key=lambda dose: (dose.dose is None, dose.is_counted))

@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 from wardcast.ingest.interfaces import Interfaces
 
 
-async def _doors(request: Request) -> Interfaces:
+async def _interfaces(request: Request) -> Interfaces:
     interfaces: Interfaces = request.app.state.interfaces
     return interfaces
 
@@ -16,7 +16,7 @@ async def _body(request: Request) -> bytes:
     return await request.body()
 
 
-Entrance = Annotated[Interfaces, Depends(_doors)]
+ThisInterfaces = Annotated[Interfaces, Depends(_interfaces)]
 Body = Annotated[bytes, Depends(_body)]
 """As it was sent, since a message that is refused is kept. Name it after the caller, who is checked first."""
 

@@ -10,7 +10,7 @@ from wardcast.api.access import Admin, ThisApp, Writer
 from wardcast.api.parameters import Limit, Position, RowId
 from wardcast.ingest import examples
 from wardcast.ingest.interfaces import Replayed
-from wardcast.ingest.requests import Body, Entrance
+from wardcast.ingest.requests import Body, ThisInterfaces
 from wardcast.record.events import Strict, Text
 from wardcast.services.pagination import Page
 from wardcast.services.records import messages
@@ -47,7 +47,7 @@ class MessagesQuery(ReplayQuery):
     },
     openapi_extra={"requestBody": {"required": True, "content": {"text/plain": _SENT}}},
 )
-def post_hl7_message(interfaces: Entrance, caller: Writer, body: Body) -> Response:
+def post_hl7_message(interfaces: ThisInterfaces, caller: Writer, body: Body) -> Response:
     """One message, under any content type. It is acknowledged only after the commit."""
     reading, answer = interfaces.receive_hl7(caller, body)
     is_hl7 = reading.refusal is None or b"MSH" in body[:16]
@@ -72,12 +72,14 @@ def discard_message(app: ThisApp, caller: Admin, message_id: RowId) -> None:
 
 
 @admin_router.post("/messages/{message_id}/replay")
-def replay_message(interfaces: Entrance, caller: Admin, message_id: RowId) -> Replayed:
+def replay_message(interfaces: ThisInterfaces, caller: Admin, message_id: RowId) -> Replayed:
     return interfaces.replay(caller, message_id)
 
 
 @admin_router.post("/replays")
-def replay_messages(interfaces: Entrance, caller: Admin, query: Annotated[ReplayQuery, Query()]) -> Page[Replayed]:
+def replay_messages(
+    interfaces: ThisInterfaces, caller: Admin, query: Annotated[ReplayQuery, Query()]
+) -> Page[Replayed]:
     """Read a page of the kept messages again, in their order of arrival."""
     page = messages.list_messages(interfaces.app, caller, query.cursor, query.limit)
     return Page[Replayed](items=list(interfaces.replay_each(caller, [kept.id for kept in page.items])), next=page.next)

@@ -1,19 +1,13 @@
-"""The doors' part in the web application: their routes, the MLLP listener, and the watch on the code map."""
+"""Starts the hospital interfaces: checks their settings, runs the MLLP listener, and watches the code map."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import structlog
-from fastapi import FastAPI
-from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from wardcast.cds import routes as cds_routes
 from wardcast.errors import InputError
-from wardcast.ingest import routes
 from wardcast.ingest.code_map import load_code_map
-from wardcast.ingest.fhir import routes as fhir_routes
 from wardcast.ingest.hl7v2.mllp import Listener, tls_context
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.services.context import SERVICE, App
@@ -29,25 +23,6 @@ def open_interfaces(app: App) -> Interfaces:
     if interfaces.settings.cds_issuers and not app.settings.public_url:
         raise InputError("A signed token names the address that it is for, so set WARDCAST_PUBLIC_URL too.")
     return interfaces
-
-
-def install(api: FastAPI) -> None:
-    api.state.interfaces = interfaces = open_interfaces(api.state.wardcast)
-    for router in (cds_routes.router, fhir_routes.router, routes.hl7_router, routes.admin_router):
-        api.include_router(router)
-    fhir_routes.answer_strays(api)
-    if interfaces.settings.cds_origins:
-        api.add_middleware(_HooksFromBrowsers, origins=interfaces.settings.cds_origins)
-
-
-class _HooksFromBrowsers:
-    def __init__(self, app: ASGIApp, origins: tuple[str, ...]) -> None:
-        self.app = app
-        self.with_cors = CORSMiddleware(app, origins, ("GET", "POST"), ("Authorization", "Content-Type"))
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_hook = scope.get("path", "").startswith(cds_routes.router.prefix)
-        await (self.with_cors if is_hook else self.app)(scope, receive, send)
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from wardcast.settings import CommaSeparated
 
 
-class InteropSettings(BaseSettings):
+class InterfaceSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="WARDCAST_", env_ignore_empty=True, frozen=True)
 
     code_map: Path | None = None
@@ -26,7 +26,7 @@ class InteropSettings(BaseSettings):
     mllp_client_ca: FilePath | None = None
 
     @model_validator(mode="after")
-    def _knows_its_callers(self) -> Self:
+    def _authenticates_callers(self) -> Self:
         if self.mllp_port and not (self.mllp_senders or self.mllp_client_ca):
             raise ValueError("MLLP has no keys, so set WARDCAST_MLLP_SENDERS or WARDCAST_MLLP_CLIENT_CA too")
         if self.mllp_client_ca and not self.mllp_certificate:

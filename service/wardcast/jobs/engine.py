@@ -25,7 +25,7 @@ FINISHED_WORK_KEPT = timedelta(hours=1)
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 SWEEP_PAUSE_SECONDS = 0.5
 
-_wards: list[App] = []
+_apps: list[App] = []
 
 
 class StepError(Exception):
@@ -48,7 +48,7 @@ def running(app: App) -> Iterator[None]:
         "sys_db_pool_size": 5,
         "log_level": "WARNING",
     }
-    _wards.append(app)
+    _apps.append(app)
     try:
         DBOS(config=config)
         DBOS.launch()
@@ -58,7 +58,7 @@ def running(app: App) -> Iterator[None]:
             yield
     finally:
         DBOS.destroy(workflow_completion_timeout_sec=3)
-        _wards.clear()
+        _apps.clear()
 
 
 def _system_url(database: Database) -> str:
@@ -90,8 +90,8 @@ def _schedule(app: App) -> None:
 
 def _start_round(repeat: str = "") -> WorkflowHandle[None]:
     """Start the latest round, unless some process has."""
-    due = rounds.latest_round(_wards[0]).isoformat()
-    with SetWorkflowID(f"round-{due}-{_wards[0].basis}{repeat}"):
+    due = rounds.latest_round(_apps[0]).isoformat()
+    with SetWorkflowID(f"round-{due}-{_apps[0].basis}{repeat}"):
         return DBOS.start_workflow(make_round, due)
 
 
@@ -134,7 +134,7 @@ def _sweeping_at_once(app: App) -> Iterator[None]:
 @contextmanager
 def _step(name: str) -> Iterator[App]:
     try:
-        yield _wards[0]
+        yield _apps[0]
     except Exception as error:
         structlog.get_logger().exception("step_failed", step=name)
         raise StepError(type(error).__name__) from None

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Column, Connection, ForeignKey, Table, Text, 
 from wardcast.storage.database import upsert
 from wardcast.storage.tables import metadata, required
 
-referents = Table(
+fhir_references = Table(
     "referents",
     metadata,
     Column("reference", Text, primary_key=True),
@@ -16,11 +16,11 @@ referents = Table(
     required("body", Text),
 )
 
-_BODY = select(referents.c.body).where(referents.c.reference == bindparam("reference"))
+_BODY = select(fhir_references.c.body).where(fhir_references.c.reference == bindparam("reference"))
 
 
 def save(db: Connection, rows: list[dict[str, Any]]) -> None:
-    upsert(db, referents, sorted(rows, key=lambda row: row["reference"]))
+    upsert(db, fhir_references, sorted(rows, key=lambda row: row["reference"]))
 
 
 def body_of(db: Connection, reference: str) -> str | None:
@@ -29,5 +29,7 @@ def body_of(db: Connection, reference: str) -> str | None:
 
 
 def of_patient(db: Connection, patient_keys: Collection[int]) -> dict[str, str]:
-    query = select(referents.c.reference, referents.c.body).where(referents.c.patient_key.in_(patient_keys))
+    query = select(fhir_references.c.reference, fhir_references.c.body).where(
+        fhir_references.c.patient_key.in_(patient_keys)
+    )
     return dict(db.execute(query).all())

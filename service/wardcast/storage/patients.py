@@ -58,7 +58,7 @@ def all_ids(db: Connection) -> Sequence[str]:
     return db.scalars(select(patients.c.id)).all()
 
 
-def hold(db: Connection, ids: Collection[str], create: bool = False) -> dict[str, Alias]:
+def lock_by_id(db: Connection, ids: Collection[str], create: bool = False) -> dict[str, Alias]:
     """Lock the records of these ids until the transaction ends. Call it once, with every id, to avoid a deadlock."""
     found = find(db, ids)
     if create and (missing := sorted(set(ids) - found.keys())):

@@ -9,7 +9,7 @@ from wardcast.storage.database import AnyRow, upsert
 from wardcast.storage.tables import predictions, scores
 
 _INSERT = insert(predictions)
-_STANDING = (
+_LATEST_BEFORE = (
     select(predictions)
     .where(
         predictions.c.patient_key == bindparam("key"),
@@ -30,7 +30,7 @@ def add_predictions(db: Connection, rows: list[dict[str, Any]]) -> None:
 
 
 def prediction_before(db: Connection, record_key: int, monitor: str, time: float) -> AnyRow | None:
-    return db.execute(_STANDING, {"key": record_key, "monitor": monitor, "time": time}).first()
+    return db.execute(_LATEST_BEFORE, {"key": record_key, "monitor": monitor, "time": time}).first()
 
 
 def predictions_of(db: Connection, patient_keys: Collection[int]) -> list[AnyRow]:

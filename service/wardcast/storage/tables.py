@@ -89,7 +89,7 @@ api_keys = Table(
 )
 
 # Each patient's newest assessments in brief. `basis` stands for the models and settings that made them.
-standings = Table(
+worklist = Table(
     "standings",
     metadata,
     patient_key(primary_key=True),

@@ -9,7 +9,7 @@ from wardcast.storage.database import AnyRow
 from wardcast.storage.tables import deliveries, webhooks
 
 _ALL = select(webhooks).order_by(webhooks.c.id)
-_HOLD = _ALL.with_for_update(read=True, key_share=True)
+_LOCK_ALL = _ALL.with_for_update(read=True, key_share=True)
 
 
 def add(db: Connection, **values: Any) -> AnyRow:
@@ -20,9 +20,9 @@ def everything(db: Connection) -> list[AnyRow]:
     return list(db.execute(_ALL))
 
 
-def hold(db: Connection) -> list[AnyRow]:
+def lock_all(db: Connection) -> list[AnyRow]:
     """Every webhook. None can be removed until the transaction ends, so deliveries to them can be stored."""
-    return list(db.execute(_HOLD))
+    return list(db.execute(_LOCK_ALL))
 
 
 def remove(db: Connection, webhook_id: int) -> bool:

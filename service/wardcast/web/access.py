@@ -34,16 +34,16 @@ async def _typed(request: Request) -> dict[str, str]:
 
 
 Viewer = Annotated[Principal, Depends(viewer)]
-Typed = Annotated[dict[str, str], Depends(_typed)]
+FormFields = Annotated[dict[str, str], Depends(_typed)]
 
 
-def check_token(request: Request, typed: Typed) -> None:
+def check_token(request: Request, typed: FormFields) -> None:
     sent, expected = typed.get("token", ""), sessions.form_token(session_secret(request))
     if not hmac.compare_digest(sent.encode(errors="replace"), expected.encode()):
         raise ForbiddenError("This form is not from your present session, so nothing was done. Load its page again.")
 
 
-def _editor(request: Request, caller: Viewer, typed: Typed) -> Principal:
+def _editor(request: Request, caller: Viewer, typed: FormFields) -> Principal:
     check_token(request, typed)
     caller.require("write")
     return caller

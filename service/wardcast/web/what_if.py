@@ -10,14 +10,14 @@ from wardcast.record.catalog import drug_resembling, find_drugs
 from wardcast.record.regimens import Change, Regimen
 from wardcast.record.times import DAY
 from wardcast.services.context import App
-from wardcast.services.forecasts.page_data import Bedside, try_regimen
+from wardcast.services.forecasts.page_data import PageData, try_regimen
 from wardcast.web.wording import amount, words
 
 MOST_REGIMENS = 4
 ACTIONS = {"halve": "Halve {}", "alternate_days": "Give {} on alternate days", "stop": "Stop {}"}
 
 
-class Asked(BaseModel):
+class PageQuery(BaseModel):
     """A page's query. Other names pass, since a site that links here may add its own."""
 
     monitor: str = Field(DEFAULT_MONITOR, max_length=200)
@@ -41,13 +41,13 @@ class Compared(NamedTuple):
     refusals: list[str]
 
 
-def offers(bedside: Bedside) -> dict[str, Offer]:
+def offers(page_data: PageData) -> dict[str, Offer]:
     """The advised dose and the usual steps for each running drug, by the names that a query gives them."""
-    timeline, found = bedside.picture.timeline, {}
+    timeline, found = page_data.chart_data.timeline, {}
     running = [
-        each for each in timeline.running(timeline.drugs(*bedside.picture.about.drug_classes)) if each.amount != 0
+        each for each in timeline.running(timeline.drugs(*page_data.chart_data.about.drug_classes)) if each.amount != 0
     ]
-    if advised := bedside.advice and bedside.advice.advised:
+    if advised := page_data.advice and page_data.advice.advised:
         dose = advised.model_dump(include={"drug", "dose", "unit", "every_hours"})
         if advised.dose:
             label = f"As advised: {words(advised.drug)} {advised.label}"
@@ -64,8 +64,8 @@ def offers(bedside: Bedside) -> dict[str, Offer]:
     return found
 
 
-def compare(app: App, bedside: Bedside, asked: Asked) -> Compared:
-    offered, refusals = offers(bedside), []
+def compare(app: App, page_data: PageData, asked: PageQuery) -> Compared:
+    offered, refusals = offers(page_data), []
     changes = {offered[name].label: offered[name].change for name in asked.compare if name in offered}
     if not offered.keys() >= set(asked.compare):
         refusals.append("A regimen that you chose no longer applies, since the orders or the advice have changed.")
@@ -79,7 +79,7 @@ def compare(app: App, bedside: Bedside, asked: Asked) -> Compared:
         refusals.append(f"The chart holds {MOST_REGIMENS} regimens at once. Untick one to see another.")
     forecasts = {}
     for label, change in list(changes.items())[:MOST_REGIMENS]:
-        outcome = try_regimen(app, bedside.picture, Regimen(changes=(change,)))
+        outcome = try_regimen(app, page_data.chart_data, Regimen(changes=(change,)))
         if isinstance(outcome, str):
             refusals.append(f"{label}: {outcome}")
         else:
@@ -87,7 +87,7 @@ def compare(app: App, bedside: Bedside, asked: Asked) -> Compared:
     return Compared(forecasts, refusals)
 
 
-def _own_dose(asked: Asked) -> Change | str:
+def _own_dose(asked: PageQuery) -> Change | str:
     drugs = find_drugs(asked.drug)
     if not drugs:
         meant = drug_resembling(asked.drug)

@@ -34,7 +34,7 @@ class WebhookRequest(Strict):
     min_severity: Severity = "info"
 
 
-class TrailQuery(Strict):
+class AuditQuery(Strict):
     patient_id: Text | None = None
     action: Text | None = None
     cursor: Position | None = None
@@ -80,6 +80,6 @@ def remove_webhook(app: ThisApp, caller: Admin, webhook_id: RowId) -> None:
 
 
 @router.get("/audit")
-def get_audit(app: ThisApp, caller: Admin, query: Annotated[TrailQuery, Query()]) -> Page[audit_log.AuditEntry]:
+def get_audit(app: ThisApp, caller: Admin, query: Annotated[AuditQuery, Query()]) -> Page[audit_log.AuditEntry]:
     """Who read or changed which patient, the newest first."""
-    return audit_log.read_trail(app, caller, query.patient_id, query.action, query.cursor, query.limit)
+    return audit_log.read_audit_log(app, caller, query.patient_id, query.action, query.cursor, query.limit)

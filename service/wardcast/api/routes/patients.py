@@ -23,7 +23,7 @@ def put_patient(
 ) -> reading.PatientView:
     """Create the patient, or change some facts. Fields left out are kept, and null clears one."""
     recording.update_patient(app, caller, id, facts, f"rest:{caller.name}")
-    return reading.describe(app, reading.open_chart(app, id))
+    return reading.describe(app, reading.open_record(app, id))
 
 
 @router.get("")
@@ -47,11 +47,11 @@ def erase_patient(app: ThisApp, caller: Admin, id: PatientId) -> None:
 def merge_patient(app: ThisApp, caller: Admin, id: PatientId, merge: Merge) -> reading.PatientView:
     """Merge this id into another patient's. Both then lead to one record."""
     identities.merge(app, caller, id, merge.into)
-    return reading.describe(app, reading.open_chart(app, id))
+    return reading.describe(app, reading.open_record(app, id))
 
 
 @router.delete("/merge")
 def undo_merge(app: ThisApp, caller: Admin, id: PatientId) -> reading.PatientView:
     """Give this merged id its own record again, with the events that came for it."""
     identities.unmerge(app, caller, id)
-    return reading.describe(app, reading.open_chart(app, id))
+    return reading.describe(app, reading.open_record(app, id))

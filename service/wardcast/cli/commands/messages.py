@@ -96,9 +96,9 @@ def check(file: Annotated[Path | None, typer.Argument(help="By default, WARDCAST
     """Read a code map, and print what each code in it will be taken for."""
     from wardcast.ingest.code_map import load_code_map
     from wardcast.ingest.products import Product
-    from wardcast.ingest.settings import InteropSettings
+    from wardcast.ingest.settings import InterfaceSettings
 
-    if (path := file or InteropSettings().code_map) is None:
+    if (path := file or InterfaceSettings().code_map) is None:
         raise InputError("Name the code map, or set WARDCAST_CODE_MAP.")
     codes = load_code_map(path)
     for name, value in codes.model_dump(exclude={"labs", "drugs"}, exclude_defaults=True, mode="json").items():

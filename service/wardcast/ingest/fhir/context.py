@@ -12,7 +12,7 @@ from wardcast.errors import InputError
 from wardcast.ingest.code_map import CodeMap
 from wardcast.ingest.fhir.documents import Entry, Json
 from wardcast.ingest.fhir.resources import Identifier, Patient, Reference, Resource
-from wardcast.ingest.reconcile.identity import MADE_UP_PREFIX, event_id, fingerprint, midday, on_day
+from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, event_id, fingerprint, midday, on_day
 from wardcast.ingest.vocabulary import Vocabulary
 from wardcast.record.times import localize
 from wardcast.services.context import App
@@ -40,7 +40,7 @@ class Directory:
 
     def find(self, target: str) -> Json | None:
         if target and target not in self._found:
-            body = intake.referent(self.app, printable(target))
+            body = intake.stored_reference(self.app, printable(target))
             self._found[target] = json.loads(body) if body else None
         return self._found.get(target)
 
@@ -86,12 +86,14 @@ class Context:
         self.zone = directory.app.settings.timezone
         self.received_at = reading.message.arrival.at
 
-    def note(self, text: str | None, severity: Literal["warning", "information"] = "warning") -> None:
+    def note(
+        self, text: str | None, severity: Literal["warning", "information"] = "warning", is_assumption: bool = False
+    ) -> None:
         if text:
-            self.reading.notes.append(Note(self.entry.where, text, severity))
+            self.reading.notes.append(Note(self.entry.where, text, severity, is_assumption))
 
-    def state(self, subject: Reference, settle: intake.Settle) -> None:
-        self.reading.statements.append(Statement(self.entry.where, self.directory.patient_id(subject), settle))
+    def add_statement(self, subject: Reference, apply: intake.Apply) -> None:
+        self.reading.statements.append(Statement(self.entry.where, self.directory.patient_id(subject), apply))
 
     def event_id(self, resource: Resource) -> str:
         """From its id or its identifier. One with neither is known by its content."""
@@ -99,11 +101,11 @@ class Context:
         if resource.id:
             return event_id(f"{kind}/", resource.id)
         if named := next((one for one in resource.identifier if one.value), None):
-            return event_id(MADE_UP_PREFIX, fingerprint(named.system), named.value)
+            return event_id(GENERATED_PREFIX, fingerprint(named.system), named.value)
         content = fingerprint(json.dumps(self.entry.resource, sort_keys=True))
         # Two tablets in one Bundle may be alike in all but their place.
         self.directory.alike[content] += kind == "MedicationAdministration"
-        return event_id(MADE_UP_PREFIX, content, str(self.directory.alike[content]))
+        return event_id(GENERATED_PREFIX, content, str(self.directory.alike[content]))
 
     def referred(self, reference: Reference, kind: type[R], holder: Resource) -> R | None:
         if reference.reference.startswith("#"):

@@ -21,7 +21,7 @@ from wardcast.ingest.frequencies import (
     hours_in,
     read_frequency,
 )
-from wardcast.ingest.products import Dose, Product
+from wardcast.ingest.products import Product, ProductDose
 from wardcast.ingest.reconcile.doses import unknown_dose_note
 from wardcast.ingest.reconcile.schedules import LONGEST_COURSE_HOURS, end_after, on_the_clock
 from wardcast.ingest.vocabulary import route_of
@@ -73,7 +73,7 @@ def orders_of(context: Context, request: MedicationRequest, product: Product, sp
     return orders
 
 
-def dose_in(context: Context, product: Product, *quantities: Quantity | None) -> Dose:
+def dose_in(context: Context, product: Product, *quantities: Quantity | None) -> ProductDose:
     """One dose may be stated per kilogram, in tablets and in milligrams. The statement that says the most counts."""
     stated = [
         (quantity.value, context.directory.codes.units.get(unit, unit))
@@ -117,7 +117,9 @@ def _orders(context: Context, dosage: Dosage, product: Product, span: Span) -> I
         schedule = {"as_needed": True} if span.has_ended else {"every_hours": 24.0}
         if find_drugs(product.name):
             counted = "Only its charted doses count" if span.has_ended else "Once a day is assumed"
-            context.note(f"The order of {product.name} does not say how often. {counted}.")
+            context.note(
+                f"The order of {product.name} does not say how often. {counted}.", is_assumption=not span.has_ended
+            )
     is_placed = (repeat.period or repeat.day_of_week) and schedule.get("every_hours", 0) <= 24
     clocks = () if is_placed else _clocks(repeat)
     for fitted, begins in on_the_clock(schedule, clocks, start, context.zone):
@@ -128,7 +130,7 @@ def _orders(context: Context, dosage: Dosage, product: Product, span: Span) -> I
         yield order
 
 
-def _is_impossible(dose: Dose) -> bool:
+def _is_impossible(dose: ProductDose) -> bool:
     return any(
         (dose.dose or 0) * (drug.factor(dose.unit) or 0) > (drug.largest_dose or math.inf)
         for drug in find_drugs(dose.drug)[:1]
@@ -157,7 +159,9 @@ def _schedule(context: Context, dosage: Dosage, drug: str, start: datetime) -> S
         # Some EHRs count the doses of one day, and leave it to the code to say that they repeat.
         if repeat.period or not named:
             return {}
-        context.note("timing.code says that the dose repeats, so that is assumed in spite of a count of 1.")
+        context.note(
+            "timing.code says that the dose repeats, so that is assumed in spite of a count of 1.", is_assumption=True
+        )
     if repeat.period and not repeat.period_unit:
         raise InputError("A period needs its unit.", "timing.repeat.periodUnit")
     period_hours = repeat.period * HOURS_IN[repeat.period_unit] if repeat.period and repeat.period_unit else None

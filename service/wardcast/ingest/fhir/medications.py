@@ -17,9 +17,9 @@ from wardcast.ingest.fhir.resources import (
 )
 from wardcast.ingest.frequencies import hours_in
 from wardcast.ingest.products import Product, Strength
-from wardcast.ingest.reconcile.doses import Charted
+from wardcast.ingest.reconcile.doses import DoseUpdate
 from wardcast.ingest.reconcile.identity import event_id
-from wardcast.ingest.reconcile.orders import SAME_ORDER_WITHIN, Ordered, Setting, State
+from wardcast.ingest.reconcile.orders import SAME_ORDER_WITHIN, OrderUpdate, Setting, State
 from wardcast.ingest.vocabulary import Coding, Vocabulary, route_of
 from wardcast.record.catalog import find_drugs
 from wardcast.record.events import Administration
@@ -59,11 +59,11 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
     prior = _order_id(request.prior_prescription)
     # A course that ended years ago is not the one that runs now, though both give the same dose.
     within = SAME_ORDER_WITHIN if has_ended else copies_within
-    news = Ordered(name, state, parts, product, context.stamp(request), None, prior, within, _setting(request))
-    context.state(request.subject, news.settle)
+    update = OrderUpdate(name, state, parts, product, context.stamp(request), None, prior, within, _setting(request))
+    context.add_statement(request.subject, update.apply)
 
 
-def read_draft(context: Context) -> Ordered:
+def read_draft(context: Context) -> OrderUpdate:
     """A draft as the order that signing it now would make."""
     request = MedicationRequest.model_validate({"status": "draft"} | context.entry.resource)
     now, product = context.received_at, product_of(context, request)
@@ -73,7 +73,7 @@ def read_draft(context: Context) -> Ordered:
         for part in orders_of(context, request, product, Span(now, None, False))
     ]
     name, prior = context.event_id(request), _order_id(request.prior_prescription)
-    return Ordered(name, state, parts, product, now, now, prior, copies_within=None)
+    return OrderUpdate(name, state, parts, product, now, now, prior, copies_within=None)
 
 
 def _setting(request: MedicationRequest) -> Setting:
@@ -101,7 +101,7 @@ def read_administration(context: Context) -> None:
         | {"route": route_of(dosage.route.codings), "order_id": _order_id(given.request)}
         | {"status": "withdrawn" if given.status == "entered-in-error" else status}
     )
-    context.state(given.subject, Charted(dose).settle)
+    context.add_statement(given.subject, DoseUpdate(dose).apply)
 
 
 def product_of(context: Context, resource: Medicated) -> Product:

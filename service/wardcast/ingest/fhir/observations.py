@@ -7,11 +7,11 @@ from typing import Any
 from wardcast.ingest.code_map import BODY_MEASURES, HEMOLYSIS_INDEX
 from wardcast.ingest.fhir.context import Context
 from wardcast.ingest.fhir.resources import Concept, Measured, Observation, Specimen
-from wardcast.ingest.reconcile.people import state_measure
-from wardcast.ingest.reconcile.results import Reported, withdraw_order
+from wardcast.ingest.reconcile.people import update_measure
+from wardcast.ingest.reconcile.results import ResultUpdate, withdraw_order
 from wardcast.ingest.vocabulary import Vocabulary, says_hemolysed
 from wardcast.record.catalog import find_analyte
-from wardcast.services.records.intake import Code, Settle
+from wardcast.services.records.intake import Apply, Code
 from wardcast.services.records.staging import StagedRecord
 
 STATUSES = {
@@ -40,22 +40,22 @@ def read_observation(context: Context) -> None:
     parts: dict[str, Measured] = {f"{name}:{n}": part for n, part in enumerate(observation.component, 1)}
     if not (parts or observation.has_member) or _value(observation, "", None):
         parts = {name: observation} | parts
-    settles: list[Settle] = []
+    changes: list[Apply] = []
     for part_id, part in parts.items():
         unmapped: list[Code] = []
         vocabulary = Vocabulary(context.directory.codes, unmapped)
         test = vocabulary.test(part.code.codings, sample)
         fields = about | _value(part, test.name, vocabulary)
         if test.name in BODY_MEASURES:
-            settles.append(partial(state_measure, test.name, part_id, fields))
+            changes.append(partial(update_measure, test.name, part_id, fields))
         elif test.name != HEMOLYSIS_INDEX and (is_lab or find_analyte(test.name)):
             context.reading.unmapped += unmapped
             fields["hemolyzed"] |= says_hemolysed(_remarks(part))
-            settles.append(Reported(part_id, test, fields).settle)
+            changes.append(ResultUpdate(part_id, test, fields).apply)
     if about["status"] == "withdrawn" and not observation.component:
-        settles.append(partial(withdraw_order, f"{name}:", about["updated_at"]))
-    if settles:
-        context.state(observation.subject, partial(_each, settles))
+        changes.append(partial(withdraw_order, f"{name}:", about["updated_at"]))
+    if changes:
+        context.add_statement(observation.subject, partial(_each, changes))
     else:
         context.note("This is no lab result, weight or height of its own, and is not stored.", "information")
 
@@ -125,6 +125,6 @@ def _words(concept: Concept) -> str:
     return concept.text or next(iter(reversed(concept.words)), "")
 
 
-def _each(settles: Iterable[Settle], staged: StagedRecord) -> None:
-    for settle in settles:
-        settle(staged)
+def _each(changes: Iterable[Apply], staged: StagedRecord) -> None:
+    for apply in changes:
+        apply(staged)

@@ -17,10 +17,10 @@ from wardcast.ingest.fhir.documents import Entry, entries_of, parse, patients_me
 from wardcast.ingest.fhir.medications import read_administration, read_request
 from wardcast.ingest.fhir.observations import note_hemolysis_index, read_observation
 from wardcast.ingest.fhir.resources import Encounter, Medication, Patient, Place, Resource, Specimen
-from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, Visit, state_facts
+from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, VisitUpdate, update_facts
 from wardcast.record import events
 from wardcast.services.context import App
-from wardcast.services.records.intake import Message, Reading, Referent, Statement, fault_at, printable
+from wardcast.services.records.intake import FhirReference, Message, Reading, Statement, fault_at, printable
 
 STAY_CLASSES = frozenset(["IMP", "ACUTE", "NONAC", "EMER", "OBSENC", "SS", "I", "E"])
 _STAY_WORDS = re.compile(r"\b(inpatient|emergency)\b", re.IGNORECASE)
@@ -34,8 +34,8 @@ def _read_patient(context: Context) -> None:
     facts: dict[str, Any] = {"sex": patient.gender} if patient.gender else {}
     if patient.birth_date:
         facts["birth_date"] = _birth_date(patient.birth_date)
-    settle = partial(state_facts, facts, context.stamp(patient))
-    context.reading.statements.append(Statement(context.entry.where, patient_id, settle))
+    apply = partial(update_facts, facts, context.stamp(patient))
+    context.reading.statements.append(Statement(context.entry.where, patient_id, apply))
     system = context.directory.codes.patient_identifier_system
     named = {"identifier": [{"system": system, "value": patient_id}]} if system else {"id": patient_id}
     _remember(context, patient_id, named)
@@ -69,7 +69,7 @@ def _content(resource: Resource, *fields: str) -> dict[str, Any]:
 
 def _remember(context: Context, patient_id: str | None, content: dict[str, Any]) -> None:
     body = json.dumps({"resourceType": context.entry.type} | content)
-    context.reading.referents += [Referent(printable(name), patient_id, body) for name in context.entry.names]
+    context.reading.references += [FhirReference(printable(name), patient_id, body) for name in context.entry.names]
 
 
 def _read_encounter(context: Context) -> None:
@@ -81,7 +81,7 @@ def _read_encounter(context: Context) -> None:
         context.note(f"An Encounter of class {kind[:40]} is no stay, unless the code map's stay_classes has it.")
     elif encounter.status not in ("planned", "cancelled", "entered-in-error"):
         moves = list(_moves(context, encounter, name))
-    context.state(encounter.subject, Visit(name, moves, context.stamp(encounter), is_whole=True).settle)
+    context.add_statement(encounter.subject, VisitUpdate(name, moves, context.stamp(encounter), is_whole=True).apply)
 
 
 def _moves(context: Context, encounter: Encounter, name: str) -> Iterator[events.Encounter]:
@@ -167,7 +167,7 @@ def read_entry(directory: Directory, reading: Reading, entry: Entry, readers: Ma
         readers[entry.type](context)
 
 
-def read_message(ward: App, codes: CodeMap, message: Message, expected: str | None = None) -> tuple[Reading, Any]:
+def read_message(app: App, codes: CodeMap, message: Message, expected: str | None = None) -> tuple[Reading, Any]:
     """A resource or a Bundle, and its JSON. `expected` is the `Type` or `Type/id` that it was sent to."""
     reading, entries, document = Reading(message), list[Entry](), None
     try:
@@ -178,7 +178,7 @@ def read_message(ward: App, codes: CodeMap, message: Message, expected: str | No
             raise InputError("The resource's type or id is not the one in the address. Check both.")
         if kind != "Bundle" and kind not in READERS:
             raise InputError(not_read(kind))
-        directory = Directory(ward, codes, entries)
+        directory = Directory(app, codes, entries)
         look_ahead(directory, reading, entries)
         for entry in in_order(entries):
             try:

@@ -21,7 +21,7 @@ from wardcast.ingest.fhir.documents import Json
 from wardcast.ingest.fhir.reading import READERS, not_read
 from wardcast.ingest.fhir.resources import Reference
 from wardcast.ingest.interfaces import Interfaces
-from wardcast.ingest.requests import Body, Entrance, base_url
+from wardcast.ingest.requests import Body, ThisInterfaces, base_url
 from wardcast.record.events import Strict, Text
 from wardcast.services.context import Principal
 from wardcast.services.forecasts import assessments
@@ -72,7 +72,7 @@ class FhirRoute(APIRoute):
         return with_outcomes
 
 
-def answer_strays(api: FastAPI) -> None:
+def handle_unknown_routes(api: FastAPI) -> None:
     """A request that reaches no route of this door gets an OperationOutcome too."""
     elsewhere: Any = api.exception_handlers[HTTPException]
 
@@ -117,13 +117,13 @@ class RiskQuery(Strict):
 
 
 @router.get("/metadata", responses={200: {"content": _resource("CapabilityStatement")}})
-def fhir_capabilities(request: Request, interfaces: Entrance) -> Response:
+def fhir_capabilities(request: Request, interfaces: ThisInterfaces) -> Response:
     return FhirResponse(answers.capabilities(f"{base_url(request)}/fhir", interfaces.app.clock()))
 
 
 @router.get("/RiskAssessment", responses={200: {"content": _resource("Bundle")}, **REFUSALS})
 def search_risk_assessments(
-    request: Request, interfaces: Entrance, caller: Reader, query: Annotated[RiskQuery, Query()]
+    request: Request, interfaces: ThisInterfaces, caller: Reader, query: Annotated[RiskQuery, Query()]
 ) -> Response:
     """The patient's risks now. `probabilityDecimal` is a percentage."""
     try:
@@ -132,20 +132,20 @@ def search_risk_assessments(
         )
     except InputError:
         patient_id = query.patient
-    found = assessments.survey(interfaces.app, caller, patient_id, query.monitor)
+    found = assessments.assess_patient(interfaces.app, caller, patient_id, query.monitor)
     address = f"{base_url(request)}/fhir/RiskAssessment?{request.url.query}"
     return FhirResponse(answers.risk_assessments(query.patient, found, address))
 
 
 @router.post("/", include_in_schema=False)
 @router.post("", responses={200: {"content": _resource("Bundle")}, **REFUSALS}, openapi_extra=_sent(examples.BUNDLE))
-def post_bundle(interfaces: Entrance, caller: Writer, body: Body) -> Response:
+def post_bundle(interfaces: ThisInterfaces, caller: Writer, body: Body) -> Response:
     """A Bundle of any type is stored whole or not at all."""
     return _receive(interfaces, caller, body, "Bundle")
 
 
 @router.post("/{type}", responses=TAKEN | REFUSALS, openapi_extra=_sent(examples.OBSERVATION))
-def post_resource(interfaces: Entrance, caller: Writer, type: ResourceType, body: Body) -> Response:
+def post_resource(interfaces: ThisInterfaces, caller: Writer, type: ResourceType, body: Body) -> Response:
     """The resource's own id is kept, so that a later version reaches it."""
     if type in ("metadata", "RiskAssessment"):
         raise HTTPException(405, not_read(type), {"Allow": "GET"})
@@ -153,7 +153,7 @@ def post_resource(interfaces: Entrance, caller: Writer, type: ResourceType, body
 
 
 @router.put("/{type}/{id}", responses=TAKEN | REFUSALS, openapi_extra=_sent(examples.OBSERVATION))
-def put_resource(interfaces: Entrance, caller: Writer, type: ResourceType, id: PathText, body: Body) -> Response:
+def put_resource(interfaces: ThisInterfaces, caller: Writer, type: ResourceType, id: PathText, body: Body) -> Response:
     return _receive(interfaces, caller, body, f"{type}/{id}")
 
 

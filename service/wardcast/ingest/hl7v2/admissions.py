@@ -8,7 +8,7 @@ from wardcast.errors import InputError
 from wardcast.ingest.hl7v2.context import Context
 from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
-from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, Visit, cancel_move, state_facts
+from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, VisitUpdate, cancel_move, update_facts
 from wardcast.record.events import Encounter
 from wardcast.services.records.intake import printable
 from wardcast.services.records.staging import StagedRecord
@@ -32,10 +32,10 @@ def read_movement(context: Context, patient: Group, trigger: str, event: Segment
         if merged != context.patient_id:
             context.reading.merges.append((merged, context.patient_id))
     elif trigger in CANCELLATIONS:
-        context.state(visit, partial(cancel_move, name, CANCELLATIONS[trigger], context.sent_at))
+        context.add_statement(visit, partial(cancel_move, name, CANCELLATIONS[trigger], context.sent_at))
     elif trigger == "A08" and not is_outpatient:
         times = {ADMIT: context.time(visit, 44, date_is="start"), DISCHARGE: context.time(visit, 45, date_is="end")}
-        context.state(visit, partial(_update, name, times, printable(visit.get(3)), context.sent_at))
+        context.add_statement(visit, partial(_update, name, times, printable(visit.get(3)), context.sent_at))
     elif trigger in MOVES:
         kind = MOVES[trigger]
         places = [(visit, _TIME_FIELDS[kind])] if trigger in ("A01", "A03") else []
@@ -47,16 +47,16 @@ def read_movement(context: Context, patient: Group, trigger: str, event: Segment
         visit_id = name or f"{HL7_PREFIX}{time_text}"
         move_id = visit_id + {"admit": ADMIT, "discharge": DISCHARGE, "transfer": f":{time_text}"}[kind]
         ward = None if kind == "discharge" else printable(visit.get(3)) or None
-        moved = Visit(visit_id, [Encounter(id=move_id, type=kind, at=at, ward=ward)], context.sent_at)
+        moved = VisitUpdate(visit_id, [Encounter(id=move_id, type=kind, at=at, ward=ward)], context.sent_at)
         may_be_no_stay = is_outpatient or (visit.get(2) == EMERGENCY_CLASS and name is not None)
         is_in_doubt = may_be_no_stay and trigger in ("A02", "A03")
-        context.state(visit, partial(_if_admitted, moved) if is_in_doubt else moved.settle)
+        context.add_statement(visit, partial(_if_admitted, moved) if is_in_doubt else moved.apply)
 
 
-def _if_admitted(visit: Visit, staged: StagedRecord) -> None:
+def _if_admitted(visit: VisitUpdate, staged: StagedRecord) -> None:
     """The end of a clinic or emergency visit that was only registered must not end a stay, or the drugs from home."""
     if visit.id + ADMIT in staged.current("encounter"):
-        visit.settle(staged)
+        visit.apply(staged)
 
 
 def _update(
@@ -67,7 +67,7 @@ def _update(
     for suffix, at in times.items():
         move = moves.get(f"{name}{suffix}")
         if name and at and move and move.status == "active" and move.at != at:
-            Visit(name, [move.changed(at=at)], stamp).settle(staged)
+            VisitUpdate(name, [move.changed(at=at)], stamp).apply(staged)
     own = [move for move_id, move in moves.items() if move_id.startswith(f"{name}:") and move.status == "active"]
     if ward and (name is None or (own and f"{name}{DISCHARGE}" not in {move.id for move in own})):
-        state_facts({"ward": ward}, stamp, staged)
+        update_facts({"ward": ward}, stamp, staged)

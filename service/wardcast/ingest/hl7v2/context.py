@@ -15,7 +15,7 @@ from wardcast.ingest.reconcile.identity import midday, on_day
 from wardcast.ingest.vocabulary import Vocabulary
 from wardcast.record.times import localize
 from wardcast.services.context import App
-from wardcast.services.records.intake import Note, Reading, Settle, Statement, fault_at, printable
+from wardcast.services.records.intake import Apply, Note, Reading, Statement, fault_at, printable
 
 
 def own_id(segment: Segment, field: int, codes: CodeMap) -> str | None:
@@ -37,8 +37,8 @@ class Context:
             self._offset = read_time(header.get(7))[0].tzinfo
         self.patient_id = ""
 
-    def state(self, segment: Segment, settle: Settle) -> None:
-        self.reading.statements.append(Statement(str(segment), self.patient_id, settle))
+    def add_statement(self, segment: Segment, apply: Apply) -> None:
+        self.reading.statements.append(Statement(str(segment), self.patient_id, apply))
 
     def note(self, segment: Segment, text: str | None) -> None:
         if text:

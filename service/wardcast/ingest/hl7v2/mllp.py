@@ -13,7 +13,7 @@ from hl7.mllp import HL7StreamReader, HL7StreamWriter, InvalidBlockError, start_
 from wardcast.errors import InputError, RateLimitError, UnavailableError
 from wardcast.ingest.hl7v2.acknowledgement import acknowledge
 from wardcast.ingest.interfaces import Interfaces
-from wardcast.ingest.settings import InteropSettings
+from wardcast.ingest.settings import InterfaceSettings
 from wardcast.services.access import keys
 from wardcast.services.context import SERVICE, Principal
 from wardcast.services.records.intake import Reading
@@ -117,7 +117,7 @@ async def _read_frame(reader: HL7StreamReader) -> bytes:
     return frame[:-2]
 
 
-def tls_context(settings: InteropSettings) -> ssl.SSLContext | None:
+def tls_context(settings: InterfaceSettings) -> ssl.SSLContext | None:
     if settings.mllp_certificate is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -10,10 +10,10 @@ from wardcast.errors import InputError
 from wardcast.ingest.frequencies import Schedule, frequency_in, hours_in
 from wardcast.ingest.hl7v2.context import Context
 from wardcast.ingest.hl7v2.segments import Group, Segment, nth
-from wardcast.ingest.products import Dose, Product, Strength
-from wardcast.ingest.reconcile.doses import Charted, unknown_dose_note
+from wardcast.ingest.products import Product, ProductDose, Strength
+from wardcast.ingest.reconcile.doses import DoseUpdate, unknown_dose_note
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
-from wardcast.ingest.reconcile.orders import MOST_DOSAGES, Ordered, State
+from wardcast.ingest.reconcile.orders import MOST_DOSAGES, OrderUpdate, State
 from wardcast.ingest.reconcile.schedules import LONGEST_COURSE_HOURS, end_after, on_the_clock
 from wardcast.ingest.vocabulary import Coding, route_of
 from wardcast.record.catalog import find_drugs
@@ -87,12 +87,12 @@ def _read_order(context: Context, segments: Group) -> None:
             if timing.follows and step[0].repeats and step[0].end is None:
                 raise InputError("A timing that another follows needs its end, or its duration.")
             start = step[0].end or step[0].start + timedelta(days=1) if timing.follows else start
-    context.state(control, Ordered(name, state, parts, product, context.sent_at, effective_at).settle)
+    context.add_statement(control, OrderUpdate(name, state, parts, product, context.sent_at, effective_at).apply)
 
 
 def _doses(
     context: Context, segments: Group, drug: int, amounts: tuple[int, ...], unit: int, strength: int
-) -> tuple[Product, list[Dose]]:
+) -> tuple[Product, list[ProductDose]]:
     """The dose of an RXE or an RXA. In a bag of fluid, it is its additives that count."""
     segment = segments[0]
     additives = [(context.vocabulary.product(part.codings(2)), part) for part in segments.all("RXC")[:MOST_DOSAGES]]
@@ -113,7 +113,7 @@ def _doses(
     return product, doses or [dose]
 
 
-def _dose(context: Context, product: Product, amount: float | None, units: list[str]) -> Dose:
+def _dose(context: Context, product: Product, amount: float | None, units: list[str]) -> ProductDose:
     return product.best_dose([(amount, context.codes.units.get(unit, unit)) for unit in units if not unit.isdigit()])
 
 
@@ -157,7 +157,7 @@ def _hours(context: Context, segment: Segment, field: int) -> float | None:
 
 
 def _scheduled(
-    context: Context, encoded: Segment, timing: Timing, dose: Dose, route: str | None, start: datetime
+    context: Context, encoded: Segment, timing: Timing, dose: ProductDose, route: str | None, start: datetime
 ) -> Iterator[Order]:
     clocks = tuple(sorted({_clock(text) for text in timing.clocks if text}))
     schedule: Schedule | None
@@ -227,4 +227,4 @@ def _read_administration(
         name = event_id(HL7_PREFIX, order, code, f"{given.get(1)}.{given.get(2)}.{seen[key]}", time_text)
         series = name.rpartition(":")[0] + ":" if action in ("U", "D") else None
         charted = Administration.model_validate(dose._asdict() | about | {"id": name})
-        context.state(given, Charted(charted, series, is_first_version=action in ("", "A")).settle)
+        context.add_statement(given, DoseUpdate(charted, series, is_first_version=action in ("", "A")).apply)

@@ -13,7 +13,7 @@ from wardcast.ingest.hl7v2.context import Context, own_id
 from wardcast.ingest.hl7v2.pharmacy import read_administrations, read_orders
 from wardcast.ingest.hl7v2.results import read_results
 from wardcast.ingest.hl7v2.segments import Group, Segment, check_whole, parse
-from wardcast.ingest.reconcile.people import state_facts
+from wardcast.ingest.reconcile.people import update_facts
 from wardcast.services.context import App
 from wardcast.services.records.intake import Message, Reading
 
@@ -65,7 +65,7 @@ def _read(context: Context, segments: Group) -> None:
     for patient in patients:
         with context.part(patient[0]):
             context.patient_id = context.identifier(patient[0], 3)
-            context.state(patient[0], partial(state_facts, _facts(context, patient[0]), context.sent_at))
+            context.add_statement(patient[0], partial(update_facts, _facts(context, patient[0]), context.sent_at))
             if kind == "ADT":
                 admissions.read_movement(context, patient, trigger, event)
             else:

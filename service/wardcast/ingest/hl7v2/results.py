@@ -11,8 +11,8 @@ from wardcast.ingest.code_map import BODY_MEASURES, HEMOLYSIS_INDEX
 from wardcast.ingest.hl7v2.context import Context
 from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
-from wardcast.ingest.reconcile.people import state_measure
-from wardcast.ingest.reconcile.results import Reported, withdraw_order
+from wardcast.ingest.reconcile.people import update_measure
+from wardcast.ingest.reconcile.results import ResultUpdate, withdraw_order
 from wardcast.ingest.vocabulary import LOINC, is_not_blood, says_hemolysed
 from wardcast.record.checks import read_written_value
 
@@ -49,7 +49,7 @@ class _Order:
     def read(self) -> None:
         context, results = self.context, list(self.segments.split("OBX"))
         if self.request.get(25) == "X" and not results and self.prefix:
-            context.state(self.request, partial(withdraw_order, self.prefix, context.sent_at))
+            context.add_statement(self.request, partial(withdraw_order, self.prefix, context.sent_at))
         is_hemolysed = self._is_hemolysed(results)
         measured = {result.get(3) for result, *_ in results if result.get(3) and read_written_value(_value(result))}
         for result in results:
@@ -98,10 +98,12 @@ class _Order:
             fields["unit"] = context.vocabulary.unit(test.name, result.words(6))
         name = self._id(result, collected_at)
         if test.name in BODY_MEASURES:
-            context.state(result, partial(state_measure, test.name, name, fields))
+            context.add_statement(result, partial(update_measure, test.name, name, fields))
         else:
             confirms = flag == "U" and not text
-            context.state(result, Reported(name, test, fields, self.prefix, confirms, not self.changed_at).settle)
+            context.add_statement(
+                result, ResultUpdate(name, test, fields, self.prefix, confirms, not self.changed_at).apply
+            )
 
     def _sample(self, result: Segment) -> list[str]:
         """An order with both urine and serum leaves it to each result's code."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from wardcast.ingest.products import Dose
-from wardcast.ingest.reconcile.identity import MADE_UP_PREFIX, is_foreign
+from wardcast.ingest.products import ProductDose
+from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, is_from_other_interface
 from wardcast.record.catalog import find_drugs
 from wardcast.record.courses import ingredients
 from wardcast.record.events import Administration, Order
@@ -15,48 +15,52 @@ FURTHEST_MOVE = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
-class Charted:
+class DoseUpdate:
     dose: Administration
     series: str | None = None
     """What the ids of this dose's other versions start with, if a revision may have moved its time."""
     is_first_version: bool = False
     """Said of an HL7 v2 dose that is added. Sent again, it has a new stamp, and must not undo its own correction."""
 
-    def settle(self, staged: StagedRecord) -> None:
+    def apply(self, staged: StagedRecord) -> None:
         dose: Administration = staged.checked(self.dose)
         doses = staged.current("administration")
         if dose.order_id:
             dose = dose.changed(order_id=_running_part(staged, dose))
         if dose.id in doses:
             is_seen = any(version.digest == dose.digest for version in staged.versions("administration", str(dose.id)))
-            staged.take(dose.changed(updated_at=None) if is_seen and self.is_first_version else dose)
+            staged.add(dose.changed(updated_at=None) if is_seen and self.is_first_version else dose)
             return
         moved = [
             name
             for name, other in (doses.items() if self.series else ())
             if name.startswith(str(self.series)) and abs(other.given_at - dose.given_at) <= FURTHEST_MOVE
         ]
-        twins = {
+        duplicates = {
             name: other
             for name, other in staged.at("administration", dose.given_at).items()
-            if _is_twin(dose, name, other)
+            if _is_duplicate(dose, name, other)
         }
-        given = {name: other for name, other in twins.items() if other.status == "given"}
+        given = {name: other for name, other in duplicates.items() if other.status == "given"}
         if len(moved) == 1:
-            staged.overrule(dose.changed(id=moved[0]))
+            staged.supersede(dose.changed(id=moved[0]))
         elif dose.status != "given" and given:
             # One tablet of several may be the one that is taken back.
             same = [name for name, other in given.items() if amount_of(other) == amount_of(dose)]
             for name in same[:1] or (given if amount_of(dose) in (None, 0, _total(given)) else ()):
-                staged.overrule(given[name].changed(id=name, status=dose.status))
-        elif twins and (amount_of(dose) or 0) <= _total(given or twins) and (given or not _only_omitted(twins)):
-            staged.taken.append((next(iter(twins.values())), "unchanged"))
+                staged.supersede(given[name].changed(id=name, status=dose.status))
+        elif (
+            duplicates
+            and (amount_of(dose) or 0) <= _total(given or duplicates)
+            and (given or not _only_omitted(duplicates))
+        ):
+            staged.received.append((next(iter(duplicates.values())), "unchanged"))
         elif len(given) == 1 and dose.status == "given":
-            staged.overrule(dose.changed(id=next(iter(given))))
+            staged.supersede(dose.changed(id=next(iter(given))))
         else:
             if dose.status == "withdrawn":
                 staged.notes.append("No dose that this withdraws is on record.")
-            staged.take(dose)
+            staged.add(dose)
 
 
 def amount_of(event: Administration | Order) -> float | None:
@@ -68,7 +72,7 @@ def is_same_drug(one: Administration | Order, other: Administration | Order) -> 
     return drugs[0] == drugs[1] and same_route(find_route(one.route), find_route(other.route))
 
 
-def unknown_dose_note(dose: Dose, unit: str | None) -> str | None:
+def unknown_dose_note(dose: ProductDose, unit: str | None) -> str | None:
     if not find_drugs(dose.drug) or (dose.dose is not None and not dose.is_counted):
         return None
     if dose.is_counted:
@@ -76,9 +80,9 @@ def unknown_dose_note(dose: Dose, unit: str | None) -> str | None:
     return f"The dose of {dose.drug} counts as unknown" + (f", since '{unit}' is not a unit of it." if unit else ".")
 
 
-def _is_twin(dose: Administration, name: str, other: Administration) -> bool:
-    is_taken_back = name.startswith(MADE_UP_PREFIX) and dose.status != "given"
-    return (is_foreign(str(dose.id), name) or is_taken_back) and is_same_drug(dose, other)
+def _is_duplicate(dose: Administration, name: str, other: Administration) -> bool:
+    is_withdrawal = name.startswith(GENERATED_PREFIX) and dose.status != "given"
+    return (is_from_other_interface(str(dose.id), name) or is_withdrawal) and is_same_drug(dose, other)
 
 
 def _total(doses: dict[str, Administration]) -> float:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from wardcast.ingest.reconcile.doses import is_same_drug
 from wardcast.ingest.reconcile.home import stays_of
-from wardcast.ingest.reconcile.identity import is_foreign, minute
+from wardcast.ingest.reconcile.identity import is_from_other_interface, minute
 from wardcast.ingest.reconcile.schedules import same_dosing
 from wardcast.record.courses import courses_from
 from wardcast.record.events import Order
@@ -16,29 +16,34 @@ COPY = "=copy"
 SAME_SINGLE_DOSE_WITHIN = timedelta(hours=1)
 
 
-def twin_of(
+def find_duplicate(
     own_id: str, part: Order, stopped_at: datetime | None, within: timedelta, staged: StagedRecord
 ) -> str | None:
     """The id of its first link. A later link may be what matches, since the dose may have changed."""
     orders, near = staged.current("order"), []
     for link, other in orders.items():
         name = re.sub(r"~\d+$", "", link)
-        if name in staged.claimed or name not in orders or name.endswith(COPY) or not is_foreign(own_id, name):
+        if (
+            name in staged.claimed
+            or name not in orders
+            or name.endswith(COPY)
+            or not is_from_other_interface(own_id, name)
+        ):
             continue
         if other.repeats != part.repeats or other.as_needed != part.as_needed or not is_same_drug(other, part):
             continue
         apart = min(abs(order.start - part.start) for order in (other, orders[name]))
         if minute(other.start) == minute(part.start):
-            is_twin = part.repeats or same_dosing(other, part, loosely=True)
+            is_duplicate = part.repeats or same_dosing(other, part, loosely=True)
         elif not same_dosing(other, part, loosely=True):
             continue
         elif part.repeats:
             since = max(other.start, part.start)
             is_running = all(end is None or end > since for end in (part.end, stopped_at))
-            is_twin = apart <= within and is_running and _end_of(link, staged) > since.timestamp()
+            is_duplicate = apart <= within and is_running and _end_of(link, staged) > since.timestamp()
         else:
-            is_twin = apart <= SAME_SINGLE_DOSE_WITHIN
-        if is_twin:
+            is_duplicate = apart <= SAME_SINGLE_DOSE_WITHIN
+        if is_duplicate:
             near.append((apart, name))
     return min(near)[1] if near else None
 

@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 LONGEST_PART = 64
 HL7_PREFIX = "hl7:"
-MADE_UP_PREFIX = "fhir:"
+GENERATED_PREFIX = "fhir:"
 _PREFIXES = (
     HL7_PREFIX,
-    MADE_UP_PREFIX,
+    GENERATED_PREFIX,
     "Encounter/",
     "Observation/",
     "MedicationRequest/",
@@ -29,7 +29,7 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
 
 
-def is_foreign(one_id: str, other_id: str) -> bool:
+def is_from_other_interface(one_id: str, other_id: str) -> bool:
     """Whether the other id is from another door than ours, so that they may be two names of one event."""
     return not other_id.startswith(_prefix_of(one_id))
 

@@ -13,7 +13,7 @@ from typing import Literal
 from wardcast.errors import InputError
 from wardcast.ingest.products import NAMELESS_DRUG, Product
 from wardcast.ingest.reconcile.doses import amount_of
-from wardcast.ingest.reconcile.duplicates import COPY, twin_of
+from wardcast.ingest.reconcile.duplicates import COPY, find_duplicate
 from wardcast.ingest.reconcile.home import discharge_after, for_home
 from wardcast.ingest.reconcile.schedules import ended, first_due, same_dosing, same_times
 from wardcast.record.catalog import find_drugs
@@ -28,7 +28,7 @@ SAME_ORDER_WITHIN = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class Ordered:
+class OrderUpdate:
     id: str
     state: State
     parts: Sequence[Order] = ()
@@ -42,7 +42,7 @@ class Ordered:
     setting: Setting = "ward"
     """Where it is to be taken. A prescription for the discharge is for home, and not before."""
 
-    def settle(self, staged: StagedRecord) -> None:
+    def apply(self, staged: StagedRecord) -> None:
         if len(self.parts) > MOST_DOSAGES:
             raise InputError(f"An order may have {MOST_DOSAGES} dosages. Send this as several orders.")
         parts: list[Order] = [staged.checked(part) for part in self.parts]
@@ -61,27 +61,27 @@ class Ordered:
                 _Chain(replace(self, state="ended") if is_dropped else self, staged, own, own != name).follow(part)
             elif part is None:
                 return
-            elif twin := self._twin(staged, part):
-                staged.claimed.add(twin)
-                _Chain(self, staged, twin, is_copy=True).follow(part)
-                staged.take(part.changed(id=name + COPY, status="withdrawn", replaces=twin))
+            elif duplicate := self._duplicate(staged, part):
+                staged.claimed.add(duplicate)
+                _Chain(self, staged, duplicate, is_copy=True).follow(part)
+                staged.add(part.changed(id=name + COPY, status="withdrawn", replaces=duplicate))
             else:
                 _Chain(self, staged, name).begin(part, is_added=is_known)
 
-    def _twin(self, staged: StagedRecord, part: Order) -> str | None:
+    def _duplicate(self, staged: StagedRecord, part: Order) -> str | None:
         if self.copies_within is None:
             return None
         stopped_at = self.stamp if self.state in ("ended", "cancelled") else None
-        return twin_of(self.id, part, stopped_at, self.copies_within, staged)
+        return find_duplicate(self.id, part, stopped_at, self.copies_within, staged)
 
 
 class _Chain:
     """One dosage of one order, through its changes."""
 
-    def __init__(self, news: Ordered, staged: StagedRecord, name: str, is_copy: bool = False) -> None:
-        self.news, self.staged, self.name, self.is_copy = news, staged, name, is_copy
+    def __init__(self, update: OrderUpdate, staged: StagedRecord, name: str, is_copy: bool = False) -> None:
+        self.update, self.staged, self.name, self.is_copy = update, staged, name, is_copy
         self.zone = staged.app.settings.timezone
-        self.state, self.now = news.state, news.stamp or staged.arrival.at
+        self.state, self.now = update.state, update.stamp or staged.arrival.at
 
     @property
     def links(self) -> list[Order]:
@@ -92,17 +92,19 @@ class _Chain:
 
     def begin(self, part: Order, is_added: bool) -> None:
         """A dosage that is added to an order on record has no past."""
-        now = self.news.effective_at if self.news.effective_at and self.news.effective_at > part.start else self.now
+        now = (
+            self.update.effective_at if self.update.effective_at and self.update.effective_at > part.start else self.now
+        )
         if is_added and part.repeats:
             due = first_due(part, now, self.zone)
             part = part.changed(start=min(due, part.end or due))
-        prior = self.news.replaces and _Chain(self.news, self.staged, self.news.replaces).links
-        order = part.changed(id=self.name, replaces=prior[-1].id if prior else self.news.replaces)
+        prior = self.update.replaces and _Chain(self.update, self.staged, self.update.replaces).links
+        order = part.changed(id=self.name, replaces=prior[-1].id if prior else self.update.replaces)
         if self.state in ("cancelled", "void"):
             order = order.changed(status="withdrawn")
         elif self.state == "held":
             order = order.changed(holds=(Hold(start=now),))
-        elif self.state == "ended" and order.end is None and self.news.stamp is None and order.repeats:
+        elif self.state == "ended" and order.end is None and self.update.stamp is None and order.repeats:
             self.staged.notes.append("The order has ended, and does not say when. Only its charted doses count.")
             order = order.changed(as_needed=True)
         elif self.state == "ended" and order.repeats:
@@ -113,10 +115,10 @@ class _Chain:
         self._identify()
         links = self.links
         if self._is_stale(links, part):
-            self.staged.taken.append((links[-1], "ignored_replay"))
+            self.staged.received.append((links[-1], "ignored_replay"))
             self.staged.notes.append("A later version of this order stands.")
             return
-        stated = self.news.effective_at
+        stated = self.update.effective_at
         now = stated if stated and stated > links[-1].start else self.now
         live = [link for link in links if link.status == "active"]
         if self.state == "void":
@@ -134,7 +136,7 @@ class _Chain:
             self._put(self._paused(part.changed(id=self.name), now))
 
     def _continue(self, last: Order, part: Order | None, now: datetime, count: int) -> None:
-        discharge = discharge_after(last, self.staged) if self.news.setting != "ward" else None
+        discharge = discharge_after(last, self.staged) if self.update.setting != "ward" else None
         if part and discharge and discharge <= part.start.timestamp():
             self._put(self._paused(part.changed(id=f"{self.name}~{count + 1}", replaces=last.id), now))
         elif part is None or same_dosing(last, part, self.is_copy):
@@ -166,7 +168,7 @@ class _Chain:
 
     def _identify(self) -> None:
         """Once a code is mapped, its drug and its strength hold for all of the order's past."""
-        product = self.news.product
+        product = self.update.product
         if product is None:
             return
         for link in self.links:
@@ -176,10 +178,10 @@ class _Chain:
             if not drugs or (set(drugs) == set(find_drugs(product.name)) and self.staged.arrival.replay_of):
                 dose = product.dose(link.dose, link.unit)
                 if not drugs or (amount_of(link) is None and dose.dose != link.dose):
-                    self.staged.overrule(link.changed(**dose._asdict()))
+                    self.staged.supersede(link.changed(**dose._asdict()))
 
     def _is_stale(self, links: list[Order], part: Order | None) -> bool:
-        stamp, newest = self.news.stamp, max((link.updated_at for link in links if link.updated_at), default=None)
+        stamp, newest = self.update.stamp, max((link.updated_at for link in links if link.updated_at), default=None)
         if stamp and newest and newest - stamp >= SAME_STAMP:
             return True
         if stamp is None and any(self.staged.is_overtaken("order", str(link.id)) for link in links):
@@ -206,4 +208,4 @@ class _Chain:
         return paused
 
     def _put(self, order: Order) -> None:
-        self.staged.overrule(order.changed(updated_at=self.news.stamp))
+        self.staged.supersede(order.changed(updated_at=self.update.stamp))

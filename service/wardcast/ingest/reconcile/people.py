@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.ingest.reconcile.identity import is_foreign, minute
+from wardcast.ingest.reconcile.identity import is_from_other_interface, minute
 from wardcast.record.demographics import facts_at
 from wardcast.record.events import Demographic, Encounter, Patient
 from wardcast.record.units import spelling
@@ -20,7 +20,7 @@ _BODY_UNITS = {
 }
 
 
-def state_facts(facts: dict[str, Any], stamp: datetime | None, staged: StagedRecord) -> None:
+def update_facts(facts: dict[str, Any], stamp: datetime | None, staged: StagedRecord) -> None:
     """Every message repeats them, and only news adds a version."""
     said = staged.checked(Demographic(facts=Patient(**facts), updated_at=stamp or staged.arrival.at))
     known, moves = (
@@ -29,24 +29,24 @@ def state_facts(facts: dict[str, Any], stamp: datetime | None, staged: StagedRec
     )
     now = staged.app.clock().timestamp()
     if facts_at([*known, said], moves, now) != facts_at(known, moves, now):
-        staged.take(said)
+        staged.add(said)
 
 
-def state_measure(measure: str, event_id: str, fields: dict[str, Any], staged: StagedRecord) -> None:
+def update_measure(measure: str, event_id: str, fields: dict[str, Any], staged: StagedRecord) -> None:
     """A weight or a height, from the fields that a lab result would have."""
     name, factors = _BODY_UNITS[measure]
     value, factor = fields.get("value"), factors.get(spelling(fields.get("unit") or ""))
     about = {"id": event_id, "at": fields.get("collected_at"), "updated_at": fields.get("updated_at")}
     if fields["status"] == "withdrawn" or not isinstance(value, float):
-        staged.take(Demographic(facts=Patient(), status="withdrawn", **about))
+        staged.add(Demographic(facts=Patient(), status="withdrawn", **about))
     elif factor is None:
         raise InputError(f"The unit of a {measure} is missing or not known. Use {next(iter(factors))}.")
     else:
-        staged.take(Demographic(facts=Patient.model_validate({name: round(value * factor, 10)}), **about))
+        staged.add(Demographic(facts=Patient.model_validate({name: round(value * factor, 10)}), **about))
 
 
 @dataclass(frozen=True)
-class Visit:
+class VisitUpdate:
     """Some moves of one visit, whose ids are the visit's and a colon and more."""
 
     id: str
@@ -55,7 +55,7 @@ class Visit:
     is_whole: bool = False
     """If so, the visit's other moves on record are withdrawn."""
 
-    def settle(self, staged: StagedRecord) -> None:
+    def apply(self, staged: StagedRecord) -> None:
         moves = {str(move.id): staged.checked(move.changed(updated_at=self.stamp)) for move in self.moves}
         own = {name: move for name, move in staged.current("encounter").items() if name.startswith(f"{self.id}:")}
         if self.is_whole:
@@ -66,12 +66,12 @@ class Visit:
             gone = {name: move.changed(status="withdrawn", updated_at=self.stamp) for name, move in own.items()}
             moves = gone | moves
         for name, move in moves.items():
-            # A discharge that another visit overlaps is on record as a transfer, until `untangle` decides again.
+            # A discharge overlapped by another visit is stored as a transfer; `resolve_overlaps` rechecks it.
             is_same = name in own and name.endswith(DISCHARGE) and move.status == "active"
             if name not in own and _is_copy(staged, move):
                 continue
-            staged.take(move.changed(type=own[name].type) if is_same else move)
-        untangle(staged, self.id)
+            staged.add(move.changed(type=own[name].type) if is_same else move)
+        resolve_overlaps(staged, self.id)
 
 
 def cancel_move(visit_id: str | None, kind: str, stamp: datetime | None, staged: StagedRecord) -> None:
@@ -90,11 +90,11 @@ def cancel_move(visit_id: str | None, kind: str, stamp: datetime | None, staged:
     for name, move in list(staged.current("encounter").items()):
         follows = kind == "admit" and move.at >= latest.at and name.startswith(f"{visit_id}:" if visit_id else "")
         if name == latest.id or (follows and move.type == "transfer"):
-            staged.overrule(move.changed(id=name, status="withdrawn", updated_at=stamp))
-    untangle(staged, latest.id.rpartition(":")[0])
+            staged.supersede(move.changed(id=name, status="withdrawn", updated_at=stamp))
+    resolve_overlaps(staged, latest.id.rpartition(":")[0])
 
 
-def untangle(staged: StagedRecord, changed: str) -> None:
+def resolve_overlaps(staged: StagedRecord, changed: str) -> None:
     """The emergency visit may end after the ward's has begun. That is a transfer: the patient is still watched."""
     moves = {name: move for name, move in staged.current("encounter").items() if move.status == "active"}
     began = {name.removesuffix(ADMIT): move.at for name, move in moves.items() if name.endswith(ADMIT)}
@@ -109,13 +109,13 @@ def untangle(staged: StagedRecord, changed: str) -> None:
             if other != visit and start <= move.at
         )
         if (kind := "transfer" if overlaps else "discharge") != move.type:
-            staged.overrule(move.changed(type=kind))
+            staged.supersede(move.changed(type=kind))
 
 
 def _is_copy(staged: StagedRecord, move: Encounter) -> bool:
     """Two doors may each bring the admission. If one of them then never ended it, the patient would stay for ever."""
     return any(
-        is_foreign(str(move.id), name)
+        is_from_other_interface(str(move.id), name)
         and (other.type, minute(other.at), other.status) == (move.type, minute(move.at), move.status)
         and move.ward in (None, other.ward)
         for name, other in staged.at("encounter", move.at).items()

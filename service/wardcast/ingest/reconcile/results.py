@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.ingest.reconcile.identity import HL7_PREFIX, MADE_UP_PREFIX, is_foreign, minute
+from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, HL7_PREFIX, is_from_other_interface, minute
 from wardcast.ingest.vocabulary import Test
 from wardcast.record.catalog import find_analyte
 from wardcast.record.events import Lab
@@ -19,7 +19,7 @@ ROUNDING = 0.012
 
 
 @dataclass(frozen=True)
-class Reported:
+class ResultUpdate:
     """`fields` are a lab's. A withdrawal, or a confirmation with no value, may lack its time."""
 
     id: str
@@ -31,7 +31,7 @@ class Reported:
     is_stamped_on_sending: bool = False
     """If so, a resent message has a new `updated_at`, which then says nothing of the result."""
 
-    def settle(self, staged: StagedRecord) -> None:
+    def apply(self, staged: StagedRecord) -> None:
         fields = self._fields()
         staged.notes += [self.test.remark] if self.test.remark else []
         original = staged.current("lab").get(self.id) or self._original(staged, fields)
@@ -55,7 +55,7 @@ class Reported:
         elif not _is_copy(staged, lab):
             if lab.status == "withdrawn":
                 staged.notes.append("No result that this withdraws is on record.")
-            staged.take(lab)
+            staged.add(lab)
 
     def _fields(self) -> dict[str, Any]:
         fields = {name: value for name, value in self.fields.items() if value is not None and value != ""}
@@ -108,22 +108,22 @@ class Reported:
         is_newer = stamp is not None and (before is None or stamp - before >= SAME_STAMP)
         if was_revised and not revises and (not is_newer or (is_seen and self.is_stamped_on_sending)):
             if before and not is_seen:
-                staged.take(lab.changed(updated_at=min(stamp or before, before - SAME_STAMP)))
+                staged.add(lab.changed(updated_at=min(stamp or before, before - SAME_STAMP)))
             else:
-                staged.taken.append((original, "ignored_replay"))
+                staged.received.append((original, "ignored_replay"))
             staged.notes.append("This result has been corrected or withdrawn since, and that stands.")
         elif revises and not (was_revised or is_seen) and (lab.id != self.id or self.id.startswith(HL7_PREFIX)):
             # Whatever the senders' clocks say, a correction comes after what it corrects.
-            staged.overrule(lab)
+            staged.supersede(lab)
         else:
-            staged.take(lab.changed(updated_at=None) if is_seen and self.is_stamped_on_sending else lab)
+            staged.add(lab.changed(updated_at=None) if is_seen and self.is_stamped_on_sending else lab)
 
 
 def withdraw_order(order: str, stamp: datetime | None, staged: StagedRecord) -> None:
     """Withdraw the results of a cancelled order, but for any that came after the cancellation."""
     for name, lab in list(staged.current("lab").items()):
         if name.startswith(order) and not (stamp and lab.updated_at and lab.updated_at - stamp >= SAME_STAMP):
-            staged.overrule(lab.changed(status="withdrawn", updated_at=stamp))
+            staged.supersede(lab.changed(status="withdrawn", updated_at=stamp))
 
 
 def _is_copy(staged: StagedRecord, lab: Lab) -> bool:
@@ -133,12 +133,14 @@ def _is_copy(staged: StagedRecord, lab: Lab) -> bool:
     for name, other in staged.at("lab", lab.collected_at).items():
         if name in staged.claimed:
             continue
-        if is_foreign(str(lab.id), name) and any(_agree(version, lab) for version in staged.versions("lab", name)):
+        if is_from_other_interface(str(lab.id), name) and any(
+            _agree(version, lab) for version in staged.versions("lab", name)
+        ):
             staged.claimed.add(name)
             if other.status != "withdrawn" and _agree(other, lab):
                 status = lab.status if other.status == "preliminary" else other.status
                 other = other.changed(id=name, status=status, hemolyzed=other.hemolyzed or lab.hemolyzed)
-            staged.overrule(other)
+            staged.supersede(other)
             return True
     return False
 
@@ -152,7 +154,7 @@ def _is_at(lab: Lab, time: datetime | None) -> bool:
 
 
 def _may_be_one(one_id: str, other_id: str) -> bool:
-    return is_foreign(one_id, other_id) or one_id.startswith(MADE_UP_PREFIX)
+    return is_from_other_interface(one_id, other_id) or one_id.startswith(GENERATED_PREFIX)
 
 
 def _agree(one: Lab, other: Lab) -> bool:

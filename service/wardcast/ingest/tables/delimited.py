@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from wardcast.errors import InputError
-from wardcast.ingest.tables.values import Habit, habit_of, parse_boolean, parse_number, parse_time, quoted
+from wardcast.ingest.tables.values import Convention, convention_of, parse_boolean, parse_number, parse_time, quoted
 
 MAX_LINE_CHARS = 100_000
 MAX_COLUMNS = 1_000
@@ -66,11 +66,11 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str) -> float | None:
-        return self.parse(column, lambda text: parse_number(text, lambda: self._table.habits(column)))
+        return self.parse(column, lambda text: parse_number(text, lambda: self._table.conventions(column)))
 
     def time(self, column: str) -> datetime | None:
         """The cell's time, which is naive if it has no offset."""
-        return self.parse(column, lambda text: parse_time(text, lambda: self._table.habits(column)))
+        return self.parse(column, lambda text: parse_time(text, lambda: self._table.conventions(column)))
 
     def boolean(self, column: str) -> bool | None:
         return self.parse(column, parse_boolean)
@@ -143,20 +143,22 @@ class Table:
                 filled = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
                 for name in ignored:
                     filled.pop(name, None)
-                yield Row(self, line, filled, self._misfit(cells) if len(cells) > width or "" in filled else None)
+                yield Row(self, line, filled, self._misalignment(cells) if len(cells) > width or "" in filled else None)
 
-    def habits(self, column: str) -> Set[Habit]:
+    def conventions(self, column: str) -> Set[Convention]:
         """The decimal marks used in this column, and the orders of day and month used in any."""
-        return self._habits[column] | self._habits[None]
+        return self._conventions[column] | self._conventions[None]
 
     @cached_property
-    def _habits(self) -> dict[str | None, set[Habit]]:
-        found: dict[str | None, set[Habit]] = defaultdict(set)
+    def _conventions(self) -> dict[str | None, set[Convention]]:
+        found: dict[str | None, set[Convention]] = defaultdict(set)
         if self.path.is_file():  # a pipe cannot be read twice
             for _, cells in _records(islice(_lines(self.path), self._header_line, None), self._separator):
                 for name, cell in zip(self._names, cells or (), strict=False):
-                    if name not in self.ignored and (habit := habit_of(cell)):
-                        found[None if habit in (Habit.DAY_FIRST, Habit.MONTH_FIRST) else name].add(habit)
+                    if name not in self.ignored and (convention := convention_of(cell)):
+                        found[None if convention in (Convention.DAY_FIRST, Convention.MONTH_FIRST) else name].add(
+                            convention
+                        )
         return found
 
     def _counted(self, lines: Iterator[_Line]) -> Iterator[_Line]:
@@ -206,7 +208,7 @@ class Table:
                         column,
                     )
 
-    def _misfit(self, cells: list[str]) -> str | None:
+    def _misalignment(self, cells: list[str]) -> str | None:
         """Why a row's cells do not line up with the header. Spare empty cells at its end are harmless."""
         width = len(self._names)
         if any(cells[width:]) or (
@@ -227,11 +229,11 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[obje
     """Write CSV. Times become ISO 8601, and text that a spreadsheet would run gets an apostrophe before it."""
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerow(map(_escape_formula, columns))
+        writer.writerows(map(_escape_formula, row) for row in rows)
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     if isinstance(cell, datetime):
         return cell.isoformat()
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from wardcast.errors import InputError
 
 
-class Habit(Enum):
+class Convention(Enum):
     """A way of spelling that one unambiguous cell reveals, and that settles the file's ambiguous ones."""
 
     DECIMAL_POINT = auto()
@@ -18,7 +18,7 @@ class Habit(Enum):
     MONTH_FIRST = auto()
 
 
-Habits = Callable[[], Set[Habit]]
+Conventions = Callable[[], Set[Convention]]
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
@@ -52,22 +52,24 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
-def habit_of(text: str) -> Habit | None:
+def convention_of(text: str) -> Convention | None:
     """What a cell proves about how its file is spelled, if anything."""
     if date := _YEAR_LAST.match(text):
         first, second = int(date[1]), int(date[3])
-        return Habit.DAY_FIRST if first > 12 >= second else Habit.MONTH_FIRST if second > 12 >= first else None
+        return (
+            Convention.DAY_FIRST if first > 12 >= second else Convention.MONTH_FIRST if second > 12 >= first else None
+        )
     if len(text) <= _LONGEST_VALUE and _PLAIN_NUMBER.fullmatch(text) and not _DECIMAL_OR_THOUSANDS.fullmatch(text):
-        return Habit.DECIMAL_COMMA if "," in text else Habit.DECIMAL_POINT if "." in text else None
+        return Convention.DECIMAL_COMMA if "," in text else Convention.DECIMAL_POINT if "." in text else None
     return None
 
 
-def parse_number(text: str, habits: Habits = frozenset) -> float:
-    """Read a finite number. `habits` is asked only about one like 1,250, which may be a decimal or thousands."""
+def parse_number(text: str, conventions: Conventions = frozenset) -> float:
+    """Read a finite number. `conventions` is asked only about one like 1,250, which may be a decimal or thousands."""
     digits = text.replace("−", "-") if len(text) <= _LONGEST_VALUE else ""
     if doubtful := _DECIMAL_OR_THOUSANDS.fullmatch(digits):
-        marks = habits() & {Habit.DECIMAL_POINT, Habit.DECIMAL_COMMA}
-        if not (Habit.DECIMAL_COMMA not in marks if doubtful[1] == "." else marks == {Habit.DECIMAL_COMMA}):
+        marks = conventions() & {Convention.DECIMAL_POINT, Convention.DECIMAL_COMMA}
+        if not (Convention.DECIMAL_COMMA not in marks if doubtful[1] == "." else marks == {Convention.DECIMAL_COMMA}):
             whole, decimal = digits.replace(doubtful[1], ""), digits.replace(",", ".")
             raise InputError(
                 f"{quoted(text)} could be {whole} or {float(decimal):g}. "
@@ -86,22 +88,22 @@ def parse_boolean(text: str) -> bool:
     return answer
 
 
-def parse_time(text: str, habits: Habits = frozenset) -> datetime:
+def parse_time(text: str, conventions: Conventions = frozenset) -> datetime:
     """Read a date with its time of day. The result is naive if the text has no offset.
 
-    `habits` is asked only about a date like 03/02/2026, whose day and month could be either way round.
+    `conventions` is asked only about a date like 03/02/2026, whose day and month could be either way round.
     """
     try:
         if _ISO_TIME.fullmatch(text):
             return datetime.fromisoformat(text)
-        return _spelled_time(text, habits)
+        return _spelled_time(text, conventions)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(f"{quoted(text)} is not a real time: {error}.") from None
 
 
-def _spelled_time(text: str, habits: Habits) -> datetime:
+def _spelled_time(text: str, conventions: Conventions) -> datetime:
     lowered = text.lower() if len(text) <= _LONGEST_VALUE else ""
     if compact := _COMPACT_TIME.fullmatch(lowered):
         lowered = "{}-{}-{} {}:{}:{}{}".format(*compact.groups("00")[:6], compact[7] or "")
@@ -124,12 +126,12 @@ def _spelled_time(text: str, habits: Habits) -> datetime:
     if parts["sign"]:
         offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
         zone = timezone(offset if parts["sign"] == "+" else -offset)
-    year, month, day = _date(parts["date"], text, habits)
+    year, month, day = _date(parts["date"], text, conventions)
     microsecond = int((parts["fraction"] or "").ljust(6, "0")[:6])
     return datetime(year, month, day, hour, int(parts["minute"]), int(parts["second"] or 0), microsecond, zone)
 
 
-def _date(date: str, text: str, habits: Habits) -> tuple[int, int, int]:
+def _date(date: str, text: str, conventions: Conventions) -> tuple[int, int, int]:
     date = _WEEKDAY.sub("", date)
     if parts := _YEAR_FIRST.fullmatch(date):
         return int(parts[1]), int(parts[2]), int(parts[3])
@@ -137,10 +139,10 @@ def _date(date: str, text: str, habits: Habits) -> tuple[int, int, int]:
         first, second, year = int(parts[1]), int(parts[3]), int(parts[4])
         if first == second or max(first, second) > 12:
             return year, min(first, second), max(first, second)
-        orders = habits() & {Habit.DAY_FIRST, Habit.MONTH_FIRST}
-        if orders == {Habit.DAY_FIRST} or (parts[2] == "." and not orders):
+        orders = conventions() & {Convention.DAY_FIRST, Convention.MONTH_FIRST}
+        if orders == {Convention.DAY_FIRST} or (parts[2] == "." and not orders):
             return year, second, first
-        if orders == {Habit.MONTH_FIRST}:
+        if orders == {Convention.MONTH_FIRST}:
             return year, first, second
         raise InputError(f"{quoted(text)} could be day first or month first. {_TIME_EXAMPLE}")
     if _SHORT_YEAR.fullmatch(date):

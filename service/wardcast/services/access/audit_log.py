@@ -22,7 +22,7 @@ class AuditEntry(Answer):
     request_id: str | None
 
 
-def read_trail(
+def read_audit_log(
     app: App, caller: Principal, patient_id: str | None, action: str | None, before: int | None, limit: int
 ) -> Page[AuditEntry]:
     with app.transaction(caller) as tx:

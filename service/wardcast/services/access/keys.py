@@ -64,10 +64,10 @@ def authenticate(app: App, secret: str | None, request_id: str | None = None) ->
         raise UnauthorizedError("Send the header Authorization: Bearer KEY. `wardcast keys create` makes a key.")
     with app.database.reading() as db:
         row = keys.by_hash(db, _hash(secret))
-    return caller_of(app, row, request_id)
+    return principal_of(app, row, request_id)
 
 
-def caller_of(app: App, key: AnyRow | None, request_id: str | None) -> Principal:
+def principal_of(app: App, key: AnyRow | None, request_id: str | None) -> Principal:
     """The holder of a stored key, if it is still good and within its rate."""
     if key is None:
         raise UnauthorizedError("This key is not known. Check that it was copied whole.")

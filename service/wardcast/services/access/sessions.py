@@ -6,7 +6,7 @@ import secrets
 
 from wardcast.errors import UnauthorizedError
 from wardcast.record.times import HOUR, MINUTE
-from wardcast.services.access.keys import authenticate, caller_of
+from wardcast.services.access.keys import authenticate, principal_of
 from wardcast.services.context import App, Principal
 from wardcast.storage import keys, sessions
 
@@ -34,7 +34,7 @@ def resume(app: App, secret: str, request_id: str | None) -> Principal:
         if session is None or now >= min(session.seen_at + IDLE_LIMIT, session.started_at + LIFETIME):
             raise UnauthorizedError("Your session has ended. Sign in again.")
         key = keys.by_id(db, session.key_id)
-    caller = caller_of(app, key, request_id)
+    caller = principal_of(app, key, request_id)
     if now >= session.seen_at + TOUCH_INTERVAL:
         with app.database.writing() as db:
             sessions.touch(db, digest, now)

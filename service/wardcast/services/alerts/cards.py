@@ -12,7 +12,7 @@ from wardcast.errors import ConflictError, UnauthorizedError
 from wardcast.monitors.assessment import Answer
 from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal, Transaction
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import alerts, cards, events, patients
 from wardcast.storage.alerts import StoredAlert
 from wardcast.storage.patients import Alias
@@ -20,11 +20,11 @@ from wardcast.storage.patients import Alias
 Outcome = Literal["accepted", "overridden"]
 
 
-class Known(NamedTuple):
+class StoredPatient(NamedTuple):
     """What is on record of a patient, which may be nothing."""
 
     alias: Alias | None
-    history: History
+    history: EventHistory
     alerts: list[StoredAlert]
 
 
@@ -49,12 +49,12 @@ class ShownCard(Answer):
     reason: str | None
 
 
-def known_of(app: App, patient_id: str) -> Known:
+def stored_patient(app: App, patient_id: str) -> StoredPatient:
     with app.database.reading() as db:
         if (alias := patients.find(db, [patient_id]).get(patient_id)) is None:
-            return Known(None, History(), [])
+            return StoredPatient(None, EventHistory(), [])
         key = alias.record_key
-        return Known(alias, History(events.load(db, [key])[key]), alerts.live(db, [key]))
+        return StoredPatient(alias, EventHistory(events.load(db, [key])[key]), alerts.live(db, [key]))
 
 
 def note_call(app: App, caller: Principal, hook: str, alias: Alias | None, shown: Sequence[Shown]) -> None:

@@ -78,7 +78,7 @@ def announce(tx: Transaction, steps: Sequence[Step]) -> None:
 
 
 def _post(tx: Transaction, steps: Sequence[Step]) -> None:
-    receivers = webhooks.hold(tx.db)
+    receivers = webhooks.lock_all(tx.db)
     histories = alerts.histories(tx.db, [step.alert.id for step in steps if receivers])
     rows = []
     for alert, change, _, _ in steps if receivers else ():

@@ -7,7 +7,7 @@ from wardcast.record.timeline import Timeline
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.assessing import is_enrolled
 from wardcast.services.forecasts.forecasting import Question, answer
-from wardcast.services.records.reading import open_chart
+from wardcast.services.records.reading import open_record
 
 
 def watching(app: App, timeline: Timeline) -> list[Monitor]:
@@ -16,10 +16,12 @@ def watching(app: App, timeline: Timeline) -> list[Monitor]:
     ]
 
 
-def survey(app: App, caller: Principal, patient_id: str, name: str | None) -> list[tuple[Description, Assessment]]:
+def assess_patient(
+    app: App, caller: Principal, patient_id: str, name: str | None
+) -> list[tuple[Description, Assessment]]:
     """If no monitor watches the patient, the default one says that it cannot assess them."""
-    chart = open_chart(app, patient_id)
-    monitors = [app.monitor(name)] if name else watching(app, chart.timeline) or [app.monitor(DEFAULT_MONITOR)]
-    found = [(one.description, answer(app, chart.timeline, Question(one.description.name))) for one in monitors]
-    app.audit(caller, "risks.read", [chart.alias.key])
+    opened = open_record(app, patient_id)
+    monitors = [app.monitor(name)] if name else watching(app, opened.timeline) or [app.monitor(DEFAULT_MONITOR)]
+    found = [(one.description, answer(app, opened.timeline, Question(one.description.name))) for one in monitors]
+    app.audit(caller, "risks.read", [opened.alias.key])
     return found

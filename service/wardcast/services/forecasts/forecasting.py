@@ -20,8 +20,8 @@ from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.assessing import assess, is_enrolled
 from wardcast.services.forecasts.reassessment import reassess
 from wardcast.services.pagination import Page
-from wardcast.services.records.history import History
-from wardcast.services.records.reading import open_chart, timeline_at
+from wardcast.services.records.history import EventHistory
+from wardcast.services.records.reading import open_record, timeline_at
 from wardcast.storage import forecasts, patients, worklist
 
 
@@ -81,8 +81,8 @@ def enrolled_monitor(app: App, timeline: Timeline, name: str) -> Monitor:
 
 def serve_forecast(app: App, caller: Principal, patient_id: str, question: Question) -> str:
     """A `Forecast` as JSON: the very text that is kept."""
-    chart = open_chart(app, patient_id, question.as_of, question.known_at)
-    assessment = answer(app, chart.timeline, question)
+    opened = open_record(app, patient_id, question.as_of, question.known_at)
+    assessment = answer(app, opened.timeline, question)
     with app.transaction(caller) as tx:
         about: dict[str, Any] = {
             "id": uuid.uuid4().hex,
@@ -91,8 +91,8 @@ def serve_forecast(app: App, caller: Principal, patient_id: str, question: Quest
         }
         forecast = Forecast.model_construct(**vars(assessment), **about)
         body = forecast.model_dump_json()
-        forecasts.add(tx.db, forecast.id, chart.alias.key, question.monitor, tx.now, body)
-        tx.audit("forecast.read", [chart.alias.key], f"forecast {forecast.id}")
+        forecasts.add(tx.db, forecast.id, opened.alias.key, question.monitor, tx.now, body)
+        tx.audit("forecast.read", [opened.alias.key], f"forecast {forecast.id}")
     return body
 
 
@@ -119,7 +119,7 @@ def served_forecasts(
 
 def forecast_from(app: App, events: Sequence[Event], question: Question) -> Assessment:
     """From checked events alone. Nothing is stored."""
-    history = History()
+    history = EventHistory()
     for event in events:
         history.receive(event, 0, "", 0)
     return answer(app, timeline_at(app, history, question.as_of), question)
@@ -128,23 +128,23 @@ def forecast_from(app: App, events: Sequence[Event], question: Question) -> Asse
 def what_if(
     app: App, caller: Principal, patient_id: str, regimens: Sequence[Regimen], question: Question
 ) -> Comparison:
-    chart = open_chart(app, patient_id, question.as_of, question.known_at)
-    current, alternatives = answer(app, chart.timeline, question), []
+    opened = open_record(app, patient_id, question.as_of, question.known_at)
+    current, alternatives = answer(app, opened.timeline, question), []
     for index, regimen in enumerate(regimens):
         try:
-            timeline = under(chart.timeline, regimen)
+            timeline = under(opened.timeline, regimen)
         except InputError as error:
             raise InputError(str(error), f"regimens.{index}.{error.field}") from None
         name = regimen.name or f"Regimen {index + 1}"
         alternatives.append(Alternative(name=name, forecast=answer(app, timeline, question)))
-    app.audit(caller, "what_if.read", [chart.alias.key])
+    app.audit(caller, "what_if.read", [opened.alias.key])
     return Comparison(patient_id=patient_id, current=current, regimens=alternatives)
 
 
 def dose_advice(app: App, caller: Principal, patient_id: str, question: Question) -> Advice:
-    chart = open_chart(app, patient_id, question.as_of, question.known_at)
-    advice = enrolled_monitor(app, chart.timeline, question.monitor).advise(chart.timeline)
-    app.audit(caller, "advice.read", [chart.alias.key])
+    opened = open_record(app, patient_id, question.as_of, question.known_at)
+    advice = enrolled_monitor(app, opened.timeline, question.monitor).advise(opened.timeline)
+    app.audit(caller, "advice.read", [opened.alias.key])
     return advice
 
 
@@ -152,7 +152,7 @@ def read_posterior(app: App, caller: Principal, patient_id: str, name: str) -> P
     """The stored posterior, rebuilt first if the model has changed. With nothing stored, it is the prior."""
     monitor = app.monitor(name)
     with app.transaction(caller) as tx:
-        alias = patients.hold(tx.db, [patient_id])[patient_id]
+        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
         stored = worklist.posteriors_of(tx.db, alias.record_key).get(name)
         if stored is not None and stored.version != monitor.version:
             reassess(tx, [alias])
@@ -160,6 +160,6 @@ def read_posterior(app: App, caller: Principal, patient_id: str, name: str) -> P
         tx.audit("posterior.read", [alias.key])
     if stored is not None:
         return Posterior.model_validate_json(stored.body)
-    if (prior := answer(app, open_chart(app, patient_id).timeline, Question(name)).posterior) is None:
+    if (prior := answer(app, open_record(app, patient_id).timeline, Question(name)).posterior) is None:
         raise NotFoundError(f"The {name} monitor has no fitted state for this patient. Read their forecast instead.")
     return prior

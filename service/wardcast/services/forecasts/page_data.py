@@ -20,13 +20,13 @@ from wardcast.services.forecasts.forecasting import Question, answer
 from wardcast.services.forecasts.performance import Score, scores_of
 from wardcast.services.forecasts.summaries import SUMMARIES
 from wardcast.services.records.entries import BY_HAND
-from wardcast.services.records.history import History
-from wardcast.services.records.reading import Chart, EventView, PatientView, describe, event_views, open_chart
+from wardcast.services.records.history import EventHistory
+from wardcast.services.records.reading import EventView, OpenedRecord, PatientView, describe, event_views, open_record
 from wardcast.storage import alerts, patients, worklist
 
 
 @dataclass(frozen=True)
-class Picture:
+class ChartData:
     """What a chart draws."""
 
     patient_id: str
@@ -37,9 +37,9 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Bedside:
+class PageData:
     patient: PatientView
-    picture: Picture
+    chart_data: ChartData
     assessments: Mapping[str, Assessment]
     """Of each monitor that watches the patient, and of the one asked for."""
     advice: Advice | None
@@ -50,28 +50,28 @@ class Bedside:
     """The entries from a page that still stand, the newest last."""
 
 
-def read_picture(app: App, caller: Principal, patient_id: str, question: Question) -> Picture:
-    chart = open_chart(app, patient_id, question.as_of, question.known_at)
-    picture = _picture(app, chart, question)
-    app.audit(caller, "chart.read", [chart.alias.key], question.monitor)
-    return picture
+def read_chart_data(app: App, caller: Principal, patient_id: str, question: Question) -> ChartData:
+    opened = open_record(app, patient_id, question.as_of, question.known_at)
+    chart_data = _chart_data(app, opened, question)
+    app.audit(caller, "chart.read", [opened.alias.key], question.monitor)
+    return chart_data
 
 
-def visit(app: App, caller: Principal, patient_id: str, question: Question) -> Bedside:
+def read_page_data(app: App, caller: Principal, patient_id: str, question: Question) -> PageData:
     # Alerts come first, so that none is answered under a sequence newer than the results shown.
     with app.database.reading() as db:
         live = with_histories(db, alerts.live(db, [patients.get(db, patient_id).record_key]))
-    chart = open_chart(app, patient_id)
-    picture, timeline = _picture(app, chart, question), chart.timeline
+    opened = open_record(app, patient_id)
+    chart_data, timeline = _chart_data(app, opened, question), opened.timeline
     watchers = watching(app, timeline)
     assessments = {
-        name: picture.assessment if name == question.monitor else assess(monitor, timeline)
+        name: chart_data.assessment if name == question.monitor else assess(monitor, timeline)
         for name, monitor in app.monitors.items()
         if name == question.monitor or monitor in watchers
     }
     advice = _advice(app.monitor(question.monitor), timeline)
-    app.audit(caller, "page.read", [chart.alias.key], question.monitor)
-    return Bedside(describe(app, chart), picture, assessments, advice, live, _by_hand(chart.history))
+    app.audit(caller, "page.read", [opened.alias.key], question.monitor)
+    return PageData(describe(app, opened), chart_data, assessments, advice, live, _by_hand(opened.history))
 
 
 def most_urgent_monitor(app: App, patient_id: str) -> str:
@@ -80,26 +80,28 @@ def most_urgent_monitor(app: App, patient_id: str) -> str:
     return next((summary.monitor for summary in SUMMARIES.validate_json(stored or "[]")), DEFAULT_MONITOR)
 
 
-def try_regimen(app: App, picture: Picture, regimen: Regimen) -> Assessment | str:
+def try_regimen(app: App, chart_data: ChartData, regimen: Regimen) -> Assessment | str:
     """The forecast under a regimen, or the reason that it cannot be tried."""
     try:
-        timeline = under(picture.timeline, regimen)
+        timeline = under(chart_data.timeline, regimen)
     except InputError as error:
         return str(error)
-    return assess(app.monitor(picture.about.name), timeline, picture.assessment.horizon_hours)
+    return assess(app.monitor(chart_data.about.name), timeline, chart_data.assessment.horizon_hours)
 
 
-def _picture(app: App, chart: Chart, question: Question) -> Picture:
-    assessment = answer(app, chart.timeline, question)
-    visible = {result.id for results in chart.timeline.record.results for result in chart.timeline.results(results)}
-    scores = [score for score in scores_of(app, chart.alias, question.monitor) if score.result_id in visible]
+def _chart_data(app: App, opened: OpenedRecord, question: Question) -> ChartData:
+    assessment = answer(app, opened.timeline, question)
+    visible = {result.id for results in opened.timeline.record.results for result in opened.timeline.results(results)}
+    scores = [score for score in scores_of(app, opened.alias, question.monitor) if score.result_id in visible]
     scores.sort(key=lambda score: score.collected_at)
-    return Picture(chart.alias.record_id, app.monitor(question.monitor).description, chart.timeline, assessment, scores)
+    return ChartData(
+        opened.alias.record_id, app.monitor(question.monitor).description, opened.timeline, assessment, scores
+    )
 
 
-def _by_hand(history: History) -> list[EventView]:
+def _by_hand(history: EventHistory) -> list[EventView]:
     entered = {version.identity for version in history.versions if version.source == BY_HAND}
-    views = event_views(History(version for version in history.versions if version.identity in entered))
+    views = event_views(EventHistory(version for version in history.versions if version.identity in entered))
     return [view for view in views if view.current and view.source == BY_HAND and view.event["status"] != "withdrawn"]
 
 

@@ -12,23 +12,23 @@ from wardcast.services.context import App, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present, is_enrolled
 from wardcast.services.forecasts.scoring import prediction_row
 from wardcast.services.forecasts.summaries import SUMMARIES, summarise
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, patients, scores, worklist
 from wardcast.storage.patients import Alias
 
 
 @dataclass(frozen=True)
-class Review:
+class Reassessment:
     key: int
     patient_id: str
     timeline: Timeline
     assessments: dict[str, Assessment]
     """Only of the monitors that watch the patient now."""
-    standing: dict[str, Any]
+    worklist_row: dict[str, Any]
     posteriors: list[dict[str, Any]]
 
 
-def review(app: App, key: int, patient_id: str, history: History, now: float) -> Review:
+def compute_reassessment(app: App, key: int, patient_id: str, history: EventHistory, now: float) -> Reassessment:
     """Touches no database. A discharged patient keeps a posterior, but only an enrolment keeps them watched."""
     timeline = at_present(history.record(app.settings.timezone), now)
     in_care = timeline.as_of < timeline.record.watched_until
@@ -47,7 +47,7 @@ def review(app: App, key: int, patient_id: str, history: History, now: float) ->
             assessments[name] = assessment
             summaries.append(summarise(assessment, monitor.description, timeline))
     summaries.sort(key=lambda summary: -summary.urgency)
-    standing = {
+    worklist_row = {
         "patient_key": key,
         "watched": watched,
         "ward": timeline.patient.ward,
@@ -56,20 +56,24 @@ def review(app: App, key: int, patient_id: str, history: History, now: float) ->
         "basis": app.basis,
         "summary": SUMMARIES.dump_json(summaries).decode(),
     }
-    return Review(key, patient_id, timeline, assessments, standing, posteriors)
+    return Reassessment(key, patient_id, timeline, assessments, worklist_row, posteriors)
 
 
-def keep_reviews(tx: Transaction, reviews: Sequence[Review]) -> None:
+def save_reassessments(tx: Transaction, reassessments: Sequence[Reassessment]) -> None:
     """The transaction must hold these patients."""
-    worklist.save(tx.db, [done.standing for done in reviews], [row for done in reviews for row in done.posteriors])
-    made = [(done.key, assessment) for done in reviews for assessment in done.assessments.values()]
+    worklist.save(
+        tx.db, [done.worklist_row for done in reassessments], [row for done in reassessments for row in done.posteriors]
+    )
+    made = [(done.key, assessment) for done in reassessments for assessment in done.assessments.values()]
     scores.add_predictions(tx.db, [prediction_row(*pair) for pair in made if pair[1].trajectory])
-    follow_alerts(tx, [Subject(done.key, done.patient_id, done.timeline, done.assessments) for done in reviews])
+    follow_alerts(tx, [Subject(done.key, done.patient_id, done.timeline, done.assessments) for done in reassessments])
 
 
-def reassess(tx: Transaction, held: Sequence[Alias]) -> None:
+def reassess(tx: Transaction, locked: Sequence[Alias]) -> None:
     """Rebuild everything derived for these held records from their events."""
-    record_ids = {alias.record_key: alias.record_id for alias in held}
+    record_ids = {alias.record_key: alias.record_id for alias in locked}
     patients.revise(tx.db, record_ids)
     loaded = events.load(tx.db, record_ids)
-    keep_reviews(tx, [review(tx.app, key, record_ids[key], History(loaded[key]), tx.now) for key in loaded])
+    save_reassessments(
+        tx, [compute_reassessment(tx.app, key, record_ids[key], EventHistory(loaded[key]), tx.now) for key in loaded]
+    )

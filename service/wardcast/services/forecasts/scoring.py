@@ -12,7 +12,7 @@ from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
 from wardcast.services.context import Transaction
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import scores
 from wardcast.storage.database import AnyRow
 from wardcast.storage.events import Version
@@ -42,7 +42,7 @@ def points_of(prediction: AnyRow) -> NDArray[np.float64]:
     return np.frombuffer(prediction.points, dtype="<f8").reshape(-1, 1 + len(POINT_FIELDS))
 
 
-def rescore(tx: Transaction, key: int, timeline: Timeline, history: History, added: Sequence[Version]) -> None:
+def rescore(tx: Transaction, key: int, timeline: Timeline, history: EventHistory, added: Sequence[Version]) -> None:
     """Score the results that these new versions bring, and take back the scores of those that they correct."""
     labs = {version.identity: version.patient_key for version in added if version.event.kind == "lab"}
     if not labs:

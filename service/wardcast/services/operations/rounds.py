@@ -8,9 +8,9 @@ import structlog
 from wardcast.errors import UnavailableError
 from wardcast.record.times import DAY
 from wardcast.services.context import SERVICE, App
-from wardcast.services.forecasts.reassessment import keep_reviews, review
+from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
 from wardcast.services.records import messages
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, forecasts, patients, scores, worklist
 
 BATCH_PATIENTS = 50
@@ -41,10 +41,10 @@ def round_in_batches(app: App, since: datetime) -> Iterator[int]:
     with app.database.reading() as db:
         due = worklist.due(db, since.timestamp(), app.basis)
     for start in range(0, len(due), BATCH_PATIENTS):
-        yield _reassess_all_who_can_be(app, due[start : start + BATCH_PATIENTS], since.timestamp())
+        yield _reassess_batch(app, due[start : start + BATCH_PATIENTS], since.timestamp())
 
 
-def _reassess_all_who_can_be(app: App, keys: Sequence[int], since: float) -> int:
+def _reassess_batch(app: App, keys: Sequence[int], since: float) -> int:
     """A record that cannot be read stays due, and holds up nobody else."""
     try:
         return _reassess(app, keys, since)
@@ -54,7 +54,7 @@ def _reassess_all_who_can_be(app: App, keys: Sequence[int], since: float) -> int
         if len(keys) == 1:
             structlog.get_logger().exception("reassessment_failed", patient_key=keys[0])
             return 0
-    return sum(_reassess_all_who_can_be(app, [key], since) for key in keys)
+    return sum(_reassess_batch(app, [key], since) for key in keys)
 
 
 def _reassess(app: App, keys: Sequence[int], since: float) -> int:
@@ -65,13 +65,15 @@ def _reassess(app: App, keys: Sequence[int], since: float) -> int:
         due = [key for key in worklist.due(db, since, app.basis, among=keys) if key in ids and key in seen]
         loaded = events.load(db, due)
     now = app.clock().timestamp()
-    reviews = [review(app, key, ids[key], History(versions), now) for key, versions in loaded.items()]
+    reassessments = [
+        compute_reassessment(app, key, ids[key], EventHistory(versions), now) for key, versions in loaded.items()
+    ]
     with app.transaction(SERVICE) as tx:
         revisions = patients.lock(tx.db, due)
-        reviews = [done for done in reviews if revisions.get(done.key) == seen[done.key]]
-        patients.revise(tx.db, [done.key for done in reviews])
-        keep_reviews(tx, reviews)
-    return len(reviews)
+        reassessments = [done for done in reassessments if revisions.get(done.key) == seen[done.key]]
+        patients.revise(tx.db, [done.key for done in reassessments])
+        save_reassessments(tx, reassessments)
+    return len(reassessments)
 
 
 def tidy(app: App) -> None:

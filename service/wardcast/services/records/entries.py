@@ -9,12 +9,12 @@ from wardcast.record.times import HOUR, MINUTE
 from wardcast.services.alerts.answers import Response, respond_in
 from wardcast.services.context import App, Principal
 from wardcast.services.records import recording
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import alerts, events, patients
 
 BY_HAND = "page"
 """The source of an event that was entered on a page."""
-WATCH_ERROR = 5 * MINUTE
+CLOCK_TOLERANCE = 5 * MINUTE
 SAME_SAMPLE = 15 * MINUTE
 SAME_DOSE = HOUR
 
@@ -23,14 +23,14 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Lab | Order, adds
     """`adds` says that an order is meant on top of those of its drug. The very same entry again changes nothing."""
     now = app.clock()
     # A feed's clock may run ahead. A typed time that does is a slip, and would outrank the results still to come.
-    if isinstance(typed, Lab) and (typed.collected_at - now).total_seconds() > WATCH_ERROR:
+    if isinstance(typed, Lab) and (typed.collected_at - now).total_seconds() > CLOCK_TOLERANCE:
         raise InputError("That time is in the future. Check the date, and the time of day.", "collected_at")
     # With a stamp, an entry that was withdrawn can be made again.
     [event] = recording.checked(app, [typed.changed(updated_at=now)])
     with app.transaction(caller) as tx:
-        aliases = patients.hold(tx.db, [patient_id])
+        aliases = patients.lock_by_id(tx.db, [patient_id])
         key = aliases[patient_id].record_key
-        record = History(events.load(tx.db, [key])[key]).record(app.settings.timezone)
+        record = EventHistory(events.load(tx.db, [key])[key]).record(app.settings.timezone)
         if isinstance(event, Lab):
             _refuse_copy(record, event)
         elif isinstance(event, Order) and not adds:
@@ -43,7 +43,7 @@ def answer(
 ) -> None:
     """Answer an alert, if it is this patient's."""
     with app.transaction(caller) as tx:
-        key = patients.hold(tx.db, [patient_id])[patient_id].record_key
+        key = patients.lock_by_id(tx.db, [patient_id])[patient_id].record_key
         alert = alerts.by_id(tx.db, alert_id)
         if alert is None or alert.patient_key not in patients.keys_of(tx.db, key):
             raise NotFoundError("This patient has no such alert.")
@@ -54,9 +54,9 @@ def _refuse_copy(record: Record, lab: Lab) -> None:
     """One sample that counted twice would look like its own confirmation."""
     if (analyte := find_analyte(lab.analyte)) is None or not isinstance(new := read_lab(lab, analyte), Result):
         return
-    for held in record.results.get(analyte.name, []):
-        is_alike = (held.value, held.comparator, held.hemolyzed) == (new.value, new.comparator, new.hemolyzed)
-        if is_alike and held.id != new.id and abs(held.time - new.time) <= SAME_SAMPLE:
+    for stored in record.results.get(analyte.name, []):
+        is_alike = (stored.value, stored.comparator, stored.hemolyzed) == (new.value, new.comparator, new.hemolyzed)
+        if is_alike and stored.id != new.id and abs(stored.time - new.time) <= SAME_SAMPLE:
             raise InputError(f"This result is on record already, within {SAME_SAMPLE / MINUTE:g} minutes of that time.")
 
 

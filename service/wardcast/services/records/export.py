@@ -18,7 +18,7 @@ from wardcast.services.forecasts.performance import Score
 from wardcast.services.forecasts.scoring import POINT_FIELDS, points_of
 from wardcast.services.forecasts.summaries import SUMMARIES, Summary
 from wardcast.services.records.messages import KeptWhole, of_record
-from wardcast.services.records.reading import EventView, PatientView, describe, event_views, open_chart
+from wardcast.services.records.reading import EventView, PatientView, describe, event_views, open_record
 from wardcast.services.trials.outcomes import Assignment, assignment_from
 from wardcast.storage import alerts, audit, fhir_references, forecasts, patients, scores, trials, webhooks, worklist
 from wardcast.storage.database import AnyRow
@@ -49,17 +49,17 @@ class Export(Answer):
 
 
 def export(app: App, caller: Principal, patient_id: str) -> Export:
-    chart = open_chart(app, patient_id)
-    patient, record_key = describe(app, chart), chart.alias.record_key
-    app.audit(caller, "patient.export", [chart.alias.key])
+    opened = open_record(app, patient_id)
+    patient, record_key = describe(app, opened), opened.alias.record_key
+    app.audit(caller, "patient.export", [opened.alias.key])
     with app.database.reading() as db:
         keys = patients.keys_of(db, record_key)
         raised = with_histories(db, alerts.of_patient(db, keys))
         posteriors = worklist.posteriors_of(db, record_key)
-        trail = audit.newest(db, None, None, keys, None) if caller.may("admin") else []
+        audit_rows = audit.newest(db, None, None, keys, None) if caller.may("admin") else []
         return Export(
             patient=patient,
-            events=event_views(chart.history),
+            events=event_views(opened.history),
             posteriors={name: Posterior.model_validate_json(row.body) for name, row in posteriors.items()},
             worklist=SUMMARIES.validate_json(worklist.summary_of(db, record_key) or "[]"),
             forecasts=list(map(json.loads, forecasts.bodies(db, keys))),
@@ -71,7 +71,7 @@ def export(app: App, caller: Principal, patient_id: str) -> Export:
             messages=of_record(db, record_key),
             fhir_references={name: json.loads(body) for name, body in fhir_references.of_patient(db, keys).items()},
             cards=cards_of(db, keys),
-            audit=[AuditEntry.model_validate(row, from_attributes=True) for row in trail],
+            audit=[AuditEntry.model_validate(row, from_attributes=True) for row in audit_rows],
         )
 
 

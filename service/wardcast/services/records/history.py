@@ -11,28 +11,28 @@ from wardcast.record.versions import Outcome, outcome_of, standing
 from wardcast.storage.events import Version
 
 
-class History:
+class EventHistory:
     """Two ids may have used one event id for different events, so each id's versions are kept apart."""
 
     def __init__(self, versions: Iterable[Version] = ()) -> None:
         self.versions: list[Version] = []
-        self._held: dict[tuple[str, str], dict[int, list[Event]]] = {}
+        self._by_id: dict[tuple[str, str], dict[int, list[Event]]] = {}
         for version in versions:
             self._add(version)
 
     def _add(self, version: Version) -> None:
         self.versions.append(version)
-        holders = self._held.setdefault((version.event.kind, version.identity), {})
-        holders.setdefault(version.patient_key, []).append(version.event)
+        by_patient = self._by_id.setdefault((version.event.kind, version.identity), {})
+        by_patient.setdefault(version.patient_key, []).append(version.event)
 
     def current(self) -> list[Event]:
         """The versions that stand, withdrawn ones included. An event that both merged ids hold counts once."""
         events: list[Event] = []
-        for holders in self._held.values():
-            if len(holders) == 1:
-                events += map(standing, holders.values())
+        for by_patient in self._by_id.values():
+            if len(by_patient) == 1:
+                events += map(standing, by_patient.values())
             else:
-                newest_last = sorted(map(standing, holders.values()), key=_stamp)
+                newest_last = sorted(map(standing, by_patient.values()), key=_stamp)
                 events += {event.digest: event for event in newest_last}.values()
         return events
 
@@ -59,19 +59,19 @@ class History:
 
     def versions_of(self, kind: str, event_id: str, patient_key: int) -> list[Event]:
         """Those that came for this id, or failing that for another id of the record."""
-        holders = self._held.get((kind, event_id), {})
-        return holders.get(patient_key) or next(iter(holders.values()), [])
+        by_patient = self._by_id.get((kind, event_id), {})
+        return by_patient.get(patient_key) or next(iter(by_patient.values()), [])
 
     def receive(self, event: Event, patient_key: int, source: str, now: float) -> Outcome:
         """A new version goes beside the event that it corrects, so that it follows that event if a merge is undone."""
         event_id = identity(event)
-        held = self.versions_of(event.kind, event_id, patient_key)
-        outcome, keep = outcome_of(event, held)
+        earlier = self.versions_of(event.kind, event_id, patient_key)
+        outcome, keep = outcome_of(event, earlier)
         if keep:
-            holders = self._held.get((event.kind, event_id), {})
+            by_patient = self._by_id.get((event.kind, event_id), {})
             # Facts with no id are said of the id that they come for, whatever another id once said.
-            shared = held and (event.id or event.kind != "demographic")
-            keys = [key for key, own in holders.items() if standing(own).digest == standing(held).digest]
+            shared = earlier and (event.id or event.kind != "demographic")
+            keys = [key for key, own in by_patient.items() if standing(own).digest == standing(earlier).digest]
             for key in keys if shared else [patient_key]:
                 self._add(Version(key, event_id, event, source, now))
         return outcome

@@ -11,11 +11,11 @@ from wardcast.storage.patients import Alias
 
 def merge(app: App, caller: Principal, patient_id: str, into_id: str) -> None:
     with app.transaction(caller) as tx:
-        held = patients.hold(tx.db, {patient_id, into_id})
-        merge_held(tx, held[patient_id], held[into_id])
+        locked = patients.lock_by_id(tx.db, {patient_id, into_id})
+        merge_locked(tx, locked[patient_id], locked[into_id])
 
 
-def merge_held(tx: Transaction, alias: Alias, into: Alias) -> None:
+def merge_locked(tx: Transaction, alias: Alias, into: Alias) -> None:
     """Both ids then lead to one record with the events of both. Asking again changes nothing."""
     if alias.key == into.key:
         raise ConflictError("A patient cannot be merged into themselves.")
@@ -34,7 +34,7 @@ def merge_held(tx: Transaction, alias: Alias, into: Alias) -> None:
 def unmerge(app: App, caller: Principal, patient_id: str) -> None:
     """Each event goes back to the id that it came for."""
     with app.transaction(caller) as tx:
-        alias = patients.hold(tx.db, [patient_id])[patient_id]
+        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
         if alias.merged_into is None:
             raise ConflictError("This id is not merged into another. Name the id that was merged, not the survivor.")
         record, leaving = patients.aliases_of(tx.db, [alias.record_key]), {alias.key}
@@ -48,7 +48,7 @@ def unmerge(app: App, caller: Principal, patient_id: str) -> None:
 def erase(app: App, caller: Principal, patient_id: str) -> None:
     """Delete the whole record, under all its ids. The audit trail keeps only their keys, which then mean nothing."""
     with app.transaction(caller) as tx:
-        alias = patients.hold(tx.db, [patient_id])[patient_id]
+        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
         tx.audit("patient.erase", patients.keys_of(tx.db, alias.record_key))
         erase_messages(tx, alias.record_key)
         patients.erase(tx.db, alias.record_key)

@@ -14,20 +14,20 @@ from wardcast.record.times import to_datetime
 from wardcast.record.versions import Outcome
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.records import misfiled, recording
-from wardcast.services.records.history import History
-from wardcast.services.records.identities import merge_held
-from wardcast.services.records.messages import Door, State, stored
+from wardcast.services.records.history import EventHistory
+from wardcast.services.records.identities import merge_locked
+from wardcast.services.records.messages import InterfaceName, State, stored
 from wardcast.services.records.staging import REPLAY_MARK, Arrival, StagedRecord
 from wardcast.storage import events, fhir_references, messages, patients
 from wardcast.storage.patients import Alias
 
 LONGEST_CAUSE = 1000
 
-Settle = Callable[[StagedRecord], None]
+Apply = Callable[[StagedRecord], None]
 
 
 class Message(NamedTuple):
-    door: Door
+    interface: InterfaceName
     sender: str
     body: bytes
     arrival: Arrival
@@ -51,17 +51,19 @@ class Note(NamedTuple):
     where: str
     text: str
     severity: Literal["warning", "information"] = "warning"
+    is_assumption: bool = False
+    """True if it reports an assumed dosing schedule, which a CDS Hooks card must disclose."""
 
 
 class Statement(NamedTuple):
-    """What one part of a message says of a patient. `settle` turns it into events, in the light of their record."""
+    """What one part of a message says of a patient. `apply` turns it into events, in the light of their record."""
 
     where: str
     patient_id: str
-    settle: Settle
+    apply: Apply
 
 
-class Referent(NamedTuple):
+class FhirReference(NamedTuple):
     reference: str
     patient_id: str | None
     body: str
@@ -76,7 +78,7 @@ class Reading:
     """Every id by which it names a patient, so that an erasure finds it."""
     statements: list[Statement] = field(default_factory=list)
     merges: list[tuple[str, str]] = field(default_factory=list)
-    referents: list[Referent] = field(default_factory=list)
+    references: list[FhirReference] = field(default_factory=list)
     unmapped: list[Code] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     outcomes: dict[str, Counter[Outcome]] = field(default_factory=lambda: defaultdict(Counter))
@@ -87,7 +89,7 @@ class Reading:
     @property
     def patient_ids(self) -> set[str]:
         about = {statement.patient_id for statement in self.statements} | {x for pair in self.merges for x in pair}
-        return about | {referent.patient_id for referent in self.referents if referent.patient_id}
+        return about | {reference.patient_id for reference in self.references if reference.patient_id}
 
     @property
     def cause(self) -> str:
@@ -113,14 +115,14 @@ def fault_at(where: str, error: InputError | ValidationError) -> InputError:
     return InputError(f"{cure.rstrip('.')}.", ", ".join(filter(None, (where, path))))
 
 
-def settle(statement: Statement, staged: StagedRecord) -> None:
+def apply(statement: Statement, staged: StagedRecord) -> None:
     try:
-        statement.settle(staged)
+        statement.apply(staged)
     except (InputError, ValidationError) as error:
         raise fault_at(statement.where, error) from None
 
 
-def take(app: App, caller: Principal, reading: Reading) -> None:
+def store(app: App, caller: Principal, reading: Reading) -> None:
     """Store all that the message says, or else refuse it, store none, and keep it."""
     if reading.refusal is None:
         try:
@@ -134,7 +136,7 @@ def take(app: App, caller: Principal, reading: Reading) -> None:
         _keep(tx, reading, "refused")
 
 
-def take_together(app: App, caller: Principal, readings: Sequence[Reading]) -> None:
+def store_batch(app: App, caller: Principal, readings: Sequence[Reading]) -> None:
     """Messages that arrived as one file, with one statement each. A bad one is kept, and the rest are stored."""
     with app.transaction(caller) as tx:
         _store(tx, readings, each_alone=True)
@@ -146,7 +148,7 @@ def kept_message(app: App, message_id: int) -> Message:
     return Message(row.door, row.sender, row.body, Arrival(to_datetime(row.received_at), row.id))
 
 
-def referent(app: App, reference: str) -> str | None:
+def stored_reference(app: App, reference: str) -> str | None:
     with app.database.reading() as db:
         return fhir_references.body_of(db, reference)
 
@@ -156,7 +158,7 @@ def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> No
     patient_ids = {patient_id for reading in good for patient_id in reading.patient_ids}
     if len(patient_ids) > recording.MAX_BATCH_EVENTS:
         raise InputError(f"One message may speak of {recording.MAX_BATCH_EVENTS} patients. Send this in parts.")
-    aliases = patients.hold(tx.db, patient_ids, create=True)
+    aliases = patients.lock_by_id(tx.db, patient_ids, create=True)
     if message.arrival.replay_of is not None and messages.by_id(tx.db, message.arrival.replay_of) is None:
         raise ConflictError("The message was erased or replayed in the meantime.")
     for merged, survivor in (pair for reading in good for pair in reading.merges):
@@ -164,30 +166,30 @@ def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> No
         aliases = patients.find(tx.db, patient_ids)
 
     loaded = events.load(tx.db, {alias.record_key for alias in aliases.values()})
-    histories = {key: History(versions) for key, versions in loaded.items()}
+    histories = {key: EventHistory(versions) for key, versions in loaded.items()}
     records: dict[str, StagedRecord] = {}
-    taken: dict[str, list[Event]] = defaultdict(list)
+    received: dict[str, list[Event]] = defaultdict(list)
     for reading in good:
         for statement in reading.statements:
             alias = aliases[statement.patient_id]
             if alias.id not in records:
                 records[alias.id] = StagedRecord(tx.app, histories[alias.record_key], alias.key, message.arrival)
             try:
-                taken[alias.id] += _settled(statement, records[alias.id], reading)
+                received[alias.id] += _apply_statement(statement, records[alias.id], reading)
             except InputError as error:
                 if not each_alone:
                     raise
                 reading.refusal = error
 
     replay = "" if message.arrival.replay_of is None else f"{REPLAY_MARK}{message.arrival.replay_of}"
-    source = f"{message.door}:{message.sender}{replay}"
-    recording.store(tx, aliases, taken, source)
-    if taken_back := misfiled.withdrawals(tx, aliases, taken):
-        recording.store(tx, patients.hold(tx.db, taken_back), taken_back, source)
+    source = f"{message.interface}:{message.sender}{replay}"
+    recording.store(tx, aliases, received, source)
+    if withdrawn := misfiled.withdrawals(tx, aliases, received):
+        recording.store(tx, patients.lock_by_id(tx.db, withdrawn), withdrawn, source)
     rows = {
         reference: {"reference": reference, "patient_key": patient_id and aliases[patient_id].key, "body": body}
         for reading in good
-        for reference, patient_id, body in reading.referents
+        for reference, patient_id, body in reading.references
     }
     fhir_references.save(tx.db, list(rows.values()))
     for reading in readings:
@@ -196,18 +198,18 @@ def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> No
     messages.forget(tx.db, [reading.message.body for reading in readings if reading.kept_as is None])
 
 
-def _settled(statement: Statement, staged: StagedRecord, reading: Reading) -> list[Event]:
-    staged.taken.clear()
+def _apply_statement(statement: Statement, staged: StagedRecord, reading: Reading) -> list[Event]:
+    staged.received.clear()
     staged.notes.clear()
-    settle(statement, staged)
+    apply(statement, staged)
     reading.notes += [Note(statement.where, text) for text in staged.notes]
-    reading.outcomes[statement.where].update(outcome for _, outcome in staged.taken)
-    return [event for event, _ in staged.taken]
+    reading.outcomes[statement.where].update(outcome for _, outcome in staged.received)
+    return [event for event, _ in staged.received]
 
 
 def _merge(tx: Transaction, alias: Alias, into: Alias) -> None:
     try:
-        merge_held(tx, alias, into)
+        merge_locked(tx, alias, into)
     except ConflictError as error:
         raise InputError(str(error)) from None
 
@@ -217,7 +219,7 @@ def _keep(tx: Transaction, reading: Reading, state: State) -> None:
     # Its own events have this transaction's time, and a replay must not take them for a later message's.
     replay_of = message.arrival.replay_of
     received_at = tx.now if replay_of is None else stored(tx.db, replay_of).received_at
-    row = {"door": message.door, "sender": message.sender, "received_at": received_at}
+    row = {"door": message.interface, "sender": message.sender, "received_at": received_at}
     row |= {"state": state, "cause": reading.cause, "body": message.body}
     names = {printable(name) for name in reading.mentions | reading.patient_ids} - {""}
     codes = {code[:3]: code._asdict() for code in (Code(*map(printable, code)) for code in reading.unmapped)}

@@ -15,7 +15,7 @@ from wardcast.services.pagination import Page
 from wardcast.storage import cards, fhir_references, messages, patients
 from wardcast.storage.database import AnyRow
 
-Door = Literal["fhir", "hl7v2"]
+InterfaceName = Literal["fhir", "hl7v2"]
 State = Literal["refused", "unmapped"]
 
 KEPT_DAYS = 90
@@ -24,7 +24,7 @@ KEPT_DAYS = 90
 
 class Kept(Answer):
     id: int
-    door: Door
+    door: InterfaceName
     sender: str
     received_at: datetime
     state: State = Field(description="Nothing of a `refused` message is stored. An `unmapped` one is stored.")

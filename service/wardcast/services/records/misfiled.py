@@ -23,7 +23,7 @@ def withdrawals(
         elsewhere = events_by_id.outside(tx.db, aliases[patient_id].record_key, list(own))
         for (other_id, event_id), versions in elsewhere.items():
             mine, other = own[event_id], standing(versions)
-            if "withdrawn" in (mine.status, other.status) or _substance(mine) != _substance(other):
+            if "withdrawn" in (mine.status, other.status) or _content(mine) != _content(other):
                 continue
             for holder, earlier, later in ((other_id, other, mine), (patient_id, mine, other)):
                 if _follows(later, earlier):
@@ -32,7 +32,7 @@ def withdrawals(
     return found
 
 
-def _substance(event: Event) -> object:
+def _content(event: Event) -> object:
     """Two systems may use one id for different things, so the id alone takes nothing from a patient."""
     match event:
         case Lab():

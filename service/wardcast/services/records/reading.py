@@ -12,7 +12,7 @@ from wardcast.record.times import localize, to_datetime
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.assessing import at_present
 from wardcast.services.pagination import Page
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, patients
 from wardcast.storage.patients import Alias
 
@@ -43,13 +43,15 @@ class EventView(Answer):
 
 
 @dataclass(frozen=True)
-class Chart:
+class OpenedRecord:
     alias: Alias
-    history: History
+    history: EventHistory
     timeline: Timeline
 
 
-def open_chart(app: App, patient_id: str, as_of: datetime | None = None, known_at: datetime | None = None) -> Chart:
+def open_record(
+    app: App, patient_id: str, as_of: datetime | None = None, known_at: datetime | None = None
+) -> OpenedRecord:
     """Leaves the audit to the use case that shows something of it."""
     with app.database.reading() as db:
         alias = patients.get(db, patient_id)
@@ -57,19 +59,19 @@ def open_chart(app: App, patient_id: str, as_of: datetime | None = None, known_a
     if known_at is not None:
         received_by = localize(known_at, app.settings.timezone, "known_at").timestamp()
         versions = [version for version in versions if version.received_at <= received_by]
-    history = History(versions)
-    return Chart(alias, history, timeline_at(app, history, as_of))
+    history = EventHistory(versions)
+    return OpenedRecord(alias, history, timeline_at(app, history, as_of))
 
 
-def timeline_at(app: App, history: History, as_of: datetime | None) -> Timeline:
+def timeline_at(app: App, history: EventHistory, as_of: datetime | None) -> Timeline:
     record = history.record(app.settings.timezone)
     if as_of is None:
         return at_present(record, app.clock().timestamp())
     return Timeline(record, localize(as_of, app.settings.timezone, "as_of").timestamp())
 
 
-def describe(app: App, chart: Chart) -> PatientView:
-    alias, timeline = chart.alias, chart.timeline
+def describe(app: App, opened: OpenedRecord) -> PatientView:
+    alias, timeline = opened.alias, opened.timeline
     with app.database.reading() as db:
         others = [other.id for other in patients.aliases_of(db, [alias.record_key]) if other.key != alias.record_key]
     about = {"id": alias.record_id, "merged_ids": others, "admitted": timeline.stay is not None}
@@ -77,12 +79,12 @@ def describe(app: App, chart: Chart) -> PatientView:
 
 
 def read_patient(app: App, caller: Principal, patient_id: str) -> PatientView:
-    chart = open_chart(app, patient_id)
-    app.audit(caller, "patient.read", [chart.alias.key])
-    return describe(app, chart)
+    opened = open_record(app, patient_id)
+    app.audit(caller, "patient.read", [opened.alias.key])
+    return describe(app, opened)
 
 
-def event_views(history: History) -> list[EventView]:
+def event_views(history: EventHistory) -> list[EventView]:
     current = set(map(id, history.current()))
     return [
         EventView(
@@ -100,11 +102,11 @@ def event_views(history: History) -> list[EventView]:
 def read_events(
     app: App, caller: Principal, patient_id: str, kind: str | None, all_versions: bool, cursor: int, limit: int
 ) -> Page[EventView]:
-    chart = open_chart(app, patient_id)
-    app.audit(caller, "events.read", [chart.alias.key])
+    opened = open_record(app, patient_id)
+    app.audit(caller, "events.read", [opened.alias.key])
     found = [
         (place, view)
-        for place, view in enumerate(event_views(chart.history))
+        for place, view in enumerate(event_views(opened.history))
         if place >= cursor and kind in (None, view.kind) and (all_versions or view.current)
     ]
     following = str(found[limit][0]) if len(found) > limit else None

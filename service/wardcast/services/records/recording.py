@@ -14,9 +14,9 @@ from wardcast.record.events import Demographic, Encounter, Event, Lab, Medicatio
 from wardcast.record.times import to_datetime
 from wardcast.record.versions import Outcome, outcome_of, standing
 from wardcast.services.context import App, Principal, Transaction
-from wardcast.services.forecasts.reassessment import keep_reviews, review
+from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
 from wardcast.services.forecasts.scoring import rescore
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import events as stored_events
 from wardcast.storage import patients
 from wardcast.storage.patients import Alias
@@ -57,7 +57,7 @@ def record(
 ) -> dict[str, Receipt]:
     """Store checked events, given by patient id: all of them or none."""
     with app.transaction(caller) as tx:
-        return store(tx, patients.hold(tx.db, events, create), events, source)
+        return store(tx, patients.lock_by_id(tx.db, events, create), events, source)
 
 
 def store(
@@ -74,28 +74,28 @@ def update_patient(app: App, caller: Principal, patient_id: str, facts: Patient,
     """Create the patient if need be. Facts that say nothing new add no version."""
     checked(app, [Demographic(facts=facts)])
     with app.transaction(caller) as tx:
-        aliases = patients.hold(tx.db, [patient_id], create=True)
+        aliases = patients.lock_by_id(tx.db, [patient_id], create=True)
         alias, change = aliases[patient_id], _Change(tx, aliases, source)
         current = [event for event in change.histories[alias.record_key].current() if event.status != "withdrawn"]
         known = [event for event in current if isinstance(event, Demographic)]
         moves = [event for event in current if isinstance(event, Encounter)]
-        said = Demographic(facts=facts, updated_at=to_datetime(tx.now))
-        is_news = not known or facts_at([*known, said], moves, tx.now) != facts_at(known, moves, tx.now)
-        change.receive(alias, [said] if is_news else [])
+        update = Demographic(facts=facts, updated_at=to_datetime(tx.now))
+        has_changed = not known or facts_at([*known, update], moves, tx.now) != facts_at(known, moves, tx.now)
+        change.receive(alias, [update] if has_changed else [])
         change.finish()
 
 
 def withdraw(app: App, caller: Principal, patient_id: str, kind: str, event_id: str, source: str) -> Receipt:
     """Add a version that withdraws the event. The earlier ones stay on record."""
     with app.transaction(caller) as tx:
-        aliases = patients.hold(tx.db, [patient_id])
+        aliases = patients.lock_by_id(tx.db, [patient_id])
         alias, change = aliases[patient_id], _Change(tx, aliases, source)
-        held = change.histories[alias.record_key].versions_of(kind, event_id, alias.key)
-        if not held:
+        versions = change.histories[alias.record_key].versions_of(kind, event_id, alias.key)
+        if not versions:
             raise NotFoundError(f"This patient has no {kind} with that id. GET /v1/patients/{{id}}/events lists them.")
-        event = standing(held).changed(id=event_id, status="withdrawn", updated_at=None)
-        if outcome_of(event, held)[0] == "ignored_replay":
-            stamps = [version.updated_at + timedelta(microseconds=1) for version in held if version.updated_at]
+        event = standing(versions).changed(id=event_id, status="withdrawn", updated_at=None)
+        if outcome_of(event, versions)[0] == "ignored_replay":
+            stamps = [version.updated_at + timedelta(microseconds=1) for version in versions if version.updated_at]
             event = event.changed(updated_at=max([to_datetime(tx.now), *stamps]))
         receipt = change.receive(alias, [event])
         change.finish()
@@ -109,15 +109,15 @@ class _Change:
         self.tx, self.source = tx, source
         self.record_ids = {alias.record_key: alias.record_id for alias in aliases.values()}
         loaded = stored_events.load(tx.db, self.record_ids)
-        self.histories = {key: History(versions) for key, versions in loaded.items()}
+        self.histories = {key: EventHistory(versions) for key, versions in loaded.items()}
         self.had = {key: len(versions) for key, versions in loaded.items()}
 
     def receive(self, alias: Alias, events: Sequence[Event]) -> Receipt:
         history, items = self.histories[alias.record_key], []
         for event in events:
             outcome = history.receive(event, alias.key, self.source, self.tx.now)
-            stands = standing(history.versions_of(event.kind, identity(event), alias.key))
-            items.append(Received(kind=event.kind, id=identity(event), outcome=outcome, note=_note(event, stands)))
+            current = standing(history.versions_of(event.kind, identity(event), alias.key))
+            items.append(Received(kind=event.kind, id=identity(event), outcome=outcome, note=_note(event, current)))
         limit = self.tx.app.settings.max_patient_events
         if len(history.versions) > max(limit, self.had[alias.record_key]):
             raise TooLargeError(f"A patient may have {limit} event versions. Raise WARDCAST_MAX_PATIENT_EVENTS.")
@@ -132,16 +132,18 @@ class _Change:
             return
         stored_events.add(tx.db, (version for new in added.values() for version in new))
         patients.revise(tx.db, added)
-        reviews = [review(tx.app, key, self.record_ids[key], self.histories[key], tx.now) for key in added]
-        for done in reviews:
+        reassessments = [
+            compute_reassessment(tx.app, key, self.record_ids[key], self.histories[key], tx.now) for key in added
+        ]
+        for done in reassessments:
             if self.had[done.key]:
                 rescore(tx, done.key, done.timeline, self.histories[done.key], added[done.key])
-        keep_reviews(tx, reviews)
+        save_reassessments(tx, reassessments)
 
 
-def _note(event: Event, stands: Event) -> str | None:
-    if stands.digest != event.digest:
-        if event.status == "preliminary" and stands.status != "preliminary":
+def _note(event: Event, current: Event) -> str | None:
+    if current.digest != event.digest:
+        if event.status == "preliminary" and current.status != "preliminary":
             return "A preliminary result never supersedes a final one. To make it stand, send it as corrected."
         return f"Another version stands. {FORCE}"
     if isinstance(event, Lab) and find_analyte(event.analyte) is None:

@@ -10,7 +10,7 @@ from wardcast.record.events import Event, identity, time_of
 from wardcast.record.times import MINUTE
 from wardcast.record.versions import Outcome, standing
 from wardcast.services.context import App
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 
 TICK = timedelta(microseconds=1)
 SAME_STAMP = timedelta(milliseconds=1)
@@ -28,25 +28,25 @@ class Arrival(NamedTuple):
 class StagedRecord:
     """Takes events into `history`, and lists them in `taken`. It stores nothing."""
 
-    def __init__(self, app: App, history: History, key: int, arrival: Arrival) -> None:
+    def __init__(self, app: App, history: EventHistory, key: int, arrival: Arrival) -> None:
         self.app, self.history, self.key, self.arrival = app, history, key, arrival
-        self.taken: list[tuple[Event, Outcome]] = []
+        self.received: list[tuple[Event, Outcome]] = []
         self.notes: list[str] = []
         self.claimed: set[str] = set()
         """The events from other doors that something in this message was found to be a copy of."""
         self._earlier = list(history.versions)
-        self._standing: dict[str, dict[str, Any]] = defaultdict(dict)
+        self._current: dict[str, dict[str, Any]] = defaultdict(dict)
         self._by_minute: dict[tuple[str, int], dict[str, None]] = defaultdict(dict)
         for event in history.current():
             self._index(identity(event), event)
 
     def current(self, kind: str) -> dict[str, Any]:
         """By id, the withdrawn ones included."""
-        return self._standing[kind]
+        return self._current[kind]
 
     def at(self, kind: str, time: datetime) -> dict[str, Any]:
         """The current events less than a minute from this time."""
-        minute, current = int(time.timestamp() // MINUTE), self._standing[kind]
+        minute, current = int(time.timestamp() // MINUTE), self._current[kind]
         names = (name for step in (-1, 0, 1) for name in self._by_minute.get((kind, minute + step), ()))
         near = {name: (time_of(current[name]) or time) - time for name in names}
         return {name: current[name] for name, apart in near.items() if abs(apart.total_seconds()) < MINUTE}
@@ -57,23 +57,23 @@ class StagedRecord:
     def checked(self, event: Event) -> Any:
         return check(event, self.app.settings.timezone, self.app.clock())
 
-    def take(self, event: Event) -> None:
+    def add(self, event: Event) -> None:
         """The record's rules order its versions, but of two new ones with one stamp the later to arrive stands."""
         event = self.checked(event)
         versions = self.versions(event.kind, identity(event))
         if versions and all(version.digest != event.digest for version in versions):
-            stands = standing(versions)
-            ahead = event.updated_at - stands.updated_at if event.updated_at and stands.updated_at else None
+            current = standing(versions)
+            ahead = event.updated_at - current.updated_at if event.updated_at and current.updated_at else None
             is_tie = ahead is not None and abs(ahead) < SAME_STAMP
             if (ahead is None or is_tie) and self.is_overtaken(event.kind, identity(event)):
                 self.notes.append("A message that came later stands.")
                 return
             if is_tie:
-                self.overrule(event)
+                self.supersede(event)
                 return
         self._receive(event)
 
-    def overrule(self, event: Event) -> None:
+    def supersede(self, event: Event) -> None:
         """Make the event stand, whatever came before."""
         event = self.checked(event)
         versions = self.versions(event.kind, identity(event))
@@ -99,10 +99,10 @@ class StagedRecord:
         return False
 
     def _receive(self, event: Event) -> None:
-        self.taken.append((event, self.history.receive(event, self.key, "", 0)))
+        self.received.append((event, self.history.receive(event, self.key, "", 0)))
         self._index(identity(event), standing(self.versions(event.kind, identity(event))))
 
     def _index(self, event_id: str, event: Event) -> None:
-        self._standing[event.kind][event_id] = event
+        self._current[event.kind][event_id] = event
         if time := time_of(event):
             self._by_minute[event.kind, int(time.timestamp() // MINUTE)][event_id] = None

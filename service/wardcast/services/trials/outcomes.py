@@ -12,7 +12,7 @@ from wardcast.monitors.assessment import Answer
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 from wardcast.services.context import SERVICE, App, Principal
-from wardcast.services.records.history import History
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, trials
 from wardcast.storage.database import AnyRow
 
@@ -41,7 +41,7 @@ def follow_up(app: App) -> None:
     with app.database.reading() as db:
         found = []
         for row in trials.unsettled(db, now - OUTCOME_WINDOW):
-            record = History(events.load(db, [row.record_key])[row.record_key]).record(app.settings.timezone)
+            record = EventHistory(events.load(db, [row.record_key])[row.record_key]).record(app.settings.timezone)
             timeline = Timeline(record, now)
             found.append((row, outcome(timeline, row.at, row.monitor), json.dumps(actions(timeline, row.at))))
     if found:

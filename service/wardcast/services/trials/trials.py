@@ -99,5 +99,5 @@ def _end(app: App, caller: Principal, table: Table, row_id: int, name: Delivery)
         tx.audit(f"{name}.end", detail=f"{name} {row_id}")
     with app.transaction(caller) as tx:
         if waiting := alerts.patients_with_withheld(tx.db, row.code, name):
-            reassess(tx, list(patients.hold(tx.db, waiting).values()))
+            reassess(tx, list(patients.lock_by_id(tx.db, waiting).values()))
     return row

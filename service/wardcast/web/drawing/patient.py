@@ -11,7 +11,7 @@ from wardcast.monitors.assessment import Assessment, Point, UsedDose
 from wardcast.monitors.listing import used_doses, used_result
 from wardcast.record.results import Result
 from wardcast.record.times import DAY, HOUR
-from wardcast.services.forecasts.page_data import Picture
+from wardcast.services.forecasts.page_data import ChartData
 from wardcast.web.drawing.plot import BAND, BLUE, GREY, INK, RED, TEAL, Panel, Plot, Series, Symbol
 from wardcast.web.wording import Clock, amount, heading, reading, words
 
@@ -31,10 +31,10 @@ DOSE_MARKS: dict[str, tuple[Symbol, bool]] = {
 }
 
 
-def patient_plot(picture: Picture, regimens: Mapping[str, Assessment], clock: Clock) -> Plot:
-    about, assessment, now = picture.about, picture.assessment, picture.timeline.as_of
+def patient_plot(chart_data: ChartData, regimens: Mapping[str, Assessment], clock: Clock) -> Plot:
+    about, assessment, now = chart_data.about, chart_data.assessment, chart_data.timeline.as_of
     earliest = now - about.chart_history_hours * HOUR
-    results = picture.timeline.results(*about.analytes, since=earliest)
+    results = chart_data.timeline.results(*about.analytes, since=earliest)
     start = min(results[0].time if results else earliest, now - SHORTEST_PAST)
     end = max([now + assessment.horizon_hours * HOUR, *(point.time.timestamp() for point in assessment.trajectory)])
     span = start - 0.07 * (end - start), end + 0.01 * (end - start)
@@ -45,27 +45,27 @@ def patient_plot(picture: Picture, regimens: Mapping[str, Assessment], clock: Cl
         [
             *_forecast(assessment, clock),
             *_regimens(regimens, clock),
-            _earlier(picture, span, clock),
+            _earlier(chart_data, span, clock),
             *_results(results, about.analytes[0], span, clock),
         ],
         [(level, f"{name} {reading(level)}") for name, level in limits.items() if level is not None],
         floor=0,
     )
     return Plot(
-        description=f"{about.title} of patient {picture.patient_id}: results, forecast and doses",
+        description=f"{about.title} of patient {chart_data.patient_id}: results, forecast and doses",
         span=span,
         ticks=_midnights(span, clock),
-        panels=[main, *_doses(picture, span, clock), *_kidney_function(picture, span, clock)],
+        panels=[main, *_doses(chart_data, span, clock), *_kidney_function(chart_data, span, clock)],
         now=now,
         ahead="Cannot assess" if assessment.risk is None else "",
     )
 
 
-def caption(picture: Picture, clock: Clock) -> list[tuple[str, str]]:
+def caption(chart_data: ChartData, clock: Clock) -> list[tuple[str, str]]:
     """What an image must say to be read safely away from the page."""
-    assessment = picture.assessment
+    assessment = chart_data.assessment
     return [
-        (f"{picture.patient_id} · {picture.about.title} · as of {clock.stamp()}", INK),
+        (f"{chart_data.patient_id} · {chart_data.about.title} · as of {clock.stamp()}", INK),
         *(
             (flag.title, GREY) if flag.caveat else (f"{flag.severity.capitalize()}: {flag.title}", RED)
             for flag in assessment.flags
@@ -110,8 +110,8 @@ def _regimens(regimens: Mapping[str, Assessment], clock: Clock) -> Iterator[Seri
         yield replace(_line(label, forecast.trajectory, clock, untreated=True), colour=colour, dash=dash)
 
 
-def _earlier(picture: Picture, span: Span, clock: Clock) -> Series:
-    scores = [score for score in picture.scores if score.collected_at.timestamp() >= span[0]]
+def _earlier(chart_data: ChartData, span: Span, clock: Clock) -> Series:
+    scores = [score for score in chart_data.scores if score.collected_at.timestamp() >= span[0]]
     return Series(
         "Earlier forecast",
         "ranges",
@@ -152,10 +152,10 @@ def _results(results: Sequence[Result], main_analyte: str, span: Span, clock: Cl
         )
 
 
-def _doses(picture: Picture, span: Span, clock: Clock) -> Iterator[Panel]:
-    timeline = picture.timeline
+def _doses(chart_data: ChartData, span: Span, clock: Clock) -> Iterator[Panel]:
+    timeline = chart_data.timeline
     charted_or_planned, assumed = used_doses(
-        timeline, timeline.doses(timeline.drugs(*picture.about.drug_classes), *span)
+        timeline, timeline.doses(timeline.drugs(*chart_data.about.drug_classes), *span)
     )
     doses = sorted([*charted_or_planned, *assumed], key=lambda dose: dose.time)
     drugs = sorted({dose.drug for dose in doses}, reverse=True)
@@ -191,8 +191,8 @@ def _doses(picture: Picture, span: Span, clock: Clock) -> Iterator[Panel]:
         )
 
 
-def _kidney_function(picture: Picture, span: Span, clock: Clock) -> Iterator[Panel]:
-    if shown := [egfr for egfr in picture.timeline.kidney_function if egfr.time >= span[0]]:
+def _kidney_function(chart_data: ChartData, span: Span, clock: Clock) -> Iterator[Panel]:
+    if shown := [egfr for egfr in chart_data.timeline.kidney_function if egfr.time >= span[0]]:
         times, values = [egfr.time for egfr in shown], [egfr.value for egfr in shown]
         written = [str(int(value)) for value in values]
         hovers = [f"{clock.when(at)}: eGFR {value}" for at, value in zip(times, written, strict=True)]

@@ -9,7 +9,7 @@ from wardcast.api.parameters import ForecastQuery, PatientId
 from wardcast.services.access import keys
 from wardcast.services.context import Principal
 from wardcast.services.forecasts.forecasting import Question
-from wardcast.services.forecasts.page_data import read_picture
+from wardcast.services.forecasts.page_data import read_chart_data
 from wardcast.web.access import session_secret, viewer
 from wardcast.web.drawing.patient import caption, patient_plot
 from wardcast.web.drawing.svg import as_svg
@@ -36,7 +36,7 @@ def get_chart(
     query: Annotated[ForecastQuery, Query()],
 ) -> Response:
     """Results, doses and the forecast, headed by the time and the flags. It holds no script and loads nothing."""
-    picture = read_picture(app, caller, id, Question(**dict(query)))
-    clock = Clock(picture.assessment.as_of, app.settings.timezone)
-    image = as_svg(patient_plot(picture, {}, clock), caption=caption(picture, clock))
+    chart_data = read_chart_data(app, caller, id, Question(**dict(query)))
+    clock = Clock(chart_data.assessment.as_of, app.settings.timezone)
+    image = as_svg(patient_plot(chart_data, {}, clock), caption=caption(chart_data, clock))
     return Image(str(image), headers={"content-security-policy": "default-src 'none'"})

@@ -17,10 +17,10 @@ from wardcast.record.checks import read_written_value
 from wardcast.record.events import Lab, Order
 from wardcast.services.alerts import answers
 from wardcast.services.records import entries, recording
-from wardcast.web.access import Editor, Typed
+from wardcast.web.access import Editor, FormFields
 from wardcast.web.rendering import clock_of, go_to, page_router
 from wardcast.web.routes.patient import Refusal, patient_page
-from wardcast.web.what_if import Asked
+from wardcast.web.what_if import PageQuery
 from wardcast.web.wording import heading, patient_url
 
 router = page_router()
@@ -42,8 +42,8 @@ class Submission:
         app: ThisApp,
         caller: Editor,
         id: PatientId,
-        typed: Typed,
-        asked: Annotated[Asked, Query()],
+        typed: FormFields,
+        asked: Annotated[PageQuery, Query()],
     ) -> None:
         self.request, self.app, self.caller = request, app, caller
         self.patient_id, self.typed, self.asked = id, typed, asked

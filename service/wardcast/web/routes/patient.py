@@ -11,7 +11,7 @@ from wardcast.api.parameters import PatientId
 from wardcast.record.catalog import ANALYTES, DRUGS
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.forecasting import Question
-from wardcast.services.forecasts.page_data import visit
+from wardcast.services.forecasts.page_data import read_page_data
 from wardcast.web import what_if
 from wardcast.web.access import Viewer
 from wardcast.web.concerns import concerns_of, tone_of
@@ -45,39 +45,44 @@ class Refusal(NamedTuple):
 
 @router.get("/patients/{id}")
 def patient(
-    request: Request, app: ThisApp, caller: Viewer, id: PatientId, asked: Annotated[what_if.Asked, Query()]
+    request: Request, app: ThisApp, caller: Viewer, id: PatientId, asked: Annotated[what_if.PageQuery, Query()]
 ) -> Response:
     return patient_page(request, app, caller, id, asked)
 
 
 def patient_page(
-    request: Request, app: App, caller: Principal, patient_id: str, asked: what_if.Asked, refusal: Refusal | None = None
+    request: Request,
+    app: App,
+    caller: Principal,
+    patient_id: str,
+    asked: what_if.PageQuery,
+    refusal: Refusal | None = None,
 ) -> Response:
-    bedside = visit(app, caller, patient_id, Question(asked.monitor, horizon_hours=asked.hours))
-    picture, compared = bedside.picture, what_if.compare(app, bedside, asked)
-    about, timeline = picture.about, picture.timeline
-    concerns = concerns_of({name: each.flags for name, each in bedside.assessments.items()}, bedside.alerts)
-    plot = patient_plot(picture, compared.forecasts, clock_of(app))
+    page_data = read_page_data(app, caller, patient_id, Question(asked.monitor, horizon_hours=asked.hours))
+    chart_data, compared = page_data.chart_data, what_if.compare(app, page_data, asked)
+    about, timeline = chart_data.about, chart_data.timeline
+    concerns = concerns_of({name: each.flags for name, each in page_data.assessments.items()}, page_data.alerts)
+    plot = patient_plot(chart_data, compared.forecasts, clock_of(app))
     usual, longest = about.default_horizon_hours, about.max_horizon_hours
     kept = urlencode(asked.model_dump(exclude={"monitor", "done"}, exclude_defaults=True), doseq=True)
     return page(
         request,
         "patient/page",
         refusal.status if refusal else 200,
-        **vars(bedside),
+        **vars(page_data),
         about=about,
-        assessment=picture.assessment,
+        assessment=chart_data.assessment,
         concerns=concerns,
         watched=about.needs_enrolment or timeline.as_of < timeline.record.watched_until,
-        tones={name: tone_of([each for each in concerns if each.monitor == name]) for name in bedside.assessments},
+        tones={name: tone_of([each for each in concerns if each.monitor == name]) for name in page_data.assessments},
         figure=as_figure(plot),
         drawing=as_svg(plot),
         legend=[(legend_key(series), series.name) for series in plot.legend],
         waterfall=waterfall,
         asked=asked,
-        offers=what_if.offers(bedside),
+        offers=what_if.offers(page_data),
         compared=compared,
-        horizons=sorted({usual, min(2 * usual, longest), longest, picture.assessment.horizon_hours}),
+        horizons=sorted({usual, min(2 * usual, longest), longest, chart_data.assessment.horizon_hours}),
         orders=[each for each in timeline.courses(timeline.record.drugs) if each.repeats and each.end > timeline.as_of],
         analytes=sorted(ANALYTES.values(), key=lambda analyte: (analyte.name not in about.analytes, analyte.name)),
         drugs=sorted(DRUGS.values(), key=lambda drug: drug.name),
@@ -85,5 +90,5 @@ def patient_page(
         done=DONE.get(asked.done),
         refusal=refusal,
         # The id that the forms post to. If a merge is undone, the page must not become another patient's around them.
-        live_url="&".join(filter(None, [patient_url(bedside.patient.id, about.name), kept])),
+        live_url="&".join(filter(None, [patient_url(page_data.patient.id, about.name), kept])),
     )

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from wardcast.api.access import ThisApp
 from wardcast.errors import UnauthorizedError
 from wardcast.services.access import sessions
-from wardcast.web.access import COOKIE, Typed, check_token, session_secret
+from wardcast.web.access import COOKIE, FormFields, check_token, session_secret
 from wardcast.web.rendering import go_to, page, page_router
 
 router = page_router()
@@ -23,7 +23,7 @@ def sign_in_page(request: Request, next: str = "/", unsaved: bool = False) -> Re
 
 
 @router.post("/sign-in")
-def sign_in(request: Request, app: ThisApp, typed: Typed) -> Response:
+def sign_in(request: Request, app: ThisApp, typed: FormFields) -> Response:
     then = typed.get("next", "")
     try:
         secret = sessions.sign_in(app, typed.get("key", ""), request.state.request_id)
@@ -38,7 +38,7 @@ def sign_in(request: Request, app: ThisApp, typed: Typed) -> Response:
 
 
 @router.post("/sign-out")
-def sign_out(request: Request, app: ThisApp, typed: Typed) -> Response:
+def sign_out(request: Request, app: ThisApp, typed: FormFields) -> Response:
     if secret := session_secret(request):
         check_token(request, typed)
         sessions.sign_out(app, secret, request.state.request_id)

@@ -42,18 +42,18 @@ class Row(NamedTuple):
 @router.get("/")
 def ward_list(
     request: Request,
-    site: ThisApp,
+    app: ThisApp,
     caller: Viewer,
     ward: Annotated[Text | None, Query()] = None,
     cursor: Annotated[Text | None, Query()] = None,
 ) -> Response:
-    listed = worklist.read_worklist(site, caller, ward, cursor, PATIENTS_PER_PAGE)
-    census, due = worklist.census(site), _round_that_should_be_done(site)
+    listed = worklist.read_worklist(app, caller, ward, cursor, PATIENTS_PER_PAGE)
+    census, due = worklist.census(app), _round_that_should_be_done(app)
     results = [summary.latest.time for item in listed.items for summary in item.monitors if summary.latest]
     return page(
         request,
         "ward_list",
-        rows=[_row(site, item, due) for item in listed.items],
+        rows=[_row(app, item, due) for item in listed.items],
         ward=ward,
         wards=sorted((name, count) for name, count in census.items() if name is not None),
         everyone=sum(census.values()),

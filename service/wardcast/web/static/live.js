@@ -42,8 +42,8 @@ function swap(region, fresh) {
   fresh.dispatchEvent(new Event("arrived", { bubbles: true }));
   if (!focused) return;
   const link = [...fresh.querySelectorAll("a")].find((each) => each.href === focused.href);
-  const twin = focused.isConnected ? focused : (link ?? (fold && fresh.querySelector(`#${fold.id} summary`)));
-  twin?.focus({ preventScroll: true });
+  const replacement = focused.isConnected ? focused : (link ?? (fold && fresh.querySelector(`#${fold.id} summary`)));
+  replacement?.focus({ preventScroll: true });
 }
 
 /** One request at a time. While one is out, only the newest address waits, so that a dragged slider keeps up. */
