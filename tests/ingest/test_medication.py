@@ -93,7 +93,7 @@ def test_an_order_taken_up_again_has_no_doses_in_the_gap(hospital):
 
 
 def test_a_stop_that_comes_before_its_order_is_kept_and_replayed(hospital):
-    assert "has not come" in hospital.refusal(rde(40, "DC", None))
+    assert "has not been received" in hospital.refusal(rde(40, "DC", None))
     hospital.send(rde(7))
     assert hospital.replay() == ["stored"]
     assert hospital.doses() == DAILY[:2]

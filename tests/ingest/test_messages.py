@@ -101,7 +101,7 @@ def test_export_and_erasure_reach_raw_messages(each_hospital):
     assert [message["body"] is None for message in exported] == [False, False, True]
     assert hospital.api.delete("/v1/patients/id-4711").status_code == 204
     assert [message["patient_ids"] for message in kept(hospital)] == [["id-47110"]]
-    assert "has not come" in hospital.refusal(observation(8, 4.2, patient="fhir-7"))
+    assert "has not been received" in hospital.refusal(observation(8, 4.2, patient="fhir-7"))
 
 
 def test_only_messages_that_were_stored_and_hold_nothing_modelled_are_purged(hospital):

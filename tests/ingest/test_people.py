@@ -85,7 +85,7 @@ def test_an_encounter_entered_in_error_never_was(hospital):
 
 def test_the_sites_identifier_makes_both_interfaces_mean_one_patient(each_hospital):
     each_hospital.map(f'patient_identifier_system = "{MRN}"\npatient_assigning_authority = "HOSP"')
-    assert "has not come" in each_hospital.refusal(observation(8, 4.0, patient="f1"))
+    assert "has not been received" in each_hospital.refusal(observation(8, 4.0, patient="f1"))
     each_hospital.send(PATIENT, oru(9, obx(4.1), patient="999^^^NHS~p1^^^HOSP&1.2.3&ISO^MR"))
     each_hospital.send(observation(10, 4.2, id="k2", subject={"identifier": {"system": MRN, "value": "p1"}}))
     assert each_hospital.replay() == ["stored"]

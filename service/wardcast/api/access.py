@@ -21,12 +21,16 @@ async def _app(request: Request) -> App:
 ThisApp = Annotated[App, Depends(_app)]
 
 
+def by_key(request: Request, credentials: Credentials, role: Role) -> Principal:
+    secret = credentials.credentials.strip() if credentials else None
+    found = keys.authenticate(request.app.state.wardcast, secret, request.state.request_id)
+    found.require(role)
+    return found
+
+
 def _with_role(role: Role) -> Callable[..., Principal]:
     def caller(request: Request, credentials: Credentials) -> Principal:
-        secret = credentials.credentials.strip() if credentials else None
-        found = keys.authenticate(request.app.state.wardcast, secret, request.state.request_id)
-        found.require(role)
-        return found
+        return by_key(request, credentials, role)
 
     return caller
 

@@ -1,4 +1,4 @@
-"""The web application: every door on one port."""
+"""The web application: REST, FHIR, HL7 v2, CDS Hooks and the pages, on one port."""
 
 import gc
 from collections.abc import AsyncIterator
@@ -62,7 +62,7 @@ def create_worker() -> FastAPI:
     settings = Settings()
     logs.configure(settings.log_level)
     api = create_app(App(settings, Database(settings.database_url)))
-    # Otherwise every full collection walks all that was imported, and holds up the requests in flight.
+    # Otherwise every full garbage collection scans all imported objects, and stalls requests in flight.
     gc.collect()
     gc.freeze()
     return api
@@ -102,7 +102,7 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
 
 
 async def _refuse_stray_query(request: Request) -> None:
-    """A route with a query model refuses unknown names itself. One without would pass over them."""
+    """Rejects query parameters on a route that takes none. FastAPI would silently ignore them."""
     if request.query_params and not request.scope["route"].dependant.query_params:
         raise InputError("This route takes no query. Leave it out.", next(iter(request.query_params))[:60])
 

@@ -1,4 +1,4 @@
-"""Prometheus metrics. `wardcast serve` gives its workers one folder to count in, so any of them answers for all."""
+"""Prometheus metrics. The workers of `wardcast serve` share a metrics folder, so each reports the totals."""
 
 import os
 from collections.abc import Iterator
@@ -17,9 +17,9 @@ _seconds = Histogram("wardcast_request_seconds", "Time to answer.", ["method", "
 
 GAUGES = {
     "patients_watched": "Patients on the worklist.",
-    "oldest_assessment_seconds": "Age of the stalest assessment. Past the gap between rounds, rounds have stopped.",
-    "deliveries_waiting": "Webhook deliveries that no receiver has taken.",
-    "oldest_delivery_seconds": "Age of the oldest of those.",
+    "oldest_assessment_seconds": "Age of the oldest assessment. If above the round interval, rounds have stopped.",
+    "deliveries_waiting": "Webhook deliveries not yet accepted.",
+    "oldest_delivery_seconds": "Age of the oldest waiting delivery.",
 }
 
 

@@ -20,7 +20,7 @@ HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff", "re
 
 class RequestMiddleware:
     def __init__(self, app: ASGIApp, max_body_bytes: int, refusal: Callable[[str, int, str], Response]) -> None:
-        """`refusal` takes a path, a status and its cause, since a door may have its own form of error."""
+        """`refusal` builds the error from a path, a status and a cause, since FHIR has its own error format."""
         self.app, self.limit, self.refusal = app, max_body_bytes, refusal
         self.too_large = f"A body may have {max_body_bytes} bytes. Send this in parts."
 
@@ -59,7 +59,7 @@ class RequestMiddleware:
                 if not status:
                     detail = f"The service failed. Its log has the cause, under request {request_id}."
                     await self.refusal(scope["path"], 500, detail)(scope, receive, marking)
-            # The route's pattern, never its path, which holds a patient's id.
+            # Log the route's pattern: the actual path contains a patient id.
             route = getattr(scope.get("route"), "path", "other")
             method, seconds = scope["method"] if scope["method"] in METHODS else "other", time.perf_counter() - started
             metrics.observe(method, route, status, seconds)

@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problem documents that name the field and the cure."""
+"""Errors as RFC 9457 problem documents that name the field and say how to fix it."""
 
 import difflib
 import json
@@ -69,7 +69,7 @@ def problem(
 
 
 def status_and_headers(error: Exception) -> tuple[int, dict[str, str]]:
-    """For one of `STATUSES`. A door with its own error format starts from these."""
+    """The HTTP status and headers for one of `STATUSES`. FHIR and the pages put them in their own formats."""
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     if isinstance(error, errors.TryLaterError):
         return status, {"Retry-After": str(error.retry_after_seconds)}

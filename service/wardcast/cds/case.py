@@ -1,4 +1,4 @@
-"""One call's patient: the stored events, the EHR's data merged into them, and the drafts. Nothing is stored."""
+"""The patient in one hook call: stored events, merged with the EHR's data and the draft orders. Nothing is stored."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,12 +32,12 @@ from wardcast.services.records.staging import StagedRecord
 MOST_DRAFTS = 100
 LONG_PAST = timedelta(days=90)
 _STORED_AS = {"observations": "lab", "medicationRequests": "order"}
-# The EHR lists an order as it is now, and however long ago another door brought it, it is the same one.
+# The EHR sends an order's current state, so it may duplicate a stored order of any age.
 _READERS = READERS | {"MedicationRequest": partial(read_request, copies_within=timedelta.max)}
 
 
 class PreconditionError(Exception):
-    """Data that the call needs cannot be had."""
+    """Data that the call needs is unavailable."""
 
 
 class Draft(NamedTuple):
@@ -54,7 +54,7 @@ class HookCase:
     def __init__(self, interfaces: Interfaces, caller: Principal, call: Call) -> None:
         self.app, self.call = interfaces.app, call
         self.gaps: list[str] = []
-        """What of the record could not be read, and may matter."""
+        """Parts of the record that could not be read and may affect the assessment."""
         self.draft_gaps: list[str] = []
         self.assumptions: list[str] = []
         self._reading = Reading(interfaces.message("fhir", caller, b""))
@@ -63,12 +63,12 @@ class HookCase:
         self._directory = Directory(self.app, interfaces.codes, [*gathered.entries, *drafted])
         self.patient_id = self._patient_id()
         self.known = cards.stored_patient(self.app, self.patient_id)
-        self.gaps += [f"The EHR's {key} could not be had: {why}." for key, why in self._missing(gathered).items()]
+        self.gaps += [f"The EHR's {key} could not be retrieved: {why}." for key, why in self._missing(gathered).items()]
         self._merge(gathered.entries)
         self.drafts = [draft for entry in drafted if (draft := self._draft(entry))]
 
     def timeline(self, orders: Sequence[OrderUpdate] = ()) -> Timeline:
-        """With these drafts signed."""
+        """The timeline as it would be if these draft orders were signed."""
         history = self.known.history
         if orders:
             staged = self._staged(history := EventHistory(history.versions))
@@ -77,7 +77,7 @@ class HookCase:
         return at_present(history.record(self.app.settings.timezone), self._reading.message.arrival.at.timestamp())
 
     def _patient_id(self) -> str:
-        """Where patients go by an identifier, a FHIR id that leads to none may be another patient's number."""
+        """If the site keys patients by identifier, an unresolved FHIR id is refused: it may be another patient's."""
         try:
             return self._directory.patient_id(Reference(reference=f"Patient/{self.call.context.patient_id}"))
         except (InputError, ValidationError):
@@ -86,17 +86,17 @@ class HookCase:
             ) from None
 
     def _missing(self, gathered: Gathered) -> dict[str, str]:
-        """By key, why data is missing that the record cannot stand in for. Raises if there is nothing to go on."""
+        """By prefetch key, why data is missing that the stored record cannot supply. Raises if too little is left."""
         events = [event for event in self.known.history.current() if event.status != "withdrawn"]
         lacking = {key for key, kind in _STORED_AS.items() if all(event.kind != kind for event in events)}
-        # An EHR that prefetches leaves a key out when its search fails. One that sends none relies on the record.
+        # An EHR omits a prefetch key when that search fails. With no prefetch at all, the stored record is used.
         expected = lacking if self.call.prefetch else set()
         unsent = [key for key in gathered.absent if self.known.alias is None or key in expected]
         missing = dict.fromkeys(unsent, "it was not sent") | gathered.failed
         if missing and (self.known.alias is None or "observations" in lacking & missing.keys()):
             causes = "; ".join(f"prefetch.{key}: {why}" for key, why in missing.items())
             raise PreconditionError(
-                f"No result of this patient is on record, and their data cannot be had. {causes}. Send the prefetch "
+                f"This patient has no stored results, and their data is unavailable. {causes}. Send the prefetch "
                 "that GET /cds-services asks for, or a fhirServer that is in WARDCAST_CDS_FHIR_SERVERS."
             )
         return missing
@@ -137,7 +137,7 @@ class HookCase:
         self.assumptions = [note.text for note in reading.notes if note.is_assumption]
 
     def _may_matter(self, entry: Entry) -> bool:
-        """Unless the little that can be read shows it to be long past, or of a drug that no monitor minds."""
+        """Whether an unreadable resource may matter. It does not if it is clearly old, or for an unmodelled drug."""
         context = Context(self._directory, Reading(self._reading.message), entry)
         with suppress(InputError, ValidationError):
             time = context.time(str(entry.resource.get("effectiveDateTime") or ""), "")

@@ -26,7 +26,7 @@ FETCH_SECONDS = 5.0
 
 
 class FetchError(Exception):
-    """Its message says why, and holds nothing of the patient."""
+    """A failed fetch. The message gives the cause and contains no patient data."""
 
 
 def templates(codes: CodeMap) -> dict[str, str]:
@@ -54,7 +54,7 @@ def templates(codes: CodeMap) -> dict[str, str]:
 class Gathered:
     entries: list[Entry] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
-    """The required keys that were not sent, and could not be asked for."""
+    """The required keys that were not sent and could not be fetched."""
     failed: dict[str, str] = field(default_factory=dict)
     """By required key: why its data is missing or incomplete."""
 
@@ -129,7 +129,7 @@ class _Server:
         return cls(base, token, interfaces.app.settings.max_body_bytes)
 
     def get(self, query: str) -> Json:
-        """A query, or a page's link. Either stays under the allowed base, as the caller's token goes with it."""
+        """Fetches a query or a paging link. The URL must be under the allowed base, as the request carries a token."""
         address = query if re.match(r"\w+:|//", query) else f"{self.base}{'' if query[:1] == '?' else '/'}{query}"
         climbs = re.search(r"(?i)/(\.|%2e){1,2}(/|%2f|;|$)|\\|%5c", address.partition("?")[0])
         if climbs or not address.startswith((f"{self.base}/", f"{self.base}?")):

@@ -1,4 +1,4 @@
-"""The requests and answers of CDS Hooks 2.0. Fields that wardcast has no use for are passed over."""
+"""CDS Hooks 2.0 requests and responses. Unused fields are ignored."""
 
 from typing import Annotated, Any, Literal
 

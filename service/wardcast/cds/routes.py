@@ -1,4 +1,4 @@
-"""The CDS Hooks door. One service id serves all three hooks, so that an EHR replaces its stale cards."""
+"""The CDS Hooks routes. One service id serves all three hooks, so that an EHR replaces its stale cards."""
 
 import json
 from typing import Annotated, get_args

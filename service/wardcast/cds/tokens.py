@@ -1,4 +1,4 @@
-"""Callers of the hooks: an API key, or a JWT that an allow-listed issuer signed for this very address."""
+"""Authenticates hook calls: an API key, or a JWT from an allow-listed issuer with this URL as its audience."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,7 +9,7 @@ import jwt
 import structlog
 from fastapi import Depends, Request
 
-from wardcast.api.access import Credentials
+from wardcast.api.access import Credentials, by_key
 from wardcast.errors import UnauthorizedError, UnavailableError
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.requests import base_url
@@ -28,9 +28,7 @@ def _with_role(role: Role) -> Callable[..., Principal]:
         secret = credentials.credentials.strip() if credentials else ""
         if secret.count(".") == 2:
             return _signer(interfaces, secret, base_url(request) + request.scope["path"], request.state.request_id)
-        found = keys.authenticate(interfaces.app, secret, request.state.request_id)
-        found.require(role)
-        return found
+        return by_key(request, credentials, role)
 
     return caller
 
@@ -40,7 +38,7 @@ AnsweringClient = Annotated[Principal, Depends(_with_role("write"))]
 
 
 def _signer(interfaces: Interfaces, token: str, address: str, request_id: str) -> Principal:
-    """The keys are those that the site names for the issuer. A token's own `jku` is never fetched."""
+    """Verifies against the keys configured for the issuer. A token's own `jku` is never fetched."""
     try:
         issuer = str(jwt.decode(token, options={"verify_signature": False}).get("iss"))
         key = _key(interfaces.settings.cds_issuers[issuer], jwt.get_unverified_header(token)["kid"])
@@ -48,9 +46,9 @@ def _signer(interfaces: Interfaces, token: str, address: str, request_id: str) -
         claims = jwt.decode(token, key.key, ALGORITHMS, options, audience=address, leeway=LEEWAY_SECONDS)
         expires_at = float(claims["exp"]) + LEEWAY_SECONDS
     except (jwt.PyJWKClientConnectionError, OSError):
-        raise UnavailableError("The issuer's keys cannot be had. Call again.", KEYS_RETRY_SECONDS) from None
+        raise UnavailableError("The issuer's keys could not be fetched. Retry.", KEYS_RETRY_SECONDS) from None
     except (jwt.PyJWTError, KeyError, TypeError, ValueError, OverflowError) as error:
-        # The caller is told nothing, so whoever sets up an issuer needs this.
+        # The response hides the cause, so log it for whoever configures the issuer.
         structlog.get_logger().warning("token_refused", cause=type(error).__name__)
         raise UnauthorizedError("This token is not accepted.") from None
     keys.count_request(interfaces.app, f"issuer {issuer}")

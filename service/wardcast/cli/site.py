@@ -19,7 +19,7 @@ def open_site() -> Iterator[tuple["App", "Principal"]]:
 
 
 def operator() -> "Principal":
-    """Whoever can open the database is an admin, and the audit trail names their account."""
+    """Anyone with database access acts as an admin, and is audited under their OS account."""
     from wardcast.services.context import Principal
 
     return Principal(f"command line: {getpass.getuser()}", "admin")

@@ -16,7 +16,7 @@ NOISE_SD_G_DL = 0.2
 
 
 def patients(now: datetime) -> dict[str, list[Event]]:
-    """One whose raised dose is about to overshoot, one who is steady on a long-acting agent, and one transfused."""
+    """Three patients: about to overshoot after a dose increase; stable on a long-acting agent; just transfused."""
     transfused = _on_epoetin(now, {FIRST_DOSE_DAY: 4000}, delay.Marrow(6.0, 10.5), seed=3)
     return {
         "sim-hb-01": _enrolled(now, "female", 67, 68)

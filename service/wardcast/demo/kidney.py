@@ -8,7 +8,7 @@ CREATININE, POTASSIUM = ("creatinine", "mg/dL"), ("potassium", "mmol/L")
 
 
 def patients(now: datetime) -> dict[str, list[Event]]:
-    """One injured on the ward, on drugs that deserve review, and one who arrived injured, with only old results."""
+    """Two patients: hospital-acquired AKI on drugs that need review, and AKI on admission with only old baselines."""
     return {
         "sim-aki-01": [
             *_admitted(now, 122, Patient(sex="female", age_years=81, weight_kg=63, indication="heart_failure")),

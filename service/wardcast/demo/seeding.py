@@ -23,7 +23,7 @@ DEMO = Principal("demo", "admin")
 
 
 def seed(app: App) -> str:
-    """Replay the last days in steps, so that the earlier forecasts and the live scores are real. Gives a key."""
+    """Replays the last days in steps, so that past forecasts and their scores are real. Returns an API key."""
     _clear(app)
     now = app.clock()
     arrivals: dict[int, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
@@ -58,7 +58,7 @@ def _clear(app: App) -> None:
     if not all(patient_id.startswith(PREFIX) for patient_id in ids):
         raise ConflictError("This database holds other patients. For the demo, unset WARDCAST_DATABASE_URL.")
     for patient_id in ids:
-        with suppress(NotFoundError):  # gone with an id that it was merged into
+        with suppress(NotFoundError):  # already erased with the id it was merged into
             identities.erase(app, DEMO, patient_id)
 
 

@@ -1,4 +1,4 @@
-"""Simulated adults with nephrotic syndrome on tacrolimus. Their troughs are set by hand, each to show one thing."""
+"""Simulated adults with nephrotic syndrome on tacrolimus. The troughs are fixed, to show one scenario each."""
 
 from datetime import datetime, timedelta
 

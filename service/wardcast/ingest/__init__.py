@@ -1,1 +1,1 @@
-"""Doors for hospital formats: CSV, FHIR, CDS Hooks and HL7 v2."""
+"""Inbound hospital formats: CSV, FHIR and HL7 v2."""

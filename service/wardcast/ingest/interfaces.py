@@ -1,4 +1,4 @@
-"""Receiving a message at the FHIR or the HL7 v2 door, and replaying one that was kept."""
+"""Receives FHIR and HL7 v2 messages, and replays kept ones."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -36,7 +36,7 @@ class Interfaces:
 
     @property
     def codes(self) -> CodeMap:
-        """While an edit leaves the map broken, senders are told to wait, and nothing is read without it."""
+        """The current code map. While the file is invalid, senders are told to retry and no message is read."""
         try:
             return load_code_map(self.settings.code_map)
         except InputError as error:
@@ -58,11 +58,10 @@ class Interfaces:
         return reading, acknowledge(reading, header, self.app.clock())
 
     def replay(self, caller: Principal, message_id: int) -> Replayed:
-        """Read a kept message again, as of when it first came. Once it is wholly understood it is no longer kept."""
+        """Reprocesses a kept message as of its first arrival. It is deleted once it is stored with all codes mapped."""
         message = intake.kept_message(self.app, message_id)
-        reading = (fhir.read_message if message.interface == "fhir" else hl7v2.read_message)(
-            self.app, self.codes, message
-        )[0]
+        read = fhir.read_message if message.interface == "fhir" else hl7v2.read_message
+        reading, _ = read(self.app, self.codes, message)
         intake.store(self.app, caller, reading)
         if reading.refusal:
             return Replayed(id=message_id, state="refused", cause=reading.cause)

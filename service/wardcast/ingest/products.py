@@ -9,7 +9,7 @@ from wardcast.record.checks import COUNTED_UNITS
 from wardcast.record.units import spelling
 
 NAMELESS_DRUG = "unmapped drug code"
-"""What the name of a drug starts with, while nothing but a local code says what it is."""
+"""Name prefix for a drug that is known only by an unmapped local code."""
 PIECES = (COUNTED_UNITS - {"ml"}) | {"tbl", "pill", "pills", "each", "ea", "1", "capl", "tablet(s)", "stk"}
 # The names of RxNorm's spironolactone tablets, for senders that give the code alone.
 RXNORM_PRODUCTS = {
@@ -55,7 +55,7 @@ class Product(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "Product":
-        """With the strength that the name states beyond doubt. In a combination, it is what bears on potassium."""
+        """Reads the strength from the name, if unambiguous. For a combination, prefers the potassium-raising drug."""
         parts = name.split(" / ")
         leads = [(drugs[0], part) for part in parts if len(drugs := find_drugs(part)) == 1]
         if len(parts) == 1 or len(leads) != len(find_drugs(name)):
@@ -66,7 +66,7 @@ class Product(NamedTuple):
         return cls(name, _strength(part) or (_strength(name) if len(leads) == 1 else None), drug.name)
 
     def dose(self, amount: float | None, unit: str | None) -> ProductDose:
-        """In a unit of the drug if it can be had, or else still counted, or else unknown."""
+        """The dose in one of the drug's units if possible, otherwise in tablets or mL, otherwise unknown."""
         if amount is None:
             return ProductDose(self.name, None, None)
         key = spelling(unit or "")
@@ -83,7 +83,7 @@ class Product(NamedTuple):
         return ProductDose(self.name, amount, unit)
 
     def best_dose(self, stated: Sequence[tuple[float | None, str]]) -> ProductDose:
-        """By whichever of the sender's amounts and spellings of their units says the most."""
+        """The most informative dose among the sender's amounts and units."""
         doses = [self.dose(amount, unit) for amount, unit in stated] or [self.dose(None, None)]
         return min(doses, key=lambda dose: (dose.dose is None, dose.is_counted))
 
@@ -92,7 +92,7 @@ def _strength(name: str) -> Strength | None:
     found = list(_STRENGTH.finditer(name))
     if not found or re.search(r"\d ?(mg)? ?[/-] ?\d[\d.]* ?mg", name, re.IGNORECASE):
         return None
-    # `20 mEq (1500 mg)` says one thing twice. Two amounts in one unit do not.
+    # `20 mEq (1500 mg)` is one strength in two units. Two amounts in the same unit are ambiguous.
     if len({match[2].lower() for match in found}) < len(found):
         return None
     amount, unit, volume, volume_unit = found[0].groups()

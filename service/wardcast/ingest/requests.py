@@ -1,4 +1,4 @@
-"""What the routes of these doors take from a request."""
+"""Request dependencies of the FHIR, HL7 v2 and CDS Hooks routes."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ async def _body(request: Request) -> bytes:
 
 ThisInterfaces = Annotated[Interfaces, Depends(_interfaces)]
 Body = Annotated[bytes, Depends(_body)]
-"""As it was sent, since a message that is refused is kept. Name it after the caller, who is checked first."""
+"""The raw body, since refused messages are kept. Declare it after the caller, so that authentication runs first."""
 
 
 def base_url(request: Request) -> str:

@@ -16,7 +16,7 @@ MAP_CHECK_SECONDS = 10
 
 
 def open_interfaces(app: App) -> Interfaces:
-    """Raises at once for a setting or a code map that would fail later."""
+    """Validates the interface settings and the code map, so that a mistake fails at start-up."""
     interfaces = Interfaces(app)
     load_code_map(interfaces.settings.code_map)
     tls_context(interfaces.settings)

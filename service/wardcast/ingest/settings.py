@@ -1,4 +1,4 @@
-"""The settings of the FHIR, HL7 v2 and CDS Hooks doors, from `WARDCAST_*` environment variables."""
+"""The FHIR, HL7 v2 and CDS Hooks settings, from `WARDCAST_*` environment variables."""
 
 from pathlib import Path
 from typing import Annotated, Self

@@ -105,7 +105,7 @@ class Vocabulary:
         return written[0]
 
     def product(self, codings: Sequence[Coding]) -> Product:
-        """A drug's name says what it is, so a local code that comes with one needs no map."""
+        """Identifies the drug. A local code needs no mapping if it comes with a recognised drug name."""
         codings = _stated(codings, "drug")
         first = next((coding for coding in codings if coding.code), codings[0])
         names = [printable(name, 150) for name in (*(c.display for c in codings), *(c.code for c in codings)) if name]
@@ -133,7 +133,7 @@ class Vocabulary:
         return Product(f"{NAMELESS_DRUG} {code.code[:150]}" if code and not code.display else _not_modelled(names))
 
     def frequency(self, codings: Sequence[Coding], drug: str) -> Schedule:
-        """For a drug that is not modelled, one that is not known schedules nothing."""
+        """An unknown frequency is an error for a modelled drug, and counts as as-needed for any other."""
         words = [word for coding in codings for word in (coding.code, coding.display) if word]
         for word in (*filter(None, map(self.codes.frequencies.get, words)), *words):
             if (schedule := read_frequency(word)) is not None:
@@ -160,7 +160,7 @@ class Vocabulary:
         return next(filter(None, found), None)
 
     def _report(self, kind: str, coding: Coding, resembles: str) -> Code | None:
-        """A map that ignores a system's other codes does not ignore one that looks modelled."""
+        """Reports an unmapped code. A wildcard `ignore` silences it, unless it resembles something modelled."""
         if not resembles and self.codes.find(kind, coding.system, ANY):
             return None
         self._unmapped.append(
@@ -202,12 +202,12 @@ def _analyte_meant(name: str) -> str | None:
 
 
 def _agrees(analyte: str, names: Sequence[str]) -> bool:
-    """A local code such as `K` is taken as a name, unless the words with it say more than that."""
+    """A local code such as `K` is accepted only if every accompanying name is that same analyte."""
     return all((found := find_analyte(name)) and found.name == analyte for name in names)
 
 
 def _not_modelled(names: Sequence[str]) -> str:
-    """A name under which the record lists it, and which it cannot take for something modelled."""
+    """A name for an unmodelled test or drug that cannot be mistaken for a modelled one."""
     for name in (*names, *(f"code {name}" for name in names)):
         is_plain = not (_analyte_meant(name) or find_drugs(name) or drug_resembling(name))
         if is_plain and name and not name.isdigit():

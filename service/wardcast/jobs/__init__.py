@@ -1,1 +1,1 @@
-"""Rounds and deliveries, on the durable engine."""
+"""Background jobs: rounds and webhook deliveries."""

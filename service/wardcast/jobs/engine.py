@@ -29,7 +29,7 @@ _apps: list[App] = []
 
 
 class StepError(Exception):
-    """Stands in for a step's exception, whose text DBOS would log and store, and which may quote a record."""
+    """Replaces a step's exception, whose text may contain patient data that DBOS would log and store."""
 
 
 def prepare(database: Database) -> None:
@@ -96,7 +96,7 @@ def _start_round(repeat: str = "") -> WorkflowHandle[None]:
 
 
 def _make_up_round(app: App) -> None:
-    """If settings were changed and changed back, their round is over though patients are due. It is then repeated."""
+    """Starts the latest round. Repeats it if it has run but patients are still due, as after reverting a setting."""
     made = {workflow.workflow_id for workflow in DBOS.list_workflows(workflow_id_prefix="round-", status=FINISHED)}
     repeat = ""
     while _start_round(repeat).workflow_id in made and rounds.is_anyone_due(app):
@@ -105,9 +105,9 @@ def _make_up_round(app: App) -> None:
 
 @contextmanager
 def _sweeping_at_once(app: App) -> Iterator[None]:
-    """Sweep as soon as something is in the outbox, and a burst of alerts only once.
+    """Sweeps the outbox as soon as it has a delivery, and only once for a burst of alerts.
 
-    It takes a thread: DBOS waits out a lost database, which a request must not, and lets no step start a workflow.
+    It needs a thread: DBOS blocks during a database outage, which a request must not, and steps cannot start workflows.
     """
     is_filled = threading.Event()
 

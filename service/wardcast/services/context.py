@@ -1,4 +1,4 @@
-"""What every use case is given: the site, the caller, and one transaction."""
+"""What every use case is given: the application, the principal, and a transaction."""
 
 import hashlib
 import threading
@@ -53,12 +53,12 @@ class App:
     on_deliveries: Callable[[], None] | None = None
     """Called after a commit that put something in the outbox."""
     leases: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """By caller: a minute, and the requests that this process may still take in it; -1 once all are spent."""
+    """Rate-limit leases by caller: the minute, and the requests left to this process; -1 once the quota is spent."""
     lease_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
     def open(cls, settings: Settings | None = None) -> Self:
-        """The site, with its database at the newest revision."""
+        """Opens the application, and migrates its database to the newest revision."""
         settings = settings or Settings()
         database = Database(settings.database_url)
         migrate(database)
@@ -70,7 +70,7 @@ class App:
 
     @cached_property
     def basis(self) -> str:
-        """Stands for all that an assessment and its alerts rest on, other than events: models and settings."""
+        """A hash of the models and settings that assessments depend on. When it changes, patients are reassessed."""
         parts = [f"{monitor.version} {monitor.settings.model_dump_json()}" for monitor in self.monitors.values()]
         return hashlib.sha256(f"{parts} {self.settings.timezone} {self.settings.silent}".encode()).hexdigest()[:12]
 
@@ -93,7 +93,7 @@ class App:
             tell()
 
     def audit(self, caller: Principal, action: str, patient_keys: Iterable[int], detail: str | None = None) -> None:
-        """Record a read. Call it before answering, so that nothing is shown which the trail lacks."""
+        """Audits a read. Call it before responding, so that no data is shown unaudited."""
         if keys := list(patient_keys):
             with self.transaction(caller) as tx:
                 tx.audit(action, keys, detail)

@@ -1,4 +1,4 @@
-"""The audit trail, which can only be added to."""
+"""The append-only audit log."""
 
 from collections.abc import Collection
 from typing import Any

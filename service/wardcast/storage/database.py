@@ -42,7 +42,7 @@ class Database:
 
     @property
     def address(self) -> str:
-        """Fit to be shown: it has no password."""
+        """The database URL without its password, safe to display."""
         shown = self.url._replace(password=None, drivername=self.url.get_backend_name())
         return shown.difference_update_query(["password", "sslpassword"]).render_as_string()
 

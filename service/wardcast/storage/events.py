@@ -11,7 +11,7 @@ from wardcast.storage.tables import event_versions, patients
 
 class Version(NamedTuple):
     patient_key: int
-    """The key of the id that it came for."""
+    """The key of the patient id that the event was sent for."""
     identity: str
     event: Event
     source: str

@@ -1,4 +1,4 @@
-"""The events that have one id, whichever patients they came for."""
+"""Looks events up by id, across patients."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -16,7 +16,8 @@ fhir_references = Table(
     required("body", Text),
 )
 
-_BODY = select(fhir_references.c.body).where(fhir_references.c.reference == bindparam("reference"))
+_c = fhir_references.c
+_BODY = select(_c.body).where(_c.reference == bindparam("reference"))
 
 
 def save(db: Connection, rows: list[dict[str, Any]]) -> None:
@@ -29,7 +30,5 @@ def body_of(db: Connection, reference: str) -> str | None:
 
 
 def of_patient(db: Connection, patient_keys: Collection[int]) -> dict[str, str]:
-    query = select(fhir_references.c.reference, fhir_references.c.body).where(
-        fhir_references.c.patient_key.in_(patient_keys)
-    )
+    query = select(_c.reference, _c.body).where(_c.patient_key.in_(patient_keys))
     return dict(db.execute(query).all())

@@ -43,7 +43,7 @@ def _message_id() -> Column[int]:
     return Column("message_id", BigInteger, ForeignKey("messages.id", ondelete="CASCADE"), primary_key=True)
 
 
-# By outside id, since a refused message may name a patient who has no key.
+# Keyed by external id, since a refused message may name a patient who is not stored.
 message_patients = Table(
     "message_patients", metadata, _message_id(), Column("patient_id", Text, primary_key=True, index=True)
 )
@@ -65,7 +65,7 @@ _FORGET = delete(messages).where(messages.c.digest == bindparam("content"))
 
 
 def keep(db: Connection, row: dict[str, Any], patient_ids: Collection[str], codes: Iterable[Mapping[str, str]]) -> int:
-    """A message that comes again keeps its id, and the time when it was first stored, or else first refused."""
+    """A resent message keeps its id, and the time it was first stored (or first refused, if never stored)."""
     statement = insert_for(db.dialect.name, messages).values(row | {"digest": _digest(row["body"])})
     first = case((messages.c.state == "refused", row["received_at"]), else_=messages.c.received_at)
     anew = {"state": row["state"], "cause": row["cause"]} | (
@@ -148,7 +148,7 @@ def remove(db: Connection, message_ids: Iterable[int]) -> None:
 
 
 def purge_unmapped(db: Connection, before: float) -> int:
-    """But for those that may hold something modelled: a code that looks it, or a test or a drug with no name."""
+    """Spares messages that may matter: those with a code resembling a modelled one, or a nameless test or drug."""
     is_nameless = message_codes.c.kind.in_(["labs", "drugs"]) & (message_codes.c.display == "")
     in_doubt = select(message_codes.c.message_id).where((message_codes.c.resembles != "") | is_nameless)
     is_old = (messages.c.state == "unmapped") & (messages.c.received_at < before)

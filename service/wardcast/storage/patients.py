@@ -1,4 +1,4 @@
-"""Patients: their outside ids, their internal keys, and the lock on each."""
+"""Patients: their external ids, internal keys and row locks."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from wardcast.storage.tables import patients
 
 
 class Alias(NamedTuple):
-    """An outside id: its own key, and the key and id of the record that it belongs to, which differ after a merge."""
+    """An external patient id and its key, with the key and id of its record. The two differ after a merge."""
 
     id: str
     key: int
@@ -20,6 +20,7 @@ class Alias(NamedTuple):
     merged_into: int | None
 
 
+_UNKNOWN = "There is no patient with this id. Create one with PUT /v1/patients/{id}."
 _survivor = patients.alias("survivor")
 _ALIASES = select(patients.c.id, patients.c.key, patients.c.record_key, _survivor.c.id, patients.c.merged_into).join(
     _survivor, _survivor.c.key == patients.c.record_key
@@ -38,12 +39,8 @@ def find(db: Connection, ids: Collection[str]) -> dict[str, Alias]:
 
 def get(db: Connection, patient_id: str) -> Alias:
     if (alias := find(db, [patient_id]).get(patient_id)) is None:
-        raise unknown_patient()
+        raise NotFoundError(_UNKNOWN)
     return alias
-
-
-def unknown_patient() -> NotFoundError:
-    return NotFoundError("There is no patient with this id. Create one with PUT /v1/patients/{id}.")
 
 
 def aliases_of(db: Connection, record_keys: Collection[int]) -> list[Alias]:
@@ -66,15 +63,15 @@ def lock_by_id(db: Connection, ids: Collection[str], create: bool = False) -> di
         keys = db.scalars(insert, [{"id": patient_id, "revision": 0} for patient_id in missing]).all()
         db.execute(update(patients).where(_KEYS).values(record_key=patients.c.key), {"keys": keys})
         found = find(db, ids)
-    if db.dialect.name != "sqlite":  # whose one write lock is held already
+    if db.dialect.name != "sqlite":  # SQLite's single write lock is already held
         found = _lock_records(db, ids, found)
     if len(found) < len(set(ids)):
-        raise unknown_patient()
+        raise NotFoundError(_UNKNOWN)
     return found
 
 
 def _lock_records(db: Connection, ids: Collection[str], found: dict[str, Alias]) -> dict[str, Alias]:
-    """A merge may commit while we wait. Then let go and start again, since locks taken out of order can deadlock."""
+    """If a merge commits while we wait, release the locks and retry, since locking out of order can deadlock."""
     db.exec_driver_sql("SAVEPOINT holding")
     while True:
         keys = {alias.record_key for alias in found.values()}

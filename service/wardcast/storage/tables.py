@@ -29,8 +29,8 @@ def patient_key(**options: Any) -> Column[int]:
     return required("patient_key", BigInteger, ForeignKey("patients.key", ondelete="CASCADE"), **options)
 
 
-# One row for each outside id. `record_key` is its own key until it is merged, and then the surviving patient's.
-# Events stay under the key that they came for, so a merge can be undone. Keys are never used twice.
+# One row for each external id. `record_key` is its own key until it is merged, and then the surviving patient's.
+# Events stay under the key they were sent for, so a merge can be undone. Keys are never reused.
 patients = Table(
     "patients",
     metadata,
@@ -88,7 +88,7 @@ api_keys = Table(
     sqlite_autoincrement=True,
 )
 
-# Each patient's newest assessments in brief. `basis` stands for the models and settings that made them.
+# A summary of each patient's newest assessments. `basis` is a hash of the models and settings that made them.
 worklist = Table(
     "standings",
     metadata,

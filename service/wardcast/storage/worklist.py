@@ -1,4 +1,4 @@
-"""What is derived from each patient's events and kept: the posteriors, and the place on the worklist."""
+"""Data derived from each patient's events: the posteriors and the worklist row."""
 
 from collections.abc import Collection
 from typing import Any

@@ -1,1 +1,1 @@
-"""Pages for people."""
+"""The web pages for clinicians."""

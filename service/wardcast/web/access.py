@@ -1,4 +1,4 @@
-"""Who is looking at a page, and whether a form came from one of ours."""
+"""Session authentication and CSRF protection for the pages."""
 
 import hmac
 from typing import Annotated

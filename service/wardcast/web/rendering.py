@@ -1,4 +1,4 @@
-"""Pages from templates, under a strict content security policy, and faults as pages."""
+"""Renders pages and error pages from templates, under a strict content security policy."""
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
@@ -96,7 +96,7 @@ class PageRoute(APIRoute):
                 return _fault_page(request, 422, f"{str(first['loc'][-1])[:60]}: {first['msg']}.")
             except tuple(problems.STATUSES) as error:
                 status, headers = problems.status_and_headers(error)
-                # The API's words for a missing thing name its routes, which a page's reader has no use for.
+                # The API's 404 messages name REST routes, which mean nothing to a user of the pages.
                 response = _fault_page(request, status, "There is no such record." if status == 404 else str(error))
                 response.headers.update(headers)
                 return response

@@ -18,7 +18,7 @@ ACTIONS = {"halve": "Halve {}", "alternate_days": "Give {} on alternate days", "
 
 
 class PageQuery(BaseModel):
-    """A page's query. Other names pass, since a site that links here may add its own."""
+    """The patient page's query parameters. Unknown ones are ignored, since a linking site may add its own."""
 
     monitor: str = Field(DEFAULT_MONITOR, max_length=200)
     hours: int | None = Field(None, ge=1)

@@ -141,7 +141,7 @@ def _date(row: Row, table: Table) -> date:
         except ValueError:
             if text.isdigit():
                 raise InputError(f"{quoted(text)} is a number, and not a date. Write it like 2026-03-02.") from None
-        return parse_time(text if ":" in text else f"{text} 00:00", lambda: table.conventions("date")).date()
+        return parse_time(text if ":" in text else f"{text} 00:00", lambda: table.formats("date")).date()
 
     return row.need("date", lambda column: row.parse(column, parse))
 

@@ -92,8 +92,8 @@ def _by_enrolment(rows: list[Row], layout: Layout, table: Table) -> list[Row]:
         if not re.search(r"\d[-/. ]\w+[-/., ]+\d|:|^\w+ \d\d?, \d{4}", text):
             return "a number", row.need(layout.order, row.number)
         clock = "" if ":" in text else " 00:00"
-        conventions = partial(table.conventions, layout.order)
-        time = row.need(layout.order, partial(row.parse, parser=lambda cell: parse_time(cell + clock, conventions)))
+        formats = partial(table.formats, layout.order)
+        time = row.need(layout.order, partial(row.parse, parser=lambda cell: parse_time(cell + clock, formats)))
         kind = "a time with an offset" if time.tzinfo else "a time with no offset"
         return kind, time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 

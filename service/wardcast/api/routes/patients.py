@@ -1,4 +1,4 @@
-"""A patient as a whole."""
+"""Patient routes: demographics, export, erasure and merging."""
 
 from typing import Annotated
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wardcast.cli.cohorts import Workers, load_cohort
+from wardcast.cli.cohorts import BySource, Workers, load_cohort
+from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 from wardcast.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,9 +37,7 @@ def backtest(
     hide_later_doses: Annotated[
         bool, typer.Option("--hide-later-doses", help="Forecast with only the doses and orders known at each cutoff.")
     ] = False,
-    by_source: Annotated[
-        bool, typer.Option("--by-source", help="Add subgroups by the part of patient_id before its first hyphen.")
-    ] = False,
+    by_source: BySource = False,
     workers: Workers = None,
 ) -> None:
     """Replay an events file, with no database, and score the potassium forecast beside the last value."""
@@ -48,7 +47,6 @@ def backtest(
     from wardcast.analysis.backtest.sections import report_sections
     from wardcast.analysis.backtest.summary import Summary
     from wardcast.analysis.report import write_report
-    from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 
     check_outputs([predictions, report], [events, model_file])
     if stay and not report:
@@ -87,10 +85,9 @@ def robustness(
     report: Report = None,
     workers: Workers = None,
 ) -> None:
-    """See how both potassium forecasters bear noisier results, and doses given at other times than charted."""
+    """Test both potassium forecasters against noisier results, and doses given at other times than charted."""
     from wardcast.analysis.report import write_report
     from wardcast.analysis.robustness import robustness_sections
-    from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 
     check_outputs([report], [events, model_file])
     monitor = _monitor(model_file)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from wardcast.cli.cohorts import Workers, load_cohort
+from wardcast.cli.cohorts import BySource, Workers, load_cohort
+from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 
 commands = typer.Typer()
 
@@ -21,9 +22,7 @@ def calibrate(
     hide_later_doses: Annotated[
         bool, typer.Option("--hide-later-doses", help="Score with only the doses and orders known at each cutoff.")
     ] = False,
-    by_source: Annotated[
-        bool, typer.Option("--by-source", help="Add subgroups by the part of patient_id before its first hyphen.")
-    ] = False,
+    by_source: BySource = False,
     workers: Workers = None,
 ) -> None:
     """Fit the adaptive potassium forecaster to a site's records, and score it in five folds, split by patient."""
@@ -32,7 +31,6 @@ def calibrate(
     from wardcast.analysis.backtest.summary import Summary
     from wardcast.analysis.calibration import calibrate as calibration
     from wardcast.analysis.calibration.evidence import drug_evidence
-    from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
     from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
     monitor = PotassiumMonitor()

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from wardcast.cli.terminal import check_outputs, print_blocks
+
 commands = typer.Typer()
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
@@ -26,7 +28,6 @@ def ensemble(
 ) -> None:
     """Train a tacrolimus ensemble on a site's troughs. If it finds no signal, it writes no model and exits with 1."""
     from wardcast.analysis.ensemble.samples import read_samples
-    from wardcast.cli.terminal import check_outputs, print_blocks
 
     check_outputs([out, report], [table])
     samples, remarks = read_samples(table)

@@ -69,7 +69,7 @@ def _files_in(path: Path) -> list[Path]:
 def _report(lines: Iterable[str]) -> int:
     count = 0
     for line in lines:
-        # A live progress bar stands in for this stream, and keeps the line above itself.
+        # A live progress bar redirects this stream, and prints the line above the bar.
         sys.stderr.write(f"{line}\n")
         count += 1
     return count

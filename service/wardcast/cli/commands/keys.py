@@ -26,7 +26,7 @@ class RoleName(StrEnum):
 
 @keys_app.command()
 def create(
-    name: Annotated[str, typer.Argument(help="Who holds it. The audit trail shows this name.")],
+    name: Annotated[str, typer.Argument(help="Who will use it. The audit trail shows this name.")],
     role: Annotated[RoleName, typer.Option(help="read reads, write also posts, and admin does all.")],
     expires_in_days: Annotated[float | None, typer.Option(min=0, max=36_500)] = None,
 ) -> None:

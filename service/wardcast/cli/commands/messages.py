@@ -1,5 +1,6 @@
 """`wardcast messages` and `wardcast codes`."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -76,8 +77,6 @@ def replay(message_ids: Annotated[list[int] | None, _ID] = None) -> None:
 @codes_app.command()
 def unmapped() -> None:
     """List the codes that came and are not mapped, as lines for the code map. Those that look modelled come first."""
-    import json
-
     from wardcast.services.records import messages
 
     with open_site() as (app, _):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 from wardcast.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def estimate(
     spec_file: SpecFile = None,
     replicates: Replicates = 0,
     profile: Annotated[bool, typer.Option(help="Profile the likelihood of poorly determined variances.")] = True,
-    evaluate: Annotated[bool, typer.Option("--evaluate", help="Hold every value, and fit only the etas.")] = False,
+    evaluate: Annotated[bool, typer.Option("--evaluate", help="Fix every value, and fit only the etas.")] = False,
     all_stays: Annotated[bool, typer.Option("--all-stays", help="Also use stays without spironolactone.")] = False,
     patients: Patients = 5000,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report, with diagnostic figures.")] = None,
@@ -72,7 +73,6 @@ def estimate(
     from wardcast.analysis.population.stays import subjects_from_cohort
     from wardcast.analysis.population.study import run_study, sample_of
     from wardcast.analysis.report import write_report
-    from wardcast.cli.terminal import check_outputs, print_blocks
     from wardcast.monitors.potassium.settings import PotassiumSettings
     from wardcast.monitors.potassium.values import read_model
 
@@ -127,7 +127,6 @@ def workflow(
     """Run the paper's whole workflow into one report: sensitivity, estimation, diagnostics, forecasts, robustness."""
     from wardcast.analysis.report import write_report
     from wardcast.analysis.workflow import run_workflow
-    from wardcast.cli.terminal import check_outputs
 
     check_outputs([report, model_out], [data, spec_file])
     with _steps() as step:
@@ -175,8 +174,6 @@ def _read(
 @contextmanager
 def _steps() -> Iterator["Step"]:
     """Name each step on standard error as it begins, with a bar if that is a terminal."""
-    from wardcast.cli.terminal import progress_bar
-
     with ExitStack() as bar:
 
         def step(title: str) -> Callable[[float], None]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wardcast.cli.terminal import check_outputs, print_blocks
 from wardcast.errors import InputError
 from wardcast.ingest.tables.values import parse_number, quoted
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 
 def _writable(path: Path | None) -> Path | None:
-    from wardcast.cli.terminal import check_outputs
 
     check_outputs([path], [])
     return path
@@ -41,7 +41,7 @@ Report = Annotated[Path | None, typer.Option(callback=_writable, help="Also writ
 @group.command()
 def models() -> None:
     """List the models, with their scenarios, parameters and ranges."""
-    from wardcast.analysis.report import Grid, Section
+    from wardcast.analysis.report import Grid
     from wardcast.analysis.sensitivity import model_names, scenarios_of
 
     for name in model_names():
@@ -55,7 +55,7 @@ def models() -> None:
             *(f"Scenario {model.scenario}. {model.description}" for model in scenarios),
             Grid(["Parameter", "Meaning", "Unit", "Typical", "Range"], parameters),
         ]
-        _print(Section(name, blocks))
+        print_blocks([name, *blocks])
 
 
 @group.command()
@@ -172,10 +172,4 @@ def _emit(model: "Model", section: "Section", document: Mapping[str, object], as
     if as_json:
         typer.echo(json.dumps({**document, "model": model.name, "time_unit": model.time_unit}, allow_nan=False))
     else:
-        _print(section)
-
-
-def _print(section: "Section") -> None:
-    from wardcast.cli.terminal import print_blocks
-
-    print_blocks([section.title, *section.blocks])
+        print_blocks([section.title, *section.blocks])

@@ -27,7 +27,7 @@ def serve(
     """Migrate the database, warm the solvers, and serve."""
     _check_free(host, port)
     _check_tls(tls_certificate, tls_key)
-    # uvicorn stops gracefully and then raises the signal again. Taking it as Ctrl-C lets the folder be removed.
+    # uvicorn re-raises SIGTERM after a graceful stop. Treating it as Ctrl-C lets the temporary folder be removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="wardcast-") as scratch:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
@@ -53,7 +53,7 @@ def serve(
             timeout_graceful_shutdown=10,
             timeout_worker_healthcheck=60,
         )
-    # Python would wait for a step that is in a long round or has lost its database. The next start resumes it.
+    # A normal exit would wait for a long or stuck background step. The next start resumes it.
     os._exit(0)
 
 
@@ -93,7 +93,7 @@ def _prepare(address: str, demo: bool) -> None:
 
     refuse_misspelt(os.environ)
     app = App.open()
-    create_app(app)  # so that a door's wrong setting stops the command, and not each worker in turn
+    create_app(app)  # validates the interface settings once, before any worker starts
     open_interfaces(app)
     logs.configure(app.settings.log_level)
     structlog.get_logger().info("warming", note="The first start compiles the solvers, which can take a minute.")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from wardcast.cli.terminal import check_outputs, print_blocks
 from wardcast.errors import InputError
 from wardcast.ingest.tables.values import quoted
 
@@ -52,7 +53,6 @@ def uplift(
     from wardcast.analysis.uplift import report as words
     from wardcast.analysis.uplift.study import Study
     from wardcast.analysis.uplift.trial_file import read_trial
-    from wardcast.cli.terminal import check_outputs, print_blocks
     from wardcast.ingest.tables.delimited import write_table
 
     check_outputs([report, policy, scores], [file])

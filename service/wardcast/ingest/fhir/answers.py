@@ -71,7 +71,7 @@ def _issues(reading: Reading, notes: Sequence[Note], places: Sequence[str]) -> l
     counts = {name: sum(reading.outcomes[where][name] for where in places) for name in ("stored", "ignored_replay")}
     summary = f"Events stored: {counts['stored']}."
     if counts["ignored_replay"]:
-        summary += " Another version stands. To make this one stand, send it with a later meta.lastUpdated."
+        summary += " Another version is current. To replace it, send it with a later meta.lastUpdated."
     remarks = [issue(note.severity, "informational", note.text, note.where) for note in notes[:MOST_ISSUES]]
     return [*remarks, issue("information", "informational", summary)]
 

@@ -1,4 +1,4 @@
-"""What a resource is read against: the site's codes and clock, and the resources that it refers to."""
+"""The context for reading a resource: the site's codes and time zone, and the resources that it refers to."""
 
 import json
 import re
@@ -24,7 +24,7 @@ R = TypeVar("R", bound=Resource)
 
 
 class Directory:
-    """The resources at hand, and behind them those that came earlier."""
+    """Resolves references: first in this message, then among resources stored earlier."""
 
     def __init__(self, app: App, codes: CodeMap, entries: Iterable[Entry] = ()) -> None:
         self.app, self.codes = app, codes
@@ -66,7 +66,7 @@ class Directory:
         if (found := self.find(target)) and found.get("resourceType") == "Patient":
             return self.id_of(Patient.model_validate(found), target)
         if target.startswith(("Patient/", "urn:")):
-            raise InputError("This Patient has not come yet. Send it, and then replay this.", "subject")
+            raise InputError("This Patient has not been received yet. Send it, and then replay this.", "subject")
         cure = "Refer to Patient/ID, or give an identifier of the code map's patient_identifier_system."
         raise InputError(f"This names no patient. {cure}", "subject")
 
@@ -96,14 +96,14 @@ class Context:
         self.reading.statements.append(Statement(self.entry.where, self.directory.patient_id(subject), apply))
 
     def event_id(self, resource: Resource) -> str:
-        """From its id or its identifier. One with neither is known by its content."""
+        """The event id: from the resource's id, else its identifier, else a hash of its content."""
         kind = self.entry.type
         if resource.id:
             return event_id(f"{kind}/", resource.id)
         if named := next((one for one in resource.identifier if one.value), None):
             return event_id(GENERATED_PREFIX, fingerprint(named.system), named.value)
         content = fingerprint(json.dumps(self.entry.resource, sort_keys=True))
-        # Two tablets in one Bundle may be alike in all but their place.
+        # Two administrations in one Bundle may be identical, such as one for each tablet.
         self.directory.alike[content] += kind == "MedicationAdministration"
         return event_id(GENERATED_PREFIX, content, str(self.directory.alike[content]))
 

@@ -49,7 +49,7 @@ def parse(body: bytes) -> Any:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     if len(content := dict(pairs)) < len(pairs):
-        raise InputError("An object in the JSON has one name twice. Send each once.")
+        raise InputError("An object in the JSON has a duplicate key. Send each key once.")
     return content
 
 
@@ -66,7 +66,7 @@ def unpack(resource: Any, where: str = "", url: str = "", depth: int = 0) -> Ite
     if not isinstance(resource, dict) or not isinstance(kind := resource.get("resourceType"), str):
         raise InputError("This is not a FHIR resource: it has no resourceType.", where)
     if not re.fullmatch(r"[A-Z][a-z][A-Za-z]+", kind):
-        raise InputError(f"'{kind[:40]}' is no resourceType. Spell it as FHIR does, such as Observation.", where)
+        raise InputError(f"'{kind[:40]}' is not a resourceType. Spell it as FHIR does, such as Observation.", where)
     if kind != "Bundle":
         yield Entry(where or kind[:40], resource, url)
         return
@@ -78,13 +78,13 @@ def unpack(resource: Any, where: str = "", url: str = "", depth: int = 0) -> Ite
     for index, entry in enumerate(entries):
         place, request = f"{where or 'Bundle'}.entry[{index}]", entry.get("request")
         if isinstance(request, dict) and request.get("method") in ("DELETE", "PATCH"):
-            raise InputError("Send the whole resource. To take it back, give it the status entered-in-error.", place)
+            raise InputError("Send the whole resource. To withdraw it, give it the status entered-in-error.", place)
         inner = entry if "resourceType" in entry else entry.get("resource")
         yield from unpack(inner, f"{place}.resource", str(entry.get("fullUrl") or ""), depth + 1)
 
 
 def patients_mentioned(body: bytes, entries: list[Entry], system: str | None) -> set[str]:
-    """Every id by which a message may name a patient, found even where it is broken. `system` is the site's."""
+    """Every patient id that a message may mention, even a malformed one. `system` is the site's identifier system."""
     names = set(_MENTION.findall(body.decode(errors="replace").replace("\\/", "/")))
     for entry in entries:
         subject, listed = entry.resource.get("subject"), entry.resource.get("identifier")

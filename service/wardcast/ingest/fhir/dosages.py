@@ -46,7 +46,7 @@ _WRITTEN_DOSE = re.compile(
 
 
 class Span(NamedTuple):
-    """What the request itself says of when it runs."""
+    """The start and end stated on the request itself, outside its dosages."""
 
     start: datetime | None
     end: datetime | None
@@ -54,7 +54,7 @@ class Span(NamedTuple):
 
 
 def orders_of(context: Context, request: MedicationRequest, product: Product, span: Span) -> list[Order]:
-    """Dosages with one sequence number run side by side, and the next number's start when they end."""
+    """Dosages with the same sequence number are concurrent, and the next number starts when they end."""
     orders: list[Order] = []
     dosages = request.dosage_instruction or [Dosage()]
     start = span.start
@@ -66,7 +66,7 @@ def orders_of(context: Context, request: MedicationRequest, product: Product, sp
             for order in _orders(context, dosage, product, span._replace(start=start))
         ]
         orders += step
-        # Many systems number dosages that run side by side. With no end to wait for, the next one does so.
+        # Many systems number concurrent dosages too, so the step after an open-ended one is taken as concurrent.
         ends = [order.end or (None if order.repeats else order.start + timedelta(days=1)) for order in step]
         if all(ends) and not any(order.as_needed for order in step) and span.end not in ends:
             start = max(end for end in ends if end)
@@ -74,7 +74,7 @@ def orders_of(context: Context, request: MedicationRequest, product: Product, sp
 
 
 def dose_in(context: Context, product: Product, *quantities: Quantity | None) -> ProductDose:
-    """One dose may be stated per kilogram, in tablets and in milligrams. The statement that says the most counts."""
+    """A dose may be stated per kilogram, in tablets and in milligrams. The most informative one is used."""
     stated = [
         (quantity.value, context.directory.codes.units.get(unit, unit))
         for quantity in quantities
@@ -90,7 +90,7 @@ def dose_in(context: Context, product: Product, *quantities: Quantity | None) ->
 def _orders(context: Context, dosage: Dosage, product: Product, span: Span) -> Iterator[Order]:
     dose = dose_in(context, product, *_quantities(dosage))
     if span.has_ended and _is_impossible(dose):
-        # Exports give a bag's volume in its drug's unit. Nobody can mend an order that has ended.
+        # Some exports give a bag's volume in the drug's unit. An ended order cannot be corrected, so accept it.
         context.note(f"{dose.dose:g} {dose.unit} is more than any dose of {dose.drug}, so it counts as unknown.")
         dose = product.dose(None, None)
     fields = dose._asdict() | {"route": route_of(dosage.route.codings)}
@@ -113,7 +113,7 @@ def _orders(context: Context, dosage: Dosage, product: Product, span: Span) -> I
 
     schedule = _schedule(context, dosage, product.name, start)
     if schedule is None:
-        # Scheduling nothing would read as calm while the order runs. Once it has ended, what was charted is known.
+        # With no doses scheduled, an active order would look harmless. An ended one relies on its charted doses.
         schedule = {"as_needed": True} if span.has_ended else {"every_hours": 24.0}
         if find_drugs(product.name):
             counted = "Only its charted doses count" if span.has_ended else "Once a day is assumed"
@@ -138,7 +138,7 @@ def _is_impossible(dose: ProductDose) -> bool:
 
 
 def _quantities(dosage: Dosage) -> list[Quantity]:
-    """Of a range, the top. A dose that is only written counts if the text begins with it and names no other."""
+    """The stated doses, taking the top of a range. A free-text dose counts only if it is first and the only one."""
     stated = [one.dose_quantity or one.dose_range.high or one.dose_range.low for one in (*dosage.dose_and_rate, dosage)]
     if found := [quantity for quantity in stated if quantity and quantity.value is not None]:
         return found
@@ -159,9 +159,7 @@ def _schedule(context: Context, dosage: Dosage, drug: str, start: datetime) -> S
         # Some EHRs count the doses of one day, and leave it to the code to say that they repeat.
         if repeat.period or not named:
             return {}
-        context.note(
-            "timing.code says that the dose repeats, so that is assumed in spite of a count of 1.", is_assumption=True
-        )
+        context.note("timing.code says that the dose repeats, so that is assumed despite count 1.", is_assumption=True)
     if repeat.period and not repeat.period_unit:
         raise InputError("A period needs its unit.", "timing.repeat.periodUnit")
     period_hours = repeat.period * HOURS_IN[repeat.period_unit] if repeat.period and repeat.period_unit else None

@@ -43,10 +43,10 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
     request = MedicationRequest.model_validate(context.entry.resource)
     fills = any(order.target.startswith("MedicationRequest/") for order in request.based_on)
     if request.status == "draft" or request.intent in NOT_ORDERED:
-        context.note("A draft, a proposal or a plan is no exposure, and is not stored.", "information")
+        context.note("A draft, a proposal or a plan is not an active order, and is not stored.", "information")
         return
     if fills and request.intent in ("filler-order", "instance-order"):
-        context.note("The order that this one carries out gives the doses, so this is not stored.", "information")
+        context.note("This fulfils another order, which already gives the doses, so it is not stored.", "information")
         return
     state = "cancelled" if request.do_not_perform else STATES[request.status]
     has_ended, valid = state in ("ended", "cancelled", "void"), request.dispense_request.validity_period
@@ -64,7 +64,7 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
 
 
 def read_draft(context: Context) -> OrderUpdate:
-    """A draft as the order that signing it now would make."""
+    """The order that this draft would become if it were signed now."""
     request = MedicationRequest.model_validate({"status": "draft"} | context.entry.resource)
     now, product = context.received_at, product_of(context, request)
     state = "cancelled" if request.do_not_perform else STATES.get(request.status, "active")
@@ -116,7 +116,7 @@ def _referred(context: Context, vocabulary: Vocabulary, reference: Reference, ho
     medication = context.referred(reference, Medication, holder)
     named = [Coding(display=reference.display)] if reference.display else []
     if medication is None and not named:
-        raise InputError(f"{reference.target[:80] or 'The Medication'} has not come. Send it, and then replay this.")
+        raise InputError(f"{reference.target[:80] or 'The Medication'} is missing. Send it, and then replay this.")
     if medication is None:
         return vocabulary.product(named)
     codings = [*medication.code.codings, *(Coding(one.system, one.value) for one in medication.identifier), *named]

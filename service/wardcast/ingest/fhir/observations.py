@@ -57,7 +57,7 @@ def read_observation(context: Context) -> None:
     if changes:
         context.add_statement(observation.subject, partial(_each, changes))
     else:
-        context.note("This is no lab result, weight or height of its own, and is not stored.", "information")
+        context.note("This has no lab result, weight or height, and is not stored.", "information")
 
 
 def note_hemolysis_index(context: Context) -> None:

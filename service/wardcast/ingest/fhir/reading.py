@@ -42,7 +42,7 @@ def _read_patient(context: Context) -> None:
 
 
 def _birth_date(text: str) -> date:
-    """A year or a month alone stands for its middle."""
+    """A partial date is taken as the middle of its year or month."""
     if match := re.fullmatch(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:T.*)?)?)?", text):
         with suppress(ValueError):
             return date(int(match[1]), int(match[2] or 7), int(match[3] or (15 if match[2] else 1)))
@@ -75,10 +75,10 @@ def _remember(context: Context, patient_id: str | None, content: dict[str, Any])
 def _read_encounter(context: Context) -> None:
     encounter = Encounter.model_validate(context.entry.resource)
     name, kind, moves = context.event_id(encounter), encounter.kind.code, []
-    # The end of a stay ends its orders, so a local class is not taken for one on trust.
+    # A discharge ends the stay's orders, so a local class counts as a stay only if the code map says so.
     is_stay = kind.upper() in STAY_CLASSES or _STAY_WORDS.search(f"{kind} {encounter.kind.display}")
     if kind and not is_stay and kind not in context.directory.codes.stay_classes:
-        context.note(f"An Encounter of class {kind[:40]} is no stay, unless the code map's stay_classes has it.")
+        context.note(f"An Encounter of class {kind[:40]} is not a stay, unless it is in the code map's stay_classes.")
     elif encounter.status not in ("planned", "cancelled", "entered-in-error"):
         moves = list(_moves(context, encounter, name))
     context.add_statement(encounter.subject, VisitUpdate(name, moves, context.stamp(encounter), is_whole=True).apply)
@@ -89,7 +89,7 @@ def _moves(context: Context, encounter: Encounter, name: str) -> Iterator[events
     if start is None:
         raise InputError("The Encounter does not say when it began. Send it.", "period.start")
     end = None
-    # While a stay goes on, the end of its period is only the one expected.
+    # During a stay, `period.end` is only the expected discharge.
     if encounter.status in ("finished", "unknown"):
         end = context.time(encounter.period.end, "period.end", "end")
         if encounter.status == "finished":
@@ -140,7 +140,7 @@ def located(entry: Entry) -> Iterator[None]:
 
 
 def in_order(entries: Sequence[Entry]) -> list[Entry]:
-    """Orders before their doses, and results before what withdraws one. Otherwise as they came."""
+    """Processing order: orders before their doses, results before their withdrawals, otherwise as sent."""
     rank = {kind: place for place, kind in enumerate(READERS)}
     return sorted(entries, key=lambda entry: (rank.get(entry.type, len(rank)), _withdraws(entry)))
 
@@ -152,7 +152,7 @@ def _withdraws(entry: Entry) -> bool:
 def look_ahead(directory: Directory, reading: Reading, entries: Sequence[Entry]) -> None:
     if directory.codes.hemolysis_index_limit is not None:
         for entry in entries:
-            # A broken one is refused when its turn comes.
+            # An invalid resource is refused later, in the main pass.
             with suppress(ValidationError):
                 if entry.type == "Observation":
                     note_hemolysis_index(Context(directory, reading, entry))

@@ -1,4 +1,4 @@
-"""The parts of FHIR R4 resources that wardcast reads. Other elements are passed over, but for modifiers."""
+"""The parts of FHIR R4 resources that wardcast reads. Other elements are ignored, except modifier extensions."""
 
 import re
 from datetime import time

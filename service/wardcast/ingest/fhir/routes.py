@@ -1,4 +1,4 @@
-"""The FHIR door. Every error here is an OperationOutcome."""
+"""The FHIR routes. Every error here is an OperationOutcome."""
 
 import json
 from collections.abc import Callable, Coroutine, Mapping
@@ -38,14 +38,6 @@ def _sent(example: Json) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {answers.MEDIA_TYPE: content, "application/json": content}}}
 
 
-def _refusals() -> dict[int | str, dict[str, Any]]:
-    meanings = problems.MEANINGS | {405: "wardcast does not take this type of resource."}
-    return {
-        status: {"description": meanings[status], "content": _resource("OperationOutcome")}
-        for status in answers.ISSUE_CODES
-    }
-
-
 class FhirResponse(Response):
     media_type = answers.MEDIA_TYPE
 
@@ -73,7 +65,7 @@ class FhirRoute(APIRoute):
 
 
 def handle_unknown_routes(api: FastAPI) -> None:
-    """A request that reaches no route of this door gets an OperationOutcome too."""
+    """Answers unknown routes under /fhir with an OperationOutcome too."""
     elsewhere: Any = api.exception_handlers[HTTPException]
 
     async def handle(request: Request, error: HTTPException) -> Response:
@@ -88,7 +80,7 @@ def handle_unknown_routes(api: FastAPI) -> None:
 
 
 def refusal(path: str, status: int, text: str) -> Response:
-    """For a request that is turned away, or fails, outside any route."""
+    """The error for a request that is rejected or fails outside any route, in the format that its path calls for."""
     return _failure(status, text) if _is_fhir(path) else problems.problem(status, text)
 
 
@@ -102,7 +94,11 @@ def _failure(status: int, text: str, headers: Mapping[str, str] | None = None) -
 
 router = APIRouter(prefix="/fhir", tags=["FHIR"], route_class=FhirRoute, default_response_class=FhirResponse)
 
-REFUSALS = _refusals()
+_MEANINGS = problems.MEANINGS | {405: "wardcast does not take this type of resource."}
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"description": _MEANINGS[status], "content": _resource("OperationOutcome")}
+    for status in answers.ISSUE_CODES
+}
 TAKEN: dict[int | str, dict[str, Any]] = {
     200: {"description": "Nothing new was stored.", "content": _resource("OperationOutcome")},
     201: {"description": "Stored.", "content": _resource("OperationOutcome")},

@@ -54,7 +54,7 @@ def read_movement(context: Context, patient: Group, trigger: str, event: Segment
 
 
 def _if_admitted(visit: VisitUpdate, staged: StagedRecord) -> None:
-    """The end of a clinic or emergency visit that was only registered must not end a stay, or the drugs from home."""
+    """Applies only to an admitted visit. The end of a clinic or emergency visit must not end a stay or home drugs."""
     if visit.id + ADMIT in staged.current("encounter"):
         visit.apply(staged)
 

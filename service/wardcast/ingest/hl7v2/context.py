@@ -1,4 +1,4 @@
-"""What an HL7 v2 segment is read against: its header, its patient, and the site's codes."""
+"""The context for reading an HL7 v2 segment: the header, the patient, and the site's codes."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from wardcast.services.records.intake import Apply, Note, Reading, Statement, fa
 
 
 def own_id(segment: Segment, field: int, codes: CodeMap) -> str | None:
-    """The first in the list, or else that of the authority which the code map names."""
+    """The patient id from the assigning authority that the code map names or, if it names none, the first."""
     authority = codes.patient_assigning_authority
     listed = (parts for parts in segment.repetitions(field) if parts[0])
     return next((parts[0] for parts in listed if authority in (None, nth(parts, 4), nth(parts, 5))), None)
@@ -65,7 +65,7 @@ class Context:
     def time(
         self, segment: Segment, field: int, component: int = 1, date_is: Literal["start", "midday", "end"] = "midday"
     ) -> datetime | None:
-        """A time with no offset has the header's, or else is on the site's clock."""
+        """A time with no UTC offset takes that of MSH-7, or else the site's time zone."""
         if not (text := segment.get(field, component)):
             return None
         try:

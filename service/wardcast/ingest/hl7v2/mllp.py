@@ -56,7 +56,7 @@ class Listener:
             log.warning("mllp_connection_refused", address=writer.get_extra_info("peername")[0])
             writer.close()
             return
-        # Otherwise the connections that a firewall has dropped would in time take up every place.
+        # Without keepalive, connections dropped by a firewall would eventually use up the connection limit.
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self.connections.add(writer)
         try:
@@ -70,7 +70,7 @@ class Listener:
             log.warning("mllp_frame_unreadable", sender=sender)
             writer.writeblock(self._unframed())
         except UnavailableError:
-            # Some senders skip a message that is rejected. All of them send one again that had no answer.
+            # Send no ACK: some senders drop a rejected message, but all resend an unacknowledged one.
             log.warning("mllp_unavailable")
         except OSError:
             log.info("mllp_connection_lost", sender=sender)

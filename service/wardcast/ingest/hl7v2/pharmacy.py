@@ -70,7 +70,7 @@ def _read_order(context: Context, segments: Group) -> None:
     if (state := CONTROLS.get(control.get(1))) is None:
         raise InputError("This order control is not known. Use NW, XO, HD, RL, DC or CA.", f"{control}-1")
     if (name := _order_id(control)) is None:
-        raise InputError("The order's number is missing, so no change could reach it. Send it.", f"{control}-2")
+        raise InputError("The order number is missing. Send it, so that changes can be matched.", f"{control}-2")
     if state in ("new", "active") and control.get(1) != "RL":
         state = ORDER_STATUSES.get(control.get(5), state)
     if len(encoded) > 1 or (not encoded and control.get(1) in ("NW", "XO")):
@@ -93,7 +93,7 @@ def _read_order(context: Context, segments: Group) -> None:
 def _doses(
     context: Context, segments: Group, drug: int, amounts: tuple[int, ...], unit: int, strength: int
 ) -> tuple[Product, list[ProductDose]]:
-    """The dose of an RXE or an RXA. In a bag of fluid, it is its additives that count."""
+    """The dose of an RXE or an RXA. For an IV bag, the doses of its additives."""
     segment = segments[0]
     additives = [(context.vocabulary.product(part.codings(2)), part) for part in segments.all("RXC")[:MOST_DOSAGES]]
     additives = [(product, part) for product, part in additives if find_drugs(product.name)]
@@ -214,7 +214,7 @@ def _read_administration(
     if given.get(18) and not given.get(20):
         status = "not_given"
     if CONTROLS.get(control.get(1)) == "cancelled" and action != "D" and status == "given":
-        context.note(given, "ORC-1 cancels the order, and this dose counts as given. To take it back, set RXA-21 to D.")
+        context.note(given, "ORC-1 cancels the order, and this dose counts as given. To withdraw it, set RXA-21 to D.")
     about = {"given_at": start, "end": end, "route": route, "order_id": _order_id(control)}
     about |= {
         "status": "withdrawn" if action == "D" else status,

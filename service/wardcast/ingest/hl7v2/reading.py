@@ -45,7 +45,7 @@ def read_message(app: App, codes: CodeMap, message: Message) -> tuple[Reading, S
 
 
 def _mentioned(segment: Segment, codes: CodeMap) -> list[str]:
-    """The patient's id, or where that cannot be told, each that might be it."""
+    """The patient's id or, if it cannot be determined, every candidate."""
     if (fields := _IDENTIFIER_FIELDS.get(segment.name)) is None:
         return []
     if own := own_id(segment, fields[0], codes):
@@ -73,7 +73,7 @@ def _read(context: Context, segments: Group) -> None:
 
 
 def _facts(context: Context, patient: Segment) -> dict[str, Any]:
-    """A birth date that cannot be read is passed over with a warning, since it must not cost a result."""
+    """An unreadable birth date is skipped with a warning, so that the message's results are still stored."""
     facts: dict[str, Any] = {"sex": SEXES[sex]} if (sex := patient.get(8).upper()) in SEXES else {}
     if match := re.match(r"(\d{4})(\d\d)?(\d\d)?(?![-/.]\d\d[-/.])", patient.get(7)):
         with suppress(ValueError):
@@ -81,5 +81,5 @@ def _facts(context: Context, patient: Segment) -> dict[str, Any]:
             if date(1850, 1, 1) <= born <= context.reading.message.arrival.at.date():
                 facts["birth_date"] = born
     if patient.get(7) and "birth_date" not in facts:
-        context.note(patient, "The birth date cannot be read, and is passed over. Write it like 19510302.")
+        context.note(patient, "The birth date cannot be read, and is ignored. Write it like 19510302.")
     return facts

@@ -53,7 +53,7 @@ class _Order:
         is_hemolysed = self._is_hemolysed(results)
         measured = {result.get(3) for result, *_ in results if result.get(3) and read_written_value(_value(result))}
         for result in results:
-            # Some labs send their words on a number as a further result with its code.
+            # Some labs send a comment on a numeric result as another OBX with the same code.
             if result[0].get(3) in measured and _is_comment(result[0]):
                 continue
             with context.part(result[0]):
@@ -101,9 +101,8 @@ class _Order:
             context.add_statement(result, partial(update_measure, test.name, name, fields))
         else:
             confirms = flag == "U" and not text
-            context.add_statement(
-                result, ResultUpdate(name, test, fields, self.prefix, confirms, not self.changed_at).apply
-            )
+            update = ResultUpdate(name, test, fields, self.prefix, confirms, not self.changed_at)
+            context.add_statement(result, update.apply)
 
     def _sample(self, result: Segment) -> list[str]:
         """An order with both urine and serum leaves it to each result's code."""
@@ -123,7 +122,7 @@ class _Order:
         return self.context.time(*(exact or stated)[0]) if stated else None
 
     def _id(self, result: Segment, collected_at: datetime | None) -> str:
-        """One order may have several samples, and some senders use an order's number again, so the time is in it."""
+        """The id includes the collection time: an order may have several samples, and senders reuse order numbers."""
         code, time = result.get(3) or result.get(3, 4) or result.get(3, 2), ""
         if collected_at is not None:
             time = f"{collected_at.astimezone(UTC):%Y%m%dT%H%M%S}"
@@ -133,7 +132,7 @@ class _Order:
 
 
 def _value(result: Segment) -> str:
-    """A structured number such as `>^6.5` is its parts in a row, and a code is its text."""
+    """OBX-5 as text: the joined components of a structured number such as `>^6.5`, or a code's display text."""
     repetitions = result.repetitions(5)
     if result.get(2) in ("CE", "CWE", "CNE"):
         return result.get(5, 2) or result.get(5)

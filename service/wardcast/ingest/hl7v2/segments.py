@@ -116,7 +116,7 @@ def parse(body: bytes) -> Group:
     if not (match := _HEADER.match(first)) or len(set(match[1] + match[2])) <= len(match[2]):
         raise InputError("This is not an HL7 v2 message: it does not begin with MSH|^~\\&|.")
     delimiters = Delimiters(match[1], *match[2][:4])
-    # A name in the wrong character set must not cost a result. Ids and units are checked where they are read.
+    # Decode leniently, so that a badly encoded name loses no result. Ids and units are checked when read.
     text = body.decode(CHARACTER_SETS.get(Segment(first, delimiters).get(18), "utf-8"), errors="replace")
     lines = [line for line in map(str.strip, re.split(r"[\r\n]+", text)) if line]
     if len(lines) > MOST_SEGMENTS:
@@ -133,7 +133,7 @@ def check_whole(segments: Group) -> None:
         if segment.name == "MSH":
             raise InputError("This holds several messages. Send each alone, or use `wardcast import`.")
         if not re.fullmatch(r"[A-Z][A-Z0-9]{2}", segment.name):
-            raise InputError("The line after it is no segment. Write a line break in a field as \\.br\\.", str(before))
+            raise InputError("The next line is not a segment. Write a line break in a field as \\.br\\.", str(before))
 
 
 def read_time(text: str) -> tuple[datetime, bool]:

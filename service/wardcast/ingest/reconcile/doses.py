@@ -1,10 +1,10 @@
-"""Charted doses. One that two doors bring counts once."""
+"""Charted doses. A dose received through two interfaces counts once."""
 
 from dataclasses import dataclass
 from datetime import timedelta
 
 from wardcast.ingest.products import ProductDose
-from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, is_from_other_interface
+from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, interfaces_differ
 from wardcast.record.catalog import find_drugs
 from wardcast.record.courses import ingredients
 from wardcast.record.events import Administration, Order
@@ -18,9 +18,9 @@ FURTHEST_MOVE = timedelta(hours=6)
 class DoseUpdate:
     dose: Administration
     series: str | None = None
-    """What the ids of this dose's other versions start with, if a revision may have moved its time."""
+    """The id prefix shared by this dose's other versions, if a revision may have changed its time."""
     is_first_version: bool = False
-    """Said of an HL7 v2 dose that is added. Sent again, it has a new stamp, and must not undo its own correction."""
+    """True for an HL7 v2 add. A resend has a newer timestamp, but must not undo a later correction."""
 
     def apply(self, staged: StagedRecord) -> None:
         dose: Administration = staged.checked(self.dose)
@@ -36,25 +36,22 @@ class DoseUpdate:
             for name, other in (doses.items() if self.series else ())
             if name.startswith(str(self.series)) and abs(other.given_at - dose.given_at) <= FURTHEST_MOVE
         ]
-        duplicates = {
+        copies = {
             name: other
             for name, other in staged.at("administration", dose.given_at).items()
             if _is_duplicate(dose, name, other)
         }
-        given = {name: other for name, other in duplicates.items() if other.status == "given"}
+        given = {name: other for name, other in copies.items() if other.status == "given"}
+        only_omitted = all(other.status == "not_given" for other in copies.values())
         if len(moved) == 1:
             staged.supersede(dose.changed(id=moved[0]))
         elif dose.status != "given" and given:
-            # One tablet of several may be the one that is taken back.
+            # The withdrawal may be for just one of several tablets.
             same = [name for name, other in given.items() if amount_of(other) == amount_of(dose)]
             for name in same[:1] or (given if amount_of(dose) in (None, 0, _total(given)) else ()):
                 staged.supersede(given[name].changed(id=name, status=dose.status))
-        elif (
-            duplicates
-            and (amount_of(dose) or 0) <= _total(given or duplicates)
-            and (given or not _only_omitted(duplicates))
-        ):
-            staged.received.append((next(iter(duplicates.values())), "unchanged"))
+        elif copies and (amount_of(dose) or 0) <= _total(given or copies) and not only_omitted:
+            staged.received.append((next(iter(copies.values())), "unchanged"))
         elif len(given) == 1 and dose.status == "given":
             staged.supersede(dose.changed(id=next(iter(given))))
         else:
@@ -76,24 +73,20 @@ def unknown_dose_note(dose: ProductDose, unit: str | None) -> str | None:
     if not find_drugs(dose.drug) or (dose.dose is not None and not dose.is_counted):
         return None
     if dose.is_counted:
-        return f"The dose of {dose.drug} counts as unknown, since its strength is. Add that in the code map."
+        return f"The dose of {dose.drug} counts as unknown, since its strength is unknown. Add it in the code map."
     return f"The dose of {dose.drug} counts as unknown" + (f", since '{unit}' is not a unit of it." if unit else ".")
 
 
 def _is_duplicate(dose: Administration, name: str, other: Administration) -> bool:
     is_withdrawal = name.startswith(GENERATED_PREFIX) and dose.status != "given"
-    return (is_from_other_interface(str(dose.id), name) or is_withdrawal) and is_same_drug(dose, other)
+    return (interfaces_differ(str(dose.id), name) or is_withdrawal) and is_same_drug(dose, other)
 
 
 def _total(doses: dict[str, Administration]) -> float:
     return round(sum(amount_of(dose) or 0 for dose in doses.values()), 10)
 
 
-def _only_omitted(doses: dict[str, Administration]) -> bool:
-    return all(dose.status == "not_given" for dose in doses.values())
-
-
 def _running_part(staged: StagedRecord, dose: Administration) -> str | None:
-    """An order that was changed, or that has several dosages, is several orders here: the dose is matched by drug."""
+    """The dose's order id, or None if that order is stored in several parts: the dose is then matched by drug."""
     is_split = any(f"{dose.order_id}{mark}2" in staged.current("order") for mark in "~#")
     return None if is_split else dose.order_id

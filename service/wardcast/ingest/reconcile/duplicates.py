@@ -1,4 +1,4 @@
-"""Finding an order on record that is the same one, as another door brought it."""
+"""Finds the stored order that an inbound one duplicates, having arrived through another interface."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from wardcast.ingest.reconcile.doses import is_same_drug
 from wardcast.ingest.reconcile.home import stays_of
-from wardcast.ingest.reconcile.identity import is_from_other_interface, minute
+from wardcast.ingest.reconcile.identity import interfaces_differ, minute
 from wardcast.ingest.reconcile.schedules import same_dosing
 from wardcast.record.courses import courses_from
 from wardcast.record.events import Order
@@ -19,16 +19,11 @@ SAME_SINGLE_DOSE_WITHIN = timedelta(hours=1)
 def find_duplicate(
     own_id: str, part: Order, stopped_at: datetime | None, within: timedelta, staged: StagedRecord
 ) -> str | None:
-    """The id of its first link. A later link may be what matches, since the dose may have changed."""
+    """The duplicate's original id. The match may be with one of its later dose changes."""
     orders, near = staged.current("order"), []
     for link, other in orders.items():
         name = re.sub(r"~\d+$", "", link)
-        if (
-            name in staged.claimed
-            or name not in orders
-            or name.endswith(COPY)
-            or not is_from_other_interface(own_id, name)
-        ):
+        if name in staged.claimed or name not in orders or name.endswith(COPY) or not interfaces_differ(own_id, name):
             continue
         if other.repeats != part.repeats or other.as_needed != part.as_needed or not is_same_drug(other, part):
             continue
@@ -49,7 +44,7 @@ def find_duplicate(
 
 
 def _end_of(name: str, staged: StagedRecord) -> float:
-    """As the order really runs: a discharge or a replacement may have ended it."""
+    """The order's effective end, allowing for a discharge or a replacement."""
     orders = [order for order in staged.current("order").values() if order.status == "active"]
     courses = courses_from(orders, stays_of(staged), staged.app.settings.timezone)
     return max((course.end for course in courses if course.id == name), default=-math.inf)

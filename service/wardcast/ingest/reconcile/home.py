@@ -20,7 +20,7 @@ def discharge_after(order: Order, staged: StagedRecord) -> float | None:
 
 
 def for_home(order: Order, is_for_discharge: bool, staged: StagedRecord) -> Order:
-    """The order from its first dose after the stay. Until then, one for the discharge schedules nothing."""
+    """Moves the order's start to its first dose after discharge. A discharge prescription is inactive until then."""
     if (discharge := discharge_after(order, staged)) is None or not order.repeats:
         return order
     if discharge == math.inf:

@@ -1,4 +1,4 @@
-"""Event ids, which say which door an event came by, and the times that senders give only a date."""
+"""Event ids, whose prefix identifies the interface, and default times for date-only values."""
 
 import hashlib
 from datetime import UTC, date, datetime, time, tzinfo
@@ -19,7 +19,7 @@ _PREFIXES = (
 
 
 def event_id(prefix: str, *parts: str) -> str:
-    """The parts, joined by colons, which none of them then holds."""
+    """The prefix, then the escaped parts joined by colons."""
     escaped = (quote(part.encode(errors="replace"), safe="").replace("~", "%7E") for part in parts)
     longest = min(LONGEST_PART, 160 // len(parts) - 1)
     return prefix + ":".join(part if len(part) <= longest else fingerprint(part) for part in escaped)
@@ -29,8 +29,8 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
 
 
-def is_from_other_interface(one_id: str, other_id: str) -> bool:
-    """Whether the other id is from another door than ours, so that they may be two names of one event."""
+def interfaces_differ(one_id: str, other_id: str) -> bool:
+    """Whether the other id came through a different interface, so that both may refer to one event."""
     return not other_id.startswith(_prefix_of(one_id))
 
 
@@ -48,6 +48,6 @@ def on_day(day: date, clock: time, zone: tzinfo | None) -> datetime:
 
 
 def midday(day: date, zone: tzinfo | None, received_at: datetime) -> datetime:
-    """For what happened at some time on a day: its noon, or its start while that noon is still to come."""
+    """The time assumed for a date-only event: noon, or the start of the day if it was received before noon."""
     noon = on_day(day, time(12), zone)
     return noon if noon <= received_at else on_day(day, time(0), zone)

@@ -1,7 +1,7 @@
-"""Orders. A hospital system sends an order as it is now; here a new version would correct its past too.
+"""Orders. Hospital systems send an order's current state, but a new event version would rewrite its history too.
 
 So a change of dose becomes a new order that `replaces` the old one, a stop sets an `end`, and a pause adds a hold.
-The order `X` goes on as `X~2` after a change, and its second dosage is `X#2`. If another door brought it first, the
+The order `X` goes on as `X~2` after a change, and its second dosage is `X#2`. If it duplicates a stored order, the
 withdrawn `X=copy` names that order in `replaces`, so that what comes later under `X` still reaches it.
 """
 
@@ -38,7 +38,7 @@ class OrderUpdate:
     effective_at: datetime | None = None
     replaces: str | None = None
     copies_within: timedelta | None = SAME_ORDER_WITHIN
-    """How far the start of another door's copy may lie from this order's. None if it can have no copy."""
+    """How far apart the starts of this order and a duplicate may be. None turns duplicate matching off."""
     setting: Setting = "ward"
     """Where it is to be taken. A prescription for the discharge is for home, and not before."""
 
@@ -52,7 +52,7 @@ class OrderUpdate:
         orders = staged.current("order")
         is_known = self.id in orders or self.id + COPY in orders
         if not parts and not is_known:
-            raise InputError("This changes an order that has not come. Send the order, and then replay this.")
+            raise InputError("This changes an order that has not been received. Send the order, and then replay this.")
         for index, name in enumerate(names):
             part = parts[index] if index < len(parts) else None
             if name in orders or name + COPY in orders:
@@ -91,10 +91,9 @@ class _Chain:
         return links
 
     def begin(self, part: Order, is_added: bool) -> None:
-        """A dosage that is added to an order on record has no past."""
-        now = (
-            self.update.effective_at if self.update.effective_at and self.update.effective_at > part.start else self.now
-        )
+        """Stores a new dosage. One added to an existing order starts at its next due dose, not retroactively."""
+        stated = self.update.effective_at
+        now = stated if stated and stated > part.start else self.now
         if is_added and part.repeats:
             due = first_due(part, now, self.zone)
             part = part.changed(start=min(due, part.end or due))
@@ -116,7 +115,7 @@ class _Chain:
         links = self.links
         if self._is_stale(links, part):
             self.staged.received.append((links[-1], "ignored_replay"))
-            self.staged.notes.append("A later version of this order stands.")
+            self.staged.notes.append("Ignored: a later version of this order is stored.")
             return
         stated = self.update.effective_at
         now = stated if stated and stated > links[-1].start else self.now
@@ -149,7 +148,7 @@ class _Chain:
                 order = order.changed(holds=(*order.holds, Hold(start=last.end, end=now)))
             self._put(self._paused(order, now))
         elif not (last.repeats or last.as_needed) or (last.dose is None and same_times(last, part)):
-            # A single dose has no past to keep apart, and a dose that was unknown has only become known.
+            # Correct in place: this is a single dose, or a previously unknown dose that is now known.
             start = last.start if last.repeats else part.start
             self._put(self._paused(part.changed(id=last.id, start=start, replaces=last.replaces), now))
         elif now <= last.start:
@@ -167,7 +166,7 @@ class _Chain:
                 self._put(self._paused(following, now))
 
     def _identify(self) -> None:
-        """Once a code is mapped, its drug and its strength hold for all of the order's past."""
+        """Once a code is mapped, applies its drug and strength to the order's whole history."""
         product = self.update.product
         if product is None:
             return

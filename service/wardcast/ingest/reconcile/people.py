@@ -1,19 +1,19 @@
-"""A patient's facts, and their visits."""
+"""Demographics, body measurements and visits."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.ingest.reconcile.identity import is_from_other_interface, minute
-from wardcast.record.demographics import facts_at
+from wardcast.ingest.reconcile.identity import interfaces_differ, minute
 from wardcast.record.events import Demographic, Encounter, Patient
 from wardcast.record.units import spelling
+from wardcast.services.records.recording import changes_facts
 from wardcast.services.records.staging import StagedRecord
 
 ADMIT, DISCHARGE = ":admit", ":discharge"
 HANDOVER = timedelta(days=1)
-"""An open visit that began this long before another did is taken to have lost its discharge."""
+"""An open visit that began this long before another is assumed to be missing its discharge message."""
 _BODY_UNITS = {
     "weight": ("weight_kg", {"kg": 1.0, "g": 1e-3, "lb": 0.45359237, "lbs": 0.45359237, "lbav": 0.45359237}),
     "height": ("height_cm", {"cm": 1.0, "m": 100.0, "in": 2.54, "ini": 2.54}),
@@ -21,14 +21,10 @@ _BODY_UNITS = {
 
 
 def update_facts(facts: dict[str, Any], stamp: datetime | None, staged: StagedRecord) -> None:
-    """Every message repeats them, and only news adds a version."""
+    """Every message repeats the demographics, so a version is added only when they change."""
     said = staged.checked(Demographic(facts=Patient(**facts), updated_at=stamp or staged.arrival.at))
-    known, moves = (
-        [event for event in staged.current(kind).values() if event.status != "withdrawn"]
-        for kind in ("demographic", "encounter")
-    )
-    now = staged.app.clock().timestamp()
-    if facts_at([*known, said], moves, now) != facts_at(known, moves, now):
+    current = [*staged.current("demographic").values(), *staged.current("encounter").values()]
+    if changes_facts(said, current, staged.app.clock().timestamp()):
         staged.add(said)
 
 
@@ -47,7 +43,7 @@ def update_measure(measure: str, event_id: str, fields: dict[str, Any], staged: 
 
 @dataclass(frozen=True)
 class VisitUpdate:
-    """Some moves of one visit, whose ids are the visit's and a colon and more."""
+    """Admissions, transfers and discharges of one visit. Their ids start with the visit's id and a colon."""
 
     id: str
     moves: list[Encounter]
@@ -61,7 +57,7 @@ class VisitUpdate:
         if self.is_whole:
             newest = max((move.updated_at for move in own.values() if move.updated_at), default=None)
             if self.stamp and newest and newest - self.stamp >= timedelta(milliseconds=1):
-                staged.notes.append("A later version of this visit stands.")
+                staged.notes.append("Ignored: a later version of this visit is stored.")
                 return
             gone = {name: move.changed(status="withdrawn", updated_at=self.stamp) for name, move in own.items()}
             moves = gone | moves
@@ -95,7 +91,7 @@ def cancel_move(visit_id: str | None, kind: str, stamp: datetime | None, staged:
 
 
 def resolve_overlaps(staged: StagedRecord, changed: str) -> None:
-    """The emergency visit may end after the ward's has begun. That is a transfer: the patient is still watched."""
+    """A discharge overlapped by another visit, as from emergency to a ward, becomes a transfer: monitoring goes on."""
     moves = {name: move for name, move in staged.current("encounter").items() if move.status == "active"}
     began = {name.removesuffix(ADMIT): move.at for name, move in moves.items() if name.endswith(ADMIT)}
     ended = {name.removesuffix(DISCHARGE): move for name, move in moves.items() if name.endswith(DISCHARGE)}
@@ -113,9 +109,9 @@ def resolve_overlaps(staged: StagedRecord, changed: str) -> None:
 
 
 def _is_copy(staged: StagedRecord, move: Encounter) -> bool:
-    """Two doors may each bring the admission. If one of them then never ended it, the patient would stay for ever."""
+    """Whether another interface sent this move. A duplicate admission might never get its discharge."""
     return any(
-        is_from_other_interface(str(move.id), name)
+        interfaces_differ(str(move.id), name)
         and (other.type, minute(other.at), other.status) == (move.type, minute(move.at), move.status)
         and move.ward in (None, other.ward)
         for name, other in staged.at("encounter", move.at).items()

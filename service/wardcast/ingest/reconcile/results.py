@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, HL7_PREFIX, is_from_other_interface, minute
+from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, HL7_PREFIX, interfaces_differ, minute
 from wardcast.ingest.vocabulary import Test
 from wardcast.record.catalog import find_analyte
 from wardcast.record.events import Lab
@@ -15,7 +15,7 @@ from wardcast.services.records.intake import printable
 from wardcast.services.records.staging import SAME_STAMP, StagedRecord
 
 ROUNDING = 0.012
-"""Two doors may give one result in different units, each rounded."""
+"""Relative tolerance: two interfaces may report one result in different units, each rounded."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class ResultUpdate:
     test: Test
     fields: dict[str, Any]
     order: str | None = None
-    """What the ids of all the results of its order start with."""
+    """The id prefix shared by all results of its lab order."""
     confirms: bool = False
     is_stamped_on_sending: bool = False
-    """If so, a resent message has a new `updated_at`, which then says nothing of the result."""
+    """True if `updated_at` is the time of sending, so that a resend is no evidence of a newer result."""
 
     def apply(self, staged: StagedRecord) -> None:
         fields = self._fields()
@@ -37,7 +37,7 @@ class ResultUpdate:
         original = staged.current("lab").get(self.id) or self._original(staged, fields)
         if self.confirms or (fields["status"] == "withdrawn" and original):
             if original is None:
-                raise InputError("This confirms a result that has not come. Send it with its value.")
+                raise InputError("This confirms a result that has not been received. Send it with its value.")
             status = "corrected" if self.confirms and original.status == "corrected" else fields["status"]
             if self.confirms and original.status == "withdrawn":
                 return
@@ -64,7 +64,7 @@ class ResultUpdate:
             fields["value"] = printable(fields["value"]) or "no value"
         said = fields.pop("unreadable", None) or fields.get("value", "no value")
         if code and code.resembles:
-            # Its name looks modelled. Until the site says what it is, it is a result that could not be read.
+            # The name resembles a modelled analyte, so the result counts as unreadable until the code is mapped.
             written = f"{fields.pop('comparator', '')}{said} {fields.pop('unit', '')}".strip()
             analyte, said = code.resembles, f"{written[:60]}, under the unmapped code {code.code}"
             fields.pop("value", None)
@@ -92,7 +92,8 @@ class ResultUpdate:
         if of_order:
             found: Lab = of_order[0]
             return found
-        loose = [lab for lab in labs if _is_at(lab, time) and _may_be_one(self.id, str(lab.id))]
+        has_no_id = self.id.startswith(GENERATED_PREFIX)
+        loose = [lab for lab in labs if _is_at(lab, time) and (has_no_id or interfaces_differ(self.id, str(lab.id)))]
         loose = [lab for lab in loose if lab.id not in staged.claimed and lab.status != "withdrawn"]
         if status == "withdrawn" and fields["value"] is not None:
             withdrawn = staged.checked(Lab(**fields | {"status": "final"})) if loose else None
@@ -111,7 +112,7 @@ class ResultUpdate:
                 staged.add(lab.changed(updated_at=min(stamp or before, before - SAME_STAMP)))
             else:
                 staged.received.append((original, "ignored_replay"))
-            staged.notes.append("This result has been corrected or withdrawn since, and that stands.")
+            staged.notes.append("Ignored: this result has since been corrected or withdrawn.")
         elif revises and not (was_revised or is_seen) and (lab.id != self.id or self.id.startswith(HL7_PREFIX)):
             # Whatever the senders' clocks say, a correction comes after what it corrects.
             staged.supersede(lab)
@@ -120,20 +121,20 @@ class ResultUpdate:
 
 
 def withdraw_order(order: str, stamp: datetime | None, staged: StagedRecord) -> None:
-    """Withdraw the results of a cancelled order, but for any that came after the cancellation."""
+    """Withdraws a cancelled order's results, except those updated after the cancellation."""
     for name, lab in list(staged.current("lab").items()):
         if name.startswith(order) and not (stamp and lab.updated_at and lab.updated_at - stamp >= SAME_STAMP):
             staged.supersede(lab.changed(status="withdrawn", updated_at=stamp))
 
 
 def _is_copy(staged: StagedRecord, lab: Lab) -> bool:
-    """Whether another door has brought this result, which may have been corrected since."""
+    """Whether this result already arrived through another interface. It may have been corrected since."""
     if lab.status == "withdrawn":
         return False
     for name, other in staged.at("lab", lab.collected_at).items():
         if name in staged.claimed:
             continue
-        if is_from_other_interface(str(lab.id), name) and any(
+        if interfaces_differ(str(lab.id), name) and any(
             _agree(version, lab) for version in staged.versions("lab", name)
         ):
             staged.claimed.add(name)
@@ -151,10 +152,6 @@ def _is(lab: Lab, fields: dict[str, Any]) -> bool:
 
 def _is_at(lab: Lab, time: datetime | None) -> bool:
     return time is not None and minute(lab.collected_at) == minute(time)
-
-
-def _may_be_one(one_id: str, other_id: str) -> bool:
-    return is_from_other_interface(one_id, other_id) or one_id.startswith(GENERATED_PREFIX)
 
 
 def _agree(one: Lab, other: Lab) -> bool:

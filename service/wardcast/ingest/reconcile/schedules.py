@@ -1,4 +1,4 @@
-"""When an order's doses fall, and whether two orders say the same."""
+"""When an order's doses are due, and whether two orders have the same dosing."""
 
 import math
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def _course(order: Order, zone: tzinfo | None) -> Course:
 
 
 def first_due(order: Order, now: datetime, zone: tzinfo | None) -> datetime:
-    """The first of the order's doses from now on, keeping their rhythm."""
+    """The order's next scheduled dose, at or after `now`."""
     course = _course(order.changed(end=None), zone)
     since = max(now.timestamp(), course.start)
     due = course.scheduled(since, since + course.interval + 7 * DAY)

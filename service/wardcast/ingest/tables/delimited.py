@@ -1,4 +1,4 @@
-"""Delimited text, read as people and spreadsheets save it, and written so that a spreadsheet runs none of it.
+"""Reads CSV and other delimited text as spreadsheets save it, and writes CSV safe from formula injection.
 
     table = Table(path, required=["id", "value"], optional=["time"])
     for row in table:
@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from wardcast.errors import InputError
-from wardcast.ingest.tables.values import Convention, convention_of, parse_boolean, parse_number, parse_time, quoted
+from wardcast.ingest.tables.values import Format, cell_format, parse_boolean, parse_number, parse_time, quoted
 
 MAX_LINE_CHARS = 100_000
 MAX_COLUMNS = 1_000
@@ -66,11 +66,11 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str) -> float | None:
-        return self.parse(column, lambda text: parse_number(text, lambda: self._table.conventions(column)))
+        return self.parse(column, lambda text: parse_number(text, lambda: self._table.formats(column)))
 
     def time(self, column: str) -> datetime | None:
         """The cell's time, which is naive if it has no offset."""
-        return self.parse(column, lambda text: parse_time(text, lambda: self._table.conventions(column)))
+        return self.parse(column, lambda text: parse_time(text, lambda: self._table.formats(column)))
 
     def boolean(self, column: str) -> bool | None:
         return self.parse(column, parse_boolean)
@@ -145,20 +145,18 @@ class Table:
                     filled.pop(name, None)
                 yield Row(self, line, filled, self._misalignment(cells) if len(cells) > width or "" in filled else None)
 
-    def conventions(self, column: str) -> Set[Convention]:
+    def formats(self, column: str) -> Set[Format]:
         """The decimal marks used in this column, and the orders of day and month used in any."""
-        return self._conventions[column] | self._conventions[None]
+        return self._formats[column] | self._formats[None]
 
     @cached_property
-    def _conventions(self) -> dict[str | None, set[Convention]]:
-        found: dict[str | None, set[Convention]] = defaultdict(set)
+    def _formats(self) -> dict[str | None, set[Format]]:
+        found: dict[str | None, set[Format]] = defaultdict(set)
         if self.path.is_file():  # a pipe cannot be read twice
             for _, cells in _records(islice(_lines(self.path), self._header_line, None), self._separator):
                 for name, cell in zip(self._names, cells or (), strict=False):
-                    if name not in self.ignored and (convention := convention_of(cell)):
-                        found[None if convention in (Convention.DAY_FIRST, Convention.MONTH_FIRST) else name].add(
-                            convention
-                        )
+                    if name not in self.ignored and (used := cell_format(cell)):
+                        found[None if used in (Format.DAY_FIRST, Format.MONTH_FIRST) else name].add(used)
         return found
 
     def _counted(self, lines: Iterator[_Line]) -> Iterator[_Line]:

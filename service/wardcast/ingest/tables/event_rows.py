@@ -1,4 +1,4 @@
-"""What one row of the events file says, as an event that has yet to be checked."""
+"""Converts one row of the events file to an event, not yet validated."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -82,7 +82,7 @@ def _lab(row: Row) -> Fields:
 
 
 def _is_set_aside(code: str, value: float, unit: str) -> bool:
-    """Real exports hold the odd creatinine of 0. It is kept, and never used; an impossible potassium is refused."""
+    """Whether an impossible value, such as a creatinine of 0, is stored as unreadable. For potassium it is refused."""
     analyte = find_analyte(code)
     if analyte is None or analyte.name.startswith("potassium") or (factor := analyte.factor(unit)) is None:
         return False

@@ -27,7 +27,7 @@ from wardcast.record.events import Event, Lab, Medication, Order, Text
 
 REQUIRED_COLUMNS = ("patient_id", "time", "kind")
 END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
-"""As `now`, admits the dates in the future that de-identified records often have."""
+"""Pass as `now` to accept the future dates that de-identified records often have."""
 
 _ALIASES = {"haemolysed": "hemolyzed", "hemolysed": "hemolyzed", "haemolyzed": "hemolyzed", "units": "unit"}
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Numbers, times and yes-or-no answers, as people and spreadsheets spell them."""
+"""Parses numbers, times and booleans in the formats that people and spreadsheets use."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from enum import Enum, auto
 from wardcast.errors import InputError
 
 
-class Convention(Enum):
-    """A way of spelling that one unambiguous cell reveals, and that settles the file's ambiguous ones."""
+class Format(Enum):
+    """A number or date format, inferred from a file's unambiguous cells and applied to its ambiguous ones."""
 
     DECIMAL_POINT = auto()
     DECIMAL_COMMA = auto()
@@ -18,7 +18,7 @@ class Convention(Enum):
     MONTH_FIRST = auto()
 
 
-Conventions = Callable[[], Set[Convention]]
+Formats = Callable[[], Set[Format]]
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
@@ -52,24 +52,22 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
-def convention_of(text: str) -> Convention | None:
-    """What a cell proves about how its file is spelled, if anything."""
+def cell_format(text: str) -> Format | None:
+    """The format that this cell unambiguously uses, if any."""
     if date := _YEAR_LAST.match(text):
         first, second = int(date[1]), int(date[3])
-        return (
-            Convention.DAY_FIRST if first > 12 >= second else Convention.MONTH_FIRST if second > 12 >= first else None
-        )
+        return Format.DAY_FIRST if first > 12 >= second else Format.MONTH_FIRST if second > 12 >= first else None
     if len(text) <= _LONGEST_VALUE and _PLAIN_NUMBER.fullmatch(text) and not _DECIMAL_OR_THOUSANDS.fullmatch(text):
-        return Convention.DECIMAL_COMMA if "," in text else Convention.DECIMAL_POINT if "." in text else None
+        return Format.DECIMAL_COMMA if "," in text else Format.DECIMAL_POINT if "." in text else None
     return None
 
 
-def parse_number(text: str, conventions: Conventions = frozenset) -> float:
-    """Read a finite number. `conventions` is asked only about one like 1,250, which may be a decimal or thousands."""
+def parse_number(text: str, formats: Formats = frozenset) -> float:
+    """Read a finite number. `formats` is asked only about one like 1,250, which may be a decimal or thousands."""
     digits = text.replace("−", "-") if len(text) <= _LONGEST_VALUE else ""
     if doubtful := _DECIMAL_OR_THOUSANDS.fullmatch(digits):
-        marks = conventions() & {Convention.DECIMAL_POINT, Convention.DECIMAL_COMMA}
-        if not (Convention.DECIMAL_COMMA not in marks if doubtful[1] == "." else marks == {Convention.DECIMAL_COMMA}):
+        marks = formats() & {Format.DECIMAL_POINT, Format.DECIMAL_COMMA}
+        if not (Format.DECIMAL_COMMA not in marks if doubtful[1] == "." else marks == {Format.DECIMAL_COMMA}):
             whole, decimal = digits.replace(doubtful[1], ""), digits.replace(",", ".")
             raise InputError(
                 f"{quoted(text)} could be {whole} or {float(decimal):g}. "
@@ -88,22 +86,22 @@ def parse_boolean(text: str) -> bool:
     return answer
 
 
-def parse_time(text: str, conventions: Conventions = frozenset) -> datetime:
+def parse_time(text: str, formats: Formats = frozenset) -> datetime:
     """Read a date with its time of day. The result is naive if the text has no offset.
 
-    `conventions` is asked only about a date like 03/02/2026, whose day and month could be either way round.
+    `formats` is asked only about a date like 03/02/2026, whose day and month could be either way round.
     """
     try:
         if _ISO_TIME.fullmatch(text):
             return datetime.fromisoformat(text)
-        return _spelled_time(text, conventions)
+        return _spelled_time(text, formats)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(f"{quoted(text)} is not a real time: {error}.") from None
 
 
-def _spelled_time(text: str, conventions: Conventions) -> datetime:
+def _spelled_time(text: str, formats: Formats) -> datetime:
     lowered = text.lower() if len(text) <= _LONGEST_VALUE else ""
     if compact := _COMPACT_TIME.fullmatch(lowered):
         lowered = "{}-{}-{} {}:{}:{}{}".format(*compact.groups("00")[:6], compact[7] or "")
@@ -126,12 +124,12 @@ def _spelled_time(text: str, conventions: Conventions) -> datetime:
     if parts["sign"]:
         offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
         zone = timezone(offset if parts["sign"] == "+" else -offset)
-    year, month, day = _date(parts["date"], text, conventions)
+    year, month, day = _date(parts["date"], text, formats)
     microsecond = int((parts["fraction"] or "").ljust(6, "0")[:6])
     return datetime(year, month, day, hour, int(parts["minute"]), int(parts["second"] or 0), microsecond, zone)
 
 
-def _date(date: str, text: str, conventions: Conventions) -> tuple[int, int, int]:
+def _date(date: str, text: str, formats: Formats) -> tuple[int, int, int]:
     date = _WEEKDAY.sub("", date)
     if parts := _YEAR_FIRST.fullmatch(date):
         return int(parts[1]), int(parts[2]), int(parts[3])
@@ -139,10 +137,10 @@ def _date(date: str, text: str, conventions: Conventions) -> tuple[int, int, int
         first, second, year = int(parts[1]), int(parts[3]), int(parts[4])
         if first == second or max(first, second) > 12:
             return year, min(first, second), max(first, second)
-        orders = conventions() & {Convention.DAY_FIRST, Convention.MONTH_FIRST}
-        if orders == {Convention.DAY_FIRST} or (parts[2] == "." and not orders):
+        orders = formats() & {Format.DAY_FIRST, Format.MONTH_FIRST}
+        if orders == {Format.DAY_FIRST} or (parts[2] == "." and not orders):
             return year, second, first
-        if orders == {Convention.MONTH_FIRST}:
+        if orders == {Format.MONTH_FIRST}:
             return year, first, second
         raise InputError(f"{quoted(text)} could be day first or month first. {_TIME_EXAMPLE}")
     if _SHORT_YEAR.fullmatch(date):

@@ -35,7 +35,7 @@ def create_key(app: App, caller: Principal, name: str, role: Role, days: float |
     secret = f"wc_{secrets.token_hex(32)}"
     with app.transaction(caller) as tx:
         expires_at = None if days is None else tx.now + days * DAY
-        row = keys.add(tx.db, name=name, role=role, hash=_hash(secret), created_at=tx.now, expires_at=expires_at)
+        row = keys.add(tx.db, name=name, role=role, hash=hash_secret(secret), created_at=tx.now, expires_at=expires_at)
         tx.audit("key.create", detail=f"key {row.id}, {role}")
     return NewKey(**vars(_shown(row)), key=secret)
 
@@ -47,7 +47,8 @@ def list_keys(app: App) -> list[Key]:
 
 def revoke_key(app: App, caller: Principal, key_id: int) -> Key:
     with app.transaction(caller) as tx:
-        revoked_at = _existing(keys.by_id(tx.db, key_id)).revoked_at or tx.now
+        row = keys.by_id(tx.db, key_id)
+        revoked_at = (row and row.revoked_at) or tx.now
         tx.audit("key.revoke", detail=f"key {key_id}")
         return _shown(keys.change(tx.db, key_id, revoked_at=revoked_at))
 
@@ -63,12 +64,12 @@ def authenticate(app: App, secret: str | None, request_id: str | None = None) ->
     if not secret:
         raise UnauthorizedError("Send the header Authorization: Bearer KEY. `wardcast keys create` makes a key.")
     with app.database.reading() as db:
-        row = keys.by_hash(db, _hash(secret))
+        row = keys.by_hash(db, hash_secret(secret))
     return principal_of(app, row, request_id)
 
 
 def principal_of(app: App, key: AnyRow | None, request_id: str | None) -> Principal:
-    """The holder of a stored key, if it is still good and within its rate."""
+    """The principal for a stored key, if the key is valid and within its rate limit."""
     if key is None:
         raise UnauthorizedError("This key is not known. Check that it was copied whole.")
     if key.revoked_at is not None or (key.expires_at or math.inf) <= app.clock().timestamp():
@@ -78,7 +79,7 @@ def principal_of(app: App, key: AnyRow | None, request_id: str | None) -> Princi
 
 
 def count_request(app: App, who: str) -> None:
-    """Each process draws a caller's allowance from the database in small shares, so most requests write nothing."""
+    """Applies the rate limit. Each process leases quota in batches, so most requests write nothing."""
     now, limit = app.clock().timestamp(), app.settings.requests_per_minute
     minute = int(now // MINUTE)
     with app.lease_lock:
@@ -101,16 +102,12 @@ def count_request(app: App, who: str) -> None:
         raise RateLimitError(f"This caller may make {limit} requests a minute. Wait {wait} s.", wait)
 
 
-def _hash(secret: str) -> str:
-    """A key is 256 random bits, so a fast hash with no salt is enough."""
+def hash_secret(secret: str) -> str:
+    """Keys and session secrets are 256 random bits, so a fast hash with no salt is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _existing(row: AnyRow | None) -> AnyRow:
+def _shown(row: AnyRow | None) -> Key:
     if row is None:
         raise NotFoundError("There is no key with this id. List the keys to find it.")
-    return row
-
-
-def _shown(row: AnyRow | None) -> Key:
-    return Key.model_validate(_existing(row), from_attributes=True)
+    return Key.model_validate(row, from_attributes=True)

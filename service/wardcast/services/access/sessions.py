@@ -1,12 +1,11 @@
-"""Signing in to the pages. A session stands for its key, so it has the key's role, rate limit and audit."""
+"""Sign-in for the pages. A session has its API key's role, rate limit and audit identity."""
 
-import hashlib
 import hmac
 import secrets
 
 from wardcast.errors import UnauthorizedError
 from wardcast.record.times import HOUR, MINUTE
-from wardcast.services.access.keys import authenticate, principal_of
+from wardcast.services.access.keys import authenticate, hash_secret, principal_of
 from wardcast.services.context import App, Principal
 from wardcast.storage import keys, sessions
 
@@ -22,13 +21,13 @@ def sign_in(app: App, key: str, request_id: str | None) -> str:
     caller, secret = authenticate(app, key, request_id), secrets.token_urlsafe(32)
     with app.transaction(caller) as tx:
         sessions.purge(tx.db, tx.now - IDLE_LIMIT)
-        sessions.add(tx.db, _hash(secret), caller.key_id, tx.now)
+        sessions.add(tx.db, hash_secret(secret), caller.key_id, tx.now)
         tx.audit("session.start")
     return secret
 
 
 def resume(app: App, secret: str, request_id: str | None) -> Principal:
-    now, digest = app.clock().timestamp(), _hash(secret)
+    now, digest = app.clock().timestamp(), hash_secret(secret)
     with app.database.reading() as db:
         session = sessions.by_hash(db, digest)
         if session is None or now >= min(session.seen_at + IDLE_LIMIT, session.started_at + LIFETIME):
@@ -44,18 +43,14 @@ def resume(app: App, secret: str, request_id: str | None) -> Principal:
 def sign_out(app: App, secret: str, request_id: str | None) -> None:
     """Works past the rate limit too, so that nobody has to leave a screen signed in."""
     with app.database.reading() as db:
-        session = sessions.by_hash(db, _hash(secret))
+        session = sessions.by_hash(db, hash_secret(secret))
         key = None if session is None else keys.by_id(db, session.key_id)
     if key is not None:
         with app.transaction(Principal(key.name, key.role, key.id, request_id)) as tx:
-            sessions.drop(tx.db, _hash(secret))
+            sessions.drop(tx.db, hash_secret(secret))
             tx.audit("session.end")
 
 
 def form_token(secret: str) -> str:
     """Proves that a form came from a page of this session."""
     return hmac.new(secret.encode(errors="replace"), b"form", "sha256").hexdigest()
-
-
-def _hash(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

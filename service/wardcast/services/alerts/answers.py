@@ -58,7 +58,7 @@ def respond(
 def respond_in(
     tx: Transaction, alert_id: int, response: Response, reason: str | None, seen: int | None = None
 ) -> Alert:
-    """`seen` is the alert's sequence as the person saw it: nobody answers an escalation that they have not read."""
+    """`seen` is the sequence that the user saw. The response is refused if the alert has escalated since."""
     if response == "overridden" and not reason:
         raise InputError("An override needs its reason.", "reason")
     patients.lock(tx.db, [_get(tx.db, alert_id).patient_key])

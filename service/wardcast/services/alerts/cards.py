@@ -1,4 +1,4 @@
-"""Cards shown to a decision support system, and its users' answers to them."""
+"""The CDS Hooks cards that were shown, and users' feedback on them."""
 
 import hashlib
 import json
@@ -58,7 +58,7 @@ def stored_patient(app: App, patient_id: str) -> StoredPatient:
 
 
 def note_call(app: App, caller: Principal, hook: str, alias: Alias | None, shown: Sequence[Shown]) -> None:
-    """Call it before answering. Of a patient who is not on record, nothing is kept."""
+    """Records the cards shown; call it before responding. No patient data is kept for an unknown patient."""
     key = alias.key if alias else None
     with app.transaction(caller) as tx:
         about = {"patient_key": key, "shown_at": tx.now, "hook": hook}
@@ -71,7 +71,7 @@ def note_call(app: App, caller: Principal, hook: str, alias: Alias | None, shown
 
 
 def take_replies(app: App, caller: Principal, replies: Sequence[Reply]) -> list[str]:
-    """Move the alerts that the cards showed, and say what became of each reply."""
+    """Acknowledges or overrides the alerts behind each card, and returns a result for each reply."""
     with app.transaction(caller) as tx:
         found = cards.by_ids(tx.db, [reply.card for reply in replies])
         patients.lock(tx.db, [card.patient_key for card in found.values() if card.patient_key])

@@ -83,7 +83,7 @@ def _post(tx: Transaction, steps: Sequence[Step]) -> None:
     rows = []
     for alert, change, _, _ in steps if receivers else ():
         history = histories[alert.id]
-        # Whoever heard of an alert hears how it ends, though it may have grown milder by then.
+        # Filter on the highest severity so far, so that a receiver also gets the closing of an alert that has eased.
         worst = max(SEVERITY_RANK[row.severity] for row in history)
         notice = Notice(type=f"alert.{change}", timestamp=to_datetime(tx.now), data=shown(alert, history[-1:]))
         row = {"alert_id": alert.id, "sequence": alert.sequence, "body": notice.model_dump_json(), "attempts": 0}

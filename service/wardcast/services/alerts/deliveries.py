@@ -1,4 +1,4 @@
-"""Posting the outbox to its receivers: signed, at least once, and again until it is taken."""
+"""Delivers the outbox to webhooks: signed, at least once, and retried until accepted."""
 
 import base64
 import hmac
@@ -57,7 +57,7 @@ def _take(app: App, webhook_id: int) -> AnyRow | None:
 
 
 def _post(app: App, client: httpx.Client, receiver: AnyRow, delivery: AnyRow) -> tuple[str | None, bool]:
-    """Why it failed, if it did, and whether the fault is the receiver's as a whole."""
+    """Returns the failure, if any, and whether the receiver itself is down."""
     timestamp = int(app.clock().timestamp())
     headers = {
         "content-type": "application/json",

@@ -55,7 +55,7 @@ def remove_webhook(app: App, caller: Principal, webhook_id: int) -> None:
 
 
 def is_receiver(address: str) -> bool:
-    """A hospital's receivers are on private networks. Link-local addresses, where clouds keep secrets, are not."""
+    """Private addresses are allowed. Link-local ones are not, since cloud metadata services use them."""
     ip = ipaddress.ip_address(address)
     ip = getattr(ip, "ipv4_mapped", None) or ip
     return not (ip.is_link_local or ip.is_multicast or ip.is_unspecified)

@@ -1,4 +1,4 @@
-"""One patient, by every monitor that has something to say of them."""
+"""Assesses one patient with every monitor that watches them."""
 
 from wardcast.monitors.assessment import Assessment
 from wardcast.monitors.protocol import Description, Monitor

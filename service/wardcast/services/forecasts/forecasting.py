@@ -27,7 +27,7 @@ from wardcast.storage import forecasts, patients, worklist
 
 @dataclass(frozen=True)
 class Question:
-    """What is left as None is the monitor's default, or the present."""
+    """The parameters of a forecast request. None means the monitor's default, or now."""
 
     monitor: str = DEFAULT_MONITOR
     model: str | None = None
@@ -80,7 +80,7 @@ def enrolled_monitor(app: App, timeline: Timeline, name: str) -> Monitor:
 
 
 def serve_forecast(app: App, caller: Principal, patient_id: str, question: Question) -> str:
-    """A `Forecast` as JSON: the very text that is kept."""
+    """A `Forecast` as JSON, exactly as it is stored."""
     opened = open_record(app, patient_id, question.as_of, question.known_at)
     assessment = answer(app, opened.timeline, question)
     with app.transaction(caller) as tx:

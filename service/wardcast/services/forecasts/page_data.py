@@ -47,7 +47,7 @@ class PageData:
     alerts: list[Alert]
     """Those not closed, of every monitor, withheld ones included."""
     by_hand: list[EventView]
-    """The entries from a page that still stand, the newest last."""
+    """Manual entries that are still current, the newest last."""
 
 
 def read_chart_data(app: App, caller: Principal, patient_id: str, question: Question) -> ChartData:
@@ -58,7 +58,7 @@ def read_chart_data(app: App, caller: Principal, patient_id: str, question: Ques
 
 
 def read_page_data(app: App, caller: Principal, patient_id: str, question: Question) -> PageData:
-    # Alerts come first, so that none is answered under a sequence newer than the results shown.
+    # Read alerts before results, so that a user cannot acknowledge an escalation whose result is not shown.
     with app.database.reading() as db:
         live = with_histories(db, alerts.live(db, [patients.get(db, patient_id).record_key]))
     opened = open_record(app, patient_id)

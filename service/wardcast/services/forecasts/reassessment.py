@@ -29,7 +29,7 @@ class Reassessment:
 
 
 def compute_reassessment(app: App, key: int, patient_id: str, history: EventHistory, now: float) -> Reassessment:
-    """Touches no database. A discharged patient keeps a posterior, but only an enrolment keeps them watched."""
+    """Uses no database. A discharged patient keeps a posterior, but stays on the worklist only if enrolled."""
     timeline = at_present(history.record(app.settings.timezone), now)
     in_care = timeline.as_of < timeline.record.watched_until
     watched, assessments, summaries, posteriors = in_care, {}, [], []
@@ -59,21 +59,18 @@ def compute_reassessment(app: App, key: int, patient_id: str, history: EventHist
     return Reassessment(key, patient_id, timeline, assessments, worklist_row, posteriors)
 
 
-def save_reassessments(tx: Transaction, reassessments: Sequence[Reassessment]) -> None:
-    """The transaction must hold these patients."""
-    worklist.save(
-        tx.db, [done.worklist_row for done in reassessments], [row for done in reassessments for row in done.posteriors]
-    )
-    made = [(done.key, assessment) for done in reassessments for assessment in done.assessments.values()]
+def save_reassessments(tx: Transaction, batch: Sequence[Reassessment]) -> None:
+    """The transaction must have locked these patients."""
+    worklist.save(tx.db, [done.worklist_row for done in batch], [row for done in batch for row in done.posteriors])
+    made = [(done.key, assessment) for done in batch for assessment in done.assessments.values()]
     scores.add_predictions(tx.db, [prediction_row(*pair) for pair in made if pair[1].trajectory])
-    follow_alerts(tx, [Subject(done.key, done.patient_id, done.timeline, done.assessments) for done in reassessments])
+    follow_alerts(tx, [Subject(done.key, done.patient_id, done.timeline, done.assessments) for done in batch])
 
 
 def reassess(tx: Transaction, locked: Sequence[Alias]) -> None:
-    """Rebuild everything derived for these held records from their events."""
+    """Rebuilds all derived data for these locked records from their events."""
     record_ids = {alias.record_key: alias.record_id for alias in locked}
     patients.revise(tx.db, record_ids)
     loaded = events.load(tx.db, record_ids)
-    save_reassessments(
-        tx, [compute_reassessment(tx.app, key, record_ids[key], EventHistory(loaded[key]), tx.now) for key in loaded]
-    )
+    batch = [compute_reassessment(tx.app, key, record_ids[key], EventHistory(loaded[key]), tx.now) for key in loaded]
+    save_reassessments(tx, batch)

@@ -1,4 +1,4 @@
-"""Each new result is set against the last forecast that was made before its sample was taken."""
+"""Scores each new result against the last forecast made before its sample was taken."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Backing the site up, and bringing it back."""
+"""Backup and restore."""
 
 from contextlib import closing
 from pathlib import Path
@@ -24,7 +24,7 @@ def back_up(settings: Settings, caller: Principal, file: Path) -> None:
         raise InputError(f"There is no database at {url.database}. Set WARDCAST_DATABASE_URL as the service has it.")
     with closing(Database(settings.database_url)) as database:
         if "audit" not in backups.table_names(database):
-            raise InputError(f"{database.address} holds no site. Set WARDCAST_DATABASE_URL as the service has it.")
+            raise InputError(f"{database.address} is not a wardcast database. Check WARDCAST_DATABASE_URL.")
         with App(settings, database).transaction(caller) as tx:
             tx.audit("database.backup")
         backups.write(database, file)
@@ -37,7 +37,7 @@ def restore(settings: Settings, caller: Principal, file: Path) -> None:
             raise InputError(f"{database.address} is not empty. Set WARDCAST_DATABASE_URL to a new database.")
         backups.restore(database, file)
         if database.jobs_file is not None:
-            # That of a lost database would say that the latest round has been made.
+            # A jobs file left from the lost database would mark the latest round as done.
             database.jobs_file.unlink(missing_ok=True)
         migrate(database)
         with App(settings, database).transaction(caller) as tx:

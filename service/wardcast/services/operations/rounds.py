@@ -32,7 +32,7 @@ def is_anyone_due(app: App) -> bool:
 
 
 def run_round(app: App, since: datetime) -> int:
-    """Reassess the watched patients who have not been since this time, and count them. A rerun repeats nobody."""
+    """Reassesses the watched patients not assessed since this time, and returns their number. It is idempotent."""
     return sum(round_in_batches(app, since))
 
 
@@ -45,7 +45,7 @@ def round_in_batches(app: App, since: datetime) -> Iterator[int]:
 
 
 def _reassess_batch(app: App, keys: Sequence[int], since: float) -> int:
-    """A record that cannot be read stays due, and holds up nobody else."""
+    """A record that fails stays due, and does not block the rest of its batch."""
     try:
         return _reassess(app, keys, since)
     except UnavailableError:
@@ -65,19 +65,17 @@ def _reassess(app: App, keys: Sequence[int], since: float) -> int:
         due = [key for key in worklist.due(db, since, app.basis, among=keys) if key in ids and key in seen]
         loaded = events.load(db, due)
     now = app.clock().timestamp()
-    reassessments = [
-        compute_reassessment(app, key, ids[key], EventHistory(versions), now) for key, versions in loaded.items()
-    ]
+    batch = [compute_reassessment(app, key, ids[key], EventHistory(versions), now) for key, versions in loaded.items()]
     with app.transaction(SERVICE) as tx:
         revisions = patients.lock(tx.db, due)
-        reassessments = [done for done in reassessments if revisions.get(done.key) == seen[done.key]]
-        patients.revise(tx.db, [done.key for done in reassessments])
-        save_reassessments(tx, reassessments)
-    return len(reassessments)
+        batch = [done for done in batch if revisions.get(done.key) == seen[done.key]]
+        patients.revise(tx.db, [done.key for done in batch])
+        save_reassessments(tx, batch)
+    return len(batch)
 
 
 def tidy(app: App) -> None:
-    """Delete what is past keeping."""
+    """Deletes data that is past its retention period."""
     with app.transaction(SERVICE) as tx:
         scores.purge_predictions(tx.db, tx.now - LATEST_RESULT)
         messages.purge(tx)

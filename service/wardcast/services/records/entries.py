@@ -22,10 +22,10 @@ SAME_DOSE = HOUR
 def enter(app: App, caller: Principal, patient_id: str, typed: Lab | Order, adds: bool = False) -> None:
     """`adds` says that an order is meant on top of those of its drug. The very same entry again changes nothing."""
     now = app.clock()
-    # A feed's clock may run ahead. A typed time that does is a slip, and would outrank the results still to come.
+    # A feed's clock may run ahead, but a typed future time is a typo, and would mask the results that follow.
     if isinstance(typed, Lab) and (typed.collected_at - now).total_seconds() > CLOCK_TOLERANCE:
         raise InputError("That time is in the future. Check the date, and the time of day.", "collected_at")
-    # With a stamp, an entry that was withdrawn can be made again.
+    # Setting `updated_at` lets a withdrawn entry be entered again.
     [event] = recording.checked(app, [typed.changed(updated_at=now)])
     with app.transaction(caller) as tx:
         aliases = patients.lock_by_id(tx.db, [patient_id])
@@ -51,7 +51,7 @@ def answer(
 
 
 def _refuse_copy(record: Record, lab: Lab) -> None:
-    """One sample that counted twice would look like its own confirmation."""
+    """Refuses a duplicate result, which would otherwise look like a confirming repeat."""
     if (analyte := find_analyte(lab.analyte)) is None or not isinstance(new := read_lab(lab, analyte), Result):
         return
     for stored in record.results.get(analyte.name, []):

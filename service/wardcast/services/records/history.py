@@ -1,4 +1,4 @@
-"""All the versions of one record's events, which after a merge came for several patient ids."""
+"""Every version of a record's events. After a merge they belong to several patient ids."""
 
 import math
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from wardcast.storage.events import Version
 
 
 class EventHistory:
-    """Two ids may have used one event id for different events, so each id's versions are kept apart."""
+    """Versions are grouped by patient id, since merged patients may have used one event id for different events."""
 
     def __init__(self, versions: Iterable[Version] = ()) -> None:
         self.versions: list[Version] = []
@@ -26,7 +26,7 @@ class EventHistory:
         by_patient.setdefault(version.patient_key, []).append(version.event)
 
     def current(self) -> list[Event]:
-        """The versions that stand, withdrawn ones included. An event that both merged ids hold counts once."""
+        """The current versions, withdrawn ones included. An event stored under both merged ids counts once."""
         events: list[Event] = []
         for by_patient in self._by_id.values():
             if len(by_patient) == 1:
@@ -40,7 +40,7 @@ class EventHistory:
         return Record(self.current(), zone, self._late_result_at())
 
     def _late_result_at(self) -> float:
-        """One that came with the discharge, or over a week after it, is history being loaded."""
+        """When a result with no report time last arrived in the week after discharge. Other arrivals are backfill."""
         discharges = [
             (event.at.timestamp(), received_at)
             for _, _, event, _, received_at in self.versions
@@ -58,18 +58,18 @@ class EventHistory:
         return max(arrivals, default=-math.inf)
 
     def versions_of(self, kind: str, event_id: str, patient_key: int) -> list[Event]:
-        """Those that came for this id, or failing that for another id of the record."""
+        """The versions stored under this patient id, or failing that under another id of the record."""
         by_patient = self._by_id.get((kind, event_id), {})
         return by_patient.get(patient_key) or next(iter(by_patient.values()), [])
 
     def receive(self, event: Event, patient_key: int, source: str, now: float) -> Outcome:
-        """A new version goes beside the event that it corrects, so that it follows that event if a merge is undone."""
+        """Stores a new version under the same patient id as the event it corrects, so that an unmerge keeps both."""
         event_id = identity(event)
         earlier = self.versions_of(event.kind, event_id, patient_key)
         outcome, keep = outcome_of(event, earlier)
         if keep:
             by_patient = self._by_id.get((event.kind, event_id), {})
-            # Facts with no id are said of the id that they come for, whatever another id once said.
+            # After a merge, demographics without an id are versioned per alias.
             shared = earlier and (event.id or event.kind != "demographic")
             keys = [key for key, own in by_patient.items() if standing(own).digest == standing(earlier).digest]
             for key in keys if shared else [patient_key]:

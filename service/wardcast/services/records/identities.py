@@ -23,7 +23,7 @@ def merge_locked(tx: Transaction, alias: Alias, into: Alias) -> None:
         return
     if alias.merged_into is not None:
         raise ConflictError("This id is already merged into another patient. Undo that merge first.")
-    close_alerts(tx, alias.key, "The patient was merged into another id, which carries the alert on.")
+    close_alerts(tx, alias.key, "The patient was merged into another id, which takes over the alert.")
     worklist.drop(tx.db, alias.key)
     patients.revise(tx.db, [alias.key])
     patients.move(tx.db, alias, patients.keys_of(tx.db, alias.key), into)
@@ -32,7 +32,7 @@ def merge_locked(tx: Transaction, alias: Alias, into: Alias) -> None:
 
 
 def unmerge(app: App, caller: Principal, patient_id: str) -> None:
-    """Each event goes back to the id that it came for."""
+    """Undoes a merge. Each event returns to the patient id that it was sent for."""
     with app.transaction(caller) as tx:
         alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
         if alias.merged_into is None:

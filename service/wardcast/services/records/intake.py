@@ -1,4 +1,4 @@
-"""Taking in messages. What one says, and the keeping of it, are one transaction."""
+"""Stores inbound messages. A message's events and its kept copy are written in one transaction."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,7 +19,6 @@ from wardcast.services.records.identities import merge_locked
 from wardcast.services.records.messages import InterfaceName, State, stored
 from wardcast.services.records.staging import REPLAY_MARK, Arrival, StagedRecord
 from wardcast.storage import events, fhir_references, messages, patients
-from wardcast.storage.patients import Alias
 
 LONGEST_CAUSE = 1000
 
@@ -56,7 +55,7 @@ class Note(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """What one part of a message says of a patient. `apply` turns it into events, in the light of their record."""
+    """One part of a message, about one patient. `apply` turns it into events, given their stored record."""
 
     where: str
     patient_id: str
@@ -71,7 +70,7 @@ class FhirReference(NamedTuple):
 
 @dataclass
 class Reading:
-    """A message as its door has read it. `outcomes` and `kept_as` are filled in as it is taken or refused."""
+    """A parsed message. `outcomes` and `kept_as` are filled in when it is stored or refused."""
 
     message: Message
     mentions: set[str] = field(default_factory=set)
@@ -101,12 +100,12 @@ class Reading:
 
 
 def printable(text: str, longest: int = 200) -> str:
-    """A sender's text as both databases and an event can hold it."""
+    """A sender's text, cleaned of control characters and truncated, so that it can be stored."""
     return re.sub(r"[\s\x00-\x1f\x7f\ud800-\udfff]+", " ", text[: 4 * longest]).strip()[:longest].strip()
 
 
 def fault_at(where: str, error: InputError | ValidationError) -> InputError:
-    """The fault, placed in its message."""
+    """The error, with its location in the message."""
     if isinstance(error, InputError):
         return type(error)(str(error), ", ".join(filter(None, (where, error.field))))
     first = error.errors()[0]
@@ -123,7 +122,7 @@ def apply(statement: Statement, staged: StagedRecord) -> None:
 
 
 def store(app: App, caller: Principal, reading: Reading) -> None:
-    """Store all that the message says, or else refuse it, store none, and keep it."""
+    """Stores the whole message, or else refuses all of it and keeps it for replay."""
     if reading.refusal is None:
         try:
             with app.transaction(caller) as tx:
@@ -157,12 +156,15 @@ def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> No
     good, message = [reading for reading in readings if reading.refusal is None], readings[0].message
     patient_ids = {patient_id for reading in good for patient_id in reading.patient_ids}
     if len(patient_ids) > recording.MAX_BATCH_EVENTS:
-        raise InputError(f"One message may speak of {recording.MAX_BATCH_EVENTS} patients. Send this in parts.")
+        raise InputError(f"One message may cover at most {recording.MAX_BATCH_EVENTS} patients. Send this in parts.")
     aliases = patients.lock_by_id(tx.db, patient_ids, create=True)
     if message.arrival.replay_of is not None and messages.by_id(tx.db, message.arrival.replay_of) is None:
         raise ConflictError("The message was erased or replayed in the meantime.")
     for merged, survivor in (pair for reading in good for pair in reading.merges):
-        _merge(tx, aliases[merged], aliases[survivor])
+        try:
+            merge_locked(tx, aliases[merged], aliases[survivor])
+        except ConflictError as error:
+            raise InputError(str(error)) from None
         aliases = patients.find(tx.db, patient_ids)
 
     loaded = events.load(tx.db, {alias.record_key for alias in aliases.values()})
@@ -207,16 +209,9 @@ def _apply_statement(statement: Statement, staged: StagedRecord, reading: Readin
     return [event for event, _ in staged.received]
 
 
-def _merge(tx: Transaction, alias: Alias, into: Alias) -> None:
-    try:
-        merge_locked(tx, alias, into)
-    except ConflictError as error:
-        raise InputError(str(error)) from None
-
-
 def _keep(tx: Transaction, reading: Reading, state: State) -> None:
     message = reading.message
-    # Its own events have this transaction's time, and a replay must not take them for a later message's.
+    # Use the same time as its events, so that a replay does not mistake them for a later message's.
     replay_of = message.arrival.replay_of
     received_at = tx.now if replay_of is None else stored(tx.db, replay_of).received_at
     row = {"door": message.interface, "sender": message.sender, "received_at": received_at}

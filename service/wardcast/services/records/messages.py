@@ -1,4 +1,4 @@
-"""Kept messages: seeing them, and the part that they have in export, erasure and housekeeping."""
+"""Kept messages (refused, or with unmapped codes): listing, export, erasure and purging."""
 
 import re
 from datetime import datetime
@@ -19,7 +19,7 @@ InterfaceName = Literal["fhir", "hl7v2"]
 State = Literal["refused", "unmapped"]
 
 KEPT_DAYS = 90
-"""For a message that was stored and whose unmapped codes name nothing modelled, and for a card that nobody answered."""
+"""Retention of unanswered cards, and of stored messages whose unmapped codes resemble nothing modelled."""
 
 
 class Kept(Answer):
@@ -98,14 +98,14 @@ def of_record(db: Connection, record_key: int) -> list[KeptWhole]:
 
 
 def erase_messages(tx: Transaction, record_key: int) -> None:
-    """Each message that names the patient goes whole. Those too broken to name anybody are searched."""
+    """Deletes every message that names the patient. Those with no parsed patient id are searched as text."""
     names = _names(tx.db, record_key)
     mention = re.compile(rb"(?<![0-9A-Za-z])(%s)(?![0-9A-Za-z])" % b"|".join(re.escape(x.encode()) for x in names))
     broken = [row.id for row in messages.anonymous(tx.db) if mention.search(row.body.replace(b"\0", b""))]
-    doomed = [*messages.naming(tx.db, names), *broken]
-    messages.remove(tx.db, doomed)
-    if doomed:
-        tx.audit("message.erase", [record_key], f"{len(doomed)} messages")
+    message_ids = [*messages.naming(tx.db, names), *broken]
+    messages.remove(tx.db, message_ids)
+    if message_ids:
+        tx.audit("message.erase", [record_key], f"{len(message_ids)} messages")
 
 
 def purge(tx: Transaction) -> None:

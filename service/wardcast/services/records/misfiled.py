@@ -16,7 +16,7 @@ RESOURCES = ("Observation/", "MedicationAdministration/")
 def withdrawals(
     tx: Transaction, aliases: Mapping[str, Alias], taken: Mapping[str, Sequence[Event]]
 ) -> dict[str, list[Event]]:
-    """By patient id: what takes the earlier version back, whichever of the two came first."""
+    """By patient id, the withdrawals of the outdated versions, whichever order the two arrived in."""
     found: dict[str, list[Event]] = defaultdict(list)
     for patient_id, events in taken.items():
         own = {event.id: event for event in events if event.id and event.id.startswith(RESOURCES)}
@@ -33,7 +33,7 @@ def withdrawals(
 
 
 def _content(event: Event) -> object:
-    """Two systems may use one id for different things, so the id alone takes nothing from a patient."""
+    """What must match besides the id, since two systems may use one id for different events."""
     match event:
         case Lab():
             return event.analyte, event.collected_at, event.value

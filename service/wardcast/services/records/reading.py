@@ -52,7 +52,7 @@ class OpenedRecord:
 def open_record(
     app: App, patient_id: str, as_of: datetime | None = None, known_at: datetime | None = None
 ) -> OpenedRecord:
-    """Leaves the audit to the use case that shows something of it."""
+    """Loads a patient's record. It writes no audit entry: the caller must, if it shows any of the data."""
     with app.database.reading() as db:
         alias = patients.get(db, patient_id)
         versions = events.load(db, [alias.record_key])[alias.record_key]

@@ -1,7 +1,6 @@
 """Storing events. A write and all that follows from it are one transaction."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 
 from pydantic import Field
 
@@ -17,12 +16,12 @@ from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
 from wardcast.services.forecasts.scoring import rescore
 from wardcast.services.records.history import EventHistory
+from wardcast.services.records.staging import TICK
 from wardcast.storage import events as stored_events
 from wardcast.storage import patients
 from wardcast.storage.patients import Alias
 
 MAX_BATCH_EVENTS = 10_000
-FORCE = "To make it stand, send it with an `updated_at` later than any sent before."
 
 
 class Received(Answer):
@@ -63,7 +62,7 @@ def record(
 def store(
     tx: Transaction, aliases: Mapping[str, Alias], events: Mapping[str, Sequence[Event]], source: str
 ) -> dict[str, Receipt]:
-    """As `record`, inside a transaction that holds these patients."""
+    """Like `record`, in a transaction that has already locked these patients."""
     change = _Change(tx, aliases, source)
     receipts = {patient_id: change.receive(aliases[patient_id], own) for patient_id, own in events.items()}
     change.finish()
@@ -71,18 +70,22 @@ def store(
 
 
 def update_patient(app: App, caller: Principal, patient_id: str, facts: Patient, source: str) -> None:
-    """Create the patient if need be. Facts that say nothing new add no version."""
+    """Creates the patient if needed. Unchanged demographics add no version."""
     checked(app, [Demographic(facts=facts)])
     with app.transaction(caller) as tx:
         aliases = patients.lock_by_id(tx.db, [patient_id], create=True)
         alias, change = aliases[patient_id], _Change(tx, aliases, source)
         current = [event for event in change.histories[alias.record_key].current() if event.status != "withdrawn"]
-        known = [event for event in current if isinstance(event, Demographic)]
-        moves = [event for event in current if isinstance(event, Encounter)]
         update = Demographic(facts=facts, updated_at=to_datetime(tx.now))
-        has_changed = not known or facts_at([*known, update], moves, tx.now) != facts_at(known, moves, tx.now)
-        change.receive(alias, [update] if has_changed else [])
+        is_first = not any(isinstance(event, Demographic) for event in current)
+        change.receive(alias, [update] if is_first or changes_facts(update, current, tx.now) else [])
         change.finish()
+
+
+def changes_facts(update: Demographic, current: Sequence[Event], now: float) -> bool:
+    known = [event for event in current if isinstance(event, Demographic) and event.status != "withdrawn"]
+    moves = [event for event in current if isinstance(event, Encounter) and event.status != "withdrawn"]
+    return facts_at([*known, update], moves, now) != facts_at(known, moves, now)
 
 
 def withdraw(app: App, caller: Principal, patient_id: str, kind: str, event_id: str, source: str) -> Receipt:
@@ -95,7 +98,7 @@ def withdraw(app: App, caller: Principal, patient_id: str, kind: str, event_id: 
             raise NotFoundError(f"This patient has no {kind} with that id. GET /v1/patients/{{id}}/events lists them.")
         event = standing(versions).changed(id=event_id, status="withdrawn", updated_at=None)
         if outcome_of(event, versions)[0] == "ignored_replay":
-            stamps = [version.updated_at + timedelta(microseconds=1) for version in versions if version.updated_at]
+            stamps = [version.updated_at + TICK for version in versions if version.updated_at]
             event = event.changed(updated_at=max([to_datetime(tx.now), *stamps]))
         receipt = change.receive(alias, [event])
         change.finish()
@@ -103,7 +106,7 @@ def withdraw(app: App, caller: Principal, patient_id: str, kind: str, event_id: 
 
 
 class _Change:
-    """New versions for some held records, and the reassessment of those that they change."""
+    """New event versions for locked records, and the reassessment of the records that change."""
 
     def __init__(self, tx: Transaction, aliases: Mapping[str, Alias], source: str) -> None:
         self.tx, self.source = tx, source
@@ -132,20 +135,18 @@ class _Change:
             return
         stored_events.add(tx.db, (version for new in added.values() for version in new))
         patients.revise(tx.db, added)
-        reassessments = [
-            compute_reassessment(tx.app, key, self.record_ids[key], self.histories[key], tx.now) for key in added
-        ]
-        for done in reassessments:
+        batch = [compute_reassessment(tx.app, key, self.record_ids[key], self.histories[key], tx.now) for key in added]
+        for done in batch:
             if self.had[done.key]:
                 rescore(tx, done.key, done.timeline, self.histories[done.key], added[done.key])
-        save_reassessments(tx, reassessments)
+        save_reassessments(tx, batch)
 
 
 def _note(event: Event, current: Event) -> str | None:
     if current.digest != event.digest:
         if event.status == "preliminary" and current.status != "preliminary":
-            return "A preliminary result never supersedes a final one. To make it stand, send it as corrected."
-        return f"Another version stands. {FORCE}"
+            return "A preliminary result never supersedes a final one. To make this one current, send it as corrected."
+        return "Another version is current. To replace it, send an `updated_at` later than any sent before."
     if isinstance(event, Lab) and find_analyte(event.analyte) is None:
         return f"'{event.analyte}' is not modelled."
     if isinstance(event, Lab) and event.unreadable:

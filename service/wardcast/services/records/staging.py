@@ -1,4 +1,4 @@
-"""A patient's record as a door sees it, while it works out what a message changes."""
+"""Stages an inbound message's changes before they are stored."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from wardcast.services.records.history import EventHistory
 
 TICK = timedelta(microseconds=1)
 SAME_STAMP = timedelta(milliseconds=1)
-"""Stamps this close differ only by the ticks that were added to put their versions in order."""
+"""Timestamps this close count as equal: they differ only by the ticks added to order their versions."""
 REPLAY_MARK = ", replay of message "
 
 
@@ -26,14 +26,14 @@ class Arrival(NamedTuple):
 
 
 class StagedRecord:
-    """Takes events into `history`, and lists them in `taken`. It stores nothing."""
+    """Adds events to the in-memory `history` and lists them in `received`. It writes nothing to the database."""
 
     def __init__(self, app: App, history: EventHistory, key: int, arrival: Arrival) -> None:
         self.app, self.history, self.key, self.arrival = app, history, key, arrival
         self.received: list[tuple[Event, Outcome]] = []
         self.notes: list[str] = []
         self.claimed: set[str] = set()
-        """The events from other doors that something in this message was found to be a copy of."""
+        """Ids of events from other interfaces that are already matched to a duplicate in this message."""
         self._earlier = list(history.versions)
         self._current: dict[str, dict[str, Any]] = defaultdict(dict)
         self._by_minute: dict[tuple[str, int], dict[str, None]] = defaultdict(dict)
@@ -58,7 +58,7 @@ class StagedRecord:
         return check(event, self.app.settings.timezone, self.app.clock())
 
     def add(self, event: Event) -> None:
-        """The record's rules order its versions, but of two new ones with one stamp the later to arrive stands."""
+        """Adds a version under the usual ordering rules. Of two with the same timestamp, the later arrival wins."""
         event = self.checked(event)
         versions = self.versions(event.kind, identity(event))
         if versions and all(version.digest != event.digest for version in versions):
@@ -66,7 +66,7 @@ class StagedRecord:
             ahead = event.updated_at - current.updated_at if event.updated_at and current.updated_at else None
             is_tie = ahead is not None and abs(ahead) < SAME_STAMP
             if (ahead is None or is_tie) and self.is_overtaken(event.kind, identity(event)):
-                self.notes.append("A message that came later stands.")
+                self.notes.append("Ignored: a later message has updated this event.")
                 return
             if is_tie:
                 self.supersede(event)
@@ -74,7 +74,7 @@ class StagedRecord:
         self._receive(event)
 
     def supersede(self, event: Event) -> None:
-        """Make the event stand, whatever came before."""
+        """Makes this the event's current version, whatever the timestamps of earlier ones."""
         event = self.checked(event)
         versions = self.versions(event.kind, identity(event))
         if versions and standing(versions).digest != event.digest:
@@ -85,7 +85,7 @@ class StagedRecord:
         self._receive(event)
 
     def is_overtaken(self, kind: str, event_id: str) -> bool:
-        """Whether this is a replay, and a message that came after it has spoken of this event."""
+        """Whether this is a replay, and a later message has already updated this event."""
         if self.arrival.replay_of is None:
             return False
         for version in self._earlier:

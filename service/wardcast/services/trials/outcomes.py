@@ -1,4 +1,4 @@
-"""What became of the patients in an alert trial."""
+"""Outcomes of the patients in an alert trial."""
 
 import csv
 import io

@@ -83,7 +83,7 @@ def _claim(tx: Transaction, code: str) -> dict[str, object]:
     owners = {code: name for name, monitor in tx.app.monitors.items() for code in monitor.description.withholdable}
     if code not in owners:
         raise InputError(f"This alert is never withheld, or is not known. Use one of {', '.join(owners)}.", "code")
-    counters.add(tx.db, "trials and policies", 1)  # so that two admins take turns
+    counters.add(tx.db, "trials and policies", 1)  # locks the counter, to serialise concurrent starts
     for table, name in [(trials.trials, "trial"), (trials.policies, "policy")]:
         if any(row.code == code for row in trials.running(tx.db, table)):
             raise ConflictError(f"A {name} is running for this alert. End it first.")
@@ -91,7 +91,7 @@ def _claim(tx: Transaction, code: str) -> dict[str, object]:
 
 
 def _end(app: App, caller: Principal, table: Table, row_id: int, name: Delivery) -> AnyRow:
-    """What it withheld, and is still open, is sent at once."""
+    """Ends a trial or a policy, and sends the open alerts that it withheld."""
     with app.transaction(caller) as tx:
         trials.end(tx.db, table, row_id, tx.now)
         if (row := trials.by_id(tx.db, table, row_id)) is None:

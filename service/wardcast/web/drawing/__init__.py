@@ -1,1 +1,1 @@
-"""Pictures, worked out on the server."""
+"""Charts and diagrams, computed on the server."""

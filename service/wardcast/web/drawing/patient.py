@@ -62,7 +62,7 @@ def patient_plot(chart_data: ChartData, regimens: Mapping[str, Assessment], cloc
 
 
 def caption(chart_data: ChartData, clock: Clock) -> list[tuple[str, str]]:
-    """What an image must say to be read safely away from the page."""
+    """The caption that makes the image safe to read outside the page: patient, time, flags and evidence."""
     assessment = chart_data.assessment
     return [
         (f"{chart_data.patient_id} · {chart_data.about.title} · as of {clock.stamp()}", INK),

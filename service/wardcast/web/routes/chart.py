@@ -4,9 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from wardcast.api.access import Credentials, ThisApp
+from wardcast.api.access import Credentials, ThisApp, by_key
 from wardcast.api.parameters import ForecastQuery, PatientId
-from wardcast.services.access import keys
 from wardcast.services.context import Principal
 from wardcast.services.forecasts.forecasting import Question
 from wardcast.services.forecasts.page_data import read_chart_data
@@ -25,7 +24,7 @@ class Image(Response):
 def _by_key_or_session(request: Request, app: ThisApp, credentials: Credentials) -> Principal:
     if credentials is None and session_secret(request):
         return viewer(request, app)
-    return keys.authenticate(app, credentials.credentials.strip() if credentials else None, request.state.request_id)
+    return by_key(request, credentials, "read")
 
 
 @router.get("/patients/{id}/chart.svg", response_class=Image)

@@ -26,11 +26,11 @@ from wardcast.web.wording import heading, patient_url
 router = page_router()
 
 ON_TOP = "+"
-"""In place of the id of the order to replace: the new order adds to those that run."""
+"""Sent instead of the id of an order to replace: the new order is in addition to the active ones."""
 
 
 class RepeatedTimeError(InputError):
-    """A time in the hour that the clock repeats. Its form comes back with the choice between the two."""
+    """A time that is ambiguous because the clocks go back. The form is shown again, asking which is meant."""
 
 
 class Submission:

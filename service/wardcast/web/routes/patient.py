@@ -20,6 +20,7 @@ from wardcast.web.drawing.patient import patient_plot
 from wardcast.web.drawing.svg import as_svg, legend_key
 from wardcast.web.drawing.waterfall import waterfall
 from wardcast.web.rendering import clock_of, page, page_router
+from wardcast.web.what_if import PageQuery
 from wardcast.web.wording import patient_url
 
 router = page_router()
@@ -45,18 +46,13 @@ class Refusal(NamedTuple):
 
 @router.get("/patients/{id}")
 def patient(
-    request: Request, app: ThisApp, caller: Viewer, id: PatientId, asked: Annotated[what_if.PageQuery, Query()]
+    request: Request, app: ThisApp, caller: Viewer, id: PatientId, asked: Annotated[PageQuery, Query()]
 ) -> Response:
     return patient_page(request, app, caller, id, asked)
 
 
 def patient_page(
-    request: Request,
-    app: App,
-    caller: Principal,
-    patient_id: str,
-    asked: what_if.PageQuery,
-    refusal: Refusal | None = None,
+    request: Request, app: App, caller: Principal, patient_id: str, asked: PageQuery, refusal: Refusal | None = None
 ) -> Response:
     page_data = read_page_data(app, caller, patient_id, Question(asked.monitor, horizon_hours=asked.hours))
     chart_data, compared = page_data.chart_data, what_if.compare(app, page_data, asked)
@@ -89,6 +85,6 @@ def patient_page(
         own_drugs=[drug for _, drug in sorted(DRUGS.items()) if not drug.classes.isdisjoint(about.drug_classes)],
         done=DONE.get(asked.done),
         refusal=refusal,
-        # The id that the forms post to. If a merge is undone, the page must not become another patient's around them.
+        # Refresh by the id that the forms post to, so that undoing a merge cannot swap the patient under them.
         live_url="&".join(filter(None, [patient_url(page_data.patient.id, about.name), kept])),
     )

@@ -92,7 +92,7 @@ def _row(app: App, item: worklist.WorklistItem, round_due: datetime) -> Row:
 
 
 def _priority(item: worklist.WorklistItem, concerns: list[Concern]) -> Tone:
-    """A caveat sets no priority beside a forecast. With caveats and nothing else, a row must not look calm."""
+    """Caveats do not set the priority of a row with a forecast. A row with only caveats must not look normal."""
     if not item.monitors:
         return "unknown"
     if any(summary.forecast or not summary.flags for summary in item.monitors):
