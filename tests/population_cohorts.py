@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wardcast.analysis.population.compartment import OneCompartment
 from wardcast.analysis.population.registry import MODELS
+from wardcast.inference.compartments import OneCompartment
 from wardcast.inference.model import PopulationModel
 from wardcast.inference.simulation import simulate_cohort
 from wardcast.inference.subjects import Dose, Steps, Subject, constant

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from tests.population_cohorts import fixed
-from wardcast.analysis.population.compartment import OneCompartment
 from wardcast.analysis.population.nonmem import read_nonmem
 from wardcast.analysis.population.spec import read_spec
+from wardcast.inference.compartments import OneCompartment
 from wardcast.inference.diagnostics import diagnose
 from wardcast.inference.foce import fit_population
 from wardcast.inference.minimise import Ending

@@ -47,6 +47,13 @@ class Minimum(NamedTuple):
     iterations: int
 
 
+def bounded_step(gradient: Array, hessian: Array, lower: Array, upper: Array) -> Array:
+    """The step from `lower` to `upper` that minimises the quadratic with this gradient and Hessian."""
+    root = np.linalg.cholesky(hessian)
+    step: Array = lsq_linear(root.T, -solve_triangular(root, gradient, lower=True), (lower, upper), method="bvls").x
+    return step
+
+
 class Minimiser:
     def __init__(self, objective: Objective, coordinates: Coordinates, weights: Array) -> None:
         self.objective, self.coordinates, self.weights = objective, coordinates, weights
@@ -100,10 +107,9 @@ class Minimiser:
         return product + np.diag(1e-3 * np.diag(product) + 1e-4)
 
     def _step(self, x: Array, gradient: Array, hessian: Array) -> tuple[Array, float]:
-        """The best step within the bounds for a parabola, and the fall that it promises."""
-        root = np.linalg.cholesky(hessian)
+        """The bounded Newton step, and the decrease that the quadratic model predicts."""
         box = np.clip([self.coordinates.lower - x, self.coordinates.upper - x], -_LONGEST_STEP, _LONGEST_STEP)
-        step = lsq_linear(root.T, -solve_triangular(root, gradient, lower=True), tuple(box), method="bvls").x
+        step = bounded_step(gradient, hessian, *box)
         return step, -float(step @ (gradient + hessian @ step / 2))
 
     def _line_search(self, x: Array, point: Point, step: Array, slope: float) -> tuple[Array, Point] | None:

@@ -1,4 +1,4 @@
-"""Residual error: how far a result may lie from its prediction, and what that distance costs a fit."""
+"""Residual error: additive, proportional or combined, and the likelihood of exact and censored results."""
 
 from __future__ import annotations
 
@@ -22,6 +22,10 @@ class Censoring(IntEnum):
     BELOW = -1  # "<2.0"
     NONE = 0
     ABOVE = 1  # ">6.5"
+
+    @classmethod
+    def of(cls, comparator: str | None) -> Censoring:
+        return {"<": cls.BELOW, "<=": cls.BELOW, ">": cls.ABOVE, ">=": cls.ABOVE}.get(comparator or "", cls.NONE)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.linalg import expm
 
 from tests.population_cohorts import POTASSIUM
-from wardcast.analysis.population.compartment import OneCompartment
 from wardcast.analysis.population.study import default_spec
+from wardcast.inference.compartments import OneCompartment
 from wardcast.inference.simulation import population_predictions
 from wardcast.inference.subjects import Dose, Steps, Subject, constant
 from wardcast.monitors.potassium import qsp

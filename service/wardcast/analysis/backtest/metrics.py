@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.inference.accuracy import coverage, mean_absolute_error
 from wardcast.monitors.potassium.settings import PotassiumSettings
 
 BOOTSTRAP_SAMPLES = 1000
@@ -95,8 +96,8 @@ class Scorer:
         self.patient = _numbered(p.patient_id for p in predictions)
         self.day = _numbered((p.patient_id, p.encounter_id, p.cutoff.date()) for p in predictions)
         self._first_of_day = np.unique(self.day, return_index=True)[1]
-        self._covered = (lower <= observed) & (observed <= upper)
-        self._errors = {"": _errors(predicted, observed), "last_": _errors(last, observed)}
+        self._interval = lower, upper
+        self._relative = {"": _relative_errors(predicted, observed), "last_": _relative_errors(last, observed)}
         high, low = observed > limits.high_mmol_l, observed < limits.low_mmol_l
         self.sides = {
             "hyperkalemia": Side(
@@ -128,13 +129,14 @@ class Scorer:
         """The quick part of `score`."""
         total = float(weights.sum())
         scores: Scores = {}
-        for prefix, errors in self._errors.items():
-            mae, log_ratio, log_distance, relative = (errors @ weights / total).tolist()
+        for prefix, predicted in (("", self.predicted), ("last_", self.last_value)):
+            mae = mean_absolute_error(predicted, self.observed, weights)
+            log_ratio, log_distance, relative = (self._relative[prefix] @ weights / total).tolist()
             named = {"mae": mae, "afe": math.exp(log_ratio), "aafe": math.exp(log_distance), "ppe": 100 * relative}
             scores |= {prefix + name: value for name, value in named.items()}
         return scores | {
             "mae_ratio": _share(scores["mae"], scores["last_mae"]),
-            "coverage_90": _share(weights @ self._covered, total),
+            "coverage_90": coverage(*self._interval, self.observed, weights),
         }
 
     def with_intervals(
@@ -182,9 +184,9 @@ class Scorer:
         }
 
 
-def _errors(predicted: Floats, observed: Floats) -> Floats:
+def _relative_errors(predicted: Floats, observed: Floats) -> Floats:
     distance, log_ratio = np.abs(predicted - observed), np.log(predicted / observed)
-    return np.array([distance, log_ratio, np.abs(log_ratio), distance / observed])
+    return np.array([log_ratio, np.abs(log_ratio), distance / observed])
 
 
 def _numbered(keys: Iterable[Hashable]) -> NDArray[np.int64]:

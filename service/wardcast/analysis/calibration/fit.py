@@ -7,11 +7,11 @@ curvature is the outer product of the targets' gradients (Berndt, Hall, Hall and
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import lsq_linear
 
 from wardcast.analysis.calibration.cases import Cases
 from wardcast.analysis.calibration.priors import HIGHEST, LOWEST, MEANS, SDS, values_from
 from wardcast.errors import InputError
+from wardcast.inference.minimise import bounded_step
 from wardcast.inference.mixture import Floats
 from wardcast.monitors.potassium.values import BetweenPatient, PotassiumValues
 
@@ -29,7 +29,7 @@ class PopulationFit(NamedTuple):
 
 
 def fit_population(cases: Cases, omega_variances: BetweenPatient) -> PopulationFit:
-    """The search starts at the priors, so a fit owes nothing to any record but its own cases."""
+    """The search starts at the priors, so held-out patients cannot leak into a fit."""
 
     def scores(numbers: Floats) -> Floats:
         return cases.log_densities(values_from(numbers, omega_variances))
@@ -42,9 +42,8 @@ def fit_population(cases: Cases, omega_variances: BetweenPatient) -> PopulationF
         here, nudges = scores(numbers), np.where(numbers + DIFFERENCE_SDS * SDS < HIGHEST, 1, -1) * DIFFERENCE_SDS
         gradients = np.array([scores(numbers + nudge * SDS) - here for nudge in np.diag(nudges)]).T / nudges
         precision = gradients.T @ gradients + identity
-        root = np.linalg.cholesky(precision)
-        uphill = np.linalg.solve(root, gradients.sum(axis=0) - (numbers - MEANS) / SDS)
-        step = lsq_linear(root.T, uphill, ((LOWEST - numbers) / SDS, (HIGHEST - numbers) / SDS), "bvls").x * SDS
+        gradient = (numbers - MEANS) / SDS - gradients.sum(axis=0)
+        step = bounded_step(gradient, precision, (LOWEST - numbers) / SDS, (HIGHEST - numbers) / SDS) * SDS
 
         reached = objective(numbers)
         trials = ((numbers + step / 2**halvings).clip(LOWEST, HIGHEST) for halvings in range(8))
@@ -54,4 +53,4 @@ def fit_population(cases: Cases, omega_variances: BetweenPatient) -> PopulationF
             sds = np.sqrt(np.diag(np.linalg.inv(precision))) * SDS
             return PopulationFit(values_from(numbers, omega_variances), numbers, sds)
         numbers = better
-    raise InputError("The fit did not settle. Check that the file holds real results, in the units that it states.")
+    raise InputError("The fit did not converge. Check that the file holds real results, in the units that it states.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.analysis.ensemble.samples import Samples
+from wardcast.inference.accuracy import mean_absolute_error
 from wardcast.inference.residual import Array
 from wardcast.monitors.tacrolimus.ensemble.features import CLEARANCE, DOSE
 from wardcast.monitors.tacrolimus.model import steady_trough
@@ -30,7 +31,7 @@ def score(observed: Array, predicted: Array) -> Scores:
     return Scores(
         len(observed),
         1 - squared / float(observed.var()) if np.ptp(observed) else math.nan,
-        float(np.abs(errors).mean()),
+        mean_absolute_error(predicted, observed),
         math.sqrt(squared),
         float(errors.mean()),
         float(np.mean(np.abs(errors) <= 2)),

@@ -1,16 +1,18 @@
 """The structural models that can be estimated. A new one is a `Structure`, a file in `models/`, and a line here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wardcast.analysis.population.compartment import OneCompartment
 from wardcast.analysis.population.potassium import PotassiumStructure
+from wardcast.analysis.population.readers import potassium_subject, tacrolimus_subject
 from wardcast.errors import InputError
-from wardcast.inference.subjects import Structure
+from wardcast.inference.compartments import OneCompartment
+from wardcast.inference.subjects import Structure, Subject
 from wardcast.ingest.tables.values import quoted
+from wardcast.monitors.tacrolimus.model import NG_ML_PER_MG_L
+from wardcast.record.timeline import Timeline
 
-_NG_ML_PER_MG_L = 1000.0
 _PLAIN_TABLET = {"lag": 0.0, "f": 1.0}
 
 
@@ -21,9 +23,11 @@ class Registered:
     structure: Structure
     unit: str = ""
     implied: Mapping[str, float] = field(default_factory=dict)
-    """Parameters that a specification may leave out, with the values at which they are then held."""
+    """Parameters that a specification may leave out, with the values at which they are then fixed."""
     generic: bool = False
     """It suits any drug and units, so its template's typical values mean nothing."""
+    read_stay: Callable[[str, Timeline, bool], Subject] | None = None
+    """Makes a subject of a stay in an events file. Without it, the model takes NONMEM-style data only."""
 
     @property
     def template(self) -> Path:
@@ -35,13 +39,20 @@ MODELS = {
     for each in (
         Registered("bolus", "One compartment, dosed by bolus or infusion", OneCompartment(oral=False), generic=True),
         Registered("oral", "One compartment, first-order absorption", OneCompartment(True), "", _PLAIN_TABLET, True),
-        Registered("potassium", "The QSP model of potassium and spironolactone", PotassiumStructure(), "mmol/L"),
+        Registered(
+            "potassium",
+            "The QSP model of potassium and spironolactone",
+            PotassiumStructure(),
+            "mmol/L",
+            read_stay=potassium_subject,
+        ),
         Registered(
             "tacrolimus",
             "Tacrolimus in adult nephrotic syndrome",
-            OneCompartment(oral=True, scale=_NG_ML_PER_MG_L),
+            OneCompartment(oral=True, scale=NG_ML_PER_MG_L),
             "ng/mL",
             _PLAIN_TABLET,
+            read_stay=tacrolimus_subject,
         ),
     )
 }

@@ -88,7 +88,7 @@ def global_sensitivity(
     if not all(model.times[0] <= time <= model.times[-1] for time in times):
         raise InputError(f"The time must be from {model.times[0]:g} to {model.times[-1]:g} {model.time_unit}.")
     design = efast_design(model, samples, replications, seed)
-    values = model.for_survey().run(list(model.ranges), design, times, outputs=index + 1)[index]
+    values = model.for_survey().run(list(model.ranges), design, times)[index]
     indices = efast_indices(values, samples, replications)
     return GlobalSensitivity(model, model.outputs[index], samples, times, indices)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -75,21 +74,16 @@ class Model:
     def for_survey(self) -> Self:
         return replace(self, simulate=self.survey or self.simulate)
 
-    def run(
-        self, names: Sequence[str], values: Floats, times: Sequence[float] | None = None, outputs: int | None = None
-    ) -> Floats:
-        """By (output, set, time), with `values` by (set, name) and every other parameter typical.
-
-        `outputs` keeps only the first so many, which spares the work of the rest if `simulate` yields them in turn.
-        """
+    def run(self, names: Sequence[str], values: Floats, times: Sequence[float] | None = None) -> Floats:
+        """By (output, set, time), with `values` by (set, name) and every other parameter typical."""
         sets = np.tile(np.array([each.typical for each in self.parameters], dtype=np.float64), (len(values), 1))
         sets[:, self.columns(names)] = values
         at = np.array(self.times if times is None else times, dtype=np.float64)
-        curves = np.full((len(self.outputs[:outputs]), len(sets), len(at)), np.nan)
+        curves = np.full((len(self.outputs), len(sets), len(at)), np.nan)
         with np.errstate(all="ignore"):
             for first in range(0, len(sets), _SETS_AT_ONCE):
                 batch = slice(first, first + _SETS_AT_ONCE)
-                for output, curve in enumerate(islice(self.simulate(sets[batch], at), outputs)):
+                for output, curve in enumerate(self.simulate(sets[batch], at)):
                     curves[output, batch] = curve
         failed = np.flatnonzero(~np.isfinite(curves).all(axis=(0, 2)))
         if failed.size:

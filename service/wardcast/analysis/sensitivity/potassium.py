@@ -1,6 +1,5 @@
 """The potassium QSP model over 24 h, with the paper's ten parameters and its ranges for five of them."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -21,14 +20,13 @@ SURVEY_SLACK = 300.0  # most stages then end after one of Newton's corrections
 def _scenario(
     name: str, description: str, *, hyperaldo: float = 0.0, fixed_amount: bool = False, dose_mg: float = 0.0
 ) -> Model:
-    def simulate(sets: Floats, hours: Floats, slack: float = 1.0) -> Iterator[Floats]:
+    def simulate(sets: Floats, hours: Floats, slack: float = 1.0) -> list[Floats]:
         people = qsp.Parameters(*sets.T[:, :, None])
         course = qsp.plan_course(0, 60 * hours[-1], spironolactone=[(0, dose_mg)], slack=slack)
         start = rest_with_fixed_amount(sets[:, qsp.INDIVIDUAL.index("v_ecf")]) if fixed_amount else qsp.REST
         plasma_k = np.empty((len(sets), len(hours)))  # of the five states, only the first is kept
         integrate_many(course, sets, np.atleast_2d(start), False, 60 * hours, plasma_k.reshape(len(sets), -1, 1))
-        yield plasma_k / MMOL_L
-        yield aldosterone_level(people, plasma_k)
+        return [plasma_k / MMOL_L, aldosterone_level(people, plasma_k)]
 
     typical = qsp.Parameters(hyperaldo=hyperaldo)
     parameters = [

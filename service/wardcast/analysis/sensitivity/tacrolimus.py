@@ -6,21 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from wardcast.analysis.sensitivity.model import Floats, Model, Output, Parameter
+from wardcast.inference.compartments import oral_levels
 from wardcast.monitors.tacrolimus import model as pk
 
 DOSE_MG, EVERY_HOURS, DOSES = 1.5, 12.0, 14
 
 
 def _simulate(sets: Floats, hours: Floats) -> Sequence[Floats]:
-    """The monitor's own kernel holds volume and absorption fixed, so this sums each dose's closed form."""
-    clearance, volume, absorption = sets.T[:, :, None]
-    elimination = clearance / volume
-    left = np.zeros((len(sets), len(hours)))
-    for dose in range(DOSES):
-        since = np.maximum(0, hours - EVERY_HOURS * dose)
-        left += np.exp(-elimination * since) - np.exp(-absorption * since)
-    levels = 1000 * DOSE_MG / volume * absorption / (absorption - elimination) * left
-    return [np.where((sets > 0).all(axis=1, keepdims=True), levels, np.nan)]
+    cl, v, ka = sets.T[:, :, None]
+    return [pk.NG_ML_PER_MG_L * oral_levels(cl, v, ka, EVERY_HOURS * np.arange(DOSES), DOSE_MG, hours)]
 
 
 def _scenario(name: str, whom: str, nonexpresser: bool) -> Model:

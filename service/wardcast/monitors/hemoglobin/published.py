@@ -7,8 +7,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 from wardcast.monitors.hemoglobin.agents import Dosing
 
@@ -37,7 +37,7 @@ def typical(weight_kg: float, age_years: float) -> Responder:
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled
 def _stimulated_days(days: Array, dosing: Dosing, patient: Responder) -> Array:
     """The integral of c / (SC50 + c) up to each of the ascending `days`."""
     elimination = patient.clearance_l_day / patient.volume_l

@@ -1,4 +1,4 @@
-"""A patient's clearance: the MAP estimate under each genotype that they may have, weighed by the evidence."""
+"""A patient's clearance: the MAP estimate under each genotype that they may have, weighted by its marginal likelihood."""
 
 import math
 from collections.abc import Sequence
@@ -15,14 +15,12 @@ from wardcast.record.times import DAY
 FRESH_FOR = 30 * DAY
 FADES_OVER = 180 * DAY
 
-_CENSORING = {"<": Censoring.BELOW, "<=": Censoring.BELOW, ">": Censoring.ABOVE, ">=": Censoring.ABOVE}
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 _MEDIAN_STEPS = 4
 _SCAN_STEP = CLEARANCE_SD / 2
-_SCAN: Array = _SCAN_STEP * np.arange(
-    -24, 25, dtype=np.float64
-)  # a twelfth of the typical clearance, to twelve times it
+# From a twelfth of the typical clearance to twelve times it.
+_SCAN: Array = _SCAN_STEP * np.arange(-24, 25, dtype=np.float64)
 _MOST_NEWTON_STEPS = 8
 _NUDGE = 1e-3
 _STENCIL = np.array([-_NUDGE, 0.0, _NUDGE])
@@ -57,7 +55,7 @@ def fit(population: Estimate, dosing: Dosing, troughs: Sequence[Result]) -> Esti
         return population
     times = np.array([trough.time for trough in troughs])
     typical = np.array([[typical_clearance(component.nonexpresser)] for component in population])
-    censoring = [_CENSORING.get(trough.comparator or "", Censoring.NONE) for trough in troughs]
+    censoring = [Censoring.of(trough.comparator) for trough in troughs]
     results = Results.of(np.array([[trough.value for trough in troughs]]), proportional(RESIDUAL_SD), censoring)
 
     def evaluate(etas: Array) -> tuple[Array, Array]:
@@ -100,7 +98,7 @@ def _to_vertex(objectives: list[float], spacing: float) -> float:
 
 
 def aged(estimate: Estimate, age: float) -> Estimate:
-    """What troughs of this age still say. After a month, the estimate fades back towards the population's."""
+    """The estimate when its troughs are this old. After a month, it decays towards the population prior."""
     kept = math.exp(-max(0.0, age - FRESH_FOR) / FADES_OVER)
     return tuple(
         c._replace(eta=c.eta * kept, variance=CLEARANCE_VARIANCE + kept**2 * (c.variance - CLEARANCE_VARIANCE))
@@ -122,6 +120,6 @@ def median_clearance(estimate: Estimate) -> float:
 
 
 def quadrature(estimate: Estimate) -> tuple[Array, Array]:
-    """Clearances without Wuzhi, and their weights, that stand for the estimate (Gauss-Hermite)."""
+    """Clearances without Wuzhi, and their weights, that approximate the posterior (Gauss-Hermite)."""
     logs = np.concatenate([c.log_clearance + math.sqrt(c.variance) * _NODES for c in estimate])
     return np.exp(logs), np.concatenate([component.weight * _NODE_WEIGHTS for component in estimate])

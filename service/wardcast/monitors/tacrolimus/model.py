@@ -6,10 +6,9 @@ ng/mL. The volume only calibrates troughs, so the model says nothing about peaks
 
 import math
 
-import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from wardcast.inference.compartments import oral_levels, oral_steady_trough
 from wardcast.inference.residual import Array
 from wardcast.record.times import HOUR
 
@@ -23,7 +22,7 @@ RESIDUAL_VARIANCE = 0.052
 
 CLEARANCE_SD = math.sqrt(CLEARANCE_VARIANCE)
 RESIDUAL_SD = math.sqrt(RESIDUAL_VARIANCE)
-NG_ML_PER_MG = 1000 / VOLUME_L
+NG_ML_PER_MG_L = 1000.0
 STUDIED_DAILY_MG = (1.0, 7.5)
 
 EVIDENCE = (
@@ -45,43 +44,14 @@ def half_life_hours(clearance: float) -> float:
 
 def steady_trough(clearance: ArrayLike, dose_mg: ArrayLike, every_hours: float = 12.0) -> Array:
     """The level just before a dose, after many equal ones."""
-    elimination = np.divide(clearance, VOLUME_L)
-    left = 1 / np.expm1(elimination * every_hours) - 1 / math.expm1(ABSORPTION_PER_H * every_hours)
-    trough: Array = np.multiply(dose_mg, NG_ML_PER_MG * ABSORPTION_PER_H / (ABSORPTION_PER_H - elimination) * left)
-    return trough
+    return NG_ML_PER_MG_L * oral_steady_trough(dose_mg, every_hours, clearance, VOLUME_L, ABSORPTION_PER_H)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def levels_at(clearances: Array, dose_times: Array, doses_mg: Array, wuzhi_switches: Array, times: Array) -> Array:
-    """Levels by (clearance, time), exactly, carrying the amounts in gut and body from one event to the next.
+    """Levels by (clearance, time).
 
     Times are in seconds and ascend. Clearances are those without Wuzhi, which the switches turn on and off in turn.
     """
-    levels = np.zeros((len(clearances), len(times)))
-    for row, clearance in enumerate(clearances):
-        gut = body = unabsorbed = remaining = transferred = 0.0
-        dose = switch = sample = 0
-        clock, step_hours = -np.inf, -1.0
-        while sample < len(times):
-            next_dose = dose_times[dose] if dose < len(dose_times) else np.inf
-            next_switch = wuzhi_switches[switch] if switch < len(wuzhi_switches) else np.inf
-            time = min(times[sample], next_dose, next_switch)
-            if dose > 0 and time > clock:
-                hours = (time - clock) / HOUR
-                if hours != step_hours:
-                    elimination = clearance * (WUZHI_FACTOR if switch % 2 else 1.0) / VOLUME_L
-                    unabsorbed, remaining = math.exp(-ABSORPTION_PER_H * hours), math.exp(-elimination * hours)
-                    transferred = ABSORPTION_PER_H / (ABSORPTION_PER_H - elimination) * (remaining - unabsorbed)
-                    step_hours = hours
-                gut, body = gut * unabsorbed, body * remaining + gut * transferred
-            clock = time
-            if time == times[sample]:
-                levels[row, sample] = body * NG_ML_PER_MG
-                sample += 1
-            elif time == next_dose:
-                gut += doses_mg[dose]
-                dose += 1
-            else:
-                switch += 1
-                step_hours = -1.0
-    return levels
+    factors = [WUZHI_FACTOR ** (period % 2) / HOUR for period in range(len(wuzhi_switches) + 1)]
+    cl, ka = clearances[:, None] * factors, ABSORPTION_PER_H / HOUR
+    return NG_ML_PER_MG_L * oral_levels(cl, VOLUME_L, ka, dose_times, doses_mg, times, wuzhi_switches)

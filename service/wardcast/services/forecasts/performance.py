@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from wardcast.inference.accuracy import coverage, mean_absolute_error
 from wardcast.monitors.assessment import Answer
 from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.services.context import App
@@ -131,14 +132,14 @@ def _accuracy(scored: dict[str, Array]) -> Accuracy:
     observed = scored["observed"]
     if not len(observed):
         return Accuracy(results=0)
-    error, last_error = np.abs(scored["median"] - observed).mean(), np.abs(scored["last_value"] - observed).mean()
+    error, last_error = (mean_absolute_error(scored[name], observed) for name in ("median", "last_value"))
     return Accuracy(
         results=len(observed),
         mae=round(error, 4),
         last_value_mae=round(last_error, 4),
         mae_ratio=round(error / last_error, 4) if last_error else None,
         bias=round((scored["median"] - observed).mean(), 4),
-        coverage_90=round(((scored["lower"] <= observed) & (observed <= scored["upper"])).mean(), 4),
+        coverage_90=round(coverage(scored["lower"], scored["upper"], observed), 4),
         median_lead_hours=round(float(np.median(scored["collected_at"] - scored["as_of"])) / HOUR, 1),
     )
 

@@ -1,6 +1,7 @@
-"""One compartment with first-order elimination, dosed directly or through the gut, in closed form.
+"""Compartmental kinetics in closed form, for serving and estimation: one compartment, dosed directly or by mouth.
 
-Amounts are carried from one event to the next, so parameters may change with covariates and occasions.
+Amounts are carried from one event to the next, so parameters may change with covariates and occasions. Any one
+unit of time will do.
 """
 
 import math
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wardcast.errors import InputError
 from wardcast.inference.batch import padded
@@ -19,6 +21,7 @@ from wardcast.inference.subjects import Solver, Subject
 # What an input does. Its row is (time, action, amount or rate, interval, whether it is given by mouth).
 EMPTY, STEADY, BOLUS, INFUSE = range(4)
 _NO_MORE = (math.inf, EMPTY, 0.0, 0.0, 0.0)
+_Transition = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -72,22 +75,48 @@ class OneCompartment:
         return [*sorted(rows, key=lambda row: row[0]), _NO_MORE]
 
 
-@helper
-def _absorbed_and_left(ka: float, k: float, hours: float) -> float:
-    """The share of the gut's amount that is in the blood after some hours. It is exact when ka nears k, too."""
-    gap = abs(ka - k) * hours
-    return ka * hours * math.exp(-min(ka, k) * hours) * (-math.expm1(-gap) / gap if gap > 0 else 1.0)
+def oral_levels(
+    cl: ArrayLike,
+    v: ArrayLike,
+    ka: ArrayLike,
+    dose_times: Array,
+    amounts: ArrayLike,
+    times: Array,
+    changes: ArrayLike = (),
+) -> Array:
+    """One patient's levels by (set, time) after oral doses. Times ascend, and a sample precedes a dose at its time.
+
+    `cl` is by (set, period), and `v` and `ka` broadcast to it. A new period starts at each of the `changes`.
+    """
+    parameters = np.empty((1, *np.shape(cl), 5))
+    for column, values in enumerate((cl, v, ka, 0.0, 1.0)):
+        parameters[..., column] = values
+    inputs = np.empty((len(dose_times) + 1, 5))
+    inputs[:-1], inputs[-1] = (0.0, BOLUS, 0.0, 0.0, 1.0), _NO_MORE
+    inputs[:-1, 0], inputs[:-1, 2] = dose_times, amounts
+    first, ends = np.zeros(1, np.intp), np.concatenate([np.asarray(changes), [math.inf]])
+    levels: Array = _levels(first, parameters, inputs, first, np.array([times], float), ends[None])[0]
+    return levels
+
+
+def oral_steady_trough(dose: ArrayLike, interval: float, clearance: ArrayLike, volume: float, ka: float) -> Array:
+    """The level just before an oral dose at steady state. `ka` must differ from the elimination rate."""
+    k = np.divide(clearance, volume)
+    left = 1 / np.expm1(k * interval) - 1 / math.expm1(ka * interval)
+    trough: Array = np.multiply(dose, ka / (ka - k) * left / volume)
+    return trough
 
 
 @helper
-def _after(gut: float, blood: float, infusion: float, ka: float, k: float, hours: float) -> tuple[float, float]:
-    blood *= math.exp(-k * hours)
-    if infusion:
-        blood -= infusion * math.expm1(-k * hours) / k
-    if gut:
-        blood += gut * _absorbed_and_left(ka, k, hours)
-        gut *= math.exp(-ka * hours)
-    return gut, blood
+def _transition(ka: float, k: float, elapsed: float) -> _Transition:
+    """The shares that stay in the gut, pass from gut to blood, and stay in the blood. Exact when ka nears k, too."""
+    in_gut, in_blood, gap = math.exp(-ka * elapsed), math.exp(-k * elapsed), abs(ka - k) * elapsed
+    return in_gut, ka * elapsed * max(in_gut, in_blood) * (-math.expm1(-gap) / gap if gap > 0 else 1.0), in_blood
+
+
+@helper
+def _advance(gut: float, blood: float, shares: _Transition) -> tuple[float, float]:
+    return gut * shares[0], gut * shares[1] + blood * shares[2]
 
 
 @helper
@@ -96,7 +125,7 @@ def _steady_peak(amount: float, by_mouth: bool, ka: float, k: float, interval: f
     if not by_mouth:
         return 0.0, amount / -math.expm1(-k * interval)
     gut = amount / -math.expm1(-ka * interval)
-    return gut, gut * _absorbed_and_left(ka, k, interval) / -math.expm1(-k * interval)
+    return gut, gut * _transition(ka, k, interval)[1] / -math.expm1(-k * interval)
 
 
 @helper
@@ -109,6 +138,7 @@ def _next_input(inputs: Array, index: int, lagged: bool) -> int:
 
 @kernel
 def _levels(who: Rows, parameters: Array, inputs: Array, first_input: Rows, times: Array, ends: Array) -> Array:
+    """Levels by (row, trial, time), from parameters by (row, trial, period, parameter). NaN if any is impossible."""
     levels = np.full((len(who), parameters.shape[1], times.shape[1]), math.nan)
     oral = parameters.shape[3] > 2
     for row in range(len(who)):
@@ -116,7 +146,7 @@ def _levels(who: Rows, parameters: Array, inputs: Array, first_input: Rows, time
         for trial in range(parameters.shape[1]):
             first, sample = first_input[patient], 0
             prompt, lagged = _next_input(inputs, first, False), _next_input(inputs, first, True)
-            now = min(inputs[first, 0], times[patient, 0])
+            now = inputs[first, 0]  # every compartment is empty until then
             gut = blood = infusion = 0.0
             for period in range(ends.shape[1]):
                 own, end = parameters[row, trial, period], ends[patient, period]
@@ -124,14 +154,20 @@ def _levels(who: Rows, parameters: Array, inputs: Array, first_input: Rows, time
                 if not (own[0] > 0 and own[1] > 0 and ka > 0 and lag >= 0 and available >= 0):
                     break
                 k = own[0] / own[1]
+                step, shares = 0.0, (1.0, 0.0, 1.0)  # reused while the steps are equal, as in a regular regimen
                 while sample < times.shape[1] and times[patient, sample] < math.inf:
                     input_time, given = inputs[prompt, 0], prompt
                     if (inputs[lagged, 0] + lag, lagged) < (input_time, prompt):
                         input_time, given = inputs[lagged, 0] + lag, lagged
                     action, amount, by_mouth = inputs[given, 1], inputs[given, 2], inputs[given, 4] > 0
                     until = max(now, min(input_time, times[patient, sample], end))
-                    gut, blood = _after(gut, blood, infusion, ka, k, until - now)
-                    now = until
+                    if until > now:
+                        if until - now != step:
+                            step, shares = until - now, _transition(ka, k, until - now)
+                        gut, blood = _advance(gut, blood, shares)
+                        if infusion:
+                            blood -= infusion * math.expm1(-k * step) / k
+                        now = until
                     if end <= min(input_time, times[patient, sample]):
                         break
                     if times[patient, sample] <= input_time:
@@ -143,7 +179,7 @@ def _levels(who: Rows, parameters: Array, inputs: Array, first_input: Rows, time
                     elif action == STEADY:
                         interval = inputs[given, 3]
                         gut, blood = _steady_peak(amount * (available if by_mouth else 1.0), by_mouth, ka, k, interval)
-                        gut, blood = _after(gut, blood, 0.0, ka, k, interval - (lag if by_mouth else 0.0))
+                        gut, blood = _advance(gut, blood, _transition(ka, k, interval - (lag if by_mouth else 0.0)))
                     elif action == INFUSE:
                         infusion += amount
                     elif by_mouth:
