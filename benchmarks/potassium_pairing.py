@@ -16,8 +16,8 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from wardcast.analysis.backtest.cohort import Stay, read_cohort
-from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.analysis.backtest.cohort import CohortStay, read_cohort
+from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.analysis.backtest.replay import replay_stay
 from wardcast.analysis.calibration.calibrate import calibrate
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
@@ -29,7 +29,7 @@ USUAL = {"potassium": 4, "creatinine": 1, "urea_nitrogen": 20, "bicarbonate": 24
 DRUG_CLASSES = ("potassium_salt", "loop_diuretic", "insulin", "heparin")
 
 
-def features(stay: Stay, made: Prediction) -> list[float]:
+def features(stay: CohortStay, made: BacktestPrediction) -> list[float]:
     timeline, forecast, time = Timeline(stay.record, made.cutoff.timestamp()), made.forecast, made.time.timestamp()
     potassium = timeline.results("potassium")
     row = [logit(forecast.p_hyperkalemia), *np.log([forecast.predicted, forecast.upper / forecast.lower])]

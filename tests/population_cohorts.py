@@ -6,7 +6,7 @@ from wardcast.analysis.population.registry import MODELS
 from wardcast.inference.compartments import OneCompartment
 from wardcast.inference.model import PopulationModel
 from wardcast.inference.simulation import simulate_cohort
-from wardcast.inference.subjects import Dose, Steps, Subject, constant
+from wardcast.inference.subjects import DoseRecord, Steps, Subject, constant
 
 BOLUS = OneCompartment(oral=False)
 POTASSIUM = MODELS["potassium"].structure
@@ -38,7 +38,7 @@ def bolus_cohort(model, patients=60, seed=1):
             str(number),
             times,
             np.ones_like(times),
-            [Dose(day, 100) for day in days],
+            [DoseRecord(day, 100) for day in days],
             {
                 "weight": constant(random.uniform(40, 120)),
                 "crcl": Steps(days, random.uniform(30, 130, 3)),
@@ -72,7 +72,7 @@ def potassium_cohort(model, patients, seed):
             str(number),
             times,
             np.ones_like(times),
-            [Dose(hours, mg) for mg in [random.choice([25, 50, 100])] for hours in range(50, 216, 24)],
+            [DoseRecord(hours, mg) for mg in [random.choice([25, 50, 100])] for hours in range(50, 216, 24)],
             {"egfr": constant(random.uniform(25, 100))},
             Steps([0, 66, 138], [1, 2, 3]),
         )

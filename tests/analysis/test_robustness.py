@@ -3,7 +3,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.builders import at, given, lab, order
-from wardcast.analysis.backtest.cohort import Cohort, Stay
+from wardcast.analysis.backtest.cohort import Cohort, CohortStay
 from wardcast.analysis.backtest.replay import ServiceForecaster, replay_stay
 from wardcast.analysis.perturbations import simulated_cohort, with_noisier_results, with_shifted_doses
 from wardcast.analysis.report import render_report
@@ -15,19 +15,19 @@ MONITOR = PotassiumMonitor()
 
 
 def test_noise_has_its_stated_size_and_touches_only_potassium():
-    stay = Stay("p", "", [lab(0, 60, "egfr"), lab(0, 12), *(lab(hour, 4.0) for hour in range(500))])
+    stay = CohortStay("p", "", [lab(0, 60, "egfr"), lab(0, 12), *(lab(hour, 4.0) for hour in range(500))])
     noisy = with_noisier_results(stay, 0.1, seed=0).events
     assert noisy[:2] == stay.events[:2]
     assert np.log([event.value for event in noisy[2:]]).std() == pytest.approx(0.1, rel=0.1)
 
 
 def test_noise_loses_no_target():
-    stay = Stay("p", "", [lab(24 * day, [1.5, 10][day % 2]) for day in range(20)])
+    stay = CohortStay("p", "", [lab(24 * day, [1.5, 10][day % 2]) for day in range(20)])
     assert all(1.5 <= event.value <= 10 for event in with_noisier_results(stay, 0.2, seed=0).events)
 
 
 def test_shifts_have_their_stated_size_and_keep_each_dose():
-    stay = Stay("p", "", [lab(0, 4.0), lab(24 * 299, 4.0), order(8)])
+    stay = CohortStay("p", "", [lab(0, 4.0), lab(24 * 299, 4.0), order(8)])
     doses = with_shifted_doses(stay, 3, seed=0).events[2:]
     shifts = [(dose.given_at - at(8 + 24 * day)).total_seconds() / 3600 for day, dose in enumerate(doses)]
     assert [dose.dose for dose in doses] == [25] * 300
@@ -37,7 +37,7 @@ def test_shifts_have_their_stated_size_and_keep_each_dose():
 @pytest.mark.parametrize("model", MONITOR.description.models)
 def test_a_shift_of_nothing_changes_no_forecast(model):
     infusion = given(26, 1.5, "kcl", unit="g", route="iv", end=at(29))
-    stay = Stay("p", "", [order(8), given(33, 50), infusion, lab(6, 4.2), lab(30, 4.5), lab(54, 4.8)])
+    stay = CohortStay("p", "", [order(8), given(33, 50), infusion, lab(6, 4.2), lab(30, 4.5), lab(54, 4.8)])
     forecaster = ServiceForecaster(MONITOR, model)
     assert replay_stay(with_shifted_doses(stay, 0, seed=0), forecaster) == replay_stay(stay, forecaster)
 

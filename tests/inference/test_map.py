@@ -1,4 +1,5 @@
 import csv
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 from wardcast.inference.map import Status, fit_map
-from wardcast.inference.residual import Censoring, Results, additive, combined, proportional
+from wardcast.inference.residual import Censoring, ErrorModel, Results, additive, proportional
 
 HOURS = np.array([0.5, 1, 2, 4, 8, 12, 24.0])
 
@@ -57,12 +58,13 @@ def test_the_oral_benchmark_matches_nonmem(shared):
             k = clearance / volume
             return ka / (volume * (ka - k)) * (np.exp(-k * since) - np.exp(-ka * since)) @ amounts
 
-        fit = fit_map(predict, levels, [0.2] * 3, proportional(0.05**0.5))
+        counted = Mock(side_effect=predict)
+        fit = fit_map(counted, levels, [0.2] * 3, proportional(0.05**0.5))
         assert fit.status is Status.CONVERGED
         assert fit.eta == pytest.approx([reference[f"eta_{name}"] for name in ("cl", "v", "ka")], abs=1e-4)
         assert np.diag(fit.covariance) == pytest.approx([reference[f"var_{n}"] for n in ("cl", "v", "ka")], abs=1e-4)
         assert fit.ofv == pytest.approx(reference["ofv"], abs=1e-3)
-        assert fit.solves <= 40
+        assert counted.call_count <= 40
 
 
 def test_a_linear_model_gives_the_exact_posterior_and_marginal_likelihood():
@@ -73,17 +75,17 @@ def test_a_linear_model_gives_the_exact_posterior_and_marginal_likelihood():
     marginal = stats.multivariate_normal(cov=design @ omega @ design.T + np.diag(sd**2))
     assert fit.covariance == pytest.approx(covariance)
     assert fit.eta == pytest.approx(covariance @ design.T @ (observed / sd**2))
-    assert fit.log_marginal_likelihood == pytest.approx(marginal.logpdf(observed))
+    assert -(fit.ofv + 3 * np.log(2 * np.pi)) / 2 == pytest.approx(marginal.logpdf(observed))
 
 
 @given(st.integers(0, 10_000))
 def test_a_general_optimiser_cannot_improve_on_the_mode(seed):
     random = np.random.default_rng(seed)
     observed = oral(random.normal(0, 0.8, 3)) * np.exp(random.normal(0, 0.3, len(HOURS)))
-    error = combined(2.0, 0.15)
+    error = ErrorModel(2.0, 0.15)
 
     def objective(eta):
-        variance = error.variance(oral(eta))
+        variance = 2.0**2 + (0.15 * oral(eta)) ** 2
         return np.sum(np.log(variance) + (observed - oral(eta)) ** 2 / variance) + eta @ eta / 0.2
 
     fit = fit_map(oral, observed, [0.2] * 3, error)
@@ -94,7 +96,7 @@ def test_a_general_optimiser_cannot_improve_on_the_mode(seed):
 
 @pytest.mark.parametrize("side", list(Censoring))
 def test_the_slope_is_that_of_the_deviance(side):
-    results = Results.of(np.array([[5.0]]), combined(0.3, 0.1), [side])
+    results = Results.of(np.array([[5.0]]), ErrorModel(0.3, 0.1), [side])
     at = np.array([[4.4]])
     change = (results.deviance(at + 1e-6) - results.deviance(at - 1e-6)) / 4e-6
     assert results.derivatives(at).slope[0] == pytest.approx(change)
@@ -107,7 +109,7 @@ def test_a_censored_result_pulls_the_fit_beyond_where_an_exact_one_would(side, l
     probability = integrate.quad(lambda x: stats.norm.pdf(x) * stats.norm.cdf(side * (x - limit) / 0.5), -9, 9)[0]
     assert side * censored.eta[0] > side * exact.eta[0]
     assert censored.covariance[0, 0] > exact.covariance[0, 0]
-    assert censored.log_marginal_likelihood == pytest.approx(np.log(probability), abs=0.1)
+    assert -censored.ofv / 2 == pytest.approx(np.log(probability), abs=0.1)
 
 
 def test_a_batched_model_gives_the_same_fit():
@@ -127,10 +129,9 @@ def test_the_search_backs_away_from_points_that_cannot_be_solved():
     def predict(eta):
         return np.exp(3 * eta) if eta[0] < 1.2 else [np.nan]
 
-    for start in (None, [5.0]):
-        fit = fit_map(predict, [20.0], [1.0], additive(0.1), start=start)
-        assert fit.status is Status.CONVERGED
-        assert fit.fitted == pytest.approx([20.0], abs=0.01)
+    fit = fit_map(predict, [20.0], [1.0], additive(0.1))
+    assert fit.status is Status.CONVERGED
+    assert fit.fitted == pytest.approx([20.0], abs=0.01)
 
 
 def test_a_model_that_never_solves_is_reported_and_leaves_the_prior():

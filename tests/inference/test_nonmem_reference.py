@@ -14,7 +14,7 @@ from wardcast.inference.diagnostics import diagnose
 from wardcast.inference.foce import fit_population
 from wardcast.inference.minimise import Ending
 from wardcast.inference.model import PopulationModel
-from wardcast.inference.subjects import Dose, Subject, constant
+from wardcast.inference.subjects import DoseRecord, Subject, constant
 
 NONMEM = {  # estimate, standard error
     "cl": (0.00469555, 0.000210),
@@ -50,7 +50,10 @@ def oral_model(parameters, error):
 def test_one_neonate_has_nonmems_etas_predictions_and_cwres():
     """The first patient of Pharmpy's example. The figures are typed in, so the test needs no reference data."""
     spec = read_spec(Path(__file__).parents[2] / "benchmarks/phenobarbital.toml")
-    doses = [Dose(0, 25), *(Dose(hour, 3.5) for hour in (12.5, 24.5, 37, 48, 60.5, 72.5, 85.3, 96.5, 108.5))]
+    doses = [
+        DoseRecord(0, 25),
+        *(DoseRecord(hour, 3.5) for hour in (12.5, 24.5, 37, 48, 60.5, 72.5, 85.3, 96.5, 108.5)),
+    ]
     covariates = {"wgt": constant(1.4), "apgr": constant(7)}
     neonate = Subject("1", np.array([2, 112.5]), np.array([17.3, 31.0]), doses, covariates)
     model = spec.statistical.with_values({name: value for name, (value, _) in NONMEM.items()})
@@ -129,7 +132,7 @@ def test_theophylline_with_additive_error_is_close_to_nlme(shared):
             return with_volume
 
     subjects = [
-        Subject(str(name), rows.Time.to_numpy(), rows.conc.to_numpy(), [Dose(0, rows.Dose.iloc[0])])
+        Subject(str(name), rows.Time.to_numpy(), rows.conc.to_numpy(), [DoseRecord(0, rows.Dose.iloc[0])])
         for name, rows in pd.read_csv(shared / "data/pk/theophylline.csv").groupby("Subject")
     ]
     parameters = {

@@ -1,4 +1,4 @@
-"""Stays as they might have been misrecorded, and simulated stays to try that on."""
+"""Adds recording errors to stays, and simulates stays for the robustness experiments."""
 
 import math
 import zlib
@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from wardcast.analysis.backtest.cohort import Cohort, Stay
+from wardcast.analysis.backtest.cohort import Cohort, CohortStay
 from wardcast.analysis.backtest.targets import SCORED_MMOL_L
 from wardcast.monitors.potassium.history import ANALYTES
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
@@ -27,7 +27,7 @@ SIMULATED_NOISE_SD = 0.05
 _SIMULATED_START = datetime(2026, 1, 5, tzinfo=UTC)
 
 
-def with_noisier_results(stay: Stay, log_sd: float, seed: int) -> Stay:
+def with_noisier_results(stay: CohortStay, log_sd: float, seed: int) -> CohortStay:
     """Each plausible potassium times exp(noise). It stays plausible, so the stay keeps its targets."""
     random, (low, high) = _random(stay, seed), SCORED_MMOL_L
 
@@ -45,7 +45,7 @@ def with_noisier_results(stay: Stay, log_sd: float, seed: int) -> Stay:
     return replace(stay, events=[noisier(event) for event in stay.events])
 
 
-def with_shifted_doses(stay: Stay, sd_hours: float, seed: int) -> Stay:
+def with_shifted_doses(stay: CohortStay, sd_hours: float, seed: int) -> CohortStay:
     """Each dose that the forecast counts, charted or scheduled, moved by its own normal error."""
     timeline, random = Timeline(stay.record, math.inf), _random(stay, seed)
     times = [result.time for result in timeline.results(*ANALYTES)]
@@ -66,8 +66,8 @@ def with_shifted_doses(stay: Stay, sd_hours: float, seed: int) -> Stay:
     return replace(stay, events=events)
 
 
-def _random(stay: Stay, seed: int) -> np.random.Generator:
-    """Every size of error scales the same draws, so sizes differ by size alone."""
+def _random(stay: CohortStay, seed: int) -> np.random.Generator:
+    """Common random numbers: every size of error scales the same draws."""
     return np.random.default_rng([seed, zlib.crc32(f"{stay.patient_id}\t{stay.encounter_id}".encode())])
 
 

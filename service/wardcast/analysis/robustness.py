@@ -1,4 +1,4 @@
-"""How the potassium forecasters bear faulty records: the two experiments of Meid et al., Pharmaceuticals 2024;17:1041.
+"""Robustness of the potassium forecasters to faulty records, after Meid et al., Pharmaceuticals 2024;17:1041.
 
 Each stay is replayed as recorded, and again with an error of each size. Only what the forecaster sees is perturbed:
 it is always scored against the results as recorded.
@@ -14,14 +14,15 @@ from typing import NamedTuple
 import numpy as np
 import plotly.graph_objects as go
 
-from wardcast.analysis.backtest.cohort import Cohort, OnProgress, Stay
-from wardcast.analysis.backtest.metrics import Estimate, Floats, Scorer, Scores, Thresholds
-from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
+from wardcast.analysis.backtest.metrics import ScoreEstimate, Scorer, Scores, Thresholds
+from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.analysis.backtest.replay import DRUG_SUBGROUPS, NO_TARGETS, ServiceForecaster, replay_stay
 from wardcast.analysis.backtest.summary import shown
 from wardcast.analysis.backtest.targets import rounds_of
 from wardcast.analysis.perturbations import simulated_cohort, with_noisier_results, with_shifted_doses
 from wardcast.analysis.report import Grid, Section
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
 
@@ -32,7 +33,7 @@ class Experiment(NamedTuple):
     size_format: str
     sizes: tuple[float, ...]
     """The first is 0, the record as it stands."""
-    perturb: Callable[[Stay, float, int], Stay]
+    perturb: Callable[[CohortStay, float, int], CohortStay]
     subgroup: str | None = None
     """The targets that are scored, if not all."""
 
@@ -57,7 +58,7 @@ TIMING = Experiment(
 EXPERIMENTS = (NOISE, TIMING)
 
 
-class Outcome(NamedTuple):
+class ExperimentResult(NamedTuple):
     """Errors and shifts are in mmol/L. Changes are from the same model on the record as it stands."""
 
     experiment: Experiment
@@ -65,14 +66,14 @@ class Outcome(NamedTuple):
     size: float
     targets: int
     scores: Scores
-    mae_change: Estimate
+    mae_change: ScoreEstimate
     mean_shift: float
     largest_shift: float
     flags_changed: float
     """The share of targets whose high flag came or went."""
 
 
-_Runs = dict[tuple[str, str, float], list[Prediction]]
+_Runs = dict[tuple[str, str, float], list[BacktestPrediction]]
 
 
 def run_experiments(
@@ -82,7 +83,7 @@ def run_experiments(
     seed: int = 0,
     workers: int | None = None,
     on_progress: OnProgress | None = None,
-) -> list[Outcome]:
+) -> list[ExperimentResult]:
     """An experiment with no target to score has no outcome."""
     runs: _Runs = defaultdict(list)
     for stay_runs in cohort.map(partial(_replay_all, monitor=monitor, seed=seed), workers, on_progress):
@@ -98,7 +99,7 @@ def run_experiments(
     ]
 
 
-def _replay_all(stay: Stay, monitor: PotassiumMonitor, seed: int) -> _Runs:
+def _replay_all(stay: CohortStay, monitor: PotassiumMonitor, seed: int) -> _Runs:
     runs: _Runs = {}
     for model in monitor.description.models:
         forecaster = ServiceForecaster(monitor, model)
@@ -111,18 +112,18 @@ def _replay_all(stay: Stay, monitor: PotassiumMonitor, seed: int) -> _Runs:
     return runs
 
 
-def _compare(experiment: Experiment, model: str, size: float, perturbed: Scorer, plain: Scorer) -> Outcome:
-    def mae_change(weights: Floats) -> Scores:
+def _compare(experiment: Experiment, model: str, size: float, perturbed: Scorer, plain: Scorer) -> ExperimentResult:
+    def mae_change(weights: Array) -> Scores:
         return {"change": perturbed.score_errors(weights)["mae"] - plain.score_errors(weights)["mae"]}
 
     shifts = np.abs(perturbed.predicted - plain.predicted)
-    return Outcome(
+    return ExperimentResult(
         experiment,
         model,
         size,
         len(shifts),
         perturbed.score(),
-        plain.with_intervals(mae_change)["change"] if size else Estimate(math.nan),
+        plain.with_intervals(mae_change)["change"] if size else ScoreEstimate(math.nan),
         float(shifts.mean()),
         float(shifts.max()),
         float(np.mean(perturbed.sides["hyperkalemia"].flagged != plain.sides["hyperkalemia"].flagged)),
@@ -164,7 +165,9 @@ def _sample(cohort: Cohort, patients: int, seed: int) -> Cohort:
     return Cohort(cohort.zone, {key: cohort.packed[key] for *_, key in sorted(ranked)[:patients]})
 
 
-def _blocks(experiment: Experiment, outcomes: Sequence[Outcome], source: str) -> Iterator[str | Grid | go.Figure]:
+def _blocks(
+    experiment: Experiment, outcomes: Sequence[ExperimentResult], source: str
+) -> Iterator[str | Grid | go.Figure]:
     if not outcomes:
         why = "No target follows a dose of spironolactone." if experiment.subgroup else NO_TARGETS
         yield f"{experiment.title}: not run. {why}"

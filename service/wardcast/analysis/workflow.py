@@ -8,13 +8,13 @@ import numpy as np
 from wardcast.analysis.backtest.cohort import Cohort
 from wardcast.analysis.backtest.metrics import Thresholds
 from wardcast.analysis.backtest.replay import NO_TARGETS, ServiceForecaster, replay
-from wardcast.analysis.backtest.summary import Summary
+from wardcast.analysis.backtest.summary import BacktestSummary
 from wardcast.analysis.population.export import choose_variances
 from wardcast.analysis.population.nonmem import Data
 from wardcast.analysis.population.sections import model_file_section, study_sections
 from wardcast.analysis.population.spec import Spec
 from wardcast.analysis.population.stays import subjects_from_cohort
-from wardcast.analysis.population.study import Step, Study, run_study, sample_of, silently
+from wardcast.analysis.population.study import PopulationStudy, Step, run_study, sample_of, silently
 from wardcast.analysis.report import Grid, Section
 from wardcast.analysis.robustness import robustness_sections
 from wardcast.analysis.sensitivity import model_names
@@ -26,7 +26,7 @@ LEAST_TREATED_STAYS = 10
 
 class Workflow(NamedTuple):
     sections: list[Section]
-    study: Study | None
+    study: PopulationStudy | None
     """None if too few stays suit the model."""
 
 
@@ -108,6 +108,6 @@ def _forecast_section(cohort: Cohort, monitor: PotassiumMonitor, workers: int, s
         report = step(f"Forecasting with the {model} model")
         if not (made := replay(cohort, ServiceForecaster(monitor, model), workers=workers, on_progress=report)):
             return Section("Forecasts", [NO_TARGETS])
-        summary = Summary(made, model, Thresholds.of_site(monitor.settings), False)
+        summary = BacktestSummary(made, model, Thresholds.of_site(monitor.settings), False)
         blocks.append(replace(summary.errors(), caption=f"Accuracy of the {model} forecaster"))
     return Section("Forecasts", [*blocks, summary.headline])

@@ -1,4 +1,4 @@
-"""A few patients as padded arrays, so that one call serves them all under many sets of population values."""
+"""A batch of patients as padded arrays, to predict them all under many sets of population values in one call."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from wardcast.inference.subjects import Structure, Subject
 MOST_OCCASIONS = 60
 
 
-class Problem(NamedTuple):
+class ModeProblem(NamedTuple):
     """One row for each set of population values and each patient, patients running fastest."""
 
     predict: Predictor
@@ -66,7 +66,7 @@ class Batch:
         """How many numbers the largest array holds for one trial of each patient."""
         return len(self.subjects) * max(self.periods * len(self.names), self.observed.shape[1])
 
-    def problem(self, values: Array) -> Problem:
+    def problem(self, values: Array) -> ModeProblem:
         """`values` has a row for each set, in the order of `PopulationModel.quantities`."""
         sets, patients = len(values), len(self.subjects)
         who = np.tile(np.arange(patients), sets)
@@ -84,7 +84,7 @@ class Batch:
             return self.solve(who[rows], parameters)
 
         sds = (self._sd(values, f"sigma2({kind})").repeat(patients)[:, None] for kind in ("additive", "proportional"))
-        return Problem(predict, Results.of(self.observed[who], ErrorModel(*sds), self.censoring[who]), root)
+        return ModeProblem(predict, Results.of(self.observed[who], ErrorModel(*sds), self.censoring[who]), root)
 
     def _number_occasions(self, subject: Subject, starts: Array) -> Array:
         if subject.occasions is None or not self.model.varying_by_occasion:

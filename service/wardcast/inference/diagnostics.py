@@ -37,7 +37,7 @@ class PredictiveCheck(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """One entry for each result, patient after patient. A censored result stands at its limit, with NaN residuals."""
+    """One entry for each result, patient after patient. A censored result is given as its limit, with NaN residuals."""
 
     ids: list[str]
     times: Array

@@ -4,8 +4,8 @@ Both are Ornstein-Uhlenbeck processes. The filter runs for several hypotheses, e
 and gives each one's likelihood, with the tails of Student's t. It departs from the textbook filter in four ways:
 
 - Each result moves the passing part on by some hours, since samples are taken when something is changing.
-- A steep fall to below the predicted level is believed in full only for a few hours. A rise always is.
-- The patient's own surprises rescale the variance (West and Harrison, Bayesian Forecasting and Dynamic Models, 4.5).
+- A steep fall to below the predicted level gets full weight only for a few hours. A rise always does.
+- The patient's own innovations rescale the variance (West and Harrison, Bayesian Forecasting and Dynamic Models, 4.5).
 - A censored result updates the state by the moments of a truncated normal.
 """
 
@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.inference.compiled import compiled
-from wardcast.inference.mixture import Floats, t_cdf, t_density
+from wardcast.inference.mixture import t_cdf, t_density
+from wardcast.inference.residual import Array
 
 LASTING_HOURS = 60 * 24.0
 SCALE_MEMORY = 0.9
@@ -28,8 +29,8 @@ FRESH_HOURS = 3.0
 class Process(NamedTuple):
     """The SDs are stationary ones, and have an entry for each hypothesis."""
 
-    lasting_sd: Floats
-    passing_sd: Floats
+    lasting_sd: Array
+    passing_sd: Array
     passing_hours: float
     hours_per_result: float
     doubt: float
@@ -40,13 +41,13 @@ class Process(NamedTuple):
 class Series(NamedTuple):
     """Results in time order, and then any times to be forecast."""
 
-    hours: Floats
-    side: Floats
+    hours: Array
+    side: Array
     """1 for "above this value", -1 for "below", and 0 for an exact result."""
-    noise_sd: Floats
-    volatility: Floats
+    noise_sd: Array
+    volatility: Array
     """Multiplies the process's SDs, from the result before up to this time."""
-    spread: Floats
+    spread: Array
     """Multiplies the SD of the forecast."""
 
 
@@ -59,18 +60,18 @@ class State(NamedTuple):
     surprise_sum: float
     surprise_count: float
     doubted: float
-    """What a steep fall would have added to the two parts, had it been believed. It fades within hours."""
+    """What a steep fall would have added to the two parts, at full weight. It fades within hours."""
 
 
 class Filtered(NamedTuple):
     """Each has a row for each hypothesis."""
 
-    states: Floats
+    states: Array
     """The `State` after the last result."""
-    means: Floats
-    sds: Floats
+    means: Array
+    sds: Array
     """With `means`, the forecast of each entry of the series from the results before it."""
-    log_likelihoods: Floats
+    log_likelihoods: Array
     """Of each result."""
 
 
@@ -93,7 +94,7 @@ def _advanced(process: Process, row: int, state: State, elapsed_h: float, volati
 
 @compiled
 def _updated(state: State, variance: float, surprise: float, side: float, doubt: float, rescales: bool) -> State:
-    """`surprise` is the result's distance from its forecast, in SDs."""
+    """`surprise` is the standardised innovation: the result's distance from its forecast, in SDs."""
     step, learnt = surprise, 1.0
     if side != 0:
         beyond = min(side * surprise, 25.0)
@@ -117,7 +118,7 @@ def _updated(state: State, variance: float, surprise: float, side: float, doubt:
 
 
 @compiled
-def run_filter(process: Process, series: Series, residuals: Floats, begins: Floats) -> Filtered:
+def run_filter(process: Process, series: Series, residuals: Array, begins: Array) -> Filtered:
     """`residuals` holds each result less its prediction, in a row for each hypothesis.
 
     Entries of the series past the residuals are forecast. `begins` is 1 for each result that starts a new patient.
@@ -153,7 +154,7 @@ def run_filter(process: Process, series: Series, residuals: Floats, begins: Floa
 
 
 @compiled
-def weigh(log_priors: Floats, filtered: Filtered, residuals: Floats) -> tuple[Floats, Floats]:
+def weigh(log_priors: Array, filtered: Filtered, residuals: Array) -> tuple[Array, Array]:
     """One patient's posterior over the hypotheses, and each result's quantile in the forecast that stood before it."""
     weights = np.exp(log_priors - log_priors.max())
     weights /= weights.sum()

@@ -15,7 +15,7 @@ from wardcast.inference.coordinates import Coordinates
 from wardcast.inference.covariance import Method, covariance_of
 from wardcast.inference.minimise import Ending, Minimiser
 from wardcast.inference.model import PopulationModel
-from wardcast.inference.objective import Objective, Point
+from wardcast.inference.objective import Evaluation, Objective
 from wardcast.inference.residual import Array
 from wardcast.inference.search import Status
 from wardcast.inference.subjects import Structure, Subject
@@ -144,7 +144,7 @@ def _interval(value: float, error: float, is_variance: bool) -> tuple[float, flo
     return 0.0 if is_variance and lower < 0 else lower, value + NORMAL_97_5 * error
 
 
-def _check_start(objective: Objective, point: Point) -> None:
+def _check_start(objective: Objective, point: Evaluation) -> None:
     additive = objective.model.error.additive
     for batch, modes in zip(objective.batches, point.modes, strict=True):
         empty = (modes.fitted == 0) & ~np.isnan(batch.observed)
@@ -162,7 +162,7 @@ def _check_start(objective: Objective, point: Point) -> None:
         )
 
 
-def _individuals(objective: Objective, values: Array, point: Point) -> list[Individual]:
+def _individuals(objective: Objective, values: Array, point: Evaluation) -> list[Individual]:
     by_occasion = objective.model.varying_by_occasion
     found: dict[int, Individual] = {}
     for members, batch, modes in zip(objective.members, objective.batches, point.modes, strict=True):

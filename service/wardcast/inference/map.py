@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wardcast.inference.residual import LOG_TWO_PI, Array, ErrorModel, Results
+from wardcast.inference.residual import Array, ErrorModel, Results
 from wardcast.inference.search import Rows, SearchOptions, Status, find_modes
 
 __all__ = ["MapFit", "Status", "covariance_root", "fit_map"]
@@ -24,8 +24,6 @@ class MapFit:
     fitted: Array
     status: Status
     ofv: float  # objective + ln det Omega + ln det H: NONMEM's individual objective under FOCE with interaction
-    log_marginal_likelihood: float  # with its constants, so that models can be weighed against each other
-    solves: int
 
     @property
     def ok(self) -> bool:
@@ -50,10 +48,8 @@ def fit_map(
     error: ErrorModel,
     *,
     censoring: ArrayLike | None = None,
-    start: ArrayLike | None = None,
     batched: bool = False,
     tolerance: float = 1e-4,
-    step: float = 1e-4,
     max_iterations: int = 60,
 ) -> MapFit:
     """Find the eta that minimises sum of [ln v + (y - f)^2 / v] + eta' inv(Omega) eta.
@@ -64,10 +60,8 @@ def fit_map(
         omega: the prior covariance of eta, or its diagonal. An eta with no variance stays at zero.
         error: the residual error, whose SDs may differ from result to result.
         censoring: a `Censoring` value for each result.
-        start: where the search begins; by default, and if the model cannot be solved there, at zero.
         batched: `predict` takes etas by (trial, eta), and returns predictions by (trial, result).
         tolerance: stop this close to the mode, in posterior SDs.
-        step: of the finite differences, in prior SDs. Raise it (to 1e-2, say) for a solver with adaptive steps.
         max_iterations: each costs about one solve more than there are etas.
     """
     values = np.asarray(observed, dtype=float).reshape(1, -1)
@@ -75,29 +69,21 @@ def fit_map(
         raise ValueError("every observed value must be a finite number")
     root = covariance_root(omega)
     results = Results.of(values, error, censoring)
-    solves = 0
 
     def predict_whitened(_: Rows, z: Array) -> Array:
-        nonlocal solves
         etas = z[0] @ root.T
         if not values.size or not len(etas):
             return np.empty((1, len(etas), values.size))
-        solves += len(etas)
         predicted = predict(etas) if batched else [predict(eta) for eta in etas]
         return np.asarray(predicted, dtype=float).reshape(1, len(etas), values.size)
 
-    z = np.zeros(root.shape[1])
-    if start is not None and values.size:
-        z = np.linalg.lstsq(root, np.nan_to_num(np.asarray(start, dtype=float)))[0]
-    modes = find_modes(predict_whitened, results, z[None], SearchOptions(tolerance, step, False, max_iterations))
-    ofv = float(modes.marginal_deviance[0])
+    options = SearchOptions(tolerance, max_iterations=max_iterations)
+    modes = find_modes(predict_whitened, results, np.zeros((1, root.shape[1])), options)
     return MapFit(
         eta=root @ modes.z[0],
         covariance=root @ np.linalg.solve(modes.precision[0], root.T),
         objective=float(modes.objective[0]),
         fitted=modes.fitted[0],
         status=modes.status[0],
-        ofv=ofv,
-        log_marginal_likelihood=-(ofv + LOG_TWO_PI * int((results.censoring == 0).sum())) / 2,
-        solves=solves,
+        ofv=float(modes.marginal_deviance[0]),
     )

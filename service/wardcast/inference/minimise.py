@@ -1,4 +1,4 @@
-"""The search for the population's values, within their bounds.
+"""The bounded optimiser of the population parameters.
 
 The objective is a sum over patients, so the spread of their gradients estimates its Hessian (Berndt, Hall, Hall and
 Hausman, Ann Econ Soc Meas 1974;3:653). That needs no scaling by the user. Near the minimum, BFGS updates refine it.
@@ -15,7 +15,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
 
 from wardcast.inference.coordinates import Coordinates
-from wardcast.inference.objective import Objective, Point
+from wardcast.inference.objective import Evaluation, Objective
 from wardcast.inference.residual import Array
 
 _LONGEST_STEP = 1.0
@@ -41,7 +41,7 @@ class Ending(StrEnum):
 
 class Minimum(NamedTuple):
     x: Array
-    point: Point
+    point: Evaluation
     scores: Array  # each patient's gradient, by (coordinate, patient)
     ending: Ending
     iterations: int
@@ -58,7 +58,7 @@ class Minimiser:
     def __init__(self, objective: Objective, coordinates: Coordinates, weights: Array) -> None:
         self.objective, self.coordinates, self.weights = objective, coordinates, weights
 
-    def run(self, point: Point, max_iterations: int, on_iteration: Callable[[float], None]) -> Minimum:
+    def run(self, point: Evaluation, max_iterations: int, on_iteration: Callable[[float], None]) -> Minimum:
         x, tolerance = self.coordinates.start, self.objective.accuracy.tolerance
         scores = self._scores(x, point)
         hessian, fresh, restarts = self._outer_product(scores), True, 0
@@ -87,10 +87,10 @@ class Minimiser:
                 hessian = _damped_bfgs(hessian, step, scores @ self.weights - gradient)
         return Minimum(x, point, scores, Ending.ITERATION_LIMIT, max_iterations)
 
-    def _total(self, point: Point) -> float:
+    def _total(self, point: Evaluation) -> float:
         return float(point.shares @ self.weights)
 
-    def _scores(self, x: Array, point: Point) -> Array:
+    def _scores(self, x: Array, point: Evaluation) -> Array:
         """Central differences, or one-sided ones beside a bound or values at which the model cannot be solved."""
         shift = self.objective.accuracy.gradient_step * np.eye(len(x))
         trials = np.clip(np.stack([x + shift, x - shift]), self.coordinates.lower, self.coordinates.upper)
@@ -112,8 +112,8 @@ class Minimiser:
         step = bounded_step(gradient, hessian, *box)
         return step, -float(step @ (gradient + hessian @ step / 2))
 
-    def _line_search(self, x: Array, point: Point, step: Array, slope: float) -> tuple[Array, Point] | None:
-        def attempt(share: float) -> tuple[tuple[Array, Point], float]:
+    def _line_search(self, x: Array, point: Evaluation, step: Array, slope: float) -> tuple[Array, Evaluation] | None:
+        def attempt(share: float) -> tuple[tuple[Array, Evaluation], float]:
             lower, upper = self.coordinates.lower, self.coordinates.upper
             trial = np.clip(x + share * step, lower, upper)
             trial = np.where(trial - lower < 1e-9, lower, np.where(upper - trial < 1e-9, upper, trial))

@@ -99,7 +99,7 @@ class Residual(_Strict):
     proportional: Value | None = None
 
 
-class Quantity(NamedTuple):
+class ModelQuantity(NamedTuple):
     kind: Kind
     start: Value
     path: tuple[str | int, ...]  # where the model holds it
@@ -142,13 +142,13 @@ class PopulationModel(_Strict):
         return [name for name, each in self.parameters.items() if _present(each.between_occasions)]
 
     @property
-    def quantities(self) -> dict[str, Quantity]:
+    def quantities(self) -> dict[str, ModelQuantity]:
         """Every number of the model, by a name such as `cl`, `cl~WGT`, `omega2(cl)` or `sigma2(additive)`."""
-        found: dict[str, Quantity] = {}
+        found: dict[str, ModelQuantity] = {}
 
         def add(name: str, kind: Kind, value: Value | None, *path: str | int) -> None:
             if value is not None and (kind != "variance" or _present(value)):
-                found[name] = Quantity(kind, value, path)
+                found[name] = ModelQuantity(kind, value, path)
 
         for name, each in self.parameters.items():
             add(name, "typical", each.typical, "parameters", name, "typical")
@@ -169,7 +169,7 @@ class PopulationModel(_Strict):
         return {name: quantity.start.value for name, quantity in self.quantities.items()}
 
     def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> PopulationModel:
-        """The model with these values in place of its own. With `fixed`, they are held there."""
+        """The model with these values in place of its own. With `fixed`, they are not estimated."""
         dumped, quantities = self.model_dump(), self.quantities
         for name, value in values.items():
             node: Any = dumped

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from wardcast.errors import InputError
-from wardcast.inference.batch import Batch, Problem
+from wardcast.inference.batch import Batch, ModeProblem
 from wardcast.inference.covariates import centred
 from wardcast.inference.model import PopulationModel
 from wardcast.inference.residual import Array
@@ -26,19 +26,19 @@ _BATCH_PATIENTS = 100
 _Result = TypeVar("_Result")
 
 
-class Accuracy(NamedTuple):
+class Tolerances(NamedTuple):
     search: SearchOptions
     secant_sd: float | None  # H comes from secants to this far on each side, so that a kink makes no jump in it
     gradient_step: float  # in the optimiser's coordinates, which are about logarithmic
     hessian_rise: float  # how far the objective should rise over a step of the Hessian's differences
-    tolerance: float  # the fall in the objective that is not worth another iteration
+    tolerance: float  # stop when the objective would decrease by less than this
 
 
-SMOOTH = Accuracy(SearchOptions(1e-6, 1e-4, central=True), None, 1e-3, 0.01, 1e-5)
-ROUGH = Accuracy(SearchOptions(2e-3, 1e-3, max_iterations=25), 0.4, 0.08, 2.0, 0.01)
+SMOOTH = Tolerances(SearchOptions(1e-6, 1e-4, central=True), None, 1e-3, 0.01, 1e-5)
+ROUGH = Tolerances(SearchOptions(2e-3, 1e-3, max_iterations=25), 0.4, 0.08, 2.0, 0.01)
 
 
-class Point(NamedTuple):
+class Evaluation(NamedTuple):
     """Each patient's share of the objective under one set of values, and each batch's modes."""
 
     shares: Array
@@ -79,12 +79,12 @@ class Objective:
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(quietly, range(len(self.batches))))
 
-    def at(self, values: Array, near: Point | None = None) -> Point:
+    def at(self, values: Array, near: Evaluation | None = None) -> Evaluation:
         """The search for each mode starts from the one `near`, or from zero."""
         modes = self.each_batch(lambda index: self._search(index, values[None], near))
-        return Point(self._in_order([_shares(each) for each in modes]), modes)
+        return Evaluation(self._in_order([_shares(each) for each in modes]), modes)
 
-    def around(self, values: Array, near: Point) -> Array:
+    def around(self, values: Array, near: Evaluation) -> Array:
         """Shares by (set, patient), for a table with a set of values in each row."""
 
         def work(index: int) -> Array:
@@ -95,8 +95,8 @@ class Objective:
 
         return self._in_order(self.each_batch(work))
 
-    def with_better_modes(self, values: Array, point: Point) -> Point | None:
-        """Searches that follow the optimiser can keep to a lesser mode, so search again from zero."""
+    def with_better_modes(self, values: Array, point: Evaluation) -> Evaluation | None:
+        """Warm-started searches can stay in a local mode, so search again from zero."""
         fresh = self.at(values)
         better = [new.objective < old.objective - 0.01 for new, old in zip(fresh.modes, point.modes, strict=True)]
         if not any(each.any() for each in better):
@@ -108,7 +108,7 @@ class Objective:
     def _in_order(self, by_batch: list[Array]) -> Array:
         return np.concatenate(by_batch, axis=-1)[..., np.argsort(np.concatenate(self.members))]
 
-    def _search(self, index: int, values: Array, near: Point | None) -> Modes:
+    def _search(self, index: int, values: Array, near: Evaluation | None) -> Modes:
         batch, sets = self.batches[index], len(values)
         problem = batch.problem(values)
         start, bend = np.zeros((sets * len(batch.subjects), batch.effects)), None
@@ -126,7 +126,7 @@ def _shares(modes: Modes) -> Array:
     return np.where(np.isfinite(shares) & (modes.status != Status.UNSOLVABLE), shares, np.inf)
 
 
-def _use_secants(problem: Problem, modes: Modes, width_sd: float) -> None:
+def _use_secants(problem: ModeProblem, modes: Modes, width_sd: float) -> None:
     rows, identity = np.arange(len(modes.z)), np.eye(modes.z.shape[1])
     ahead, behind = (problem.predict(rows, modes.z[:, None, :] + side * width_sd * identity) for side in (1, -1))
     secants = (ahead - behind) / (2 * width_sd)

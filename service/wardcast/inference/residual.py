@@ -35,10 +35,6 @@ class ErrorModel:
     additive_sd: ArrayLike = 0.0
     proportional_sd: ArrayLike = 0.0
 
-    def variance(self, predicted: ArrayLike) -> Array:
-        variance: Array = np.square(self.additive_sd) + np.square(np.multiply(self.proportional_sd, predicted))
-        return variance
-
 
 def additive(sd: ArrayLike) -> ErrorModel:
     return ErrorModel(additive_sd=sd)
@@ -46,10 +42,6 @@ def additive(sd: ArrayLike) -> ErrorModel:
 
 def proportional(sd: ArrayLike) -> ErrorModel:
     return ErrorModel(proportional_sd=sd)
-
-
-def combined(additive_sd: ArrayLike, proportional_sd: ArrayLike) -> ErrorModel:
-    return ErrorModel(additive_sd, proportional_sd)
 
 
 class Derivatives(NamedTuple):

@@ -1,4 +1,4 @@
-"""The search for posterior modes, run for many patients in step so that each NumPy call serves them all.
+"""The search for posterior modes, vectorised over patients.
 
 It works on whitened random effects z, whose prior is standard normal. Steps are Gauss-Newton steps, with the
 curvature of the model itself learnt by secant updates (Dennis, Gay and Welsch, ACM TOMS 1981;7:348), since a
@@ -22,7 +22,7 @@ Predictor = Callable[[Rows, Array], Array]
 
 _LONGEST_STEP_SD = 3.0
 _LEAST_CURVATURE = 0.5  # the prior alone gives 1
-_NEAR_ENOUGH_SD = 0.02  # a search that stalls this close to the mode has met only the solver's noise
+_NEAR_ENOUGH_SD = 0.02  # a search that stalls this close to the mode is limited only by the solver's noise
 _KINK_STEP_SD = 2e-3  # wide enough to straddle the kink that a line search stopped short of
 _BACKTRACKS = 6
 
@@ -64,7 +64,7 @@ class Modes:
     fitted: Array
     jacobian: Array  # by (patient, effect, result)
     precision: Array  # of z, by the expected information
-    bend: Array  # the learnt part of the curvature, which speeds up a search of a similar problem
+    bend: Array  # the secant correction to the Hessian, which warm-starts a similar search
     status: NDArray[np.object_]
 
     @property
@@ -99,7 +99,7 @@ class _Search:
         self.jacobian = np.zeros((patients, effects, results.observed.shape[1]))
         self.bend = np.zeros((patients, effects, effects)) if bend is None else bend.copy()
         self.last_step = np.zeros_like(start)
-        self.careful = np.zeros(patients, dtype=bool)  # a step went badly, so look to both sides for kinks
+        self.careful = np.zeros(patients, dtype=bool)  # after a failed step, use two-sided differences to detect kinks
         self.status = np.array([Status.ITERATION_LIMIT] * patients, dtype=object)
 
     def run(self) -> Modes:
@@ -166,7 +166,7 @@ class _Search:
         return np.where(self.results.present[rows][:, None, :], (shifted - self.fitted[rows][:, None, :]) / step, 0.0)
 
     def _differentiate(self, rows: Rows, slope: Array) -> tuple[Array, NDArray[np.bool_]]:
-        """The Jacobian, and which effects are free to move: one is held where both ways from it lead uphill."""
+        """The Jacobian, and which effects are free to move: one is fixed if the objective rises on both sides."""
         ahead = self._quotients(rows, +1)
         free = np.ones(ahead.shape[:2], dtype=bool)
         wary = self.careful[rows] | ~np.isfinite(ahead.sum(axis=(1, 2)))

@@ -16,7 +16,7 @@ FALL_TO_ENTER = 3.84
 RISE_TO_STAY = 6.63
 
 
-class Trial(NamedTuple):
+class CovariateTest(NamedTuple):
     step: int
     direction: Literal["add", "remove"]
     effect: Effect
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
 
 class Selection(NamedTuple):
     fit: PopulationFit
-    trials: list[Trial]
+    trials: list[CovariateTest]
 
 
 def select_covariates(
@@ -48,7 +48,7 @@ def select_covariates(
         if candidate.name in own or candidate.parameter not in base.model.parameters:
             raise InputError(f"The candidate {candidate.name} must name a parameter, and not be an effect already.")
     candidates = [centred(candidate, base.subjects) for candidate in candidates]
-    current, trials = base, list[Trial]()
+    current, trials = base, list[CovariateTest]()
 
     def refit(model: PopulationModel, standard_errors: bool = False) -> PopulationFit:
         fit = fit_population(model, base.structure, base.subjects, workers=workers, standard_errors=standard_errors)
@@ -70,7 +70,9 @@ def select_covariates(
         taken = gains[best] > fall_to_enter if adding else gains[best] <= rise_to_stay
         step = trials[-1].step + 1 if trials else 1
         for index, (effect, gain, fit) in enumerate(zip(effects, gains, fits, strict=True)):
-            trials.append(Trial(step, direction, effect, gain, fit.ending is Ending.CONVERGED, taken and index == best))
+            trials.append(
+                CovariateTest(step, direction, effect, gain, fit.ending is Ending.CONVERGED, taken and index == best)
+            )
         if taken:
             current = fits[best]
         return taken

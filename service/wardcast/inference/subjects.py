@@ -13,13 +13,13 @@ from wardcast.inference.residual import Array
 from wardcast.inference.search import Rows
 
 
-class Dose(NamedTuple):
+class DoseRecord(NamedTuple):
     time: float
     amount: float
     compartment: int = 1
     duration: float = 0.0  # of an infusion
     steady_interval: float = 0.0  # if positive, the same dose has been given at this interval for ever
-    reset: bool = False  # the body is emptied first
+    reset: bool = False  # all compartments are emptied first
 
 
 class Steps(NamedTuple):
@@ -48,7 +48,7 @@ class Subject:
     id: str
     times: Array
     observed: Array
-    doses: Sequence[Dose] = ()
+    doses: Sequence[DoseRecord] = ()
     covariates: Mapping[str, Steps] = field(default_factory=dict)
     occasions: Steps | None = None
     censoring: Array | None = None  # a `Censoring` value for each result

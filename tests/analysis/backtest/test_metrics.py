@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from tests.builders import at
 from wardcast.analysis.backtest.metrics import Scorer, Thresholds
-from wardcast.analysis.backtest.predictions import Forecast, Prediction
+from wardcast.analysis.backtest.predictions import BacktestPrediction, Forecast
 
 
 def made(observed, last=4.0, predicted=4.0, risk=0.0, patient="p", hours=0):
     forecast = Forecast(predicted, predicted - 1, predicted + 1, risk, 1 - risk)
-    return Prediction(patient, "e", at(hours + 1), observed, forecast, last, at(hours))
+    return BacktestPrediction(patient, "e", at(hours + 1), observed, forecast, last, at(hours))
 
 
 def test_errors_follow_their_definitions():

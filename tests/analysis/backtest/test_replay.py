@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.builders import at, encounter, given, lab, order, patient, seconds, timeline
 from wardcast.analysis.backtest import cohort as cohorts
-from wardcast.analysis.backtest.cohort import Cohort, Stay
+from wardcast.analysis.backtest.cohort import Cohort, CohortStay
 from wardcast.analysis.backtest.replay import FIT_FAILED, ServiceForecaster, replay, replay_stay
 from wardcast.analysis.backtest.targets import rounds_of, timeline_at
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
@@ -19,7 +19,7 @@ MODELS = MONITOR.description.models
 
 
 def stay(*events, zone=None):
-    return Stay("p", "e", list(events), zone)
+    return CohortStay("p", "e", list(events), zone)
 
 
 def targets(*events, zone=None):

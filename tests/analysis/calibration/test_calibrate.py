@@ -11,7 +11,7 @@ from tests.builders import at, given, lab
 from wardcast.analysis.backtest.cohort import Cohort
 from wardcast.analysis.backtest.targets import rounds_of, timeline_at
 from wardcast.analysis.calibration.calibrate import calibrate, out_of_fold
-from wardcast.analysis.calibration.cases import Cases, cases_of
+from wardcast.analysis.calibration.cases import CalibrationSet, cases_of
 from wardcast.analysis.calibration.evidence import drug_evidence, records_alone, verdict
 from wardcast.analysis.calibration.fit import fit_population
 from wardcast.analysis.calibration.priors import PRIORS, Prior
@@ -47,7 +47,7 @@ def cohort_of(events):
 
 def fitted(events):
     cases = [case for stay in cohort_of(events).stays() for case in cases_of(stay, POPULATION)]
-    return fit_population(Cases(cases), VALUES.omega_variances).values
+    return fit_population(CalibrationSet(cases), VALUES.omega_variances).values
 
 
 def test_the_fit_scores_the_very_forecast_that_the_service_makes():
@@ -60,7 +60,7 @@ def test_the_fit_scores_the_very_forecast_that_the_service_makes():
         .p_above[0]
         for high in (4.799, 4.8)
     ]
-    density = np.exp(Cases(cases_of(stay, POPULATION)).log_densities(VALUES))
+    density = np.exp(CalibrationSet(cases_of(stay, POPULATION)).log_densities(VALUES))
     assert density == pytest.approx([(above[0] - above[1]) / np.log(4.8005 / 4.7995)], rel=1e-4)
 
 

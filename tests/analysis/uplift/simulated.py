@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardcast.analysis.uplift.trial import Feature, Trial
+from wardcast.analysis.uplift.trial import TrialData, TrialFeature
 
 
 def simulated(size=600, seed=0, benefit=15.0, harm=8.0, probability=0.5):
@@ -11,9 +11,9 @@ def simulated(size=600, seed=0, benefit=15.0, harm=8.0, probability=0.5):
     chance = np.broadcast_to(probability, size)
     alerted = random.random(size) < chance
     y = 10 * creatinine + random.normal(0, 8, size) + alerted * np.where(age > 65, -benefit, harm)
-    return Trial(
+    return TrialData(
         ids=np.arange(size).astype(str),
-        features=(Feature("age"), Feature("creatinine")),
+        features=(TrialFeature("age"), TrialFeature("creatinine")),
         x=np.column_stack([age, np.where(random.random(size) < 0.1, np.nan, creatinine)]),
         alerted=alerted,
         y=y.round(2),

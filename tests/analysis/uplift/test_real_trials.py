@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from wardcast.analysis.uplift.checks import sham_assignments
-from wardcast.analysis.uplift.study import Study
-from wardcast.analysis.uplift.trial import Feature
+from wardcast.analysis.uplift.study import UpliftStudy
+from wardcast.analysis.uplift.trial import TrialFeature
 from wardcast.analysis.uplift.trial_file import read_trial
 
 # The interaction, its standard error, P, robust P, and the number of scores above zero.
@@ -35,7 +35,7 @@ def trials(shared):
 
 @each_trial
 def test_the_reference_table_is_reproduced(trials, name):
-    study = Study(trials[name], least_squares=True)
+    study = UpliftStudy(trials[name], least_squares=True)
     for learner, found in study.interactions.items():
         row = (*found[:3], found.robust_p_value, (study.scores[learner] > 0).sum())
         assert row == pytest.approx(REFERENCE[name][learner], abs=5e-5)
@@ -43,7 +43,7 @@ def test_the_reference_table_is_reproduced(trials, name):
 
 def test_each_patients_reference_scores_are_reproduced(trials, shared):
     reference = pd.read_csv(shared / "data/aki-trials/elaia2_reference_scores.csv")
-    study = Study(trials["elaia2"], least_squares=True)
+    study = UpliftStudy(trials["elaia2"], least_squares=True)
     assert study.test.ids.astype(int).tolist() == reference.id.tolist()
     ours = np.column_stack([study.test.y, *study.scores.values()])
     assert ours == pytest.approx(reference[["y", "t_score", "x_score", "z_score", "prognostic"]].to_numpy(), abs=1e-6)
@@ -52,17 +52,17 @@ def test_each_patients_reference_scores_are_reproduced(trials, shared):
 @each_trial
 @each_regressor
 def test_neither_trial_supports_targeting(trials, name, least_squares):
-    assert {Study(trials[name], learner, least_squares).verdict for learner in "txz"} == {"do not target"}
+    assert {UpliftStudy(trials[name], learner, least_squares).verdict for learner in "txz"} == {"do not target"}
 
 
 @each_trial
 @each_regressor
 def test_a_benefit_planted_in_women_is_found_by_uplift_and_not_by_prognosis(trials, name, least_squares):
     trial = trials[name]
-    sex = trial.features.index(Feature("sex"))
+    sex = trial.features.index(TrialFeature("sex"))
     planted = replace(trial, y=trial.y - trial.y.std() / 2 * (trial.x[:, sex] == 1) * trial.alerted)
     for learner in "txz":
-        study = Study(planted, learner, least_squares)
+        study = UpliftStudy(planted, learner, least_squares)
         assert study.verdict == "target"
         assert np.mean(study.scores[learner][study.test.x[:, sex] == 1] > 0) > 0.95
     assert study.interactions["prognostic"].value > 0

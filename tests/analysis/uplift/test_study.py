@@ -9,14 +9,14 @@ from tests.analysis.uplift.simulated import simulated
 from wardcast.analysis.report import render_report
 from wardcast.analysis.uplift.evaluation import effect, outcome_under, targeting_curve
 from wardcast.analysis.uplift.report import sections
-from wardcast.analysis.uplift.study import Study
+from wardcast.analysis.uplift.study import UpliftStudy
 from wardcast.errors import InputError
 
 
 @settings(max_examples=10)
 @given(st.integers(0, 1000), st.floats(0.3, 0.7))
 def test_with_least_squares_the_x_learner_is_the_t_learner(seed, probability):
-    scores = Study(simulated(300, seed, probability=probability), least_squares=True).scores
+    scores = UpliftStudy(simulated(300, seed, probability=probability), least_squares=True).scores
     assert scores["x"] == pytest.approx(scores["t"], abs=1e-9)
 
 
@@ -24,12 +24,12 @@ def test_the_later_patients_do_not_reach_the_fit():
     trial = simulated()
     later = np.arange(len(trial)) >= 420
     changed = replace(trial, y=trial.y + 99 * later, x=trial.x + 99 * later[:, None])
-    assert Study(changed).policy().terms == Study(trial).policy().terms
+    assert UpliftStudy(changed).policy().terms == UpliftStudy(trial).policy().terms
 
 
 @pytest.mark.parametrize("learner", "txz")
 def test_the_policy_gives_the_scores_that_were_tested(learner):
-    study = Study(simulated(), learner)
+    study = UpliftStudy(simulated(), learner)
     policy = study.policy()
     scores = [policy.score({"age": age, "creatinine": None if np.isnan(c) else c}) for age, c in study.test.x]
     known = np.array([score is not None for score in scores])
@@ -39,7 +39,7 @@ def test_the_policy_gives_the_scores_that_were_tested(learner):
 
 
 def test_targeting_beats_alerting_everyone_and_no_one():
-    study = Study(simulated(3000))
+    study = UpliftStudy(simulated(3000))
     test, score = study.test, study.scores["z"]
     curve = targeting_curve(test, score)
     assert curve[0] == effect(test, np.isfinite(score))
@@ -58,14 +58,14 @@ def test_a_change_in_the_chance_of_an_alert_is_not_taken_for_an_effect():
 
 def test_no_policy_passes_if_alerts_came_to_help_those_whom_it_would_leave_out():
     trial = simulated(2000)
-    study = Study(replace(trial, y=trial.y - 20 * trial.alerted * (np.arange(2000) >= 1400)))
+    study = UpliftStudy(replace(trial, y=trial.y - 20 * trial.alerted * (np.arange(2000) >= 1400)))
     assert study.held_out.p_value < 1e-6
     assert "also helped" in study.held_out.failure
 
 
 @pytest.mark.parametrize("constant", [{"y": np.full(600, 0.1)}, {"x": np.full((600, 2), 0.1)}])
 def test_a_trial_with_nothing_to_learn_is_reported_and_fails(constant):
-    study = Study(replace(simulated(), **constant), runs=2)
+    study = UpliftStudy(replace(simulated(), **constant), runs=2)
     assert study.verdict == "do not target"
     assert not study.policy().passed
     assert "may be noise" in render_report("", sections(study, []))
@@ -73,10 +73,10 @@ def test_a_trial_with_nothing_to_learn_is_reported_and_fails(constant):
 
 def test_a_small_trial_is_refused():
     with pytest.raises(InputError, match="Too few patients"):
-        Study(simulated(40))
+        UpliftStudy(simulated(40))
 
 
 def test_a_real_benefit_survives_random_splits_and_not_sham_arms():
-    study = Study(simulated(), runs=10)
+    study = UpliftStudy(simulated(), runs=10)
     assert study.splits["z"].passed == 10
     assert study.shams["z"].passed <= 1

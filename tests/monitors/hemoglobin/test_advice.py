@@ -162,7 +162,7 @@ def test_no_advice_breaks_a_rule(tenths, present):
 def test_no_direct_search_finds_a_plan_that_costs_less(controller, level):
     response = 0.6 * np.clip(np.arange(1, 7)[:, None] / 2 - np.arange(3), 0, 1)
     covariance = 0.1 * np.minimum.outer(np.arange(1, 7), np.arange(1, 7))
-    problem = control.Problem(level - response.sum(axis=1), response, covariance, (10, 11), 1, 1.25, 5, 100)
+    problem = control.ControlProblem(level - response.sum(axis=1), response, covariance, (10, 11), 1, 1.25, 5, 100)
     free = control.scenarios(problem) if controller == "cvar" else problem.free
 
     def cost(doses):

@@ -1,4 +1,4 @@
-"""An events file, held compactly and handed out a stay at a time."""
+"""An events file, stored compactly in memory and read one stay at a time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,13 +21,13 @@ BATCH_BYTES = 100_000
 BATCHES_WORTH_A_PROCESS = 8
 
 OnProgress = Callable[[float], None]
-"""Is told the share of the work that is done, from 0 to 1."""
+"""A callback that takes the share of the work done, from 0 to 1."""
 
 _Output = TypeVar("_Output")
 
 
 @dataclass(frozen=True)
-class Stay:
+class CohortStay:
     """The current version of each event of one encounter, in the file's order."""
 
     patient_id: str
@@ -54,11 +54,11 @@ class Cohort:
         line = f"{encounter_id}\t{event.kind}\t{event.model_dump_json(exclude_unset=True)}\n"
         self.packed.setdefault(patient_id, bytearray()).extend(line.encode())
 
-    def stays(self) -> Iterator[Stay]:
+    def stays(self) -> Iterator[CohortStay]:
         for patient_id in self.packed:
             yield from self.stays_of(patient_id)
 
-    def stays_of(self, patient_id: str) -> list[Stay]:
+    def stays_of(self, patient_id: str) -> list[CohortStay]:
         """Drugs, procedures and facts that name no encounter belong to each of the patient's stays."""
         rows = [line.split(b"\t") for line in self.packed[patient_id].splitlines()]
         events = [(name.decode(), EVENT_TYPES[kind.decode()].model_validate_json(text)) for name, kind, text in rows]
@@ -69,13 +69,13 @@ class Cohort:
                 by_encounter[name].append(event)
         common = [event for event in by_encounter.get("", []) if event.kind not in ("lab", "encounter")]
         return [
-            Stay(patient_id, name, current_events(own + common), self.zone)
+            CohortStay(patient_id, name, current_events(own + common), self.zone)
             for name, own in by_encounter.items()
             if name or len(own) > len(common)
         ]
 
     def map(
-        self, work: Callable[[Stay], _Output], workers: int | None = None, on_progress: OnProgress | None = None
+        self, work: Callable[[CohortStay], _Output], workers: int | None = None, on_progress: OnProgress | None = None
     ) -> Iterator[_Output]:
         """`work(stay)` for each stay in order, by default on every core. `work` must be picklable."""
         batches = list(self._batches())
@@ -97,7 +97,7 @@ class Cohort:
         yield batch
 
 
-def _work_on(batch: Cohort, work: Callable[[Stay], _Output]) -> list[_Output]:
+def _work_on(batch: Cohort, work: Callable[[CohortStay], _Output]) -> list[_Output]:
     return [work(stay) for stay in batch.stays()]
 
 

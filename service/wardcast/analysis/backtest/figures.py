@@ -8,10 +8,11 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from wardcast.analysis.backtest.cohort import Stay
-from wardcast.analysis.backtest.metrics import Floats, Mask, Scorer, Scores, Thresholds
-from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.analysis.backtest.cohort import CohortStay
+from wardcast.analysis.backtest.metrics import Mask, Scorer, Scores, Thresholds
+from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.analysis.report import COLOURS, plot_text
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.history import ANALYTES
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
 from wardcast.record.timeline import Timeline
@@ -47,7 +48,7 @@ def calibration(scorer: Scorer) -> go.Figure:
         band = np.digitize(side.probability, RISK_BANDS)
         bands = [members for number in np.unique(band) if (members := band == number).sum() >= FEWEST_IN_BAND]
 
-        def rates(weights: Floats, bands: list[Mask] = bands, events: Mask = side.events) -> Scores:
+        def rates(weights: Array, bands: list[Mask] = bands, events: Mask = side.events) -> Scores:
             totals = [(weights[members] @ events[members], weights[members].sum()) for members in bands]
             return {str(index): hits / count if count else math.nan for index, (hits, count) in enumerate(totals)}
 
@@ -96,7 +97,7 @@ def alert_burden(scorer: Scorer, name: str, model: str) -> go.Figure:
     )
 
 
-def single_stay(stay: Stay, predictions: Sequence[Prediction], limits: Thresholds) -> go.Figure:
+def single_stay(stay: CohortStay, predictions: Sequence[BacktestPrediction], limits: Thresholds) -> go.Figure:
     """The results, each target's forecast, and below them a row of doses for each drug."""
     timeline, zone = Timeline(stay.record, math.inf), predictions[0].cutoff.tzinfo
     first, last = predictions[0].cutoff.timestamp() - 2 * DAY, predictions[-1].time.timestamp()

@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.inference.accuracy import coverage, mean_absolute_error
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.settings import PotassiumSettings
 
 BOOTSTRAP_SAMPLES = 1000
@@ -22,7 +23,6 @@ FEWEST_PATIENTS_FOR_INTERVAL = 5
 LEAST_DEFINED_SHARE = 0.9
 USUAL_HIGH_RULE_MMOL_L = 5.0
 
-Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Scores = dict[str, float]
 
@@ -41,7 +41,7 @@ class Thresholds:
         return cls(settings.high, settings.low, settings.high_risk, settings.low_risk)
 
 
-class Estimate(NamedTuple):
+class ScoreEstimate(NamedTuple):
     """A score and its 95% interval."""
 
     value: float
@@ -52,32 +52,32 @@ class Estimate(NamedTuple):
 class Ranking:
     """Targets ordered by a score that should be higher where there is an event."""
 
-    def __init__(self, scores: Floats, events: Mask) -> None:
+    def __init__(self, scores: Array, events: Mask) -> None:
         negated, self._rank = np.unique(-scores, return_inverse=True)
         self.levels = -negated
         self._events = events
 
-    def reached(self, weights: Floats) -> tuple[Floats, Floats]:
+    def reached(self, weights: Array) -> tuple[Array, Array]:
         """The targets flagged and the events caught, from none, as the threshold falls through `levels`."""
         flagged, caught = (np.bincount(self._rank + 1, w).cumsum() for w in (weights, weights * self._events))
         return flagged, caught
 
-    def auroc(self, weights: Floats) -> float:
+    def auroc(self, weights: Array) -> float:
         flagged, caught = self.reached(weights)
         false_alarms = flagged - caught
         return _share(np.trapezoid(caught, false_alarms), caught[-1] * false_alarms[-1])
 
-    def sensitivity_when_flagging(self, count: float, weights: Floats) -> float:
+    def sensitivity_when_flagging(self, count: float, weights: Array) -> float:
         """Ties are broken at random, so a rule on results rounded to 0.1 can flag any number of targets."""
         flagged, caught = self.reached(weights)
         return _share(np.interp(count, flagged, caught), caught[-1])
 
 
-class Side(NamedTuple):
+class ScoredSide(NamedTuple):
     """High results, or low ones."""
 
     events: Mask
-    probability: Floats
+    probability: Array
     flagged: Mask
     flagged_by_rule: Mask
     """By the last value: at least 5.0, or below the low limit."""
@@ -88,7 +88,7 @@ class Side(NamedTuple):
 class Scorer:
     """Scores are named as in `score`. Those of the last value begin with `last_`. There must be a prediction."""
 
-    def __init__(self, predictions: Sequence[Prediction], thresholds: Thresholds | None = None) -> None:
+    def __init__(self, predictions: Sequence[BacktestPrediction], thresholds: Thresholds | None = None) -> None:
         self.thresholds = limits = thresholds or Thresholds()
         columns = np.array([(p.observed, p.last_value, *p.forecast) for p in predictions]).T
         observed, last, predicted, lower, upper, p_high, p_low = columns
@@ -100,7 +100,7 @@ class Scorer:
         self._relative = {"": _relative_errors(predicted, observed), "last_": _relative_errors(last, observed)}
         high, low = observed > limits.high_mmol_l, observed < limits.low_mmol_l
         self.sides = {
-            "hyperkalemia": Side(
+            "hyperkalemia": ScoredSide(
                 high,
                 p_high,
                 p_high >= limits.high_probability,
@@ -108,7 +108,7 @@ class Scorer:
                 Ranking(p_high, high),
                 Ranking(last, high),
             ),
-            "hypokalemia": Side(
+            "hypokalemia": ScoredSide(
                 low,
                 p_low,
                 p_low >= limits.low_probability,
@@ -118,14 +118,14 @@ class Scorer:
             ),
         }
 
-    def score(self, weights: Floats | None = None) -> Scores:
+    def score(self, weights: Array | None = None) -> Scores:
         weights = np.ones(len(self.observed)) if weights is None else weights
         scores = self.score_errors(weights)
         for name, side in self.sides.items():
             scores |= {f"{score}_{name}": value for score, value in self._score_side(side, weights).items()}
         return scores
 
-    def score_errors(self, weights: Floats) -> Scores:
+    def score_errors(self, weights: Array) -> Scores:
         """The quick part of `score`."""
         total = float(weights.sum())
         scores: Scores = {}
@@ -140,28 +140,28 @@ class Scorer:
         }
 
     def with_intervals(
-        self, score: Callable[[Floats], Scores] | None = None, samples: int = BOOTSTRAP_SAMPLES
-    ) -> dict[str, Estimate]:
+        self, score: Callable[[Array], Scores] | None = None, samples: int = BOOTSTRAP_SAMPLES
+    ) -> dict[str, ScoreEstimate]:
         """Percentile intervals of `score`, by default of all the scores. The same predictions give the same ones."""
         score, patients = score or self.score, int(self.patient.max()) + 1
         scores = score(np.ones(len(self.observed)))
         if patients < FEWEST_PATIENTS_FOR_INTERVAL:
-            return {name: Estimate(value) for name, value in scores.items()}
+            return {name: ScoreEstimate(value) for name, value in scores.items()}
         random = np.random.default_rng(BOOTSTRAP_SEED)
         draws = (np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(samples))
         resampled = np.array([list(score(counts.astype(np.float64)[self.patient]).values()) for counts in draws])
         return {
-            name: Estimate(value, *_percentiles(column))
+            name: ScoreEstimate(value, *_percentiles(column))
             for (name, value), column in zip(scores.items(), resampled.T, strict=True)
         }
 
-    def alerts_per_100_days(self, flagged: Mask, weights: Floats) -> float:
+    def alerts_per_100_days(self, flagged: Mask, weights: Array) -> float:
         """A patient-day counts if it has a target, and has one alert if any of its targets is flagged."""
         day_weights = weights[self._first_of_day]
         alerted = np.bincount(self.day[flagged], minlength=len(day_weights)) > 0
         return 100 * _share(day_weights @ alerted, day_weights.sum())
 
-    def _score_side(self, side: Side, weights: Floats) -> Scores:
+    def _score_side(self, side: ScoredSide, weights: Array) -> Scores:
         total, events = weights.sum(), weights @ side.events
         brier = weights @ (side.probability - side.events) ** 2
         scores = {
@@ -184,7 +184,7 @@ class Scorer:
         }
 
 
-def _relative_errors(predicted: Floats, observed: Floats) -> Floats:
+def _relative_errors(predicted: Array, observed: Array) -> Array:
     distance, log_ratio = np.abs(predicted - observed), np.log(predicted / observed)
     return np.array([log_ratio, np.abs(log_ratio), distance / observed])
 
@@ -194,7 +194,7 @@ def _numbered(keys: Iterable[Hashable]) -> NDArray[np.int64]:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def _percentiles(values: Floats) -> list[float]:
+def _percentiles(values: Array) -> list[float]:
     defined = values[~np.isnan(values)]
     bounds: list[float] = (
         np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) >= LEAST_DEFINED_SHARE * len(values) else []
@@ -202,5 +202,5 @@ def _percentiles(values: Floats) -> list[float]:
     return bounds
 
 
-def _share(part: float | Floats | np.floating, whole: float | Floats | np.floating) -> float:
+def _share(part: float | Array | np.floating, whole: float | Array | np.floating) -> float:
     return float(part) / float(whole) if whole > 0 else math.nan

@@ -23,7 +23,7 @@ class Forecast(NamedTuple):
     p_hypokalemia: float
 
 
-class Prediction(NamedTuple):
+class BacktestPrediction(NamedTuple):
     patient_id: str
     encounter_id: str
     time: datetime
@@ -34,7 +34,7 @@ class Prediction(NamedTuple):
     subgroups: tuple[str, ...] = ()
 
 
-def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
+def write_predictions(path: Path, predictions: Iterable[BacktestPrediction]) -> None:
     write_table(
         path,
         COLUMNS,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from wardcast.analysis.backtest.cohort import Cohort, OnProgress, Stay
-from wardcast.analysis.backtest.predictions import Forecast, Prediction
+from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
+from wardcast.analysis.backtest.predictions import BacktestPrediction, Forecast
 from wardcast.analysis.backtest.targets import Round, rounds_of, timeline_at
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.qsp import SolverError
@@ -54,40 +54,44 @@ def replay(
     hide_later_doses: bool = False,
     workers: int | None = None,
     on_progress: OnProgress | None = None,
-) -> list[Prediction]:
+) -> list[BacktestPrediction]:
     work = partial(replay_stay, forecaster=forecaster, hide_later_doses=hide_later_doses)
     return [prediction for stay in cohort.map(work, workers, on_progress) for prediction in stay]
 
 
-def replay_stay(stay: Stay, forecaster: Forecaster, hide_later_doses: bool = False) -> list[Prediction]:
+def replay_stay(stay: CohortStay, forecaster: Forecaster, hide_later_doses: bool = False) -> list[BacktestPrediction]:
     """Where a fit fails, the last value is scored in its place, with an empty interval and no flag."""
     predictions = []
-    for held in rounds_of(stay):
-        timeline = timeline_at(stay, held.cutoff, hide_later_doses)
+    for ward_round in rounds_of(stay):
+        timeline = timeline_at(stay, ward_round.cutoff, hide_later_doses)
         try:
-            predictions += predictions_of(stay, held, forecaster(timeline, [target.time for target in held.targets]))
+            predictions += predictions_of(
+                stay, ward_round, forecaster(timeline, [target.time for target in ward_round.targets])
+            )
         except SolverError:
-            last = held.targets[0].last_value
-            stand_ins = predictions_of(stay, held, [Forecast(last, last, last, 0.0, 0.0)] * len(held.targets))
-            predictions += [made._replace(subgroups=(*made.subgroups, FIT_FAILED)) for made in stand_ins]
+            last = ward_round.targets[0].last_value
+            fallbacks = predictions_of(
+                stay, ward_round, [Forecast(last, last, last, 0.0, 0.0)] * len(ward_round.targets)
+            )
+            predictions += [made._replace(subgroups=(*made.subgroups, FIT_FAILED)) for made in fallbacks]
     return predictions
 
 
-def predictions_of(stay: Stay, held: Round, forecasts: Sequence[Forecast]) -> list[Prediction]:
+def predictions_of(stay: CohortStay, ward_round: Round, forecasts: Sequence[Forecast]) -> list[BacktestPrediction]:
     """Pair a round's targets with their forecasts."""
-    timeline = Timeline(stay.record, held.cutoff)
+    timeline = Timeline(stay.record, ward_round.cutoff)
     return [
-        Prediction(
+        BacktestPrediction(
             stay.patient_id,
             stay.encounter_id,
             target.collected_at,
             target.observed,
             forecast,
             target.last_value,
-            datetime.fromtimestamp(held.cutoff, stay.zone or target.collected_at.tzinfo),
+            datetime.fromtimestamp(ward_round.cutoff, stay.zone or target.collected_at.tzinfo),
             _subgroups(timeline, target.time),
         )
-        for target, forecast in zip(held.targets, forecasts, strict=True)
+        for target, forecast in zip(ward_round.targets, forecasts, strict=True)
     ]
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 from wardcast.analysis.backtest import figures
 from wardcast.analysis.backtest.cohort import Cohort
-from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.analysis.backtest.replay import DRUG_SUBGROUPS
-from wardcast.analysis.backtest.summary import Summary
+from wardcast.analysis.backtest.summary import BacktestSummary
 from wardcast.analysis.report import Section
 
 STAYS_OF_EACH_KIND = 2
@@ -24,7 +24,7 @@ _ALERTS = (
 )
 
 
-def report_sections(summary: Summary, cohort: Cohort, stay_ids: Collection[str] = ()) -> list[Section]:
+def report_sections(summary: BacktestSummary, cohort: Cohort, stay_ids: Collection[str] = ()) -> list[Section]:
     """`stay_ids` are the encounters, or the patients, to draw. By default a few are chosen."""
     scorer, model = summary.scorer, summary.model
     alerts: list[object] = [_ALERTS]
@@ -44,8 +44,8 @@ def report_sections(summary: Summary, cohort: Cohort, stay_ids: Collection[str] 
     ]
 
 
-def _single_stays(summary: Summary, cohort: Cohort, stay_ids: Collection[str]) -> Section:
-    stays: dict[tuple[str, str], list[Prediction]] = {}
+def _single_stays(summary: BacktestSummary, cohort: Cohort, stay_ids: Collection[str]) -> Section:
+    stays: dict[tuple[str, str], list[BacktestPrediction]] = {}
     for prediction in summary.predictions:
         stays.setdefault((prediction.patient_id, prediction.encounter_id), []).append(prediction)
     if stay_ids:
@@ -66,11 +66,13 @@ def _single_stays(summary: Summary, cohort: Cohort, stay_ids: Collection[str]) -
     return Section("Single stays", [choice, *drawn])
 
 
-def _examples(stays: dict[tuple[str, str], list[Prediction]], summary: Summary) -> list[tuple[str, str]]:
+def _examples(
+    stays: dict[tuple[str, str], list[BacktestPrediction]], summary: BacktestSummary
+) -> list[tuple[str, str]]:
     """Chosen by what happened, never by how well it was forecast. Very long stays make a crowded chart."""
     limits = summary.scorer.thresholds
 
-    def interest(targets: Sequence[Prediction]) -> tuple[int, ...]:
+    def interest(targets: Sequence[BacktestPrediction]) -> tuple[int, ...]:
         return (
             sum(DRUG_SUBGROUPS["spironolactone"] in p.subgroups for p in targets),
             sum(p.observed > limits.high_mmol_l for p in targets),

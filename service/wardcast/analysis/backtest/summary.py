@@ -4,15 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from wardcast.analysis.backtest.metrics import Estimate, Scorer, Thresholds
-from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.analysis.backtest.metrics import ScoreEstimate, Scorer, Thresholds
+from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.analysis.backtest.replay import SUBGROUPS
 from wardcast.analysis.report import Grid
 
 SIDE_TITLES = {"hyperkalemia": "High", "hypokalemia": "Low"}
 
 
-def shown(estimate: Estimate, style: str = ".3f") -> str:
+def shown(estimate: ScoreEstimate, style: str = ".3f") -> str:
     if math.isnan(estimate.value):
         return "–"
     if math.isnan(estimate.lower):
@@ -20,12 +20,12 @@ def shown(estimate: Estimate, style: str = ".3f") -> str:
     return f"{estimate.value:{style}} ({estimate.lower:{style}} to {estimate.upper:{style}})"
 
 
-class Summary:
+class BacktestSummary:
     """Brackets hold 95% intervals from a bootstrap over patients."""
 
     def __init__(
         self,
-        predictions: Sequence[Prediction],
+        predictions: Sequence[BacktestPrediction],
         model: str,
         thresholds: Thresholds | None = None,
         by_source: bool = False,
@@ -112,4 +112,4 @@ class Summary:
 
 
 def _pair(scores: Mapping[str, float], name: str, style: str = ".3f") -> str:
-    return "/".join(shown(Estimate(scores[key]), style) for key in (name, f"last_{name}"))
+    return "/".join(shown(ScoreEstimate(scores[key]), style) for key in (name, f"last_{name}"))

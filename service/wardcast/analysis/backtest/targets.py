@@ -1,10 +1,10 @@
-"""Which results are forecast, from when, and with what in view. After Meid et al., Pharmaceuticals 2024;17:1041."""
+"""Which results are forecast, from when, and on what data. After Meid et al., Pharmaceuticals 2024;17:1041."""
 
 from collections import deque
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
-from wardcast.analysis.backtest.cohort import Stay
+from wardcast.analysis.backtest.cohort import CohortStay
 from wardcast.record.catalog import ANALYTES, find_analyte
 from wardcast.record.events import Event, Hold, Lab, Order, time_of
 from wardcast.record.record import Record
@@ -34,7 +34,7 @@ class Round(NamedTuple):
     """By time."""
 
 
-def rounds_of(stay: Stay) -> list[Round]:
+def rounds_of(stay: CohortStay) -> list[Round]:
     """The rounds that have a target, by time. With no zone, rounds follow the offset of each result's own time."""
     potassium = _potassium(stay)
     wanted: dict[float, list[tuple[datetime, float]]] = {}
@@ -57,13 +57,13 @@ def rounds_of(stay: Stay) -> list[Round]:
 
 
 def cutoff_before(moment: datetime) -> float:
-    """The last round strictly before a moment, on that moment's clock."""
+    """The last round strictly before a moment, in that moment's time zone."""
     days = (moment.date() - timedelta(days=1), moment.date())
     rounds = (datetime.combine(day, clock, moment.tzinfo).timestamp() for day in days for clock in ROUNDS)
-    return max(held for held in rounds if held < moment.timestamp())
+    return max(ward_round for ward_round in rounds if ward_round < moment.timestamp())
 
 
-def timeline_at(stay: Stay, cutoff: float, hide_later_doses: bool = False) -> Timeline:
+def timeline_at(stay: CohortStay, cutoff: float, hide_later_doses: bool = False) -> Timeline:
     """The labs reported by the cutoff. Later doses are the plan, as in the paper, unless they are hidden.
 
     Hidden, the plan is what could be known at the cutoff: the orders then running go on unchanged.
@@ -74,7 +74,7 @@ def timeline_at(stay: Stay, cutoff: float, hide_later_doses: bool = False) -> Ti
     return Timeline(Record(events, stay.zone), cutoff)
 
 
-def _potassium(stay: Stay) -> list[tuple[datetime, Result]]:
+def _potassium(stay: CohortStay) -> list[tuple[datetime, Result]]:
     """By time; of two results from one moment, the later row is the later result."""
     analyte, found = ANALYTES["potassium"], []
     for lab in stay.events:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from wardcast.analysis.backtest.cohort import Cohort, OnProgress, Stay
-from wardcast.analysis.backtest.predictions import Prediction
+from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
+from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.analysis.backtest.replay import NO_TARGETS, ServiceForecaster, replay_stay
-from wardcast.analysis.calibration.cases import Cases, cases_of
-from wardcast.analysis.calibration.fit import PopulationFit, fit_population
+from wardcast.analysis.calibration.cases import CalibrationSet, cases_of
+from wardcast.analysis.calibration.fit import CalibrationFit, fit_population
 from wardcast.errors import InputError
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
@@ -26,8 +26,8 @@ SEED = 0
 
 class Calibration(NamedTuple):
     model_file: ModelFile[PotassiumValues]
-    fit: PopulationFit
-    cases: Cases
+    fit: CalibrationFit
+    cases: CalibrationSet
     forecasters: Mapping[str, ServiceForecaster]
     """For each patient, one whose fit did not see them."""
 
@@ -55,17 +55,17 @@ def calibrate(
             f"{len(cases)} from {len(fitted)}. Export more stays, or keep the shipped model."
         )
 
-    # Patients with targets are dealt first, so that every fold gets its share of them.
+    # Patients with targets are assigned first, so that every fold gets its share of them.
     dealt = sorted(patients, key=lambda patient: patient not in fitted)
     forecasters: dict[str, ServiceForecaster] = {}
     for fold in range(FOLDS):
         held_out = set(dealt[fold::FOLDS])
-        fit = fit_population(Cases([case for case in cases if case.patient_id not in held_out]), omega)
+        fit = fit_population(CalibrationSet([case for case in cases if case.patient_id not in held_out]), omega)
         file = PotassiumModelFile(kind=KIND, source=f"Fold {fold + 1}", values=fit.values)
         forecasters |= dict.fromkeys(held_out, ServiceForecaster(PotassiumMonitor(base.settings, file)))
         if on_progress:
             on_progress((fold + 1) / (FOLDS + 1))
-    everyone = Cases(cases)
+    everyone = CalibrationSet(cases)
     fit = fit_population(everyone, omega)
     account = f"Fitted by wardcast calibrate to {len(cases):,} results of {len(fitted):,} patients. Data: {source}"
     return Calibration(PotassiumModelFile(kind=KIND, source=account, values=fit.values), fit, everyone, forecasters)
@@ -77,12 +77,12 @@ def out_of_fold(
     hide_later_doses: bool = False,
     workers: int | None = None,
     on_progress: OnProgress | None = None,
-) -> list[Prediction]:
+) -> list[BacktestPrediction]:
     work = partial(_replay_unseen, forecasters=calibration.forecasters, hide_later_doses=hide_later_doses)
     return [prediction for stay in cohort.map(work, workers, on_progress) for prediction in stay]
 
 
 def _replay_unseen(
-    stay: Stay, forecasters: Mapping[str, ServiceForecaster], hide_later_doses: bool
-) -> list[Prediction]:
+    stay: CohortStay, forecasters: Mapping[str, ServiceForecaster], hide_later_doses: bool
+) -> list[BacktestPrediction]:
     return replay_stay(stay, forecasters[stay.patient_id], hide_later_doses)

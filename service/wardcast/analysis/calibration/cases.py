@@ -1,4 +1,4 @@
-"""The backtest's targets, each with the results in view at its cutoff, laid end to end for the filter."""
+"""The backtest's targets, each with the results known at its cutoff, concatenated for the Kalman filter."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from wardcast.analysis.backtest.cohort import Stay
+from wardcast.analysis.backtest.cohort import CohortStay
 from wardcast.analysis.backtest.targets import rounds_of, timeline_at
 from wardcast.inference.drift import run_filter
-from wardcast.inference.mixture import Floats
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster
 from wardcast.monitors.potassium.design import Design, design_of
 from wardcast.monitors.potassium.history import ANALYTES, read_history
@@ -21,22 +21,22 @@ from wardcast.monitors.potassium.values import PotassiumValues
 from wardcast.record.times import HOUR
 
 
-class Case(NamedTuple):
+class CalibrationCase(NamedTuple):
     """The last entry of the design, and of `log_results`, is the target."""
 
     patient_id: str
     design: Design
-    log_results: Floats
-    """Less the population's mean response to spironolactone, whose size is never fitted to routine records."""
+    log_results: Array
+    """Minus the population's mean response to spironolactone, whose size is never fitted to routine records."""
 
 
-def cases_of(stay: Stay, population: Population) -> list[Case]:
+def cases_of(stay: CohortStay, population: Population) -> list[CalibrationCase]:
     """A target is left out if its doses are beyond what the QSP model can solve."""
     cases = []
-    for held in rounds_of(stay):
-        timeline = timeline_at(stay, held.cutoff)
+    for ward_round in rounds_of(stay):
+        timeline = timeline_at(stay, ward_round.cutoff)
         results = timeline.results(*ANALYTES)
-        for target in held.targets:
+        for target in ward_round.targets:
             times = np.array([target.time])
             history = read_history(timeline, results, times)
             with suppress(SolverError):
@@ -44,12 +44,12 @@ def cases_of(stay: Stay, population: Population) -> list[Case]:
                 response = spironolactone_response(history, population, design.hours * HOUR)
                 mean_response = softmax(LOG_PRIORS) @ response if len(response) > 1 else response[0]
                 levels = [*(result.value for result in history.results), target.observed]
-                cases.append(Case(stay.patient_id, design, np.log(levels) - mean_response))
+                cases.append(CalibrationCase(stay.patient_id, design, np.log(levels) - mean_response))
     return cases
 
 
-class Cases:
-    def __init__(self, cases: Sequence[Case]) -> None:
+class CalibrationSet:
+    def __init__(self, cases: Sequence[CalibrationCase]) -> None:
         self.patient_ids = [case.patient_id for case in cases]
         self.design = Design(*map(np.concatenate, zip(*(case.design for case in cases), strict=True)))
         self._log_results = np.concatenate([case.log_results for case in cases])
@@ -58,12 +58,12 @@ class Cases:
         self._begins = np.zeros(len(self._log_results))
         self._begins[self._firsts] = 1
 
-    def log_densities(self, values: PotassiumValues) -> Floats:
+    def log_densities(self, values: PotassiumValues) -> Array:
         """Of each target's logarithm, under the forecast made at its cutoff."""
         forecaster = AdaptiveForecaster(values)
         process, log_priors = forecaster.hypotheses(np.zeros(1))
         residuals = np.tile(self._log_results - forecaster.expected(self.design), (len(log_priors), 1))
         each = run_filter(process, forecaster.series(self.design), residuals, self._begins).log_likelihoods
         with_target = log_priors[:, None] + np.add.reduceat(each, self._firsts, axis=1)
-        densities: Floats = np.logaddexp(*with_target) - np.logaddexp(*(with_target - each[:, self.targets]))
+        densities: Array = np.logaddexp(*with_target) - np.logaddexp(*(with_target - each[:, self.targets]))
         return densities

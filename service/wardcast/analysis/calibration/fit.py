@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.analysis.calibration.cases import Cases
+from wardcast.analysis.calibration.cases import CalibrationSet
 from wardcast.analysis.calibration.priors import HIGHEST, LOWEST, MEANS, SDS, values_from
 from wardcast.errors import InputError
 from wardcast.inference.minimise import bounded_step
-from wardcast.inference.mixture import Floats
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.values import BetweenPatient, PotassiumValues
 
 MOST_STEPS = 100
@@ -21,20 +21,20 @@ DIFFERENCE_SDS = 1e-5
 DECIMALS = 4
 
 
-class PopulationFit(NamedTuple):
+class CalibrationFit(NamedTuple):
     values: PotassiumValues
-    numbers: Floats
-    sds: Floats
+    numbers: Array
+    sds: Array
     """Approximate posterior SDs. With `numbers`, they follow `priors.NAMES`."""
 
 
-def fit_population(cases: Cases, omega_variances: BetweenPatient) -> PopulationFit:
+def fit_population(cases: CalibrationSet, omega_variances: BetweenPatient) -> CalibrationFit:
     """The search starts at the priors, so held-out patients cannot leak into a fit."""
 
-    def scores(numbers: Floats) -> Floats:
+    def scores(numbers: Array) -> Array:
         return cases.log_densities(values_from(numbers, omega_variances))
 
-    def objective(numbers: Floats) -> float:
+    def objective(numbers: Array) -> float:
         return float(scores(numbers).sum() - (((numbers - MEANS) / SDS) ** 2).sum() / 2)
 
     numbers, identity = MEANS, np.eye(len(MEANS))
@@ -51,6 +51,6 @@ def fit_population(cases: Cases, omega_variances: BetweenPatient) -> PopulationF
         if better is None:
             numbers = numbers.round(DECIMALS) + 0.0
             sds = np.sqrt(np.diag(np.linalg.inv(precision))) * SDS
-            return PopulationFit(values_from(numbers, omega_variances), numbers, sds)
+            return CalibrationFit(values_from(numbers, omega_variances), numbers, sds)
         numbers = better
     raise InputError("The fit did not converge. Check that the file holds real results, in the units that it states.")

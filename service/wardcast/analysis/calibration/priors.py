@@ -1,4 +1,4 @@
-"""What is believed of each population value before any record is read: a normal prior, cut to the model file's range.
+"""The prior of each population value: normal, truncated to the model file's range.
 
 A drug's effect is the change in ln(potassium) on its usual daily dose, so 0.05 is about 0.2 mmol/L. Its range fixes
 its sign, since a drug given because of a result can seem to do the opposite of what it does.
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.values import BetweenPatient, PotassiumValues
 
 
@@ -78,7 +78,7 @@ NAMES = [(section, name) for section, priors in PRIORS.items() for name in prior
 MEANS, SDS = np.array([PRIORS[section][name] for section, name in NAMES]).T
 
 
-def _ranges() -> Floats:
+def _ranges() -> Array:
     schema = PotassiumValues.model_json_schema()["$defs"]
     fields = [schema[section.capitalize()]["properties"][name] for section, name in NAMES]
     return np.array([(field["minimum"], field["maximum"]) for field in fields], dtype=float)
@@ -87,7 +87,7 @@ def _ranges() -> Floats:
 LOWEST, HIGHEST = _ranges().T
 
 
-def values_from(numbers: Floats, omega_variances: BetweenPatient) -> PotassiumValues:
+def values_from(numbers: Array, omega_variances: BetweenPatient) -> PotassiumValues:
     """`numbers` follow `NAMES`."""
     sections: dict[str, dict[str, float]] = {section: {} for section in PRIORS}
     for (section, name), number in zip(NAMES, numbers.tolist(), strict=True):

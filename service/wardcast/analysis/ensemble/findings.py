@@ -9,7 +9,7 @@ from plotly.subplots import make_subplots
 from wardcast.analysis.ensemble.learners import LEARNERS
 from wardcast.analysis.ensemble.samples import Samples
 from wardcast.analysis.ensemble.scores import miss_factors, population_prediction, score
-from wardcast.analysis.ensemble.study import WITH, Study
+from wardcast.analysis.ensemble.study import WITH, EnsembleStudy
 from wardcast.analysis.ensemble.training import Trained
 from wardcast.analysis.report import COLOURS, Grid, Section
 from wardcast.inference.residual import Array
@@ -19,7 +19,7 @@ LOW_NG_ML, HIGH_NG_ML = 5.0, 10.0
 PLOTTED_FEATURES = 4
 
 
-def sections(study: Study, remarks: Sequence[str]) -> list[Section]:
+def sections(study: EnsembleStudy, remarks: Sequence[str]) -> list[Section]:
     gains = [
         f"On the test patients, it removes {share:.0%} of the squared error of {rival} (95% interval {low:.0%} to "
         f"{high:.0%}, resampling patients)."
@@ -43,11 +43,11 @@ def sections(study: Study, remarks: Sequence[str]) -> list[Section]:
     ]
 
 
-def _unseen(study: Study) -> list[tuple[str, Samples]]:
+def _unseen(study: EnsembleStudy) -> list[tuple[str, Samples]]:
     return [("Test", study.sets.test), ("Later period", study.sets.later)]
 
 
-def accuracy(study: Study) -> Grid:
+def accuracy(study: EnsembleStudy) -> Grid:
     rows = []
     for title, samples in _unseen(study):
         predictions: dict[str, Array] = {f"Ensemble {name}": t.predict(samples) for name, t in study.variants.items()}
@@ -58,7 +58,7 @@ def accuracy(study: Study) -> Grid:
     return Grid(columns, rows, "Errors in ng/mL. No predictor uses the patient's earlier troughs.")
 
 
-def bands(study: Study) -> Grid:
+def bands(study: EnsembleStudy) -> Grid:
     rows: list[list[object]] = []
     for title, samples in _unseen(study):
         observed, predicted = samples.troughs, study.best.predict(samples)
@@ -77,7 +77,7 @@ def bands(study: Study) -> Grid:
     return Grid(columns, rows, f"The ensemble {study.chosen}, in ng/mL. Bias is predicted minus measured.")
 
 
-def _scatter(study: Study) -> go.Figure:
+def _scatter(study: EnsembleStudy) -> go.Figure:
     figure = go.Figure(
         [
             go.Scatter(x=study.best.predict(samples), y=samples.troughs, mode="markers", name=title, opacity=0.7)
@@ -89,7 +89,7 @@ def _scatter(study: Study) -> go.Figure:
     return figure.update_layout(xaxis_title="Predicted trough, ng/mL", yaxis_title="Measured trough, ng/mL")
 
 
-def _drivers(study: Study) -> list[str | Grid | go.Figure]:
+def _drivers(study: EnsembleStudy) -> list[str | Grid | go.Figure]:
     rows, values = study.explanations
     features, sizes = [FEATURES[name] for name in study.best.features], np.abs(values).mean(axis=0)
     order = np.argsort(-sizes).tolist()
@@ -127,7 +127,7 @@ def _choices(trained: Trained) -> list[Grid]:
     ]
 
 
-def _data(study: Study, remarks: Sequence[str]) -> list[str | Grid]:
+def _data(study: EnsembleStudy, remarks: Sequence[str]) -> list[str | Grid]:
     named = [("Training", study.sets.training), *_unseen(study)]
     sizes = [[title, s.patient_count, len(s), str(s.dates.min()), str(s.dates.max())] for title, s in named]
     blocks: list[str | Grid] = [

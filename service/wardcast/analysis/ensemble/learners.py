@@ -20,7 +20,7 @@ class Learner(NamedTuple):
     title: str
     build: Callable[..., Any]
     grid: Mapping[str, Sequence[Any]]
-    """The first value of each setting serves until tuning."""
+    """The first value of each setting is the default before tuning."""
 
     @property
     def untuned(self) -> Settings:

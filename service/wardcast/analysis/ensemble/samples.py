@@ -74,7 +74,7 @@ class Samples:
 
 
 def read_samples(path: Path) -> tuple[Samples, list[str]]:
-    """The samples, in an order that does not depend on the file's, and remarks on what was passed over."""
+    """The samples, in an order that does not depend on the file's, and notes on what was skipped."""
     aliases = {alias: name for name, others in _OTHER_NAMES.items() for alias in others}
     table = Table(path, REQUIRED, OPTIONAL, aliases=aliases)
     rows = list(islice(table, MAX_ROWS + 1))

@@ -47,7 +47,7 @@ def inflation(samples: Samples, features: Sequence[str]) -> dict[str, float]:
 
 
 def collinear(samples: Samples, features: Sequence[str]) -> dict[str, float]:
-    """The features to remove, the least preferred first, each with its inflation factor when it went."""
+    """The features to remove, the least preferred first, each with its inflation factor at removal."""
     removed: dict[str, float] = {}
     while True:
         factors = inflation(samples, [name for name in features if name not in removed])

@@ -27,7 +27,7 @@ MOST_EXPLAINED = 150
 
 
 @dataclass(frozen=True)
-class Study:
+class EnsembleStudy:
     sets: Split
     unusable: dict[str, str]
     variants: dict[str, Trained]
@@ -105,7 +105,7 @@ def run_study(
     seed: int = 0,
     progress: Progress = lambda _: None,
     learners: Mapping[str, Learner] = LEARNERS,
-) -> Study:
+) -> EnsembleStudy:
     sets = split(samples, later_from, seed)
     faults = unusable(sets.training)
     if DOSE in faults or not np.ptp(sets.training.troughs):
@@ -119,7 +119,7 @@ def run_study(
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for variant, features in candidates.items():
             variants[variant] = train(sets.training, features, learners, seed, _prefixed(progress, variant))
-    return Study(sets, faults, variants, seed)
+    return EnsembleStudy(sets, faults, variants, seed)
 
 
 def _prefixed(progress: Progress, variant: str) -> Progress:

@@ -33,7 +33,7 @@ class Tuned(NamedTuple):
 class Trained:
     vote: Vote
     rmse: float
-    """Cross-validated, and a little flattered by the choices made on it."""
+    """Cross-validated, and slightly optimistic, since tuning used the same folds."""
     tuned: list[Tuned]
     inflation: dict[str, float]
     removed: dict[str, str]

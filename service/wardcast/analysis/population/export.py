@@ -23,7 +23,7 @@ class Choice(NamedTuple):
 def choose_variances(fit: PopulationFit, base: ModelFile[PotassiumValues], *, cap: bool = True) -> dict[str, Choice]:
     """The estimates, except that one whose interval reaches zero only moves as far as that interval demands.
 
-    A smaller variance narrows the service's intervals and lowers its risks, so a change has to be earned.
+    A smaller variance narrows the service's intervals and lowers its risks, so the data must support any change.
     """
     if not isinstance(fit.structure, PotassiumStructure):
         raise InputError("Only the potassium model's variances go into a model file.")

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from wardcast.errors import InputError
-from wardcast.inference.subjects import Dose, Steps, Subject
+from wardcast.inference.subjects import DoseRecord, Steps, Subject
 from wardcast.ingest.tables.delimited import Row, RowError, Table
 from wardcast.ingest.tables.values import quoted
 
@@ -38,11 +38,11 @@ class Data(NamedTuple):
 @dataclass
 class _Patient:
     results: list[tuple[float, float, float]] = field(default_factory=list)
-    doses: list[Dose] = field(default_factory=list)
+    doses: list[DoseRecord] = field(default_factory=list)
     covariates: dict[str, list[tuple[float, float | str]]] = field(default_factory=lambda: defaultdict(list))
     clock: float = -np.inf  # the TIME of their last row
     now: float = -np.inf
-    offset: float = 0.0  # added to TIME once a reset has turned the clock back
+    offset: float = 0.0  # added to TIME once a reset has restarted TIME
 
 
 def read_nonmem(path: Path, carry_covariates: Literal["forward", "backward"] = "forward") -> Data:
@@ -168,7 +168,7 @@ class _Reader:
         self._count(row, more)
         if reset or steady:
             patient.doses = [dose for dose in patient.doses if dose.time < patient.now]
-        dose = Dose(patient.now, amount, _code(row, "CMT", range(100)) or 1, amount / rate if rate else 0.0)
+        dose = DoseRecord(patient.now, amount, _code(row, "CMT", range(100)) or 1, amount / rate if rate else 0.0)
         patient.doses.append(dose._replace(steady_interval=interval if steady else 0.0, reset=reset))
         # An implied dose comes after any row with the same time.
         patient.doses += [dose._replace(time=dose.time + n * interval + 1000 * _INSTANT) for n in range(1, more + 1)]

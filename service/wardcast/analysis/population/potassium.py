@@ -22,7 +22,7 @@ POSSIBLE_MMOL_L = ANALYTES["potassium"].possible
 _STEP_SCALE = 2.0
 
 
-class _Period(NamedTuple):
+class _CoursePeriod(NamedTuple):
     course: Array
     results: slice
     times_min: Array  # of its results, and then of its end
@@ -57,11 +57,11 @@ class PotassiumStructure:
         return solve
 
 
-def _plan(subject: Subject, starts_h: Array) -> list[_Period]:
+def _plan(subject: Subject, starts_h: Array) -> list[_CoursePeriod]:
     if subject.times[-1] - subject.times[0] > LONGEST_STAY_HOURS:
         raise InputError(f"Patient {subject.id}'s results span more than a year. Check that times are in hours.")
     if subject.observed.min() < POSSIBLE_MMOL_L[0] or subject.observed.max() > POSSIBLE_MMOL_L[1]:
-        raise InputError(f"Patient {subject.id} has a result that is no potassium level. Give DV in mmol/L, or MDV 1.")
+        raise InputError(f"Patient {subject.id} has an impossible potassium result. Give DV in mmol/L, or MDV 1.")
     if any(d.compartment not in (SPIRONOLACTONE, POTASSIUM) or d.steady_interval or d.reset for d in subject.doses):
         raise InputError(
             f"Patient {subject.id} has a dose that the potassium model cannot take. Use compartment 1 for "
@@ -91,5 +91,5 @@ def _plan(subject: Subject, starts_h: Array) -> list[_Period]:
             start, end, spironolactone=tablets, potassium=supplements, gfr=gfr, sodium=sodium, step_scale=_STEP_SCALE
         )
         results = slice(first_result[number], first_result[number + 1])
-        plan.append(_Period(course, results, np.append(times_min[results], end)))
+        plan.append(_CoursePeriod(course, results, np.append(times_min[results], end)))
     return plan

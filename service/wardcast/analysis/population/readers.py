@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from wardcast.inference.residual import Censoring
-from wardcast.inference.subjects import Dose, Steps, Subject, constant
+from wardcast.inference.subjects import DoseRecord, Steps, Subject, constant
 from wardcast.monitors.potassium import published
 from wardcast.monitors.potassium.qsp.constants import REFERENCE_GFR, REFERENCE_SODIUM_MMOL_L
 from wardcast.monitors.tacrolimus.dosing import MEMORY, Dosing
@@ -24,7 +24,7 @@ _LATE_DOSE = 2 * HOUR  # by this much, a daily dose makes no gap
 
 
 class UnsuitableStayError(Exception):
-    """Why a stay cannot be a subject, in words that follow "with"."""
+    """Why a stay is excluded. The message completes "Stays left out: 3 with ..."."""
 
 
 def potassium_subject(name: str, timeline: Timeline, untreated_too: bool) -> Subject:
@@ -46,7 +46,7 @@ def potassium_subject(name: str, timeline: Timeline, untreated_too: bool) -> Sub
         raise UnsuitableStayError("dialysis")
     if timeline.doses(timeline.drugs("potassium_binder"), origin - DAY, end):
         raise UnsuitableStayError("a potassium binder")
-    tablets = [Dose((dose.time - origin) / HOUR, dose.amount or published.ASSUMED_DOSE_MG) for dose in doses]
+    tablets = [DoseRecord((dose.time - origin) / HOUR, dose.amount or published.ASSUMED_DOSE_MG) for dose in doses]
     covariates = {each: _within_a_day_of(timeline, each, origin - memory_s, end, origin) for each in COMEDICATION}
     for covariate, rows, usual in [
         ("egfr", [(each.time, each.value) for each in timeline.kidney_function], REFERENCE_GFR),
@@ -74,12 +74,12 @@ def tacrolimus_subject(name: str, timeline: Timeline, untreated_too: bool) -> Su
         "nonexpresser": constant(TacrolimusSettings().nonexpresser_share if nonexpresser is None else nonexpresser),
         "wuzhi": _within_a_day_of(timeline, "wuzhi", since, until, origin),
     }
-    doses = [Dose((dose.time - origin) / HOUR, dose.amount or 0.0) for dose in dosing.doses]
+    doses = [DoseRecord((dose.time - origin) / HOUR, dose.amount or 0.0) for dose in dosing.doses]
     return _subject(name, timeline, troughs, doses, covariates)
 
 
 def _subject(
-    name: str, timeline: Timeline, results: Sequence[Result], doses: Sequence[Dose], covariates: dict[str, Steps]
+    name: str, timeline: Timeline, results: Sequence[Result], doses: Sequence[DoseRecord], covariates: dict[str, Steps]
 ) -> Subject:
     facts = timeline.patient
     female = {"female": 1.0, "male": 0.0}.get(facts.sex or "")

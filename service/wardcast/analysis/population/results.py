@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from wardcast.analysis.population.study import Study
+from wardcast.analysis.population.study import PopulationStudy
 from wardcast.ingest.tables.delimited import write_table
 
 _RESULT_COLUMNS = ("ID", "TIME", "DV", "PRED", "IPRED", "IWRES", "CWRES", "NPDE")
@@ -14,7 +14,7 @@ def _number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def as_json(study: Study) -> dict[str, Any]:
+def as_json(study: PopulationStudy) -> dict[str, Any]:
     fit, resampled, shrinkage = study.fit, study.bootstrap, study.fit.shrinkage
     return {
         "model": study.spec.registered.name,
@@ -48,14 +48,14 @@ def as_json(study: Study) -> dict[str, Any]:
     }
 
 
-def write_predictions(study: Study, path: Path) -> None:
+def write_predictions(study: PopulationStudy, path: Path) -> None:
     each = study.diagnostics
     columns = (each.times.round(5), each.observed, each.pred, each.ipred, each.iwres, each.cwres, each.npde)
     rows = ([name, *map(_number, values)] for name, *values in zip(each.ids, *columns, strict=True))
     write_table(path, _RESULT_COLUMNS, rows)
 
 
-def write_individuals(study: Study, path: Path) -> None:
+def write_individuals(study: PopulationStudy, path: Path) -> None:
     fit = study.fit
     header = ["ID", *(f"{what}_{name}" for what in ("eta", "var") for name in fit.model.varying), "ofv"]
     rows = (

@@ -8,7 +8,7 @@ from scipy import stats
 
 from wardcast.analysis.population import figures
 from wardcast.analysis.population.export import Choice
-from wardcast.analysis.population.study import Study
+from wardcast.analysis.population.study import PopulationStudy
 from wardcast.analysis.report import Grid, Section
 from wardcast.inference.diagnostics import PERCENTILES
 from wardcast.inference.foce import Estimate, PopulationFit
@@ -27,7 +27,7 @@ _STANDARD_ERRORS = {
 }
 
 
-def study_sections(study: Study) -> list[Section]:
+def study_sections(study: PopulationStudy) -> list[Section]:
     selection = [_selection_section(study)] if study.trials else []
     return [*selection, _estimates_section(study), _diagnostics_section(study)]
 
@@ -68,7 +68,7 @@ def _standard_error(estimate: Estimate) -> str | None:
     return None if math.isnan(estimate.standard_error) else f"{estimate.standard_error:.3g}"
 
 
-def _estimates_section(study: Study) -> Section:
+def _estimates_section(study: PopulationStudy) -> Section:
     fit, resampled, shrinkage = study.fit, study.bootstrap, study.fit.shrinkage
     columns = ["Quantity", "Estimate", "SE", "95% interval", "CV", "Shrinkage"] + ["Bootstrap 95%"] * bool(resampled)
     rows = [
@@ -100,7 +100,7 @@ def _estimates_section(study: Study) -> Section:
     return Section(title, [*texts, Grid(columns, rows), key, *_cautions(study)])
 
 
-def _cautions(study: Study) -> list[str]:
+def _cautions(study: PopulationStudy) -> list[str]:
     fit, cautions = study.fit, []
     if resampled := study.bootstrap:
         count = len(next(iter(resampled.samples.values())))
@@ -126,7 +126,7 @@ def _cautions(study: Study) -> list[str]:
     return cautions
 
 
-def _selection_section(study: Study) -> Section:
+def _selection_section(study: PopulationStudy) -> Section:
     rows = [
         [
             f"{trial.effect.name}, {trial.effect.form}",
@@ -154,7 +154,7 @@ def _residual_row(name: str, residuals: Array) -> list[object]:
     return [name, values.mean(), values.std(ddof=1), *("<0.001" if p < 0.001 else f"{p:.3f}" for p in p_values)]
 
 
-def _diagnostics_section(study: Study) -> Section:
+def _diagnostics_section(study: PopulationStudy) -> Section:
     found, unit = study.diagnostics, study.spec.registered.unit
     check = found.predictive_check()
     rows = [_residual_row("CWRES", found.cwres), _residual_row("NPDE", found.npde)]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from wardcast.analysis.backtest.cohort import Cohort, OnProgress, Stay
+from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
 from wardcast.analysis.population.nonmem import Data
 from wardcast.analysis.population.readers import UnsuitableStayError
 from wardcast.analysis.population.registry import MODELS
@@ -30,7 +30,7 @@ def subjects_from_cohort(
 
 
 def _subject_or_reason(
-    read: Callable[[str, Timeline, bool], Subject], untreated_too: bool, stay: Stay
+    read: Callable[[str, Timeline, bool], Subject], untreated_too: bool, stay: CohortStay
 ) -> Subject | str:
     if not stay.record.results:
         return "no result"

@@ -19,14 +19,14 @@ from wardcast.inference.bootstrap import Bootstrap, bootstrap
 from wardcast.inference.diagnostics import Diagnostics, diagnose
 from wardcast.inference.foce import PopulationFit, fit_population
 from wardcast.inference.profile import weak_variances, with_profiled_intervals
-from wardcast.inference.stepwise import Trial, select_covariates
+from wardcast.inference.stepwise import CovariateTest, select_covariates
 from wardcast.inference.subjects import Subject
 from wardcast.ingest.tables.delimited import Table
 
 _SAME_TIME = 1e-6
 
 Step = Callable[[str], OnProgress]
-"""Is told that a named step begins, and returns what to tell of its progress."""
+"""Called with a step's name as it begins. Returns the callback for that step's progress."""
 
 
 def silently(_: str) -> OnProgress:
@@ -34,12 +34,12 @@ def silently(_: str) -> OnProgress:
 
 
 @dataclass(frozen=True)
-class Study:
+class PopulationStudy:
     spec: Spec  # holding the estimates, and the effects that were selected
     fit: PopulationFit
     diagnostics: Diagnostics
     notes: list[str]
-    trials: list[Trial]
+    trials: list[CovariateTest]
     bootstrap: Bootstrap | None
 
 
@@ -84,7 +84,7 @@ def run_study(
     workers: int = 1,
     seed: int = 0,
     step: Step = silently,
-) -> Study:
+) -> PopulationStudy:
     """Fit the specification, choose among its candidates, bootstrap the final model, and diagnose it."""
     if max_iterations and spec.statistical.error.proportional:
         data = _without_zeros_before_dosing(data)
@@ -92,7 +92,7 @@ def run_study(
         raise InputError(" ".join(["A population needs at least two patients with results.", *data.notes]))
     if replicates and not max_iterations:
         raise InputError("A bootstrap needs estimation. Leave out one of the two options.")
-    subjects, trials, resampled = spec.with_occasions(data.subjects), list[Trial](), None
+    subjects, trials, resampled = spec.with_occasions(data.subjects), list[CovariateTest](), None
     iterated = _counter(step("Estimating"), expected=20)
     fit = fit_population(
         spec.statistical,
@@ -115,13 +115,15 @@ def run_study(
         resampled = bootstrap(fit, replicates, seed=seed, workers=workers, on_replicate=replicated)
     step("Simulating for the diagnostics")
     simulations = max(simulations, 4 * max(len(subject.times) for subject in subjects))
-    return Study(spec.with_model(fit.model), fit, diagnose(fit, simulations, seed=seed), data.notes, trials, resampled)
+    return PopulationStudy(
+        spec.with_model(fit.model), fit, diagnose(fit, simulations, seed=seed), data.notes, trials, resampled
+    )
 
 
 def _without_zeros_before_dosing(data: Data) -> Data:
-    """Any values predict these exactly, so they would drive the additive error to zero, and the likelihood to infinity.
+    """Drop pre-dose zeros: every model fits them exactly, which would drive the additive error to zero.
 
-    One result above zero among them prevents that, and then all stay.
+    If any pre-dose result is above zero, that cannot happen, and all are kept.
     """
     early = [_before_dosing(subject) for subject in data.subjects]
     found = np.concatenate([[], *(each.observed[mask] for each, mask in zip(data.subjects, early, strict=True))])
@@ -148,6 +150,6 @@ def _before_dosing(subject: Subject) -> NDArray[np.bool_]:
 
 
 def _counter(report: OnProgress, expected: int) -> Callable[[], None]:
-    """What to call as each of about so many pieces of work is done."""
+    """A callback that advances the progress by one of about `expected` steps."""
     done = itertools.count(1)
     return lambda: report(min(next(done) / expected, 0.99))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardcast.analysis.sensitivity.model import Floats, Model, Output, check_count
+from wardcast.analysis.sensitivity.model import Model, Output, check_count
 from wardcast.errors import InputError
+from wardcast.inference.residual import Array
 
 INFLUENTIAL_ABOVE = 0.1
 HARMONICS = 4
@@ -21,7 +22,7 @@ class GlobalSensitivity:
     output: Output
     samples: int
     times: Sequence[float]
-    indices: Floats
+    indices: Array
     """By (order, replication, time, parameter): first order, then total order. They are 0 where nothing varies."""
 
     @property
@@ -56,11 +57,11 @@ class GlobalSensitivity:
             "ranges": self.model.ranges,
         }
 
-    def _by_name(self, values: Floats) -> dict[str, float]:
+    def _by_name(self, values: Array) -> dict[str, float]:
         return dict(zip(self.model.ranges, values.tolist(), strict=True))
 
 
-def efast_design(model: Model, samples: int = 1000, replications: int = 5, seed: int = 0) -> Floats:
+def efast_design(model: Model, samples: int = 1000, replications: int = 5, seed: int = 0) -> Array:
     """The values of the parameters that have a range, by (set, parameter), one replication after another."""
     from SALib.sample.fast_sampler import sample
 
@@ -93,7 +94,7 @@ def global_sensitivity(
     return GlobalSensitivity(model, model.outputs[index], samples, times, indices)
 
 
-def efast_indices(values: Floats, samples: int, replications: int) -> Floats:
+def efast_indices(values: Array, samples: int, replications: int) -> Array:
     """From an output by (set of `efast_design`, time), indices by (order, replication, time, parameter)."""
     # SALib's `analyze` wraps this in a bootstrap that it warns is unreliable. The replications give the spread instead.
     from SALib.analyze.fast import compute_orders

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wardcast.analysis.sensitivity.model import Floats, Model, Output, Parameter
+from wardcast.analysis.sensitivity.model import Model, Output, Parameter
+from wardcast.inference.residual import Array
 from wardcast.monitors.hemoglobin import delay, published
 from wardcast.monitors.hemoglobin.agents import Dosing
 
@@ -16,7 +17,7 @@ _FORTNIGHTLY = np.array(DAYS[::2])
 _SPREAD = 0.25
 
 
-def _on_epoetin(sets: Floats, days: Floats) -> Sequence[Floats]:
+def _on_epoetin(sets: Array, days: Array) -> Sequence[Array]:
     doses_iu = np.full_like(_THRICE_WEEKLY, EPOETIN_IU)
     levels = np.full((len(sets), len(days)), np.nan)
     for row, marrow in enumerate(map(delay.Marrow._make, sets.tolist())):
@@ -25,7 +26,7 @@ def _on_epoetin(sets: Floats, days: Floats) -> Sequence[Floats]:
     return [levels]
 
 
-def _on_pegylated(sets: Floats, days: Floats) -> Sequence[Floats]:
+def _on_pegylated(sets: Array, days: Array) -> Sequence[Array]:
     dosing = Dosing(_FORTNIGHTLY, np.full_like(_FORTNIGHTLY, PEGYLATED_MICROGRAMS), np.zeros_like(_FORTNIGHTLY))
     levels = np.full((len(sets), len(days)), np.nan)
     for row, responder in enumerate(map(published.Responder._make, sets.tolist())):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.analysis.sensitivity.local import one_at_a_time, relative_coefficients
-from wardcast.analysis.sensitivity.model import Floats, Model, check_count
+from wardcast.analysis.sensitivity.model import Model, check_count
+from wardcast.inference.residual import Array
 
 COLLINEARITY_LIMIT = 15.0
 MOST_PARAMETERS = 12
@@ -64,10 +65,10 @@ def collinearity(
     return subsets
 
 
-def _overlaps(coefficients: Floats) -> Floats:
+def _overlaps(coefficients: Array) -> Array:
     """The cosines between the parameters' curves, from coefficients by (point, parameter, time)."""
     lengths = np.linalg.norm(coefficients, axis=-1, keepdims=True)
     has_effect = lengths > _NO_EFFECT * math.sqrt(coefficients.shape[-1])
     directions = np.divide(coefficients, lengths, out=np.zeros_like(coefficients), where=has_effect)
-    cosines: Floats = directions @ directions.mT
+    cosines: Array = directions @ directions.mT
     return cosines

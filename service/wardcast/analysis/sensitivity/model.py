@@ -1,4 +1,4 @@
-"""What the analyses need to know of a model."""
+"""The model interface of the sensitivity analyses."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wardcast.errors import InputError
+from wardcast.inference.residual import Array
 from wardcast.ingest.tables.values import quoted
 
-Floats = NDArray[np.float64]
 _SETS_AT_ONCE = 2000
 
 
@@ -42,9 +41,9 @@ class Model:
     """The one that is measured comes first."""
     times: Sequence[float]
     time_unit: str
-    simulate: Callable[[Floats, Floats], Iterable[Floats]]
+    simulate: Callable[[Array, Array], Iterable[Array]]
     """From parameters by (set, parameter) and rising times, each output by (set, time); NaN where it fails."""
-    survey: Callable[[Floats, Floats], Iterable[Floats]] | None = None
+    survey: Callable[[Array, Array], Iterable[Array]] | None = None
     """A quicker `simulate` for the global analysis, which takes no differences and so needs no smooth result."""
 
     @property
@@ -59,7 +58,7 @@ class Model:
         known = [output.name for output in self.outputs]
         return 0 if name is None else position_of(name, known, f"output of the {self.name} model")
 
-    def typical(self, names: Sequence[str]) -> Floats:
+    def typical(self, names: Sequence[str]) -> Array:
         return np.array([self.parameters[column].typical for column in self.columns(names)], dtype=np.float64)
 
     def with_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> Self:
@@ -74,7 +73,7 @@ class Model:
     def for_survey(self) -> Self:
         return replace(self, simulate=self.survey or self.simulate)
 
-    def run(self, names: Sequence[str], values: Floats, times: Sequence[float] | None = None) -> Floats:
+    def run(self, names: Sequence[str], values: Array, times: Sequence[float] | None = None) -> Array:
         """By (output, set, time), with `values` by (set, name) and every other parameter typical."""
         sets = np.tile(np.array([each.typical for each in self.parameters], dtype=np.float64), (len(values), 1))
         sets[:, self.columns(names)] = values

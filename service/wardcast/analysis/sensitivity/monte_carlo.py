@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.analysis.sensitivity.model import Floats, Model, check_count
+from wardcast.analysis.sensitivity.model import Model, check_count
 from wardcast.errors import InputError
+from wardcast.inference.residual import Array
 
 MOST_SAMPLES = 100_000
 
@@ -14,21 +15,21 @@ MOST_SAMPLES = 100_000
 class Band(NamedTuple):
     """Each has a value for each of the model's times."""
 
-    lowest: Floats
-    p05: Floats
-    p25: Floats
-    median: Floats
-    p75: Floats
-    p95: Floats
-    highest: Floats
+    lowest: Array
+    p05: Array
+    p25: Array
+    median: Array
+    p75: Array
+    p95: Array
+    highest: Array
 
 
 @dataclass(frozen=True)
 class Uncertainty:
     model: Model
-    values: Floats
+    values: Array
     """By (sample, parameter), in the order of `model.ranges`."""
-    curves: Floats
+    curves: Array
     """By (output, sample, time)."""
 
     @property

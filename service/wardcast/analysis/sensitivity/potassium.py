@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from wardcast.analysis.sensitivity.model import Floats, Model, Output, Parameter
+from wardcast.analysis.sensitivity.model import Model, Output, Parameter
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium import qsp
 from wardcast.monitors.potassium.qsp.adjustable import GLOBAL_RANGES, PARAMETERS
 from wardcast.monitors.potassium.qsp.constants import MMOL_L
@@ -20,7 +21,7 @@ SURVEY_SLACK = 300.0  # most stages then end after one of Newton's corrections
 def _scenario(
     name: str, description: str, *, hyperaldo: float = 0.0, fixed_amount: bool = False, dose_mg: float = 0.0
 ) -> Model:
-    def simulate(sets: Floats, hours: Floats, slack: float = 1.0) -> list[Floats]:
+    def simulate(sets: Array, hours: Array, slack: float = 1.0) -> list[Array]:
         people = qsp.Parameters(*sets.T[:, :, None])
         course = qsp.plan_course(0, 60 * hours[-1], spironolactone=[(0, dose_mg)], slack=slack)
         start = rest_with_fixed_amount(sets[:, qsp.INDIVIDUAL.index("v_ecf")]) if fixed_amount else qsp.REST

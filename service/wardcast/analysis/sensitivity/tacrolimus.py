@@ -5,16 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wardcast.analysis.sensitivity.model import Floats, Model, Output, Parameter
+from wardcast.analysis.sensitivity.model import Model, Output, Parameter
 from wardcast.inference.compartments import oral_levels
+from wardcast.inference.residual import Array
 from wardcast.monitors.tacrolimus import model as pk
 
 DOSE_MG, EVERY_HOURS, DOSES = 1.5, 12.0, 14
 
 
-def _simulate(sets: Floats, hours: Floats) -> Sequence[Floats]:
+def _simulate(sets: Array, hours: Array) -> Sequence[Array]:
     cl, v, ka = sets.T[:, :, None]
-    return [pk.NG_ML_PER_MG_L * oral_levels(cl, v, ka, EVERY_HOURS * np.arange(DOSES), DOSE_MG, hours)]
+    return [
+        pk.NG_ML_PER_MG_L * oral_levels(cl, v, ka, EVERY_HOURS * np.arange(DOSES, dtype=np.float64), DOSE_MG, hours)
+    ]
 
 
 def _scenario(name: str, whom: str, nonexpresser: bool) -> Model:

@@ -9,7 +9,7 @@ import numpy as np
 from wardcast.alerts.policy import SIGNIFICANCE
 from wardcast.analysis.uplift.evaluation import FEWEST_PER_ARM, Interaction, interaction
 from wardcast.analysis.uplift.learners import TITLES, Learner, fit_scores
-from wardcast.analysis.uplift.trial import Trial
+from wardcast.analysis.uplift.trial import TrialData
 
 
 class Runs(NamedTuple):
@@ -26,20 +26,20 @@ class Runs(NamedTuple):
         return sum(found.robust_p_value < SIGNIFICANCE and found.value < 0 for found in self.results)
 
 
-def sham_assignments(trial: Trial, least_squares: bool, runs: int, seed: int) -> dict[Learner, Runs]:
-    """Arms drawn afresh after the fact, which can have helped nobody."""
+def sham_assignments(trial: TrialData, least_squares: bool, runs: int, seed: int) -> dict[Learner, Runs]:
+    """A placebo test: arms are randomised again after the trial, so the true effect is zero."""
     random = np.random.default_rng([seed, 1])
     shams = (replace(trial, alerted=random.random(len(trial)) < trial.chance_of_alert) for _ in range(runs))
     return repeated(shams, least_squares)
 
 
-def random_splits(trial: Trial, least_squares: bool, runs: int, seed: int) -> dict[Learner, Runs]:
+def random_splits(trial: TrialData, least_squares: bool, runs: int, seed: int) -> dict[Learner, Runs]:
     random = np.random.default_rng([seed, 2])
     return repeated((trial.take(random.permutation(len(trial))) for _ in range(runs)), least_squares)
 
 
-def repeated(trials: Iterable[Trial], least_squares: bool) -> dict[Learner, Runs]:
-    """Split, fit and test each trial. One with too few patients to train on is passed over."""
+def repeated(trials: Iterable[TrialData], least_squares: bool) -> dict[Learner, Runs]:
+    """Split, fit and test each trial. One with too few patients to train on is skipped."""
     found = {learner: Runs([]) for learner in TITLES}
     for trial in trials:
         train, test = trial.split()

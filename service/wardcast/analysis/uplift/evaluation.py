@@ -1,4 +1,4 @@
-"""What a score is worth on patients whom its fit did not see. An effect is alert minus silent: below zero is good."""
+"""Evaluates a score on held-out patients. An effect is alert minus silent: below zero is good."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from statsmodels.regression.linear_model import WLS
 
 from wardcast.alerts.policy import HeldOutTest
-from wardcast.analysis.uplift.trial import Mask, Trial
+from wardcast.analysis.uplift.trial import Mask, TrialData
 from wardcast.inference.residual import Array
 
 Z_95 = 1.959964
@@ -15,7 +15,7 @@ FEWEST_PER_ARM = 10
 CURVE_SHARES = np.linspace(1, 0.2, 17)
 
 
-class Estimate(NamedTuple):
+class EffectEstimate(NamedTuple):
     """NaN where there are too few patients."""
 
     value: float = math.nan
@@ -40,7 +40,7 @@ class Interaction(NamedTuple):
     robust_p_value: float = math.nan
 
 
-def interaction(test: Trial, score: Array) -> Interaction:
+def interaction(test: TrialData, score: Array) -> Interaction:
     """Fit y = b0 + b1 w + b2 s + b3 w s. The robust figures are HC3: MacKinnon and White, J Econom 1985;29:305."""
     arms = (test.alerted, ~test.alerted)
     if test.smaller_arm < FEWEST_PER_ARM or np.ptp(test.y) == 0 or not all(_varies(score[arm]) for arm in arms):
@@ -57,7 +57,7 @@ def _varies(score: Array) -> bool:
     return bool(min(ranked[-2] - ranked[0], ranked[-1] - ranked[1]) > 1e-9 * abs(ranked).max())
 
 
-def held_out_test(train: Trial, test: Trial, score: Array) -> HeldOutTest:
+def held_out_test(train: TrialData, test: TrialData, score: Array) -> HeldOutTest:
     found = interaction(test, score)
     value, p_value, upper = (
         figure if math.isfinite(figure) else None
@@ -68,26 +68,26 @@ def held_out_test(train: Trial, test: Trial, score: Array) -> HeldOutTest:
     )
 
 
-def effect(test: Trial, group: Mask) -> Estimate:
+def effect(test: TrialData, group: Mask) -> EffectEstimate:
     weights = test.weights
     alerted, silent = (_mean(test.y[group & arm], weights[group & arm]) for arm in (test.alerted, ~test.alerted))
-    return Estimate(alerted.value - silent.value, math.hypot(alerted.standard_error, silent.standard_error))
+    return EffectEstimate(alerted.value - silent.value, math.hypot(alerted.standard_error, silent.standard_error))
 
 
-def targeting_curve(test: Trial, score: Array) -> list[Estimate]:
+def targeting_curve(test: TrialData, score: Array) -> list[EffectEstimate]:
     """The effect among those with the highest scores, at each of `CURVE_SHARES`."""
     return [effect(test, score >= np.quantile(score, 1 - share)) for share in CURVE_SHARES]
 
 
-def outcome_under(test: Trial, would_alert: Mask) -> Estimate:
+def outcome_under(test: TrialData, would_alert: Mask) -> EffectEstimate:
     """The mean outcome under a policy, from the patients who were randomised to what it would have done."""
     agrees, p = test.alerted == would_alert, test.chance_of_alert
     return _mean(test.y[agrees], 1 / np.where(test.alerted, p, 1 - p)[agrees])
 
 
-def _mean(y: Array, weights: Array) -> Estimate:
+def _mean(y: Array, weights: Array) -> EffectEstimate:
     if len(y) < FEWEST_PER_ARM:
-        return Estimate()
+        return EffectEstimate()
     shares = weights / weights.sum()
     mean = float(shares @ y)
-    return Estimate(mean, math.sqrt(np.sum((shares * (y - mean)) ** 2) * len(y) / (len(y) - 1)))
+    return EffectEstimate(mean, math.sqrt(np.sum((shares * (y - mean)) ** 2) * len(y) / (len(y) - 1)))

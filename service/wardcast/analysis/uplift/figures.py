@@ -7,13 +7,13 @@ from plotly.subplots import make_subplots
 from wardcast.analysis.report import COLOURS, plot_text
 from wardcast.analysis.uplift.evaluation import CURVE_SHARES, targeting_curve
 from wardcast.analysis.uplift.learners import TITLES
-from wardcast.analysis.uplift.study import Study
+from wardcast.analysis.uplift.study import UpliftStudy
 
 _BAND, _GREY = "rgba(85, 85, 85, 0.13)", COLOURS[-1]
 _LEGEND = {"orientation": "h", "y": -0.22}
 
 
-def curve_figure(study: Study) -> go.Figure:
+def curve_figure(study: UpliftStudy) -> go.Figure:
     figure = make_subplots(1, 2, shared_yaxes=True, subplot_titles=["Lowest scores", "Highest scores"])
     for column, sign in [(1, -1), (2, 1)]:
         for colour, (name, score) in zip(COLOURS, study.scores.items(), strict=False):
@@ -33,7 +33,7 @@ def curve_figure(study: Study) -> go.Figure:
     return figure.update_layout(legend=_LEGEND)
 
 
-def weights_figure(study: Study, most: int = 15) -> go.Figure:
+def weights_figure(study: UpliftStudy, most: int = 15) -> go.Figure:
     model = study.models[study.learner]
     per_sd = model.weights * np.nan_to_num(study.train.x - model.means).std(axis=0)
     shown = np.argsort(abs(per_sd))[-most:]
@@ -43,7 +43,7 @@ def weights_figure(study: Study, most: int = 15) -> go.Figure:
     return figure.update_layout(xaxis_title="Predicted benefit per SD of the covariate", yaxis_type="category")
 
 
-def checks_figure(study: Study) -> go.Figure:
+def checks_figure(study: UpliftStudy) -> go.Figure:
     figure = go.Figure()
     for name, runs in [("Sham assignments", study.shams), ("Random splits", study.splits)]:
         values = [found.value for found in runs[study.learner].results]

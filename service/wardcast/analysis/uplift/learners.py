@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sklearn.linear_model import LinearRegression, RidgeCV
 
-from wardcast.analysis.uplift.trial import Trial
+from wardcast.analysis.uplift.trial import TrialData
 from wardcast.inference.residual import Array
 
 Learner = Literal["t", "x", "z", "prognostic"]
@@ -17,7 +17,7 @@ TITLES: dict[Learner, str] = {"t": "T-learner", "x": "X-learner", "z": "Z-learne
 RIDGE_PENALTIES = np.logspace(-1, 4, 11)
 
 
-class Score(NamedTuple):
+class LinearScore(NamedTuple):
     """`intercept` is the score at the training means, which also fill any gap."""
 
     intercept: float
@@ -28,7 +28,7 @@ class Score(NamedTuple):
         return self.intercept + np.nan_to_num(x - self.means) @ self.weights
 
 
-def fit_scores(train: Trial, least_squares: bool) -> dict[Learner, Score]:
+def fit_scores(train: TrialData, least_squares: bool) -> dict[Learner, LinearScore]:
     """Ridge regression on standardised covariates, its penalty chosen by leave-one-out error; or least squares."""
     means = np.nansum(train.x, axis=0) / np.maximum(1, np.isfinite(train.x).sum(axis=0))
     centred = np.nan_to_num(train.x - means)
@@ -51,4 +51,4 @@ def fit_scores(train: Trial, least_squares: bool) -> dict[Learner, Score]:
         "z": regress(design, (y - y.mean()) * (p - w) / (p * (1 - p))),
         "prognostic": regress(design, y),
     }
-    return {name: Score(float(fit[0]), fit[1:] / scales, means) for name, fit in coefficients.items()}
+    return {name: LinearScore(float(fit[0]), fit[1:] / scales, means) for name, fit in coefficients.items()}

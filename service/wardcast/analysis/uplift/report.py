@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from wardcast.analysis.report import Grid, Section, format_cell
-from wardcast.analysis.uplift.evaluation import Estimate, effect, interaction, outcome_under
+from wardcast.analysis.uplift.evaluation import EffectEstimate, effect, interaction, outcome_under
 from wardcast.analysis.uplift.figures import checks_figure, curve_figure, weights_figure
 from wardcast.analysis.uplift.learners import TITLES
-from wardcast.analysis.uplift.study import Study
+from wardcast.analysis.uplift.study import UpliftStudy
 from wardcast.analysis.uplift.trial import Mask
 from wardcast.inference.residual import Array
 
 BENEFIT, NO_BENEFIT = "Predicted to benefit", "Not predicted to benefit"
 
 
-def verdict(study: Study) -> str:
+def verdict(study: UpliftStudy) -> str:
     tested = f"With the {TITLES[study.learner]} on {len(study.test):,} held-out patients"
     if failure := study.held_out.failure:
         return f"Verdict: {study.verdict}. {tested}, {failure}."
@@ -27,7 +27,7 @@ def verdict(study: Study) -> str:
     )
 
 
-def sections(study: Study, notes: list[str]) -> list[Section]:
+def sections(study: UpliftStudy, notes: list[str]) -> list[Section]:
     checks = checks_section(study)
     return [
         trial_section(study, notes),
@@ -39,7 +39,7 @@ def sections(study: Study, notes: list[str]) -> list[Section]:
     ]
 
 
-def trial_section(study: Study, notes: list[str]) -> Section:
+def trial_section(study: UpliftStudy, notes: list[str]) -> Section:
     rows = [
         [
             name,
@@ -61,7 +61,7 @@ def trial_section(study: Study, notes: list[str]) -> Section:
     )
 
 
-def interaction_section(study: Study) -> Section:
+def interaction_section(study: UpliftStudy) -> Section:
     rows = [
         [
             TITLES[name] + " (decides)" * (name == study.learner),
@@ -80,7 +80,7 @@ def interaction_section(study: Study) -> Section:
     )
 
 
-def checks_section(study: Study) -> Section:
+def checks_section(study: UpliftStudy) -> Section:
     rows = []
     for name, title in TITLES.items():
         shams, splits = study.shams[name], study.splits[name]
@@ -109,7 +109,7 @@ def checks_section(study: Study) -> Section:
     return Section("Checks", blocks)
 
 
-def _targeting_section(study: Study) -> Section:
+def _targeting_section(study: UpliftStudy) -> Section:
     test, targeted = study.test, study.scores[study.learner] > 0
     groups = [
         [
@@ -138,7 +138,7 @@ def _targeting_section(study: Study) -> Section:
     )
 
 
-def _who_section(study: Study) -> Section:
+def _who_section(study: UpliftStudy) -> Section:
     rows = [
         [feature.label, *(_summary(values, group) for _, group in _groups(study)), f"{np.isnan(values).mean():.0%}"]
         for feature, values in zip(study.trial.features, study.test.x.T, strict=True)
@@ -155,7 +155,7 @@ def _who_section(study: Study) -> Section:
     )
 
 
-def _actions_section(study: Study) -> Section:
+def _actions_section(study: UpliftStudy) -> Section:
     title, test = "What clinicians did", study.test
     if not test.actions:
         return Section(title, ["The file names no actions. Add columns with --action."])
@@ -178,12 +178,12 @@ def _actions_section(study: Study) -> Section:
     )
 
 
-def _groups(study: Study) -> list[tuple[str, Mask]]:
+def _groups(study: UpliftStudy) -> list[tuple[str, Mask]]:
     targeted = study.scores[study.learner] > 0
     return [(BENEFIT, targeted), (NO_BENEFIT, ~targeted)]
 
 
-def _interval(estimate: Estimate) -> str | None:
+def _interval(estimate: EffectEstimate) -> str | None:
     if math.isnan(estimate.value):
         return None
     return f"{format_cell(estimate.value)} ({format_cell(estimate.lower)} to {format_cell(estimate.upper)})"

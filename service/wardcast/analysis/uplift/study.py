@@ -9,15 +9,20 @@ from wardcast.alerts.policy import POLICY_KIND, PolicyFile, TargetingPolicy, Ter
 from wardcast.analysis.uplift.checks import Runs, random_splits, repeated, sham_assignments
 from wardcast.analysis.uplift.evaluation import FEWEST_PER_ARM, held_out_test, interaction
 from wardcast.analysis.uplift.learners import TITLES, Learner, fit_scores
-from wardcast.analysis.uplift.trial import Trial
+from wardcast.analysis.uplift.trial import TrialData
 from wardcast.errors import InputError
 
 
-class Study:
+class UpliftStudy:
     """Only `learner` decides the verdict. Choosing it after seeing the results would spoil the test."""
 
     def __init__(
-        self, trial: Trial, learner: UpliftLearner = "z", least_squares: bool = False, runs: int = 100, seed: int = 0
+        self,
+        trial: TrialData,
+        learner: UpliftLearner = "z",
+        least_squares: bool = False,
+        runs: int = 100,
+        seed: int = 0,
     ) -> None:
         self.trial, self.learner, self.least_squares, self.runs, self.seed = trial, learner, least_squares, runs, seed
         self.train, self.test = trial.split()
@@ -54,7 +59,7 @@ class Study:
         return repeated([self.trial.take(~self.trial.carried_forward)], self.least_squares)
 
     def policy(self) -> TargetingPolicy:
-        """The very score that was tested: it is not fitted again on the later patients."""
+        """The score as tested: it is not refitted on the later patients."""
         model = self.models[self.learner]
         terms = [
             Term(

@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 TRAIN_PERCENT = 70
 
 
-class Feature(NamedTuple):
+class TrialFeature(NamedTuple):
     """A numeric covariate, or one level of a categorical one."""
 
     covariate: str
@@ -25,9 +25,9 @@ class Feature(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialData:
     ids: NDArray[np.str_]
-    features: tuple[Feature, ...]
+    features: tuple[TrialFeature, ...]
     x: Array
     """A row per patient and a column per feature, with NaN for a gap."""
     alerted: Mask
@@ -62,7 +62,7 @@ class Trial:
     def smaller_arm(self) -> int:
         return int(min(self.alerted.sum(), (~self.alerted).sum()))
 
-    def take(self, rows: Mask | NDArray[np.intp] | slice) -> "Trial":
+    def take(self, rows: Mask | NDArray[np.intp] | slice) -> "TrialData":
         return replace(
             self,
             ids=self.ids[rows],
@@ -74,7 +74,7 @@ class Trial:
             actions={name: done[rows] for name, done in self.actions.items()},
         )
 
-    def split(self) -> tuple["Trial", "Trial"]:
+    def split(self) -> tuple["TrialData", "TrialData"]:
         """The earlier patients to train on, and the later ones to test on."""
         cut = len(self) * TRAIN_PERCENT // 100
         return self.take(slice(cut)), self.take(slice(cut, None))

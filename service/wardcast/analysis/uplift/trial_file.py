@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardcast.analysis.uplift.layouts import PUBLISHED, Layout, snake_case
-from wardcast.analysis.uplift.trial import Feature, Mask, Trial
+from wardcast.analysis.uplift.trial import Mask, TrialData, TrialFeature
 from wardcast.errors import InputError
 from wardcast.inference.residual import Array
 from wardcast.ingest.tables.delimited import Row, RowError, Table
@@ -34,7 +34,7 @@ _STARTS_AS_NUMBER = re.compile(r"[<>=≤≥~+−-]*\s*[.,]?\d")
 
 
 class TrialFile(NamedTuple):
-    trial: Trial
+    trial: TrialData
     layout: Layout
     notes: list[str]
 
@@ -111,7 +111,7 @@ def _by_enrolment(rows: list[Row], layout: Layout, table: Table) -> list[Row]:
     return sorted(rows, key=lambda row: (positions[row.line][1], len(ids[row.line]), ids[row.line]))
 
 
-def _trial(rows: list[Row], layout: Layout) -> Trial:
+def _trial(rows: list[Row], layout: Layout) -> TrialData:
     if len(layout.covariates) > MAX_FEATURES:
         raise InputError(f"There may be at most {MAX_FEATURES} covariates. Name fewer with --covariate.")
     if len({_unprefixed(name, "x_") for name in layout.covariates}) < len(layout.covariates):
@@ -119,8 +119,8 @@ def _trial(rows: list[Row], layout: Layout) -> Trial:
     features = {feature: values for name in layout.covariates for feature, values in _features(rows, name).items()}
     if not 0 < len(features) <= MAX_FEATURES:
         raise InputError(f"The covariates must give 1 to {MAX_FEATURES} filled columns, counting each text level.")
-    if layout.aged_over_90 and Feature("age") in features:
-        features[Feature("age")][_numbers(rows, layout.aged_over_90) == 1] = 90
+    if layout.aged_over_90 and TrialFeature("age") in features:
+        features[TrialFeature("age")][_numbers(rows, layout.aged_over_90) == 1] = 90
     y, outcome = _numbers(rows, layout.outcome), layout.outcome
     carried_forward = np.isnan(y)
     if layout.rise_from:
@@ -130,7 +130,7 @@ def _trial(rows: list[Row], layout: Layout) -> Trial:
     alerted = _arms(rows, layout)
     codes = np.array([row.text("alert_code") for row in rows])
     _require(rows, codes == codes[0], "alert_code", "a file holds the trial of one alert.")
-    return Trial(
+    return TrialData(
         ids=np.array([row.text(layout.id or layout.order) for row in rows]),
         features=tuple(features),
         x=np.column_stack(list(features.values())),
@@ -144,17 +144,19 @@ def _trial(rows: list[Row], layout: Layout) -> Trial:
     )
 
 
-def _features(rows: list[Row], column: str) -> dict[Feature, Array]:
+def _features(rows: list[Row], column: str) -> dict[TrialFeature, Array]:
     name = _unprefixed(column, "x_")
     texts = [None if _is_gap(row, column) else row.text(column).casefold() for row in rows]
     filled = [text for text in texts if text]
     numeric = sum(text in _YES_OR_NO or bool(_STARTS_AS_NUMBER.match(text)) for text in filled)
     if numeric > len(filled) / 2:
-        return {Feature(name): _numbers(rows, column)}
+        return {TrialFeature(name): _numbers(rows, column)}
     if len(levels := sorted(set(filled))) > MAX_LEVELS:
         raise InputError(f"{quoted(column)} holds more than {MAX_LEVELS} different texts. Group them, or leave it out.")
     return {
-        Feature(name, level): np.array([math.nan if text is None else text == level for text in texts], dtype=float)
+        TrialFeature(name, level): np.array(
+            [math.nan if text is None else text == level for text in texts], dtype=float
+        )
         for level in levels
     }
 

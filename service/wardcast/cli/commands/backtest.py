@@ -45,7 +45,7 @@ def backtest(
     from wardcast.analysis.backtest.predictions import write_predictions
     from wardcast.analysis.backtest.replay import FIT_FAILED, NO_TARGETS, ServiceForecaster, replay
     from wardcast.analysis.backtest.sections import report_sections
-    from wardcast.analysis.backtest.summary import Summary
+    from wardcast.analysis.backtest.summary import BacktestSummary
     from wardcast.analysis.report import write_report
 
     check_outputs([predictions, report], [events, model_file])
@@ -67,7 +67,7 @@ def backtest(
         lines.append("Doses and orders after each cutoff were hidden.")
     if failed := sum(FIT_FAILED in prediction.subgroups for prediction in made):
         lines.append(f"Targets whose fit failed, and for which the last value is scored: {failed:,}.")
-    summary = Summary(made, model.value, Thresholds.of_site(monitor.settings), by_source)
+    summary = BacktestSummary(made, model.value, Thresholds.of_site(monitor.settings), by_source)
     lines.append(summary.headline)
     if report:
         sections = report_sections(summary, cohort, stay or ())

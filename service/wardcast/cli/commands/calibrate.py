@@ -28,7 +28,7 @@ def calibrate(
     """Fit the adaptive potassium forecaster to a site's records, and score it in five folds, split by patient."""
     from wardcast.analysis.backtest.metrics import Thresholds
     from wardcast.analysis.backtest.predictions import write_predictions
-    from wardcast.analysis.backtest.summary import Summary
+    from wardcast.analysis.backtest.summary import BacktestSummary
     from wardcast.analysis.calibration import calibrate as calibration
     from wardcast.analysis.calibration.evidence import drug_evidence
     from wardcast.monitors.potassium.monitor import PotassiumMonitor
@@ -44,7 +44,7 @@ def calibrate(
     if predictions:
         write_predictions(predictions, made)
 
-    summary = Summary(made, "Out of fold", Thresholds.of_site(monitor.settings), by_source)
+    summary = BacktestSummary(made, "Out of fold", Thresholds.of_site(monitor.settings), by_source)
     lines = [
         f"Rows that could not be read, and are left out: {cohort.fault_count:,}.",
         f"Each patient is scored by a fit to the other {calibration.FOLDS - 1} folds.",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from wardcast.analysis.backtest.cohort import Cohort
     from wardcast.analysis.population.nonmem import Data
     from wardcast.analysis.population.spec import Spec
-    from wardcast.analysis.population.study import Step, Study
+    from wardcast.analysis.population.study import PopulationStudy, Step
 
 commands = typer.Typer()
 
@@ -190,7 +190,7 @@ def _write(path: Path | None, write: Callable[[Path], None]) -> None:
         typer.echo(f"Wrote {path}.", err=True)
 
 
-def _write_model_file(study: "Study | None", cap: bool, path: Path) -> None:
+def _write_model_file(study: "PopulationStudy | None", cap: bool, path: Path) -> None:
     from wardcast.analysis.population.export import potassium_model_file
     from wardcast.monitors.potassium.settings import PotassiumSettings
     from wardcast.monitors.potassium.values import read_model

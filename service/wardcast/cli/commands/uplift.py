@@ -51,7 +51,7 @@ def uplift(
     """
     from wardcast.analysis.report import write_report
     from wardcast.analysis.uplift import report as words
-    from wardcast.analysis.uplift.study import Study
+    from wardcast.analysis.uplift.study import UpliftStudy
     from wardcast.analysis.uplift.trial_file import read_trial
     from wardcast.ingest.tables.delimited import write_table
 
@@ -71,7 +71,7 @@ def uplift(
     }
     trial, layout, notes = read_trial(file, **{name: value for name, value in options.items() if value})
     notes = [layout.credit, *notes] if layout.credit else notes
-    study = Study(trial, learner, regressor == "least-squares" if regressor else layout.least_squares, runs, seed)
+    study = UpliftStudy(trial, learner, regressor == "least-squares" if regressor else layout.least_squares, runs, seed)
     if report:
         write_report(report, f"Which alerts help: {file.name}", words.sections(study, notes), words.verdict(study))
     if policy:

@@ -21,7 +21,7 @@ LEAST_PEAK_G_DL_PER_KIU = 0.005
 MIN_RESULTS = 12
 LEAST_DOSE_RANGE = 0.1
 LEAST_WEEKLY_SD_G_DL = 0.15
-# Errors on the fitted results miss those of the coefficients, which grow with the horizon. Set in simulation.
+# Residuals omit the coefficients' uncertainty, which grows with the horizon. Set in simulation.
 MISFIT_SD_G_DL_WEEK = 0.08
 _CHECKED_WEEKS = 12
 _FREE_PARAMETERS = 5  # about as many as the constraints leave free

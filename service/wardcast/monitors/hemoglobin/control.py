@@ -25,7 +25,7 @@ CUT_WEIGHT = 4.0
 LOWER_EDGE_SHARE = 0.3
 
 
-class Problem(NamedTuple):
+class ControlProblem(NamedTuple):
     """Doses are shares of a reference dose, one for each period. Hemoglobin is `free + response @ doses`."""
 
     free: Array
@@ -46,20 +46,20 @@ def _standard_draws(points: int) -> Array:
     return np.vstack([half, -half])
 
 
-def scenarios(problem: Problem) -> Array:
+def scenarios(problem: ControlProblem) -> Array:
     """Hemoglobin with no further dose, by (scenario, time)."""
     root = np.linalg.cholesky(problem.covariance + 1e-9 * np.eye(len(problem.free)))
     return problem.free + _standard_draws(len(root)) @ root.T
 
 
-def plan_by_zone(problem: Problem) -> Array:
+def plan_by_zone(problem: ControlProblem) -> Array:
     """Minimise the squared distance of the expected level from the zone, plus the squared dose changes."""
     programme = _Programme(problem, problem.free[None], 0)
     programme.curvature[programme.distances] = 2 * ZONE_WEIGHT
     return programme.solve()
 
 
-def plan_by_cvar(problem: Problem) -> Array:
+def plan_by_cvar(problem: ControlProblem) -> Array:
     """Minimise the mean, over the worst scenarios, of the summed distance from the zone, plus the squared changes."""
     programme = _Programme(problem, scenarios(problem), 1 + SCENARIOS)
     threshold = programme.cut + 1
@@ -76,7 +76,7 @@ def plan_by_cvar(problem: Problem) -> Array:
 class _Programme:
     """Its variables: the doses, each scenario's distance from the zone at each time, the first cut, and others."""
 
-    def __init__(self, problem: Problem, free: Array, others: int) -> None:
+    def __init__(self, problem: ControlProblem, free: Array, others: int) -> None:
         self.periods = problem.response.shape[1]
         doses = np.arange(self.periods)
         self.distances = self.periods + np.arange(free.size)
@@ -99,7 +99,7 @@ class _Programme:
         later = np.ones(self.periods - 1)
         self.at_most(doses[:, None], -1.0, 0.0)
         self.at_most(doses[:, None], 1.0, np.r_[problem.first_limit, problem.largest * later])
-        # An interruption may end at once, so only a dose that goes on limits the next.
+        # The limit on dose increases does not apply to restarting after an interruption.
         if problem.present > 0 and problem.first_limit > 0:
             self.at_most(np.column_stack([doses[1:], doses[:-1]]), np.array([1, -problem.largest_growth]), 0.0)
 

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 
 HEMOGLOBIN_PG_PER_CELL = 29.5
@@ -30,7 +30,7 @@ class Marrow(NamedTuple):
     max_elimination_iu_day: float = 2800.0
 
 
-@compiled
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _remaining(amount: float, days: float, max_elimination: float) -> float:
     """The drug left after saturable and linear elimination, by Newton's method on the time that it takes."""
     if amount < _CLEARED_IU:
@@ -52,7 +52,7 @@ def _remaining(amount: float, days: float, max_elimination: float) -> float:
     return left
 
 
-@compiled
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _days_at_full_drive(amount: float, left: float, half_effective: float, max_elimination: float) -> float:
     """The integral over time of E / (E + half_effective), while the drug E falls from `amount` to `left`."""
     linear = LINEAR_ELIMINATION_PER_DAY
@@ -62,7 +62,7 @@ def _days_at_full_drive(amount: float, left: float, half_effective: float, max_e
     return (receptors + clearance) / (capacity - linear * half_effective)
 
 
-@compiled
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def hemoglobin(days: Array, dose_days: Array, doses_iu: Array, marrow: Marrow) -> Array:
     """Hemoglobin in g/dL on ascending `days`, for a patient untreated before the first dose."""
     reserve = marrow.ceiling_g_dl - marrow.untreated_g_dl

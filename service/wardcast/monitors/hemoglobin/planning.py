@@ -9,7 +9,7 @@ import numpy as np
 
 from wardcast.inference.residual import Array
 from wardcast.monitors.hemoglobin.agents import Dosing
-from wardcast.monitors.hemoglobin.control import Problem, plan_by_cvar, plan_by_zone
+from wardcast.monitors.hemoglobin.control import ControlProblem, plan_by_cvar, plan_by_zone
 from wardcast.monitors.hemoglobin.fit import Fit
 from wardcast.monitors.hemoglobin.forecast import HORIZON_DAYS
 from wardcast.monitors.hemoglobin.history import History
@@ -105,7 +105,7 @@ def decide(
 
 def _linearised(
     outlook: Outlook, prescription: Prescription, rules: list[Ceiling], settings: HemoglobinSettings
-) -> Problem:
+) -> ControlProblem:
     """The response to each period's dose is a secant: over a usual cut, or as deep a cut as an overshoot needs.
 
     A very large dose saturates the marrow, so the slope near it would say that cutting it is of no use.
@@ -116,7 +116,7 @@ def _linearised(
     steady = outlook.mean(reference)
     after_cuts = np.array([outlook.mean(reference * (1 - cut)) for cut in (1 - kept) * np.eye(PERIODS)])
     response = (steady - after_cuts).T / (1 - kept)
-    return Problem(
+    return ControlProblem(
         free=steady - response.sum(axis=1),
         response=response,
         covariance=outlook.fit.covariance(outlook.days, outlook.dosing(reference)),

@@ -1,4 +1,4 @@
-"""A patient's clearance: the MAP estimate under each genotype that they may have, weighted by its marginal likelihood."""
+"""A patient's clearance: the MAP estimate under each possible genotype, weighted by its marginal likelihood."""
 
 import math
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def prior(nonexpresser: bool | None, nonexpresser_share: float) -> Estimate:
 def fit(population: Estimate, dosing: Dosing, troughs: Sequence[Result]) -> Estimate | None:
     """The same mode and Laplace variance as `fit_map` gives, or None if no plausible clearance fits.
 
-    With one unknown, a scan and a few Newton steps replace its general search, at a fraction of the cost.
+    With one unknown, a scan and a few Newton steps replace its general search, over ten times faster.
     """
     if not troughs:
         return population

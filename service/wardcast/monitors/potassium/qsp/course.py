@@ -22,7 +22,7 @@ Rows = Sequence[Sequence[float]] | Floats
 ORAL_TAU_MIN = 70.0
 INTRAVENOUS_TAU_MIN = 45.0
 
-OPENING_STEP_MIN = 1.0  # a start far from the patient's own balance is left within minutes
+OPENING_STEP_MIN = 1.0  # a start far from steady state relaxes within minutes
 FIRST_STEP_MIN = 8.0
 STEP_GROWTH = 0.25
 LONGEST_STEP_MIN = 120.0
@@ -148,7 +148,7 @@ def lay_out_steps(
     entering = np.empty(len(potassium), dtype=np.int64)
     count = tablets = supplements = still_entering = gfr_seen = sodium_seen = int(
         np.int64(0)
-    )  # a literal compiles twice
+    )  # numba would compile a second version for a literal
     gfr_now, sodium_now = c.REFERENCE_GFR, c.REFERENCE_SODIUM_MMOL_L
     burden, last_tablet_min = drug.NO_DRUG, 0.0
     now = start_min

@@ -23,7 +23,7 @@ _PUMP_OFFSET = 1 + c.PUMP_SODIUM_AFFINITY / c.CELL_SODIUM
 _PUMP_SLOPE = c.PUMP_SODIUM_AFFINITY / c.CELL_SODIUM / c.PUMP_INHIBITING_K
 
 
-class Segment(NamedTuple):
+class TubuleSegment(NamedTuple):
     """A secreting segment at one water flow. Its lumen holds `dilution * (inflow + secretion * cell)`."""
 
     depth_cm: float
@@ -33,20 +33,20 @@ class Segment(NamedTuple):
 
 
 class Kidney(NamedTuple):
-    """What is fixed while GFR and sodium are."""
+    """The terms that depend only on GFR and sodium."""
 
     nephrons: float
     water_flow: float
     aldosterone_offset: float
     duct_reabsorption: float
-    distal: Segment
-    connecting: Segment
-    collecting: Segment
+    distal: TubuleSegment
+    connecting: TubuleSegment
+    collecting: TubuleSegment
 
 
 @helper
-def _segment(area_cm2: float, depth_cm: float, outflow: float) -> Segment:
-    return Segment(depth_cm, area_cm2 * c.CELL_TO_LUMEN, 1 / (outflow + area_cm2 * c.LUMEN_TO_CELL), outflow)
+def _segment(area_cm2: float, depth_cm: float, outflow: float) -> TubuleSegment:
+    return TubuleSegment(depth_cm, area_cm2 * c.CELL_TO_LUMEN, 1 / (outflow + area_cm2 * c.LUMEN_TO_CELL), outflow)
 
 
 @helper
@@ -85,7 +85,7 @@ def _aldosterone_from_potassium(person: Parameters, plasma_k: float, last_k: flo
 
 @helper
 def _pump_drive(person: Parameters, kidney: Kidney, free: float, plasma_k: float, from_potassium: float) -> Pair:
-    """The pump's rate, but for the brake that each cell's own potassium puts on it."""
+    """The pump's rate before inhibition by each cell's own potassium."""
     aldosterone = max(0.0, from_potassium + kidney.aldosterone_offset)
     gain = 1 + person.secretion_slope * (aldosterone - c.RESTING_ALDOSTERONE)
     if gain <= 0:
@@ -99,7 +99,7 @@ def _pump_drive(person: Parameters, kidney: Kidney, free: float, plasma_k: float
 
 @helper
 def _correct_segment(
-    segment: Segment, cell_k: float, base: float, per_minute: float, plasma_k: float, drive: Pair, inflow: Pair
+    segment: TubuleSegment, cell_k: float, base: float, per_minute: float, plasma_k: float, drive: Pair, inflow: Pair
 ) -> tuple[Pair, Pair]:
     """Newton's correction to a segment's cells, and the potassium that then flows on."""
     sodium_bound = 1 / (_PUMP_OFFSET + _PUMP_SLOPE * cell_k)
