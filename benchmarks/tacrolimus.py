@@ -12,8 +12,8 @@ from statistics import median
 
 import numpy as np
 
+from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
-from wardcast.monitors.protocol import Monitor
 from wardcast.monitors.tacrolimus.monitor import TacrolimusMonitor
 from wardcast.monitors.tacrolimus.settings import TacrolimusSettings
 from wardcast.record.events import Demographic, Encounter, Event, Lab, Order, Patient
@@ -45,10 +45,12 @@ def simulated_record(rng: np.random.Generator, levels: int, genotype_known: bool
 
 def cpu_ms(monitor: Monitor, records: list[Record]) -> float:
     """At the monitor's default horizon and model."""
-    as_of, described = (START + timedelta(days=STAY_DAYS, hours=2)).timestamp(), monitor.description
+    as_of, described = (START + timedelta(days=STAY_DAYS, hours=2)).timestamp(), monitor.spec
     began = time.process_time()
     for record in records:
-        if not monitor.assess(Timeline(record, as_of), described.default_horizon_hours, described.models[0]).trajectory:
+        if not monitor.assess(
+            Timeline(record, as_of), described.default_horizon_hours, described.model_names[0]
+        ).trajectory:
             raise SystemExit(f"The {described.name} monitor gave no forecast.")
     return (time.process_time() - began) * 1000 / len(records)
 

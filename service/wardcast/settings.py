@@ -21,8 +21,14 @@ def _split(value: Any) -> Any:
 CommaSeparated = BeforeValidator(_split)
 
 
+def from_environment(group: str = "") -> SettingsConfigDict:
+    """How every group of settings is read: from `WARDCAST_<GROUP>_*`, where an empty variable means the default."""
+    prefix = f"{PREFIX}{group.upper()}_" if group else PREFIX
+    return SettingsConfigDict(env_prefix=prefix, env_ignore_empty=True, frozen=True, allow_inf_nan=False)
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+    model_config = from_environment()
 
     database_url: str = Field("sqlite:///wardcast.db", repr=False)
     timezone: ZoneInfo | None = None

@@ -34,7 +34,7 @@ def test_shifts_have_their_stated_size_and_keep_each_dose():
     assert np.std(shifts) == pytest.approx(3, rel=0.15)
 
 
-@pytest.mark.parametrize("model", MONITOR.description.models)
+@pytest.mark.parametrize("model", MONITOR.spec.model_names)
 def test_a_shift_of_nothing_changes_no_forecast(model):
     infusion = given(26, 1.5, "kcl", unit="g", route="iv", end=at(29))
     stay = CohortStay("p", "", [order(8), given(33, 50), infusion, lab(6, 4.2), lab(30, 4.5), lab(54, 4.8)])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from wardcast.inference.drift import LASTING_HOURS, Process, Series, run_filter, weigh
-from wardcast.inference.mixture import mixture_cdf, mixture_quantile, t_cdf, t_density
+from wardcast.inference.predictive import Predictive, t_cdf, t_density
 
 PLAIN = Process(np.array([0.05]), np.array([0.1]), 60.0, 0.0, 0.0, 1e12)
 NOISE_SD = 0.06
@@ -73,8 +73,9 @@ def test_the_closed_forms_are_students_t_with_unit_variance(sds):
 @given(
     st.lists(st.tuples(st.floats(1e-9, 1), st.floats(-3, 3), st.floats(0.01, 1)), min_size=1, max_size=9),
     st.floats(0.01, 0.99),
+    st.booleans(),
 )
-def test_a_mixtures_quantile_inverts_its_distribution(parts, probability):
+def test_a_mixtures_quantile_inverts_its_distribution(parts, probability, heavy_tailed):
     weights, means, sds = np.array(parts).T.copy()
-    mixture = weights / weights.sum(), means[:, None].copy(), sds[:, None].copy()
-    assert mixture_cdf(*mixture, mixture_quantile(*mixture, probability)[0])[0] == pytest.approx(probability)
+    mixture = Predictive(weights / weights.sum(), means[:, None].copy(), sds[:, None].copy(), heavy_tailed, True)
+    assert mixture.cdf(mixture.quantile(probability)[0])[0] == pytest.approx(probability)

@@ -4,7 +4,7 @@ from sqlalchemy import update
 
 from tests.builders import encounter, lab, order, patient
 from tests.web.visitors import Visitor, inpatient, stored, words
-from wardcast.monitors.assessment import Breakdown, Contribution
+from wardcast.monitors.engine.assessment import Breakdown, Contribution
 from wardcast.storage.tables import alerts
 from wardcast.web.drawing.waterfall import waterfall
 from wardcast.web.routes import ward_list

@@ -4,8 +4,8 @@ After Biswas et al., Clin J Am Soc Nephrol 2018;13(6).
 """
 
 from wardcast.monitors.kidney.drugs import CONCERNS, drugs_to_review, is_ordered
-from wardcast.monitors.kidney.staging import kidney_status, newest_result
 from wardcast.record.results import Result
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 
@@ -21,7 +21,7 @@ ACTIONS = ("creatinine_repeated", "potassium_measured", "drug_stopped", "dialysi
 
 def covariates(timeline: Timeline) -> dict[str, float | None]:
     """Each of `COVARIATES` as known at `as_of`, in the catalogue's units; None where it is unknown."""
-    finding = kidney_status(timeline).finding
+    finding = ClinicalState.of(timeline).kidney.finding
     newest = {analyte: _recent(timeline, analyte) for analyte in _ANALYTES}
     return {
         "age": timeline.patient.age_years,
@@ -72,8 +72,7 @@ def actions(timeline: Timeline, randomised_at: float) -> dict[str, float | None]
 
 
 def _recent(timeline: Timeline, analyte: str) -> Result | None:
-    result = newest_result(timeline, analyte)
-    return result if result and timeline.as_of - result.time <= OLDEST_COVARIATE else None
+    return next(reversed(timeline.results(analyte, since=timeline.as_of - OLDEST_COVARIATE)), None)
 
 
 def _collected(timeline: Timeline, analyte: str, after: float, until: float) -> list[Result]:

@@ -2,8 +2,9 @@
 
 import math
 
-from wardcast.alerts.life import Ladders, concerns, is_measured
-from wardcast.monitors.assessment import SEVERITY_RANK, Assessment
+from wardcast.alerts.levels import concerns
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import SEVERITY_RANK
 
 NOTHING_TO_ASSESS = -1.0
 # Where a flag without a probability stands among those of its severity that have one.
@@ -11,7 +12,7 @@ FIRST_STAGE, FURTHER_STAGE = 0.5, 0.2
 UNKNOWN_RISK = 0.1
 
 
-def urgency(assessment: Assessment, ladders: Ladders) -> float:
+def urgency(assessment: Assessment) -> float:
     """Severity first; within it what was measured, the furthest out first; and then the risk.
 
     What unfolds over days or weeks, as the monitor's horizon shows, counts for less than what can happen today.
@@ -19,12 +20,12 @@ def urgency(assessment: Assessment, ladders: Ladders) -> float:
     pace = math.sqrt(min(1.0, 24 / assessment.horizon_hours))
     risk = UNKNOWN_RISK if assessment.risk is None else min(max(assessment.risk.values(), default=0.0), 1.0)
     scores = [pace * risk if assessment.risk else 0.0]
-    for flag, level in concerns(assessment, ladders).values():
-        if is_measured(flag.code):
-            degree = 1 + min(level.excess, 5.0)
-        elif ladder := next((ladder for ladder in ladders if flag.code in ladder), None):
-            degree = FIRST_STAGE + FURTHER_STAGE * ladder.index(flag.code)
+    for flag in concerns(assessment).values():
+        if flag.excess is not None:
+            degree = 1 + min(flag.excess, 5.0)
+        elif flag.stage is not None:
+            degree = FIRST_STAGE + FURTHER_STAGE * flag.stage
         else:
-            degree = risk if "predicted" in flag.code.split("_") else min(risk, UNKNOWN_RISK)
+            degree = risk if flag.kind == "predicted" else min(risk, UNKNOWN_RISK)
         scores.append(10 * SEVERITY_RANK[flag.severity] + pace * degree)
     return round(max(scores), 6)

@@ -39,8 +39,7 @@ def with_noisier_results(stay: CohortStay, log_sd: float, seed: int) -> CohortSt
         if factor is None or not low <= event.value * factor <= high:
             return event
         mmol_l = event.value * factor * math.exp(log_sd * random.standard_normal())
-        lab: Lab = event.changed(value=min(max(mmol_l, low + _INSIDE_THE_RANGE), high - _INSIDE_THE_RANGE) / factor)
-        return lab
+        return event.changed(value=min(max(mmol_l, low + _INSIDE_THE_RANGE), high - _INSIDE_THE_RANGE) / factor)
 
     return replace(stay, events=[noisier(event) for event in stay.events])
 

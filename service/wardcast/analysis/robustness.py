@@ -93,7 +93,7 @@ def run_experiments(
     return [
         _compare(experiment, model, size, Scorer(runs[experiment.title, model, size], limits), Scorer(plain, limits))
         for experiment in EXPERIMENTS
-        for model in monitor.description.models
+        for model in monitor.spec.model_names
         if (plain := runs[experiment.title, model, 0.0])
         for size in experiment.sizes
     ]
@@ -101,7 +101,7 @@ def run_experiments(
 
 def _replay_all(stay: CohortStay, monitor: PotassiumMonitor, seed: int) -> _Runs:
     runs: _Runs = {}
-    for model in monitor.description.models:
+    for model in monitor.spec.model_names:
         forecaster = ServiceForecaster(monitor, model)
         plain = replay_stay(stay, forecaster)
         for experiment in EXPERIMENTS:

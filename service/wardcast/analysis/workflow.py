@@ -104,7 +104,7 @@ def _forecast_section(cohort: Cohort, monitor: PotassiumMonitor, workers: int, s
         "Every stay in the file is replayed round by round, and each result is forecast from earlier ones. This uses "
         f"the model file now in service (version {monitor.model_file.version}), not the variances above."
     ]
-    for model in monitor.description.models:
+    for model in monitor.spec.model_names:
         report = step(f"Forecasting with the {model} model")
         if not (made := replay(cohort, ServiceForecaster(monitor, model), workers=workers, on_progress=report)):
             return Section("Forecasts", [NO_TARGETS])

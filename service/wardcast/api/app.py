@@ -3,11 +3,14 @@
 import gc
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from functools import reduce
 from importlib.metadata import version
+from operator import or_
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request
 from fastapi_offline import FastAPIOffline
+from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,6 +25,7 @@ from wardcast.ingest import routes as ingest_routes
 from wardcast.ingest.fhir import routes as fhir_routes
 from wardcast.ingest.service import listening, open_interfaces
 from wardcast.jobs import engine
+from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.services.context import App
 from wardcast.settings import Settings
 from wardcast.storage.database import Database
@@ -113,12 +117,22 @@ def _complete_spec(api: FastAPI) -> None:
     def completed() -> dict[str, Any]:
         spec, schema = generate(), problems.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
         spec["components"]["schemas"] |= {**schema.pop("$defs"), "Problem": schema}
+        _type_details(spec["components"]["schemas"], [one.spec for one in api.state.wardcast.monitors.values()])
         for operation in (operation for path in spec["paths"].values() for operation in path.values()):
             for parameter in operation.get("parameters", ()):
                 _drop_null(parameter["schema"])
         return spec
 
     api.openapi = completed  # type: ignore[method-assign]
+
+
+def _type_details(schemas: dict[str, Any], specs: list[MonitorSpec[Any]]) -> None:
+    """Each monitor declares the shape of its own `details`."""
+    forecasts, advice = [spec.details for spec in specs], [spec.advice_details for spec in specs]
+    for name, shapes in [("Assessment", forecasts), ("Forecast", forecasts), ("Advice", advice)]:
+        union = TypeAdapter(reduce(or_, shapes)).json_schema(ref_template="#/components/schemas/{model}")
+        schemas |= union.pop("$defs")
+        schemas[name]["properties"]["details"] = union | {"description": "What is particular to the monitor."}
 
 
 def _drop_null(schema: dict[str, Any]) -> None:

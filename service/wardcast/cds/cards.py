@@ -4,32 +4,33 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from typing import Any
 from urllib.parse import quote
 
-from wardcast.alerts.life import Concern, Level, Peak, concerns, follow, is_measured
+from wardcast.alerts.levels import concerns
+from wardcast.alerts.life import AlertRecord, would_escalate
 from wardcast.cds.case import Draft, HookCase
 from wardcast.cds.protocol import Call, Card, Coding, Link, Source
 from wardcast.cds.suggestions import change_a_draft, order_a_test
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.products import NAMELESS_DRUG
 from wardcast.ingest.wording import outlook, untreated
-from wardcast.monitors.assessment import CANNOT_ASSESS, SEVERITY_RANK, Assessment, Flag
-from wardcast.monitors.protocol import Description, Monitor
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, SEVERITY_RANK, Flag
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 from wardcast.services.alerts import cards
 from wardcast.services.alerts.cards import Shown
 from wardcast.services.context import Principal
-from wardcast.services.forecasts.assessing import FAILED, assess, is_enrolled
+from wardcast.services.forecasts.assessing import assess, is_enrolled
 from wardcast.services.forecasts.assessments import watching
 from wardcast.services.records.intake import printable
-from wardcast.storage.alerts import StoredAlert
 
 LONGEST_SUMMARY = 139
 MOST_GAPS = 5
 MOST_DRAFTS_TRIED = 3
-NO_CREATININE = "kidney_function_unknown"
-LACKING_RESULTS = (CANNOT_ASSESS, NO_CREATININE, "lab_overdue")
 OUTPATIENT_CHECK = timedelta(days=183)
 OVERRIDE_REASONS = {
     "already-treated": "Already treated or being monitored",
@@ -54,21 +55,25 @@ def _cards(case: HookCase, base_url: str) -> Iterator[tuple[Card, Shown]]:
     has_answer = any(assessment.trajectory for _, assessment in assessed)
     for monitor, assessment in assessed:
         alerts = {alert.topic: alert for alert in case.known.alerts if alert.monitor == assessment.monitor}
-        about, now = monitor.description, timeline.as_of
-        found = concerns(assessment, about.ladders)
-        due = {topic: one.flag for topic, one in found.items() if _is_due(case, about, one, alerts.get(topic), now)}
+        about, now = monitor.spec, timeline.as_of
+        found = concerns(assessment)
+        due = {topic: one for topic, one in found.items() if _is_due(case, about, one, alerts.get(topic), now)}
         if case.drafts and not has_answer and not found:
-            due = {flag.code: flag for flag in assessment.flags if flag.code == CANNOT_ASSESS}
+            due = {flag.code: flag for flag in assessment.flags if flag.code == CANNOT_ASSESS.code}
         elif not case.drafts and not about.needs_enrolment and _is_followed_at_home(timeline, assessment):
-            due = {topic: flag for topic, flag in due.items() if flag.code not in LACKING_RESULTS or flag == FAILED}
+            due = {topic: flag for topic, flag in due.items() if assessment.has_failed or not _lacks_a_test(flag)}
         if due:
-            flags = sorted(due.values(), key=lambda flag: (-SEVERITY_RANK[flag.severity], not is_measured(flag.code)))
+            flags = sorted(due.values(), key=lambda flag: (-SEVERITY_RANK[flag.severity], flag.excess is None))
             card = _card(case, monitor, assessment, flags, base_url)
             yield card, Shown(card.uuid, flags[0].code, [alerts[topic] for topic in due if topic in alerts])
     gaps = [*case.gaps, *_nameless_drugs(timeline)] if assessed or case.call.hook == "patient-view" else []
     if gaps or case.draft_gaps:
         card = _gaps_card([*case.draft_gaps, *gaps])
         yield card, Shown(card.uuid, "record_incomplete", [])
+
+
+def _lacks_a_test(flag: Flag) -> bool:
+    return flag.kind == "test_due" or flag.code == CANNOT_ASSESS.code
 
 
 def _is_followed_at_home(timeline: Timeline, assessment: Assessment) -> bool:
@@ -97,26 +102,24 @@ def _concerned(case: HookCase, timeline: Timeline) -> list[Monitor]:
 
 
 def _drafts_for(case: HookCase, monitor: Monitor) -> list[Draft]:
-    classes = monitor.description.drug_classes
+    classes = monitor.spec.drug_classes
     return [d for d in case.drafts if d.is_selected and any(not drug.classes.isdisjoint(classes) for drug in d.drugs)]
 
 
-def _is_due(case: HookCase, about: Description, concern: Concern, alert: StoredAlert | None, now: float) -> bool:
+def _is_due(case: HookCase, about: MonitorSpec[Any], flag: Flag, alert: AlertRecord | None, now: float) -> bool:
     if alert is None:
         return True
     if alert.delivery != "sent":
         # Prefetch may show that it has become critical, and no trial or policy withholds that.
-        return concern.flag.severity == "critical" != alert.severity
+        return flag.severity == "critical" != alert.severity
     if case.call.hook != "patient-view" or alert.state == "open":
         return True
-    return follow(
-        Peak(Level(alert.peak_rank, alert.peak_excess), alert.peak_at), concern.level, now, about.real_change
-    )[1]
+    return would_escalate(alert, flag, about, now)
 
 
 def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Sequence[Flag], base_url: str) -> Card:
-    about, drafts, lead = monitor.description, _drafts_for(case, monitor), untreated(assessment)
-    names = ", ".join(dict.fromkeys(draft.drugs[0].name.replace("_", " ") for draft in drafts))
+    about, drafts, lead = monitor.spec, _drafts_for(case, monitor), untreated(assessment)
+    names = ", ".join(dict.fromkeys(draft.drugs[0].label for draft in drafts))
     summary = flags[0].title + _age(assessment, flags[0]) + (f": {lead}" if lead else "")
     summary += f", with {names} as drafted" if names else ""
     messages = [f"**{as_text(flag.title)}.** {as_text(flag.message)}" for flag in flags]
@@ -142,7 +145,7 @@ def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Seque
         ),
         suggestions=[
             *suggestions,
-            order_a_test(case, "creatinine" if flags[0].code == NO_CREATININE else about.analytes[0]),
+            order_a_test(case, about.flag_types[flags[0].code].test or about.analyte),
         ],
         selection_behavior="at-most-one",
         override_reasons=_REASONS,
@@ -152,7 +155,7 @@ def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Seque
 
 def _age(assessment: Assessment, flag: Flag) -> str:
     days = (assessment.as_of - assessment.latest.time).days if assessment.latest else 0
-    return f", {days} days ago" if days >= 2 and is_measured(flag.code) else ""
+    return f", {days} days ago" if days >= 2 and flag.excess is not None else ""
 
 
 def _gaps_card(gaps: Sequence[str]) -> Card:

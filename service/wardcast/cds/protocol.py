@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from wardcast.monitors.assessment import Severity
+from wardcast.monitors.engine.flags import Severity
 from wardcast.record.events import Text
 
 Hook = Literal["patient-view", "order-select", "order-sign"]

@@ -9,8 +9,9 @@ from typing import Any
 from wardcast.cds.case import Draft, HookCase
 from wardcast.cds.protocol import Action, Suggestion
 from wardcast.ingest.vocabulary import LOINC
-from wardcast.monitors.assessment import CANNOT_ASSESS, Assessment
-from wardcast.monitors.protocol import Monitor
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import CANNOT_ASSESS
+from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.catalog import ANALYTES
 from wardcast.services.forecasts.assessing import assess
 
@@ -33,7 +34,7 @@ def order_a_test(case: HookCase, analyte_name: str) -> Suggestion:
 
 def change_a_draft(case: HookCase, monitor: Monitor, draft: Draft, signed: Assessment) -> Iterator[Suggestion]:
     """Half the dose is offered only if it clears every warning, and removal only if the draft adds to the risk."""
-    name = draft.drugs[0].name.replace("_", " ")
+    name = draft.drugs[0].label
     if not signed.trajectory or not draft.entry.resource.get("id"):
         return
     halved = _halved(draft.entry.resource)
@@ -47,8 +48,8 @@ def change_a_draft(case: HookCase, monitor: Monitor, draft: Draft, signed: Asses
     pairs = zip(signed.trajectory, lower.trajectory, strict=True)
     if max(side * (full.median - less.median) for full, less in pairs) < NO_EFFECT:
         return
-    raised = {flag.code for flag in signed.flags if flag.severity != "info" or "predicted" in flag.code}
-    is_clear = not any(flag.severity != "info" or flag.code in {*raised, CANNOT_ASSESS} for flag in lower.flags)
+    raised = {flag.code for flag in signed.flags if flag.severity != "info" or flag.kind == "predicted"}
+    is_clear = not any(flag.severity != "info" or flag.code in {*raised, CANNOT_ASSESS.code} for flag in lower.flags)
     if can_halve and raised and is_clear:
         label = f"Halve the dose of {name}, to {' and '.join(f'{part.dose:g} {part.unit}' for part in parts)}"
         yield _suggestion(label, Action(type="update", description=label, resource=halved))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.inference.compiled import compiled
-from wardcast.inference.mixture import t_cdf, t_density
+from wardcast.inference.predictive import t_cdf, t_density
 from wardcast.inference.residual import Array
 
 LASTING_HOURS = 60 * 24.0

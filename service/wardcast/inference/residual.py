@@ -23,10 +23,6 @@ class Censoring(IntEnum):
     NONE = 0
     ABOVE = 1  # ">6.5"
 
-    @classmethod
-    def of(cls, comparator: str | None) -> Censoring:
-        return {"<": cls.BELOW, "<=": cls.BELOW, ">": cls.ABOVE, ">=": cls.ABOVE}.get(comparator or "", cls.NONE)
-
 
 @dataclass(frozen=True)
 class ErrorModel:

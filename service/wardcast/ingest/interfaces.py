@@ -13,7 +13,7 @@ from wardcast.ingest.fhir import reading as fhir
 from wardcast.ingest.hl7v2 import reading as hl7v2
 from wardcast.ingest.hl7v2.acknowledgement import acknowledge
 from wardcast.ingest.settings import InterfaceSettings
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.services.context import App, Principal
 from wardcast.services.records import intake, messages
 from wardcast.services.records.intake import Message, Reading

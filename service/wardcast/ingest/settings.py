@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AnyHttpUrl, Field, FilePath, IPvAnyNetwork, model_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode
 
-from wardcast.settings import CommaSeparated
+from wardcast.settings import CommaSeparated, from_environment
 
 
 class InterfaceSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="WARDCAST_", env_ignore_empty=True, frozen=True)
+    model_config = from_environment()
 
     code_map: Path | None = None
 

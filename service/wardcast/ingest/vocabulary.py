@@ -83,7 +83,7 @@ class Vocabulary:
             return Test(known)
         # In Britain, U&E is the blood's urea and electrolytes. Its U is not for urine.
         names = [re.sub(r"(?i)\bU ?(&|\+|and) ?Es?\b", "panel", name) for name in names]
-        if any(not OTHER_SPECIMENS.isdisjoint(plain(name).split()) for name in names):
+        if any(OTHER_SPECIMENS.search(plain(name)) for name in names):
             resembles = ""
         elif (analyte := find_analyte(first.code or first.display)) and _agrees(analyte.name, names):
             return Test(analyte.name)

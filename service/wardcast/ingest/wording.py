@@ -1,13 +1,13 @@
 """An assessment's forecast in a sentence, for cards and RiskAssessments."""
 
-from wardcast.alerts.life import is_measured
-from wardcast.monitors.assessment import Assessment, Point
+from wardcast.monitors.engine.assessment import Assessment, Point
+from wardcast.record.wording import chance
 
 
 def untreated(assessment: Assessment) -> str | None:
     """Under a measured flag, the forecast assumes treatment. Whoever is to give it needs the line without."""
     points = [point for point in assessment.trajectory if point.if_untreated is not None]
-    if not points or not any(is_measured(flag.code) for flag in assessment.flags):
+    if not points:
         return None
     return f"{points[-1].if_untreated:.1f} {assessment.unit} {_ahead(assessment, points[-1])} if untreated"
 
@@ -20,14 +20,10 @@ def outlook(assessment: Assessment) -> str | None:
     expected += f" (90% interval {last.lower:.1f} to {last.upper:.1f})"
     if lead:
         return f"Expect {lead}. With usual treatment: {expected}."
-    risks = [f"{name.replace('_', ' ')} {_percent(risk)}" for name, risk in (assessment.risk or {}).items()]
+    risks = [f"{name.replace('_', ' ')} {chance(risk)}" for name, risk in (assessment.risk or {}).items()]
     return f"Expect {expected}." + (f" Risk: {', '.join(risks)}." if risks else "")
 
 
 def _ahead(assessment: Assessment, point: Point) -> str:
     hours = round((point.time - assessment.as_of).total_seconds() / 3600)
     return f"in {hours} h" if hours <= 96 else f"in {round(hours / 24)} days"
-
-
-def _percent(probability: float) -> str:
-    return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"

@@ -1,9 +1,10 @@
 """The monitors that the service runs. A new one is its folder and a line here."""
 
+from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.hemoglobin.monitor import HemoglobinMonitor
 from wardcast.monitors.kidney.monitor import KidneyMonitor
+from wardcast.monitors.magnesium.monitor import MagnesiumMonitor
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
-from wardcast.monitors.protocol import Monitor
 from wardcast.monitors.tacrolimus.monitor import TacrolimusMonitor
 
 DEFAULT_MONITOR = "potassium"
@@ -16,5 +17,6 @@ def load_monitors() -> dict[str, Monitor]:
         KidneyMonitor(),
         TacrolimusMonitor(),
         HemoglobinMonitor(),
+        MagnesiumMonitor(),
     ]
-    return {monitor.description.name: monitor for monitor in monitors}
+    return {monitor.spec.name: monitor for monitor in monitors}

@@ -1,12 +1,13 @@
 """Which analyte or drug a name means."""
 
 import difflib
+import math
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +15,9 @@ from wardcast.record.units import MASS_IN_MG, spelling
 
 NEAR_MISS_RATIO = 0.84
 LONGEST_NAME_WORDS = 6
-OTHER_SPECIMENS = frozenset(
-    [
-        "urine",
-        "urinary",
-        "u",
-        "stool",
-        "fluid",
-        "csf",
-        "dialysate",
-        "rbc",
-        "red",
-        "erythrocyte",
-        "erythrocytes",
-        "sweat",
-        "clearance",
-        "ratio",
-        "excretion",
-        "a1c",
-        "a2",
-        "glycated",
-        "glycosylated",
-        "corpuscular",
-        "free",
-    ]
+OTHER_SPECIMENS = re.compile(
+    r"\b(urine|urinary|u|stool|fluid|csf|dialysate|rbc|red|erythrocytes?|sweat|clearance|ratio|excretion|a1c|a2"
+    r"|glycated|glycosylated|corpuscular|free)\b"
 )
 BLOOD_SPECIMENS = frozenset(["s", "p", "b", "serum", "plasma", "whole", "blood", "gas", "poc", "abg", "vbg", "level"])
 # Potassium is only the counter-ion of these, and none is a supplement.
@@ -46,12 +26,18 @@ SALTS_OF_POTASSIUM = frozenset(["iodide", "clavulanate", "permanganate", "penici
 
 @dataclass(frozen=True)
 class Analyte:
+    """`catalog.toml` explains the fields."""
+
     name: str
     unit: str
     factors: Mapping[str, float] = field(compare=False)
     units: tuple[str, ...] = field(compare=False)
-    possible: tuple[float, float] = field(compare=False)
-    names: tuple[str, ...] = field(default=(), compare=False)
+    measures: str = field(compare=False)
+    possible: Sequence[float] = field(compare=False)
+    plausible: Sequence[float] = field(default=(0, math.inf), compare=False)
+    names: Sequence[str] = field(default=(), compare=False)
+    hemolysis: bool = field(default=False, compare=False)
+    decimals: int = field(default=10, compare=False)
 
     def factor(self, unit: str | None) -> float | None:
         return self.factors.get(spelling(unit or ""))
@@ -59,13 +45,25 @@ class Analyte:
 
 @dataclass(frozen=True)
 class Drug:
-    """A drug that the catalogue lacks has no class and no unit."""
+    """`catalog.toml` explains the fields. A drug that it lacks has no class and no unit."""
 
     name: str
     classes: frozenset[str] = field(default=frozenset(), compare=False)
     unit: str | None = field(default=None, compare=False)
     factors: Mapping[str, float] = field(default_factory=dict, compare=False)
+    names: Sequence[str] = field(default=(), compare=False)
+    title: str | None = field(default=None, compare=False)
     largest_dose: float | None = field(default=None, compare=False)
+    smallest_dose: float = field(default=0, compare=False)
+    shortest_interval_hours: float = field(default=0, compare=False)
+    usual_daily_dose: float | None = field(default=None, compare=False)
+    assumed_dose: float | None = field(default=None, compare=False)
+    epoetin_iu: float = field(default=0, compare=False)
+
+    @property
+    def label(self) -> str:
+        """Its name in a sentence."""
+        return self.title or self.name.replace("_", " ")
 
     def factor(self, unit: str | None) -> float | None:
         return self.factors.get(spelling(unit or ""))
@@ -77,57 +75,44 @@ def plain(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", letters))
 
 
-def _read_files() -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    package = Path(__file__).parents[1]
-    for path in [package / "record/catalog.toml", *sorted(package.glob("monitors/*/catalog.toml"))]:
-        _merge(merged, tomllib.loads(path.read_text(encoding="utf-8")))
-    return merged
-
-
-def _merge(into: dict[str, Any], more: dict[str, Any]) -> None:
-    for key, value in more.items():
-        if isinstance(value, dict):
-            _merge(into.setdefault(key, {}), value)
-        else:
-            into[key] = into.get(key, []) + value if key in ("names", "classes") else value
-
-
 def _factors(entry: dict[str, Any], unit: str) -> dict[str, float]:
     own = spelling(unit)
     masses = {name: mg / MASS_IN_MG[own] for name, mg in MASS_IN_MG.items()} if own in MASS_IN_MG else {}
     return masses | {spelling(name): float(factor) for name, factor in entry.get("factors", {}).items()} | {own: 1.0}
 
 
-_FILES = _read_files()
-ANALYTES = {
-    name: Analyte(
-        name,
-        e["unit"],
-        _factors(e, e["unit"]),
-        (e["unit"], *e.get("factors", {})),
-        tuple(e.get("possible", (0, 1e9))),
-        tuple(e.get("names", ())),
-    )
-    for name, e in _FILES["analytes"].items()
-}
-DRUGS = {
-    name: Drug(
-        name, frozenset(e["classes"]), e.get("unit", "mg"), _factors(e, e.get("unit", "mg")), e.get("largest_dose")
-    )
-    for name, e in _FILES["drugs"].items()
-}
-_ANALYTE_NAMES = {
-    plain(alias): ANALYTES[name] for name, e in _FILES["analytes"].items() for alias in [name, *e.get("names", [])]
-}
+def _analyte(name: str, entry: dict[str, Any]) -> Analyte:
+    derived: dict[str, Any] = {
+        "factors": _factors(entry, entry["unit"]),
+        "units": (entry["unit"], *entry.get("factors", {})),
+    }
+    return Analyte(name, **{"measures": name, **entry, **derived})
+
+
+def _drug(name: str, entry: dict[str, Any]) -> Drug:
+    entry = {"unit": "mg", "assumed_dose": entry.get("usual_daily_dose"), **entry}
+    entry |= {"classes": frozenset(entry["classes"]), "factors": _factors(entry, entry["unit"])}
+    return Drug(name, **entry)
+
+
+_CATALOG = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+ANALYTES = {name: _analyte(name, entry) for name, entry in _CATALOG["analytes"].items()}
+DRUGS = {name: _drug(name, entry) for name, entry in _CATALOG["drugs"].items()}
+_ANALYTE_NAMES = {plain(alias): analyte for analyte in ANALYTES.values() for alias in (analyte.name, *analyte.names)}
 _DRUG_NAMES: dict[str, tuple[Drug, ...]] = {
-    plain(alias): (DRUGS[name],) for name, e in _FILES["drugs"].items() for alias in [name, *e.get("names", [])]
-} | {plain(alias): tuple(DRUGS[name] for name in names) for alias, names in _FILES["combinations"].items()}
-_DISTINCT = frozenset(map(plain, _FILES["distinct"]["names"]))
+    plain(alias): (drug,) for drug in DRUGS.values() for alias in (drug.name, *drug.names)
+} | {plain(alias): tuple(DRUGS[name] for name in names) for alias, names in _CATALOG["combinations"].items()}
+_DISTINCT = frozenset(map(plain, _CATALOG["distinct"]["names"]))
+
+
+@cache
+def measured_by(name: str) -> tuple[str, ...]:
+    """The analytes whose results tell this one's level, itself first."""
+    return tuple(analyte.name for analyte in ANALYTES.values() if analyte.measures == name)
 
 
 def dose_matters(drug: Drug) -> bool:
-    return drug.largest_dose is not None or not drug.classes.isdisjoint(_FILES["dosed"]["classes"])
+    return drug.largest_dose is not None or not drug.classes.isdisjoint(_CATALOG["dosed"]["classes"])
 
 
 @lru_cache(maxsize=4096)
@@ -157,7 +142,7 @@ def find_drugs(name: str) -> tuple[Drug, ...]:
 def analyte_resembling(name: str) -> str | None:
     """The modelled analyte that an unknown name probably means."""
     words = plain(name).split()
-    if not OTHER_SPECIMENS.isdisjoint(words):
+    if OTHER_SPECIMENS.search(plain(name)):
         return None
     if set(words) - BLOOD_SPECIMENS == {"k"}:
         return "potassium"

@@ -1,4 +1,4 @@
-"""The rules that an event must meet to enter a record. Every door passes its events through `check`."""
+"""The rules that an event must meet to enter a record. Every interface passes its events through `check`."""
 
 import math
 import re
@@ -107,8 +107,7 @@ def _read_lab_text(lab: Lab, text: str) -> Lab:
     fields = (
         {"value": read[0], "comparator": read[1] or lab.comparator} if read else {"value": None, "unreadable": text}
     )
-    changed: Lab = lab.changed(**fields)
-    return changed
+    return lab.changed(**fields)
 
 
 def _check_order(order: Order, zone: tzinfo | None) -> Order:
@@ -128,8 +127,7 @@ def _check_order(order: Order, zone: tzinfo | None) -> Order:
     )
     for hold in holds:
         _check_span(hold.start, hold.end, "holds")
-    changed: Order = order.changed(holds=holds)
-    return changed
+    return order.changed(holds=holds)
 
 
 def _check_drug(event: Order | Administration) -> None:

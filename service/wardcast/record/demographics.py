@@ -10,6 +10,7 @@ from wardcast.record.catalog import plain
 from wardcast.record.events import Demographic, Encounter
 from wardcast.record.times import YEAR, to_datetime
 
+ADULT_AGE_YEARS = 18
 PLAUSIBLE = {"weight_kg": (0.3, 700), "height_cm": (20, 260)}
 
 

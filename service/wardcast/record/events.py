@@ -5,7 +5,7 @@ import json
 import re
 from datetime import UTC, date, datetime, time
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
@@ -58,7 +58,7 @@ class BaseEvent(Strict):
     def _content(self) -> dict[str, Any]:
         return self.model_dump(exclude={"id", "updated_at"}, exclude_defaults=True)
 
-    def changed(self, **fields: Any) -> Any:
+    def changed(self, **fields: Any) -> Self:
         """A copy with other values in some fields. Unlike `model_copy`, it drops the cached digest."""
         copy = self.model_copy(update=fields)
         copy.__dict__.pop("digest", None)
@@ -184,8 +184,7 @@ def identity(event: Event) -> str:
     """The sender's id, or with none the content, less a status that only confirms or withdraws it."""
     if event.id or event.status in ("final", "active", "given", "not_given"):
         return event.id or event.digest
-    confirmed: Event = event.changed(status=type(event).model_fields["status"].default)
-    return confirmed.digest
+    return event.changed(status=type(event).model_fields["status"].default).digest
 
 
 def restore(kind: str, text: str, digest: str) -> Event:

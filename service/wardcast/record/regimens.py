@@ -130,10 +130,8 @@ def _stopped(course: Course, now: float) -> Order:
     """The order with no dose from `now` on. One that has not begun is held, so that what it replaces still ends."""
     order = course.order
     if course.start >= now:
-        held: Order = order.changed(id=course.id, holds=(Hold(start=order.start - timedelta(seconds=1)),))
-        return held
-    ended: Order = order.changed(id=course.id, end=to_datetime(now))
-    return ended
+        return order.changed(id=course.id, holds=(Hold(start=order.start - timedelta(seconds=1)),))
+    return order.changed(id=course.id, end=to_datetime(now))
 
 
 def _next_due(timeline: Timeline, drug: Drug) -> Iterator[tuple[Course, float]]:

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from wardcast.record.catalog import Analyte
+from wardcast.record.catalog import ANALYTES, Analyte
 from wardcast.record.events import Comparator, Lab, identity
+
+BEYOND_A_BOUND = 1e-3
 
 
 class Result(NamedTuple):
@@ -16,6 +18,21 @@ class Result(NamedTuple):
     comparator: Comparator | None
     hemolyzed: bool
     preliminary: bool
+
+    @property
+    def bound(self) -> int:
+        """1 if the true value may be higher than stated (`>6.5`), -1 if it may be lower, and 0 for an exact one."""
+        return 0 if self.comparator is None else 1 if self.comparator in (">", ">=") else -1
+
+    @property
+    def comparable(self) -> float:
+        """The value to compare with a threshold: `>5.0` is just above 5.0, and `<30` just below 30."""
+        return self.value + BEYOND_A_BOUND * self.bound * (self.comparator in ("<", ">"))
+
+    @property
+    def is_plausible(self) -> bool:
+        low, high = ANALYTES[self.analyte].plausible
+        return low <= self.value <= high
 
 
 class Unreadable(NamedTuple):
@@ -38,7 +55,7 @@ def read_lab(lab: Lab, analyte: Analyte) -> Result | Unreadable:
     factor = analyte.factor(lab.unit)
     if not isinstance(lab.value, float) or factor is None:
         return Unreadable(time, analyte.name, identity(lab), reported, lab.unreadable or f"{lab.value} {lab.unit}")
-    value = lab.value if factor == 1 else round(lab.value * factor, 10)
+    value = lab.value if factor == 1 else round(lab.value * factor, analyte.decimals)
     preliminary = lab.status == "preliminary"
     return Result(
         time, value, analyte.name, identity(lab), analyte.unit, reported, lab.comparator, lab.hemolyzed, preliminary

@@ -21,6 +21,11 @@ class Dose(NamedTuple):
     """False for a scheduled dose, which is assumed if it lies before `as_of` and planned otherwise."""
     order_id: str | None
 
+    @property
+    def amount_taken(self) -> float:
+        """What a model counts it as, though its size may be unknown."""
+        return (self.drug.assumed_dose or 0.0) if self.amount is None else self.amount
+
 
 def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: float, until: float) -> list[Dose]:
     """Doses from `since` to `until`, both included. `charted` is in time order, with amount 0 for a dose not given."""

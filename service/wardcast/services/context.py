@@ -12,7 +12,7 @@ from typing import Literal, Self
 from sqlalchemy import Connection
 
 from wardcast.errors import ForbiddenError, InputError
-from wardcast.monitors.protocol import Monitor
+from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.registry import load_monitors
 from wardcast.settings import Settings
 from wardcast.storage import audit

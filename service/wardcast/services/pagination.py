@@ -4,7 +4,7 @@ from typing import Generic, TypeVar
 
 from pydantic import Field
 
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 
 Item = TypeVar("Item")
 

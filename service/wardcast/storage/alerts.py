@@ -1,42 +1,17 @@
 """Alerts, and each change to one."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
-from wardcast.alerts.life import Delivery, State
-from wardcast.monitors.assessment import Severity
+from wardcast.alerts.life import AlertRecord, Delivery
 from wardcast.storage import counters
 from wardcast.storage.database import AnyRow
 from wardcast.storage.tables import alert_changes, alerts, patients
 
-
-@dataclass
-class StoredAlert:
-    patient_id: str
-    patient_key: int
-    monitor: str
-    topic: str
-    code: str
-    severity: Severity
-    title: str
-    message: str
-    state: State
-    delivery: Delivery
-    easing: bool
-    peak_rank: int
-    peak_excess: float
-    peak_at: float
-    opened_at: float
-    changed_at: float
-    sequence: int = 0
-    id: int = 0
-    """Zero until it is saved."""
-
-
-_COLUMNS = [field.name for field in fields(StoredAlert)[1:]]
+_COLUMNS = [field.name for field in fields(AlertRecord)[1:]]
 _ALERTS = select(patients.c.id, *(alerts.c[name] for name in _COLUMNS)).join_from(alerts, patients)
 _OF_PATIENTS = _ALERTS.where(alerts.c.patient_key.in_(bindparam("keys", expanding=True))).order_by(alerts.c.id)
 _LIVE = _OF_PATIENTS.where(alerts.c.state != "closed")
@@ -45,22 +20,22 @@ _UPDATE = update(alerts).where(alerts.c.id == bindparam("alert"))
 _INSERT_CHANGES = insert(alert_changes)
 
 
-def live(db: Connection, record_keys: Collection[int]) -> list[StoredAlert]:
-    return [StoredAlert(*row) for row in db.execute(_LIVE, {"keys": list(record_keys)})]
+def live(db: Connection, record_keys: Collection[int]) -> list[AlertRecord]:
+    return [AlertRecord(*row) for row in db.execute(_LIVE, {"keys": list(record_keys)})]
 
 
-def of_patient(db: Connection, patient_keys: Collection[int]) -> list[StoredAlert]:
-    return [StoredAlert(*row) for row in db.execute(_OF_PATIENTS, {"keys": list(patient_keys)})]
+def of_patient(db: Connection, patient_keys: Collection[int]) -> list[AlertRecord]:
+    return [AlertRecord(*row) for row in db.execute(_OF_PATIENTS, {"keys": list(patient_keys)})]
 
 
-def by_id(db: Connection, alert_id: int) -> StoredAlert | None:
+def by_id(db: Connection, alert_id: int) -> AlertRecord | None:
     row = db.execute(_ALERTS.where(alerts.c.id == alert_id)).first()
-    return StoredAlert(*row) if row else None
+    return AlertRecord(*row) if row else None
 
 
 def changed_after(
     db: Connection, sequence: int, limit: int, keys: Collection[int] | None, state: str | None, unsent: bool
-) -> list[StoredAlert]:
+) -> list[AlertRecord]:
     conditions: list[ColumnElement[bool]] = [alerts.c.sequence > sequence]
     if keys is not None:
         conditions.append(alerts.c.patient_key.in_(keys))
@@ -69,7 +44,7 @@ def changed_after(
     if not unsent:
         conditions.append(alerts.c.delivery == "sent")
     query = _ALERTS.where(*conditions).order_by(alerts.c.sequence).limit(limit)
-    return [StoredAlert(*row) for row in db.execute(query)]
+    return [AlertRecord(*row) for row in db.execute(query)]
 
 
 def patients_with_withheld(db: Connection, code: str, delivery: Delivery) -> list[str]:
@@ -87,7 +62,7 @@ def skip_sequences_to(db: Connection, sequence: int) -> None:
     next_sequences(db, max(0, sequence - next_sequences(db, 0).start))
 
 
-def save(db: Connection, changed: Sequence[StoredAlert]) -> None:
+def save(db: Connection, changed: Sequence[AlertRecord]) -> None:
     updates = []
     for alert in changed:
         row = {name: getattr(alert, name) for name in _COLUMNS if name != "id"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from wardcast.monitors.assessment import CANNOT_ASSESS, SEVERITY_RANK, Flag, Severity
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, SEVERITY_RANK, Flag, Severity
 from wardcast.services.alerts.changes import Alert
 
 Tone = Severity | Literal["unknown", "quiet"]
@@ -21,7 +21,7 @@ class Concern(NamedTuple):
     @property
     def tone(self) -> Tone:
         """A patient who cannot be assessed never looks calm, however mild the flag."""
-        if self.flag.code == CANNOT_ASSESS and (self.flag.severity == "info" or self.flag.caveat):
+        if self.flag.code == CANNOT_ASSESS.code and (self.flag.severity == "info" or self.flag.caveat):
             return "unknown"
         return "quiet" if self.flag.caveat else self.flag.severity
 
@@ -30,7 +30,7 @@ def concerns_of(flags: Mapping[str, Sequence[Flag]], alerts: Sequence[Alert]) ->
     """From each monitor's flags: the most severe first, and caveats last."""
     unmatched = {(alert.monitor, alert.code): alert for alert in alerts}
     found = [Concern(name, flag, unmatched.pop((name, flag.code), None)) for name, own in flags.items() for flag in own]
-    blind = {each.monitor for each in found if each.flag.code == CANNOT_ASSESS}
+    blind = {each.monitor for each in found if each.flag.code == CANNOT_ASSESS.code}
     found += [
         Concern(
             alert.monitor, Flag.model_validate(alert, from_attributes=True), alert, False, alert.monitor not in blind

@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wardcast.api import problems
 from wardcast.errors import UnauthorizedError
+from wardcast.record.wording import chance, level
 from wardcast.services.context import App
 from wardcast.web import wording
 from wardcast.web.policy import PLOTLY_URL, content_security_policy
@@ -44,8 +45,8 @@ TEMPLATES.filters |= {
         wording.amount,
         wording.duration,
         wording.heading,
-        wording.percent,
-        wording.reading,
+        chance,
+        level,
         wording.signed,
         wording.words,
     )
@@ -62,7 +63,7 @@ def page(request: Request, template: str, status: int = 200, **context: Any) -> 
     app: App = request.app.state.wardcast
     text = TEMPLATES.get_template(f"{template}.html").render(
         clock=clock_of(app),
-        monitors={name: monitor.description for name, monitor in app.monitors.items()},
+        monitors={name: monitor.spec for name, monitor in app.monitors.items()},
         silent=app.settings.silent,
         caller=getattr(request.state, "caller", None),
         token=getattr(request.state, "form_token", None),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from wardcast.monitors.assessment import Assessment
+from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.catalog import drug_resembling, find_drugs
 from wardcast.record.regimens import Change, Regimen

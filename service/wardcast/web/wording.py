@@ -5,6 +5,7 @@ from datetime import UTC, datetime, tzinfo
 from urllib.parse import quote, urlencode
 
 from wardcast.record.times import DAY, HOUR, MINUTE, to_datetime
+from wardcast.record.wording import day
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,7 @@ class Clock:
     def day(self, time: datetime | float) -> str:
         """With its year only if that is over half a year away."""
         local = self.local(time)
-        year = f" {local.year}" if abs((local - self.now).days) > 182 else ""
-        return f"{local.day} {local:%b}{year}"
+        return day(local, with_year=abs((local - self.now).days) > 182)
 
     def when(self, time: datetime | float) -> str:
         """With its zone only in the hour that the clock repeats."""
@@ -35,7 +35,7 @@ class Clock:
 
     def stamp(self) -> str:
         local = self.local(self.now)
-        return f"{local.day} {local:%b %Y %H:%M %Z}"
+        return f"{day(local)} {local:%H:%M %Z}"
 
     def ago(self, time: datetime) -> str:
         seconds = (self.now - time).total_seconds()
@@ -49,11 +49,6 @@ def duration(hours: float) -> str:
     return f"{hours:.0f} h" if days <= 4 else f"{days:.0f} days" if days <= 28 else f"{days / 7:.0f} weeks"
 
 
-def reading(value: float) -> str:
-    """A result: 5.0, 5.4 or 2.04."""
-    return f"{value:.2f}".removesuffix("0")
-
-
 def amount(value: float | None) -> str:
     return "?" if value is None else f"{value:,.6g}"
 
@@ -61,11 +56,6 @@ def amount(value: float | None) -> str:
 def signed(value: float, decimals: int = 2) -> str:
     rounded = round(value, decimals)
     return f"{rounded:+,.{decimals}f}".replace("-", "−") if rounded else f"{0:.{decimals}f}"
-
-
-def percent(probability: float) -> str:
-    """A forecast is never certain, so it is never written as 0% or 100%."""
-    return "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"
 
 
 def words(name: str) -> str:

@@ -15,7 +15,7 @@ from wardcast.monitors.potassium.qsp import Outcome, SolverError
 from wardcast.record.events import Hold
 
 MONITOR = PotassiumMonitor()
-MODELS = MONITOR.description.models
+MODELS = MONITOR.spec.model_names
 
 
 def stay(*events, zone=None):

@@ -199,7 +199,7 @@ def test_the_demo_shows_a_cut_a_steady_dose_and_a_refusal():
     agent=st.sampled_from([("epoetin", "IU", 100), ("darbepoetin", "mcg", 1), ("mircera", "mcg", 1)]),
     sizes=st.tuples(st.floats(10, 1000), st.floats(0, 1000)),
     every_hours=st.sampled_from([12, 56, 168, 672, 2000]),
-    model=st.sampled_from(MONITOR.description.models),
+    model=st.sampled_from(MONITOR.spec.model_names),
 )
 def test_any_record_gets_an_answer_that_says_how_it_was_tested(gaps, level, noise, agent, sizes, every_hours, model):
     drug, unit, scale = agent

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 from tests.builders import FAR_FUTURE
 from wardcast.ingest.tables.events_file import EventsFile
-from wardcast.monitors.kidney.criteria import UMOL_L_PER_MG_DL, Series, kdigo, nhs
-from wardcast.monitors.kidney.staging import kidney_status
+from wardcast.record.kidney.criteria import UMOL_L_PER_MG_DL, Series, kdigo, nhs
 from wardcast.record.record import Record
-from wardcast.record.timeline import Timeline
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY
 
 # Earlier results in umol/L by their age in days, the new result, and the KDIGO and NHS stages.
@@ -84,7 +83,7 @@ def test_staging_agrees_with_akiflagger_on_the_cohort_but_for_the_4_mg_dl_rule(s
     for number, events in enumerate(labs.values()):
         record = Record({event.collected_at: event for event in events}.values())
         for result in record.results["creatinine"]:
-            finding = kidney_status(Timeline(record, result.time)).finding
+            finding = ClinicalState(record, result.time).kidney.finding
             rows.append((number, result.time, result.value, finding.stage if finding else 0, finding and finding.basis))
     ours = pd.DataFrame(rows, columns=["patient_id", "time", "creatinine", "stage", "basis"])
     ours = ours.assign(time=pd.to_datetime(ours.time, unit="s"), inpatient=True)

@@ -5,11 +5,15 @@ from hypothesis import strategies as st
 from tests.builders import at, given, lab, order, patient, procedure, timeline
 from tests.monitors.kidney.test_criteria import CASES
 from wardcast.monitors.kidney.monitor import KidneyMonitor
-from wardcast.monitors.kidney.staging import has_injury
+from wardcast.record.state import ClinicalState
 
 
 def creatinine(days, value, **fields):
     return lab(24 * days, value, "creatinine", **fields)
+
+
+def has_injury(timeline):
+    return ClinicalState.of(timeline).kidney.is_injured
 
 
 def assess(events, days=0):

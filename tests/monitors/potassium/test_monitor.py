@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.builders import at, encounter, given, lab, order, procedure, seconds, timeline
 from wardcast.errors import InputError
-from wardcast.monitors.potassium.medication import KINDS, USUAL_DAILY_DOSE, kind_index
+from wardcast.monitors.potassium.medication import KINDS, kind_index
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.monitors.potassium.values import SHIPPED, Drugs
@@ -170,7 +170,7 @@ def test_an_answer_lists_what_it_used_assumed_and_left_out():
     assert "Doses of potassium chloride of unknown size are taken as 20 mEq." in answer.notes
 
 
-@pytest.mark.parametrize("model", MONITOR.description.models)
+@pytest.mark.parametrize("model", MONITOR.spec.model_names)
 def test_predict_is_the_trajectory_and_goes_on_where_that_is_withheld(model):
     events = [*daily(4.4, 4.8, egfr=40), order(8)]
     points = assess(events, 31, model=model).trajectory
@@ -218,7 +218,7 @@ def test_a_patient_long_on_a_drug_with_no_result_at_all_is_overdue(drug, unit):
 
 def test_each_kind_of_drug_has_its_value_and_each_usual_dose_its_drug():
     assert list(Drugs.model_fields)[3:] == [kind.name for kind in KINDS]
-    assert None not in {kind_index(DRUGS[name]) for name in USUAL_DAILY_DOSE}
+    assert None not in {kind_index(drug) for drug in DRUGS.values() if drug.usual_daily_dose}
 
 
 RAISING = ["spironolactone", "potassium_chloride", "eplerenone", "lisinopril", "entresto", "trimethoprim", "ibuprofen"]
@@ -265,7 +265,7 @@ def test_a_further_future_dose_never_moves_a_forecast_the_wrong_way(events, hour
     assert abs(change[:, : hours - 99]).max() < 1e-8
 
 
-@for_all(records, st.lists(results, min_size=1, max_size=3), st.sampled_from(MONITOR.description.models))
+@for_all(records, st.lists(results, min_size=1, max_size=3), st.sampled_from(MONITOR.spec.model_names))
 def test_no_result_reported_after_a_cutoff_changes_its_forecast(events, later, model):
     kidneys = lab(99, 12, "egfr")
     hidden = [result.changed(reported_at=at(100.01)) for result in [*later, kidneys]] + [lab(101, 7.0)]

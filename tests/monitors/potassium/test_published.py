@@ -6,7 +6,7 @@ from hypothesis import given as for_any
 from hypothesis import strategies as st
 
 from tests.builders import at, encounter, given, lab, order, seconds, timeline
-from wardcast.monitors.potassium.published import forecast_published
+from wardcast.monitors.potassium.published import forecast_published, spread_etas
 from wardcast.monitors.potassium.qsp import OMEGA_VARIANCES, plan_course, simulate
 from wardcast.monitors.potassium.qsp.fit import TYPICAL, fit_results
 
@@ -45,9 +45,10 @@ def test_the_interval_and_the_probabilities_agree_with_random_draws():
     course = plan_course(0, 4500, spironolactone=[(3120, 100)], gfr=60, sodium=139)
     curves = simulate(course, TYPICAL * np.exp(etas), [3060, 3780, 4500]).potassium_mmol_l
     draws = curves * random.normal(1, 0.075, curves.shape)
+    made = made.prediction(3.5, 5.5)
     assert (draws < made.lower).mean(axis=0) == pytest.approx([0.05] * 3, abs=0.02)
     assert (draws > made.upper).mean(axis=0) == pytest.approx([0.05] * 3, abs=0.02)
-    assert made.probability_above(5.5) == pytest.approx((draws > 5.5).mean(axis=0), abs=0.04)
+    assert made.p_above == pytest.approx((draws > 5.5).mean(axis=0), abs=0.04)
 
 
 def test_a_late_result_gives_the_same_forecast_as_a_timely_one_and_none_before_it_is_reported():
@@ -89,7 +90,7 @@ def test_a_dose_of_unknown_size_counts_as_25_mg():
 def test_smaller_variances_hold_the_forecast_nearer_the_typical_patient():
     made = forecast([lab(6, 5.5)], 6, omega_variances=[1e-6, 0, 0, 0, 0])
     assert made.median == pytest.approx(forecast([], 6).median, abs=0.001)
-    assert made.upper / made.median == pytest.approx([1 + 1.645 * 0.075] * 3, abs=0.001)
+    assert made.prediction(3.5, 5.5).upper / made.median == pytest.approx([1 + 1.645 * 0.075] * 3, abs=0.001)
 
 
 def test_a_long_stay_is_fitted_on_its_last_two_to_three_weeks():
@@ -119,4 +120,12 @@ def test_times_may_come_in_any_order_but_not_before_the_latest_result():
 def test_any_record_gives_an_ordered_interval_or_says_that_it_failed(results, egfr, mg):
     events = [lab(hours, value, comparator=comparator) for hours, value, comparator in results]
     made = forecast([*events, lab(0, egfr, "egfr"), order(8, mg)], 96)
-    assert not made.ok or ((made.lower > 0) & (made.lower <= made.median) & (made.median <= made.upper)).all()
+    median, lower, upper, *_ = made.prediction(3.5, 5.5)
+    assert not made.ok or ((lower > 0) & (lower <= median) & (median <= upper)).all()
+
+
+def test_the_spread_of_etas_has_the_covariance_asked_for():
+    root = np.array([[0.5, 0], [0.2, 0.1], [0, 0]])
+    points = spread_etas(root)
+    assert points.mean(axis=0) == pytest.approx(np.zeros(3))
+    assert points.T @ points / len(points) == pytest.approx(root @ root.T)

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wardcast.monitors.potassium.rule_sets import RULE_SETS, Case
+from wardcast.monitors.potassium.rule_sets import RULE_SETS, RuleInputs
 from wardcast.monitors.potassium.settings import PotassiumSettings
 
 
 def ceilings(potassium=4.2, egfr=80, dose=0, creatinine=None, days=28):
     """In mg a day, by the US label, ACC/AHA and ESC."""
-    case = Case(potassium, egfr, creatinine, dose, dose, dose, days)
-    return tuple(rules.ceiling(case).daily_mg for rules in RULE_SETS.values())
+    case = RuleInputs(potassium, egfr, creatinine, dose, dose, dose, days)
+    return tuple(rules.ceiling(case).dose for rules in RULE_SETS.values())
 
 
 @pytest.mark.parametrize(

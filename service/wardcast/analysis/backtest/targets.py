@@ -99,8 +99,7 @@ def _as_it_stood(event: Event, cutoff: float) -> Event:
     )
     # Two orders that differ only in their end must remain two.
     end = None if _is_after(event.end, cutoff) else event.end
-    order: Order = event.changed(id=event.id or event.digest, end=end, holds=holds)
-    return order
+    return event.changed(id=event.id or event.digest, end=end, holds=holds)
 
 
 def _is_after(moment: datetime | None, cutoff: float) -> bool:

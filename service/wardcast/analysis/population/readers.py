@@ -5,11 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from wardcast.inference.residual import Censoring
 from wardcast.inference.subjects import DoseRecord, Steps, Subject, constant
 from wardcast.monitors.potassium import published
 from wardcast.monitors.potassium.qsp.constants import REFERENCE_GFR, REFERENCE_SODIUM_MMOL_L
-from wardcast.monitors.tacrolimus.dosing import MEMORY, Dosing
+from wardcast.monitors.tacrolimus.doses import MEMORY, Dosing
 from wardcast.monitors.tacrolimus.genotype import is_nonexpresser, written_genotype
 from wardcast.monitors.tacrolimus.interactions import exposures
 from wardcast.monitors.tacrolimus.levels import read_levels
@@ -28,8 +27,7 @@ class UnsuitableStayError(Exception):
 
 
 def potassium_subject(name: str, timeline: Timeline, untreated_too: bool) -> Subject:
-    least, most = published.FITTED_MMOL_L
-    results = [each for each in timeline.results("potassium") if least <= each.value <= most and not each.hemolyzed]
+    results = [each for each in timeline.results("potassium") if each.is_plausible and not each.hemolyzed]
     if len(results) < 2:
         raise UnsuitableStayError("fewer than two usable results")
     spironolactone = timeline.drugs("spironolactone")
@@ -46,7 +44,7 @@ def potassium_subject(name: str, timeline: Timeline, untreated_too: bool) -> Sub
         raise UnsuitableStayError("dialysis")
     if timeline.doses(timeline.drugs("potassium_binder"), origin - DAY, end):
         raise UnsuitableStayError("a potassium binder")
-    tablets = [DoseRecord((dose.time - origin) / HOUR, dose.amount or published.ASSUMED_DOSE_MG) for dose in doses]
+    tablets = [DoseRecord((dose.time - origin) / HOUR, dose.amount_taken) for dose in doses]
     covariates = {each: _within_a_day_of(timeline, each, origin - memory_s, end, origin) for each in COMEDICATION}
     for covariate, rows, usual in [
         ("egfr", [(each.time, each.value) for each in timeline.kidney_function], REFERENCE_GFR),
@@ -90,7 +88,7 @@ def _subject(
         observed=np.array([each.value for each in results]),
         doses=doses,
         covariates=covariates | {fact: constant(value) for fact, value in known.items() if value is not None},
-        censoring=np.array([Censoring.of(each.comparator) for each in results], dtype=float),
+        censoring=np.array([each.bound for each in results], dtype=float),
     )
 
 

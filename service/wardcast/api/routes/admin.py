@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from wardcast.api.access import Admin, ThisApp
 from wardcast.api.parameters import Limit, Position, RowId
-from wardcast.monitors.assessment import Severity
+from wardcast.monitors.engine.flags import Severity
 from wardcast.record.events import Number, Strict, Text, is_printable
 from wardcast.services.access import audit_log, keys
 from wardcast.services.alerts import webhooks

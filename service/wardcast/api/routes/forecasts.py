@@ -8,7 +8,7 @@ from pydantic import Field
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp
 from wardcast.api.parameters import ForecastQuery, Limit, MonitorQuery, PathText, PatientId, TimeQuery
-from wardcast.monitors.assessment import Advice, Assessment, Posterior
+from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
 from wardcast.record.events import (
     Administration,
     Demographic,

@@ -10,8 +10,8 @@ from typing import Any
 from wardcast.ingest.fhir.documents import Json
 from wardcast.ingest.fhir.reading import READERS
 from wardcast.ingest.wording import outlook
-from wardcast.monitors.assessment import Assessment, UsedResult
-from wardcast.monitors.protocol import Description
+from wardcast.monitors.engine.assessment import Assessment, UsedResult
+from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.services.records.intake import Note, Reading, printable
 
 MEDIA_TYPE = "application/fhir+json"
@@ -76,7 +76,7 @@ def _issues(reading: Reading, notes: Sequence[Note], places: Sequence[str]) -> l
     return [*remarks, issue("information", "informational", summary)]
 
 
-def risk_assessments(patient_id: str, found: Sequence[tuple[Description, Assessment]], address: str) -> Json:
+def risk_assessments(patient_id: str, found: Sequence[tuple[MonitorSpec[Any], Assessment]], address: str) -> Json:
     entries = []
     for about, assessment in found:
         name = str(uuid.uuid4())
@@ -86,7 +86,7 @@ def risk_assessments(patient_id: str, found: Sequence[tuple[Description, Assessm
     return head | {"link": [{"relation": "self", "url": address}]} | ({"entry": entries} if entries else {})
 
 
-def _risk_assessment(patient_id: str, about: Description, assessment: Assessment) -> Json:
+def _risk_assessment(patient_id: str, about: MonitorSpec[Any], assessment: Assessment) -> Json:
     """A probability is a percentage here, as the invariant ras-2 has it."""
     model, start = assessment.model, assessment.as_of
     period = {"start": start.isoformat(), "end": (start + timedelta(hours=assessment.horizon_hours)).isoformat()}

@@ -25,8 +25,7 @@ def for_home(order: Order, is_for_discharge: bool, staged: StagedRecord) -> Orde
         return order
     if discharge == math.inf:
         staged.notes.append("The discharge will end this prescription for home. Send it again after the discharge.")
-        waiting: Order = order.changed(as_needed=is_for_discharge)
-        return waiting
+        return order.changed(as_needed=is_for_discharge)
     start = first_due(order, to_datetime(discharge), staged.app.settings.timezone)
     moved: Order = order.changed(start=start) if order.end is None or start < order.end else order
     return moved

@@ -203,8 +203,7 @@ class _Chain:
             holds = [hold if hold.end else Hold(start=hold.start, end=max(now, hold.start)) for hold in order.holds]
         else:
             holds = [*order.holds, *([Hold(start=now)] if all(hold.end for hold in order.holds) else [])]
-        paused: Order = order.changed(holds=tuple(holds))
-        return paused
+        return order.changed(holds=tuple(holds))
 
     def _put(self, order: Order) -> None:
         self.staged.supersede(order.changed(updated_at=self.update.stamp))

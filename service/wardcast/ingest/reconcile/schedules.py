@@ -56,8 +56,7 @@ def first_due(order: Order, now: datetime, zone: tzinfo | None) -> datetime:
 
 def ended(order: Order, end: datetime) -> Order:
     if end <= order.start and (order.repeats or end < order.start):
-        withdrawn: Order = order.changed(status="withdrawn")
-        return withdrawn
+        return order.changed(status="withdrawn")
     is_given = not order.repeats and not order.as_needed and order.end is None
     cut: Order = order if is_given else order.changed(end=min(end, order.end or end))
     return cut

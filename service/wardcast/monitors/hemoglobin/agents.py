@@ -14,23 +14,6 @@ WEEK = 7 * DAY
 EPOETIN, DARBEPOETIN, METHOXY_PEG = "epoetin", "darbepoetin", "methoxy_peg_epoetin_beta"
 
 
-class Agent(NamedTuple):
-    title: str
-    iu_per_unit: float
-    """A rough equivalence to epoetin. It places a prior and a ceiling, and never converts one agent to another."""
-    smallest_dose: float
-    """Anything less was probably written per kilogram, or in thousands."""
-    shortest_interval: float
-    """An order that repeats sooner than this is probably a slip."""
-
-
-AGENTS = {
-    EPOETIN: Agent("epoetin", 1, 200, DAY),
-    DARBEPOETIN: Agent("darbepoetin", 200, 4, 3 * DAY),
-    METHOXY_PEG: Agent("methoxy polyethylene glycol-epoetin beta", 200, 10, WEEK),
-}
-
-
 class Dosing(NamedTuple):
     """Doses of one agent, in its own unit and in time order. Days count from the start of the history."""
 
@@ -52,7 +35,7 @@ def doubt_about(dose: Dose) -> str | None:
     """Why the models cannot take this dose, if they cannot."""
     if dose.amount is None:
         return "is of unknown size"
-    if dose.amount < AGENTS[dose.drug.name].smallest_dose:
+    if dose.amount < dose.drug.smallest_dose:
         return f"is only {dose.amount:g} {dose.drug.unit}, too little for a whole dose"
     if dose.route not in (None, "iv", "subcutaneous"):
         return "has a route that is neither intravenous nor subcutaneous"

@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.optimize import lsq_linear
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.hemoglobin.agents import AGENTS, Dosing
-from wardcast.monitors.hemoglobin.history import CannotAssessError, History
+from wardcast.monitors.hemoglobin.agents import Dosing
+from wardcast.monitors.hemoglobin.history import CannotAssessError, Treatment
 
 LAGS = 8
 PEAK_LAGS = (2, 3, 4)
@@ -53,13 +53,13 @@ def fit_coefficients(levels: Array, lagged_doses: Array) -> Coefficients:
 class ArxFit:
     """Weeks count from the newest result. Results are interpolated to weeks, and errors taken from real ones."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: Treatment) -> None:
         if len(history.days) < MIN_RESULTS:
             raise CannotAssessError(
                 f"Too little history: the ARX model needs results on {MIN_RESULTS} days, and has {len(history.days)}."
             )
         self._newest_day, self._newest = history.days[-1], history.levels[-1]
-        self._kiu_per_unit = AGENTS[history.drug.name].iu_per_unit / 1000
+        self._kiu_per_unit = history.drug.epoetin_iu / 1000
         self.noise_sd = history.noise_sd
         weeks = np.arange(-int((self._newest_day - history.days[0]) // 7), 1)
         lagged = self._lagged(history.dosing, weeks[0], 0)
@@ -93,7 +93,7 @@ class ArxFit:
             levels.append(self._model.persistence * levels[-1] + drive)
         return np.array(levels)
 
-    def _variance_from_results(self, history: History, weeks: Array, free_run: Array) -> float:
+    def _variance_from_results(self, history: Treatment, weeks: Array, free_run: Array) -> float:
         """The weekly disturbance that explains the errors of forecasts from each result to the later ones."""
         at, a = self._weeks(history.days), self._model.persistence
         misses = history.levels - np.interp(at, weeks, free_run)

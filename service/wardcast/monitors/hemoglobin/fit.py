@@ -13,8 +13,8 @@ import numpy as np
 from wardcast.inference.map import fit_map
 from wardcast.inference.residual import Array, additive
 from wardcast.monitors.hemoglobin import delay, published
-from wardcast.monitors.hemoglobin.agents import AGENTS, EPOETIN, Dosing
-from wardcast.monitors.hemoglobin.history import CannotAssessError, History
+from wardcast.monitors.hemoglobin.agents import EPOETIN, Dosing
+from wardcast.monitors.hemoglobin.history import CannotAssessError, Treatment
 from wardcast.record.demographics import Facts
 
 DRIFT_SD_G_DL, DRIFT_DAYS = 0.6, 45.0
@@ -45,9 +45,9 @@ class Physiology(NamedTuple):
     """From eta, days and doses: the levels if untreated before, and the old cells' survival."""
 
 
-def delay_physiology(history: History) -> Physiology:
+def delay_physiology(history: Treatment) -> Physiology:
     usual = delay.Marrow()
-    iu_per_unit = AGENTS[history.drug.name].iu_per_unit
+    iu_per_unit = history.drug.epoetin_iu
     skin_gain = SUBCUTANEOUS_EPOETIN_GAIN if history.drug.name == EPOETIN else 0.0
     # Whoever has been titrated to a large dose gets less from each unit. Without this, the drug would never clear
     # between large doses, and the model would hold that their size makes no difference.
@@ -86,7 +86,7 @@ def _drift(days: Array, other_days: Array) -> Array:
 class PhysiologicalFit:
     """The MAP estimate under correlated residuals, and its Laplace approximation."""
 
-    def __init__(self, physiology: Physiology, history: History) -> None:
+    def __init__(self, physiology: Physiology, history: Treatment) -> None:
         self._respond, self._days = physiology.respond, history.days
         self.noise_sd = history.noise_sd
         spread = _drift(history.days, history.days) + self.noise_sd**2 * np.eye(len(history.days))

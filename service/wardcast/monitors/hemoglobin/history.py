@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.hemoglobin.agents import AGENTS, ESA, WEEK, Dosing, doubt_about
+from wardcast.monitors.hemoglobin.agents import ESA, WEEK, Dosing, doubt_about
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.catalog import Drug
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.timeline import Timeline
-from wardcast.record.times import DAY, to_datetime
+from wardcast.record.times import DAY
+from wardcast.record.wording import date_of, reading
 
 ANALYTE = "hemoglobin"
 WINDOW = 52 * WEEK
@@ -46,7 +47,7 @@ class Break(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class Treatment:
     """It ends at the newest result, so it does not depend on the time of asking."""
 
     drug: Drug
@@ -73,7 +74,7 @@ class History:
     def weekly_iu(self) -> float:
         """The mean dose, as epoetin."""
         weeks = (self.end - self.doses[0].time) / WEEK
-        return float(self.dosing.amounts.sum()) * AGENTS[self.drug.name].iu_per_unit / weeks
+        return float(self.dosing.amounts.sum()) * self.drug.epoetin_iu / weeks
 
     @property
     def noise_sd(self) -> float:
@@ -86,11 +87,6 @@ class History:
         return float(np.sqrt((prior + squares) / (NOISE_PRIOR_RESULTS + len(misses))))
 
 
-def date_of(timeline: Timeline, time: float) -> str:
-    moment = to_datetime(time)
-    return f"{moment.astimezone(timeline.record.zone or moment.tzinfo):%d %b %Y}".lstrip("0")
-
-
 def transfusions(timeline: Timeline, since: float) -> list[float]:
     """When each ended, whether it was recorded as a procedure or charted like a drug."""
     charted = timeline.doses(timeline.drugs("red_cells"), since, timeline.as_of)
@@ -98,14 +94,13 @@ def transfusions(timeline: Timeline, since: float) -> list[float]:
     return [end for end in ends if end >= since]
 
 
-def read_history(timeline: Timeline, settings: HemoglobinSettings) -> History:
+def read_history(timeline: Timeline, settings: HemoglobinSettings) -> Treatment:
     known = timeline.results(ANALYTE)
     if not known:
         raise CannotAssessError("There is no hemoglobin result. Measure it.")
     newest = known[-1]
     if not _is_exact(newest):
-        value = f"{newest.comparator or ''}{newest.value:g} g/dL"
-        raise CannotAssessError(f"The newest result, {value}, cannot be fitted. Repeat it.")
+        raise CannotAssessError(f"The newest result, {reading(newest)}, cannot be fitted. Repeat it.")
     since = newest.time - WINDOW
     results = _without_spikes([result for result in known if result.time >= since and _is_exact(result)])
     given = timeline.doses(timeline.drugs(ESA), since - DOSES_BEFORE_WINDOW, newest.time - 1)
@@ -139,10 +134,10 @@ def read_history(timeline: Timeline, settings: HemoglobinSettings) -> History:
     start = results[0].time
     days = np.array([(day[-1].time - start) / DAY for day in by_day])
     levels = np.array([sum(result.value for result in day) / len(day) for day in by_day])
-    return History(drug, results, doses, days, levels, Dosing.of(doses, start), begins_after)
+    return Treatment(drug, results, doses, days, levels, Dosing.of(doses, start), begins_after)
 
 
-def doses_after(timeline: Timeline, history: History, until: float) -> list[Dose]:
+def doses_after(timeline: Timeline, history: Treatment, until: float) -> list[Dose]:
     """The doses from the newest result on, if a forecast from that result can still be trusted."""
     _check_fresh(timeline, history.end)
     doses = timeline.doses(timeline.drugs(ESA), history.end, until)
@@ -163,8 +158,8 @@ def _is_exact(result: Result) -> bool:
 
 
 def _fault(timeline: Timeline, dose: Dose, drug: Drug) -> str | None:
-    doubt = doubt_about(dose) if dose.drug == drug else f"is of another agent than {AGENTS[drug.name].title}"
-    return doubt and f"a dose of {AGENTS[dose.drug.name].title} on {date_of(timeline, dose.time)} that {doubt}"
+    doubt = doubt_about(dose) if dose.drug == drug else f"is of another agent than {drug.label}"
+    return doubt and f"a dose of {dose.drug.label} on {date_of(timeline, dose.time)} that {doubt}"
 
 
 def _other_drugs(timeline: Timeline, since: float, until: float) -> list[Break]:

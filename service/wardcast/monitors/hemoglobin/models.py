@@ -1,14 +1,13 @@
 """Which model suits which agent, and what each rests on."""
 
-from wardcast.monitors.assessment import ModelInfo
-from wardcast.monitors.hemoglobin.agents import AGENTS, METHOXY_PEG
+from wardcast.monitors.engine.assessment import ModelInfo
+from wardcast.monitors.hemoglobin.agents import METHOXY_PEG
 from wardcast.monitors.hemoglobin.arx import ArxFit
 from wardcast.monitors.hemoglobin.fit import Fit, PhysiologicalFit, delay_physiology, published_physiology
-from wardcast.monitors.hemoglobin.history import CannotAssessError, History
-from wardcast.record.demographics import Facts
+from wardcast.monitors.hemoglobin.history import CannotAssessError, Treatment
+from wardcast.record.state import ClinicalState
 
 VERSION = "1"
-ADULT_YEARS = 18
 SIMULATION_ONLY = "Tested in simulation only."
 EVIDENCE = {
     "adaptive": "The published model for methoxy polyethylene glycol-epoetin beta, and otherwise the delay model.",
@@ -18,24 +17,24 @@ EVIDENCE = {
 }
 
 
-def describe(model: str, history: History | None = None) -> ModelInfo:
+def describe(model: str, history: Treatment | None = None) -> ModelInfo:
     """Given a history, the evidence is that of the model that `adaptive` chooses for it."""
     used = _chosen(model, history) if history else model
     return ModelInfo(name=model, version=VERSION, evidence=f"{SIMULATION_ONLY} {EVIDENCE[used]}")
 
 
-def _chosen(model: str, history: History) -> str:
+def _chosen(model: str, history: Treatment) -> str:
     return model if model != "adaptive" else "published" if history.drug.name == METHOXY_PEG else "delay"
 
 
-def fit_model(model: str, history: History, patient: Facts) -> Fit:
-    if patient.age_years is not None and patient.age_years < ADULT_YEARS:
+def fit_model(model: str, history: Treatment, state: ClinicalState) -> Fit:
+    if state.is_child:
         raise CannotAssessError("The models are for adults. Dose by clinical judgement.")
     if model == "arx":
         return ArxFit(history)
     suited = _chosen("adaptive", history)
     if _chosen(model, history) != suited:
-        agent = AGENTS[history.drug.name].title
+        agent = history.drug.label
         raise CannotAssessError(f"The {model} model does not describe {agent}. Ask for the {suited} model.")
-    physiology = published_physiology(patient) if suited == "published" else delay_physiology(history)
+    physiology = published_physiology(state.patient) if suited == "published" else delay_physiology(history)
     return PhysiologicalFit(physiology, history)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.inference.residual import Array
+from wardcast.monitors.engine.advice import Ceiling
 from wardcast.monitors.hemoglobin.agents import Dosing
 from wardcast.monitors.hemoglobin.control import ControlProblem, plan_by_cvar, plan_by_zone
 from wardcast.monitors.hemoglobin.fit import Fit
-from wardcast.monitors.hemoglobin.forecast import HORIZON_DAYS
-from wardcast.monitors.hemoglobin.history import History
-from wardcast.monitors.hemoglobin.safety import Ceiling, Prescription, broken_rule
+from wardcast.monitors.hemoglobin.fitted import HORIZON_DAYS
+from wardcast.monitors.hemoglobin.history import Treatment
+from wardcast.monitors.hemoglobin.safety import Prescription, broken_rule
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.schedule import Dose
 from wardcast.record.times import DAY, HOUR
@@ -29,7 +30,7 @@ DEEPEST_SECANT = 0.05
 CONTROLLERS = {"cvar": plan_by_cvar, "zone": plan_by_zone}
 
 
-class Decision(NamedTuple):
+class Choice(NamedTuple):
     dose: float
     plan: Array
     """For each period, before rounding."""
@@ -41,7 +42,7 @@ class Decision(NamedTuple):
 class Outlook:
     """The fitted patient's hemoglobin on other doses, given at the running order's times."""
 
-    def __init__(self, history: History, recent: list[Dose], fit: Fit, prescription: Prescription) -> None:
+    def __init__(self, history: Treatment, recent: list[Dose], fit: Fit, prescription: Prescription) -> None:
         now, course = prescription.now, prescription.course
         end = now + HORIZON_DAYS * DAY
         self.fit, self.sampled_at = fit, history.end
@@ -82,9 +83,7 @@ def with_leap_undone(
     return sorted([*rules, Ceiling(max(safe, default=before), rule)], key=lambda ceiling: ceiling.dose)
 
 
-def decide(
-    outlook: Outlook, prescription: Prescription, rules: list[Ceiling], settings: HemoglobinSettings
-) -> Decision:
+def decide(outlook: Outlook, prescription: Prescription, rules: list[Ceiling], settings: HemoglobinSettings) -> Choice:
     present, reference = prescription.present, prescription.reference
     problem = _linearised(outlook, prescription, rules, settings)
     plan = CONTROLLERS[settings.controller](problem) * reference
@@ -96,11 +95,11 @@ def decide(
     low, high = problem.zone
     stays_in_the_middle = np.abs(outlook.mean(present) - (low + high) / 2).max() <= (high - low) / 4
     if present in allowed and stays_in_the_middle:
-        return Decision(present, plan, False, result_sd)
+        return Choice(present, plan, False, result_sd)
     is_limited = bool(plan[0] >= 0.99 * rules[0].dose) or present not in allowed
     if present in allowed and abs(plan[0] - present) < least_change * reference:
-        return Decision(present, plan, is_limited, result_sd)
-    return Decision(min(allowed, key=lambda size: abs(size - plan[0])), plan, is_limited, result_sd)
+        return Choice(present, plan, is_limited, result_sd)
+    return Choice(min(allowed, key=lambda size: abs(size - plan[0])), plan, is_limited, result_sd)
 
 
 def _linearised(

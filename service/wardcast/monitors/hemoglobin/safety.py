@@ -4,38 +4,32 @@ The rules follow the US epoetin alfa label for dialysis. Its own text was not at
 """
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from wardcast.monitors.hemoglobin.agents import AGENTS, ESA, WEEK
-from wardcast.monitors.hemoglobin.flags import fast_rise, newest_results
-from wardcast.monitors.hemoglobin.history import WINDOW, CannotAssessError, History, date_of
+from wardcast.monitors.engine.advice import Ceiling
+from wardcast.monitors.hemoglobin.agents import ESA, WEEK
+from wardcast.monitors.hemoglobin.history import WINDOW, CannotAssessError, Treatment
+from wardcast.monitors.hemoglobin.rules import fast_rise
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
+from wardcast.record.conditions import Condition
 from wardcast.record.courses import Course
-from wardcast.record.demographics import Facts
-from wardcast.record.timeline import Timeline
+from wardcast.record.readings import Limit
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import date_of
 
 NEAR_LIMIT_G_DL = 0.2
 LEAST_SHARE_GIVEN = 0.8
 LONGEST_INTERVAL = 5 * WEEK
 ESCALATION = 16 * WEEK
 _JUST_UNDER = 0.999
-_OUT_OF_SCOPE = {
-    "The agent is contraindicated with it: review the order now": re.compile(
-        r"uncontrolled_(arterial_)?hypertension|hypertension_uncontrolled|red_cell_aplasia|(^|_)prca(_|$)"
-    ),
-    "The zone and the rules are for the anemia of dialysis, and do not apply": re.compile(
-        r"(^|_)(non?|not_on|pre)_?(ha?emo)?dialysis|chemotherapy|myelodysplas"
-    ),
+_NOT_FOR_THEM = "The zone and the rules are for the anemia of dialysis, and do not apply"
+_OUT_OF_SCOPE: dict[Condition, str] = {
+    "epoetin_contraindication": "The agent is contraindicated with it: review the order now",
+    "not_on_dialysis": _NOT_FOR_THEM,
+    "marrow_disorder": _NOT_FOR_THEM,
 }
-
-
-class Ceiling(NamedTuple):
-    dose: float
-    rule: str
 
 
 @dataclass(frozen=True)
@@ -77,18 +71,18 @@ def _edges(course: Course) -> list[float]:
     return [course.start, course.end, *holds]
 
 
-def check_scope(patient: Facts) -> None:
-    for verdict, pattern in _OUT_OF_SCOPE.items():
-        if term := next(filter(pattern.search, (patient.indication or "", *patient.conditions)), None):
-            raise CannotAssessError(f"The record mentions '{term.replace('_', ' ')}'. {verdict}.")
+def check_scope(state: ClinicalState) -> None:
+    for condition, verdict in _OUT_OF_SCOPE.items():
+        if terms := state.terms(condition):
+            raise CannotAssessError(f"The record mentions '{terms[0]}'. {verdict}.")
 
 
-def read_prescription(timeline: Timeline, history: History) -> Prescription:
-    now, agent = timeline.as_of, AGENTS[history.drug.name].title
-    courses = timeline.courses(timeline.drugs(ESA))
+def read_prescription(state: ClinicalState, history: Treatment) -> Prescription:
+    now, agent = state.as_of, history.drug.label
+    courses = state.courses(state.drugs(ESA))
     if pending := [course.start for course in courses if course.start > now]:
-        raise CannotAssessError(f"A new order starts on {date_of(timeline, min(pending))}. Ask again once it runs.")
-    running = timeline.running(timeline.drugs(ESA))
+        raise CannotAssessError(f"A new order starts on {date_of(state, min(pending))}. Ask again once it runs.")
+    running = state.running(state.drugs(ESA))
     if len(running) > 1:
         raise CannotAssessError(f"{len(running)} orders run at once. End any duplicate, or write them as one order.")
     if not running or running[0].drug != history.drug:
@@ -102,18 +96,18 @@ def read_prescription(timeline: Timeline, history: History) -> Prescription:
     prescription = Prescription(course, [c for c in courses if c.repeats and c.drug == history.drug], now)
     if course.amount is None or not prescription.reference:
         raise CannotAssessError(f"The order of {agent} states no dose to start from. Send its dose.")
-    given = timeline.doses([history.drug], max(course.start, now - 1.5 * course.interval), now)
+    given = state.doses([history.drug], max(course.start, now - 1.5 * course.interval), now)
     if differing := [dose for dose in given if dose.amount != course.amount or course.is_held(dose.time)]:
         raise CannotAssessError(
-            f"The dose charted on {date_of(timeline, differing[-1].time)} is not what the order says. "
+            f"The dose charted on {date_of(state, differing[-1].time)} is not what the order says. "
             "Bring the order up to date first."
         )
     return prescription
 
 
-def ceilings(timeline: Timeline, prescription: Prescription, settings: HemoglobinSettings) -> list[Ceiling]:
+def ceilings(state: ClinicalState, prescription: Prescription, settings: HemoglobinSettings) -> list[Ceiling]:
     """Each rule that applies, with the largest dose that it allows. The strictest comes first."""
-    found = [*_from_results(timeline, prescription, settings), *_from_doses(timeline, prescription, settings)]
+    found = [*_from_results(state, prescription, settings), *_from_doses(state, prescription, settings)]
     return sorted(found, key=lambda ceiling: ceiling.dose)
 
 
@@ -121,8 +115,9 @@ def broken_rule(dose: float, rules: list[Ceiling]) -> str | None:
     return rules[0].rule if dose > rules[0].dose + 1e-6 else None
 
 
-def _from_results(timeline: Timeline, prescription: Prescription, settings: HemoglobinSettings) -> Iterator[Ceiling]:
-    newest = newest_results(timeline)[-1]
+def _from_results(state: ClinicalState, prescription: Prescription, settings: HemoglobinSettings) -> Iterator[Ceiling]:
+    if (newest := state.readings("hemoglobin").worst(Limit("high", settings.target_high))) is None:
+        return
     # A cut counts from the dose that led to the result, so that one result never asks for it twice.
     sampled_on = prescription.dose_at(newest.time - 1)
     level = f"Hemoglobin is {round(newest.value, 2):g} g/dL"
@@ -130,8 +125,8 @@ def _from_results(timeline: Timeline, prescription: Prescription, settings: Hemo
         yield Ceiling(prescription.present, "The dose was changed after the newest result, so it is not raised on it.")
     if newest.value > settings.interrupt_above:
         yield Ceiling(0.0, f"{level}: above {settings.interrupt_above:g}, the agent is interrupted.")
-    if rise := fast_rise(timeline, settings):
-        rule = f"{rise.describe(timeline)}: after so fast a rise, the dose falls by at least {settings.reduction:.0%}."
+    if rise := fast_rise(state, settings):
+        rule = f"{rise.describe(state)}: after so fast a rise, the dose falls by at least {settings.reduction:.0%}."
         yield Ceiling(min(prescription.present, sampled_on * (1 - settings.reduction)), rule)
     if newest.value > settings.target_high:
         rule = f"{level}: above {settings.target_high:g}, the dose is reduced or interrupted."
@@ -140,9 +135,9 @@ def _from_results(timeline: Timeline, prescription: Prescription, settings: Hemo
         yield Ceiling(prescription.present, f"{level}: so near {settings.target_high:g}, the dose is not raised.")
 
 
-def _from_doses(timeline: Timeline, prescription: Prescription, settings: HemoglobinSettings) -> Iterator[Ceiling]:
-    course, present, now = prescription.course, prescription.present, timeline.as_of
-    largest = settings.max_weekly_iu / AGENTS[course.drug.name].iu_per_unit * course.interval / WEEK
+def _from_doses(state: ClinicalState, prescription: Prescription, settings: HemoglobinSettings) -> Iterator[Ceiling]:
+    course, present, now = prescription.course, prescription.present, state.as_of
+    largest = settings.max_weekly_iu / course.drug.epoetin_iu * course.interval / WEEK
     yield Ceiling(
         max(largest, present), f"No dose is raised past the equivalent of {settings.max_weekly_iu:,g} IU a week."
     )
@@ -158,11 +153,11 @@ def _from_doses(timeline: Timeline, prescription: Prescription, settings: Hemogl
     if now - raised < settings.days_between_increases * DAY - HOUR:  # the hour is for a clock change
         yield Ceiling(
             present,
-            f"The dose was raised on {date_of(timeline, raised)}, and rises at most once in "
+            f"The dose was raised on {date_of(state, raised)}, and rises at most once in "
             f"{settings.days_between_increases:g} days.",
         )
     since = now - max(4 * WEEK, course.interval)
     ordered = sum((c.amount or 0.0) * len(c.scheduled(since, now)) for c in prescription.courses)
-    given = sum(dose.amount or 0.0 for dose in timeline.doses([course.drug], since - course.interval / 2, now))
+    given = sum(dose.amount or 0.0 for dose in state.doses([course.drug], since - course.interval / 2, now))
     if given < LEAST_SHARE_GIVEN * ordered:
         yield Ceiling(present, "Ordered doses were missed lately. They are to be given before the dose is raised.")

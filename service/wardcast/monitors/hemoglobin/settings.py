@@ -3,7 +3,9 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings
+
+from wardcast.settings import from_environment
 
 Level = Annotated[float, Field(ge=5, le=15, description="In g/dL.")]
 Sizes = Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1, max_length=200)]
@@ -21,9 +23,7 @@ METHOXY_PEG_MCG = (30, 50, 60, 75, 80, 100, 120, 150, 180, 200, 250, 300, 360)
 
 
 class HemoglobinSettings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="WARDCAST_HEMOGLOBIN_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
-    )
+    model_config = from_environment("hemoglobin")
 
     target_low: Level = 10.0
     target_high: Level = 11.0

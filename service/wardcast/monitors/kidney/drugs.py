@@ -1,6 +1,6 @@
 """The patient's drugs that deserve review during a kidney injury."""
 
-from typing import NamedTuple
+from typing_extensions import TypedDict
 
 from wardcast.record.catalog import Drug
 from wardcast.record.timeline import Timeline
@@ -29,22 +29,22 @@ CONCERNS = {
 """By catalogue class, the most pressing first."""
 
 
-class Review(NamedTuple):
+class DrugConcern(TypedDict):
     drug: str
     concern: str
     is_ordered: bool
     """False for a drug that was given lately, but has no dose to come."""
 
 
-def drugs_to_review(timeline: Timeline) -> list[Review]:
-    reviews: dict[Drug, Review] = {}
+def drugs_to_review(timeline: Timeline) -> list[DrugConcern]:
+    reviews: dict[Drug, DrugConcern] = {}
     on_record = timeline.drugs(*CONCERNS)
     for name, concern in CONCERNS.items():
         for drug in on_record:
             if name in drug.classes and drug not in reviews:
                 ordered = is_ordered(timeline, drug)
                 if ordered or _was_given_lately(timeline, drug):
-                    reviews[drug] = Review(drug.name.replace("_", " "), concern, ordered)
+                    reviews[drug] = DrugConcern(drug=drug.label, concern=concern, is_ordered=ordered)
     return list(reviews.values())
 
 

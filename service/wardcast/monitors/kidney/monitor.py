@@ -1,17 +1,25 @@
 """The kidney monitor. It stages what has been measured, and forecasts nothing."""
 
-from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from collections.abc import Iterator
+from functools import cached_property
 
-from wardcast.monitors.assessment import Advice, Assessment, Inputs, LeftOut, Limits, ModelInfo, Posterior
-from wardcast.monitors.kidney.criteria import RATIO_WINDOW, child_upper_limit
-from wardcast.monitors.kidney.drugs import CONCERNS, Review, drugs_to_review
-from wardcast.monitors.kidney.flags import HIGH_NO_BASELINE, STAGE_CODES, status_flag
-from wardcast.monitors.kidney.staging import Status, kidney_status, newest_result, staged_at
-from wardcast.monitors.listing import not_modelled, used_result
-from wardcast.monitors.protocol import Description
-from wardcast.record.timeline import Timeline
+from pydantic import Field
+from pydantic_settings import BaseSettings
+from typing_extensions import TypedDict
+
+from wardcast.monitors.engine.advice import Decision
+from wardcast.monitors.engine.assessment import Limits, ModelInfo, Point, Posterior
+from wardcast.monitors.engine.flags import Flag, Lingering
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.spec import Explanation, MonitorSpec
+from wardcast.monitors.kidney.drugs import CONCERNS, DrugConcern, drugs_to_review
+from wardcast.monitors.kidney.rules import FLAGS, HIGH_NO_BASELINE, STAGES, status_flag
+from wardcast.record.kidney.criteria import RATIO_WINDOW, Basis, child_upper_limit
+from wardcast.record.kidney.dialysis import Dialysis
+from wardcast.record.kidney.staging import staged_at
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import to_datetime
+from wardcast.settings import from_environment
 
 MODEL = ModelInfo(
     name="kdigo",
@@ -24,116 +32,99 @@ SCOPE = "Staged from creatinine and dialysis alone. Urine output is not seen, an
 class KidneySettings(BaseSettings):
     """The laboratory's upper reference limits for adults. They matter only where there is no baseline."""
 
-    model_config = SettingsConfigDict(env_prefix="WARDCAST_KIDNEY_", frozen=True)
+    model_config = from_environment("kidney")
 
     upper_limit_female_mg_dl: float = Field(1.1, ge=0.5, le=2)
     upper_limit_male_mg_dl: float = Field(1.3, ge=0.5, le=2)
 
 
-class KidneyMonitor:
-    description = Description(
-        name="kidney",
-        title="Kidney injury",
-        analytes=("creatinine",),
-        drug_classes=tuple(CONCERNS),
-        models=(MODEL.name,),
-        default_horizon_hours=24,
-        max_horizon_hours=96,
-        chart_history_hours=14 * 24,
-        withholdable=("aki_stage_1", "creatinine_rising"),
-        ladders=(("aki_stage_1", "aki_stage_2", "aki_stage_3"),),
-    )
-    version = MODEL.version
+class KidneyDetails(TypedDict):
+    stage: int | None
+    baseline_mg_dl: float | None
+    baseline_basis: Basis | None
+    injury_since: str | None
+    dialysis: Dialysis | None
+    drugs_to_review: list[DrugConcern]
 
-    def __init__(self, settings: KidneySettings | None = None) -> None:
-        self.settings = settings or KidneySettings()
 
-    def warm(self) -> None:
-        """There is nothing to compile or load."""
+class Staged:
+    def __init__(self, state: ClinicalState, settings: KidneySettings) -> None:
+        self.state, self.status = state, state.kidney
+        adult = settings.upper_limit_male_mg_dl if state.patient.sex == "male" else settings.upper_limit_female_mg_dl
+        self.upper_limit = child_upper_limit(state.patient.age_years) or adult
+        self.may_be_injured = self.status.is_high_without_baseline(self.upper_limit)
+        self.drugs = drugs_to_review(state) if self.status.is_injured or self.may_be_injured else []
 
-    def watches(self, timeline: Timeline) -> bool:
-        return newest_result(timeline, "creatinine") is not None
+    @cached_property
+    def flag(self) -> Flag | None:
+        return status_flag(self.status, self.drugs, self.state.as_of, self.upper_limit)
 
-    def assess(self, timeline: Timeline, horizon_hours: int = 24, model: str = MODEL.name) -> Assessment:
-        status = kidney_status(timeline)
-        latest, finding = status.latest, status.finding
-        upper_limit = self._upper_limit(timeline)
-        reviews = self._reviews(timeline, status)
-        flag = status_flag(status, reviews, timeline.as_of, upper_limit)
-        week = timeline.results("creatinine", since=latest.time - RATIO_WINDOW) if latest else []
-        return Assessment(
-            monitor=self.description.name,
-            as_of=to_datetime(timeline.as_of),
-            horizon_hours=horizon_hours,
-            model=MODEL,
-            unit="mg/dL",
-            limits=Limits(high=round(upper_limit, 2)),
-            latest=used_result(latest) if latest else None,
-            trajectory=[],
-            risk=None if status.stage is None else {},
-            flags=[flag] if flag else [],
-            inputs=Inputs(
-                results=[used_result(result) for result in week],
-                covariates={"age_years": timeline.patient.age_years, "sex": timeline.patient.sex},
-            ),
-            left_out=[
-                LeftOut(what=f"creatinine result {result.id}", why=f"not a number: {result.text}")
-                for result in timeline.unreadable("creatinine")
-                if result.time >= timeline.as_of - RATIO_WINDOW
-            ]
-            + not_modelled(timeline, ["creatinine"], CONCERNS),
+    @property
+    def outcome(self) -> list[Point] | Flag:
+        return self.flag if self.flag and self.status.stage is None else []
+
+    def findings(self) -> Iterator[Flag | Lingering]:
+        if self.flag and self.status.stage is not None:
+            yield self.flag
+        if self.may_be_injured:
+            yield Lingering(HIGH_NO_BASELINE)
+        elif self.status.injury and not self.status.stage:
+            yield from map(Lingering, STAGES.values())
+
+    def explain(self) -> Explanation:
+        state, status, creatinine = self.state, self.status, self.state.readings("creatinine")
+        latest = creatinine.results[-1] if creatinine.results else None
+        week = state.results("creatinine", since=latest.time - RATIO_WINDOW) if latest else []
+        # Nothing is fitted, so the posterior is the newest result's baseline, which does not age with the clock.
+        is_staged = status.finding is not None and status.latest == latest
+        lasting = status.finding if is_staged else latest and staged_at(state, creatinine, latest).finding
+        return Explanation(
+            results=week,
+            covariates={"age_years": state.patient.age_years, "sex": state.patient.sex},
             notes=[SCOPE],
-            details={
-                "stage": status.stage,
-                "baseline_mg_dl": round(finding.baseline, 4) if finding else None,
-                "baseline_basis": finding.basis if finding else None,
-                "injury_since": to_datetime(status.injury.time).isoformat() if status.injury else None,
-                "dialysis": status.dialysis,
-                "drugs_to_review": [review._asdict() for review in reviews],
-            },
-            lingering=_lingering(status, upper_limit),
-            posterior=_posterior(timeline, status, len(week)),
+            details=KidneyDetails(
+                stage=status.stage,
+                baseline_mg_dl=round(status.finding.baseline, 4) if status.finding else None,
+                baseline_basis=status.finding.basis if status.finding else None,
+                injury_since=to_datetime(status.injury.time).isoformat() if status.injury else None,
+                dialysis=status.dialysis,
+                drugs_to_review=self.drugs,
+            ),
+            posterior=Posterior(
+                model=MODEL,
+                eta={},
+                covariance=[],
+                results_fitted=len(week),
+                last_result_at=to_datetime(latest.time) if latest else None,
+                state={"baseline_mg_dl": lasting.baseline if lasting else None},
+            ),
+            limits=Limits(high=round(self.upper_limit, 2)),
         )
 
-    def advise(self, timeline: Timeline) -> Advice:
-        status = kidney_status(timeline)
-        reviews = self._reviews(timeline, status)
-        flag = status_flag(status, [], timeline.as_of, self._upper_limit(timeline))
-        return Advice(
-            monitor=self.description.name,
-            as_of=to_datetime(timeline.as_of),
-            model=MODEL,
-            summary=f"{flag.message if flag else 'Creatinine shows no kidney injury.'} This monitor advises no dose.",
-            advised=None,
-            reasons=[f"{review.drug.capitalize()} {review.concern}." for review in reviews],
+    def decision(self) -> Decision:
+        flag = status_flag(self.status, [], self.state.as_of, self.upper_limit)
+        return Decision(
+            f"{flag.message if flag else 'Creatinine shows no kidney injury.'} This monitor advises no dose.",
+            reasons=[f"{each['drug'].capitalize()} {each['concern']}." for each in self.drugs],
         )
 
-    def _upper_limit(self, timeline: Timeline) -> float:
-        is_male = timeline.patient.sex == "male"
-        adult = self.settings.upper_limit_male_mg_dl if is_male else self.settings.upper_limit_female_mg_dl
-        return child_upper_limit(timeline.patient.age_years) or adult
 
-    def _reviews(self, timeline: Timeline, status: Status) -> list[Review]:
-        may_be_injured = status.is_high_without_baseline(self._upper_limit(timeline))
-        return drugs_to_review(timeline) if status.is_injured or may_be_injured else []
-
-
-def _lingering(status: Status, upper_limit_mg_dl: float) -> frozenset[str]:
-    """The alerts that stay open, though their cause would no longer open one."""
-    if status.is_high_without_baseline(upper_limit_mg_dl):
-        return frozenset([HIGH_NO_BASELINE])
-    return frozenset(STAGE_CODES.values() if status.injury and not status.stage else ())
-
-
-def _posterior(timeline: Timeline, status: Status, results_used: int) -> Posterior:
-    """Nothing is fitted, so the state is the newest result's baseline, which does not age with the clock."""
-    latest = status.latest
-    finding = status.finding or (staged_at(timeline, latest).finding if latest else None)
-    return Posterior(
-        model=MODEL,
-        eta={},
-        covariance=[],
-        results_fitted=results_used,
-        last_result_at=to_datetime(latest.time) if latest else None,
-        state={"baseline_mg_dl": finding.baseline if finding else None},
-    )
+class KidneyMonitor(Monitor):
+    def __init__(self, settings: KidneySettings | None = None) -> None:
+        site = settings or KidneySettings()
+        spec = MonitorSpec(
+            name="kidney",
+            title="Kidney injury",
+            analyte="creatinine",
+            limits=Limits(),
+            models=[MODEL],
+            version=MODEL.version,
+            fit=lambda question: Staged(question.state, site),
+            explain=Staged.explain,
+            rules=[Staged.findings],
+            flags=FLAGS,
+            dosing=lambda state: Staged(state, site).decision(),
+            details=KidneyDetails,
+            drug_classes=tuple(CONCERNS),
+        )
+        super().__init__(spec, site)

@@ -4,14 +4,13 @@ A forecast is a mixture over hypotheses about the patient: each sensitivity to s
 for a steady one, who stays at a level of their own. The results so far weigh the hypotheses.
 """
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from wardcast.inference.drift import Process, Series, run_filter, weigh
-from wardcast.inference.mixture import Floats, mixture_cdf, mixture_quantile
+from wardcast.inference.predictive import Prediction, Predictive
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.design import Design, design_of
 from wardcast.monitors.potassium.history import History
 from wardcast.monitors.potassium.response import LOG_PRIORS, SENSITIVITIES, Population, spironolactone_response
@@ -29,36 +28,26 @@ _RESPONSE_LOG_SD = 0.5
 _RESPONSE_FACTORS = np.exp(_RESPONSE_LOG_SD * SENSITIVITIES - _RESPONSE_LOG_SD**2 / 2)
 
 
-def mmol_l(log_levels: Floats) -> Floats:
+def mmol_l(log_levels: Array) -> Array:
     """Levels from their logarithms. None is higher than a lab can report, whatever the doses."""
     return np.minimum(np.exp(log_levels), ANALYTES["potassium"].possible[1])
-
-
-class Prediction(NamedTuple):
-    """For a new result at each time: its median and 90% interval, and the chance that it is past each limit."""
-
-    median: Floats
-    lower: Floats
-    upper: Floats
-    p_above: Floats
-    p_below: Floats
 
 
 @dataclass(frozen=True)
 class Fit:
     """`weights`, `states`, `means` and `sds` are by hypothesis. Effects are on ln(potassium), by time asked for."""
 
-    sensitivity_weights: Floats
-    weights: Floats
-    states: Floats
-    means: Floats
-    sds: Floats
-    quantiles: Floats
+    sensitivity_weights: Array
+    weights: Array
+    states: Array
+    means: Array
+    sds: Array
+    quantiles: Array
     """Where each fitted result fell in the forecast that stood before it, from 0 to 1."""
-    kidneys: Floats
-    shifts: Floats
-    spironolactone: Floats
-    drugs: Floats
+    kidneys: Array
+    shifts: Array
+    spironolactone: Array
+    drugs: Array
     """A row for each of `values.Drugs`."""
 
     @property
@@ -66,10 +55,8 @@ class Fit:
         return float(self.weights.reshape(2, -1)[1].sum())
 
     def prediction(self, low: float, high: float) -> Prediction:
-        mixture = self.weights, self.means, self.sds
-        median, lower, upper = (mmol_l(mixture_quantile(*mixture, share)) for share in (0.5, 0.05, 0.95))
-        p_above, p_below = 1 - mixture_cdf(*mixture, math.log(high)), mixture_cdf(*mixture, math.log(low))
-        return Prediction(median, lower, upper, np.maximum(p_above, 0), np.minimum(p_below, 1))
+        within = 0.0, ANALYTES["potassium"].possible[1]
+        return Predictive(self.weights, self.means, self.sds, True, True, within).summary(low, high)
 
 
 class AdaptiveForecaster:
@@ -79,7 +66,7 @@ class AdaptiveForecaster:
         self._drugs = np.array(numbers(values.drugs))
         self._hypotheses = {len(priors): self.hypotheses(priors) for priors in (np.zeros(1), LOG_PRIORS)}
 
-    def hypotheses(self, sensitivity_log_priors: Floats) -> tuple[Process, Floats]:
+    def hypotheses(self, sensitivity_log_priors: Array) -> tuple[Process, Array]:
         """Every sensitivity in a usual patient and then in a steady one: their drift, and their log priors."""
         drift, steady, count = self.values.drift, self.values.steady, len(sensitivity_log_priors)
         process = Process(
@@ -92,12 +79,12 @@ class AdaptiveForecaster:
         )
         return process, np.add.outer(np.log([1 - steady.share, steady.share]), sensitivity_log_priors).ravel()
 
-    def expected(self, design: Design) -> Floats:
+    def expected(self, design: Design) -> Array:
         """ln(potassium) but for spironolactone and the patient's own drift."""
         level = self.values.level
         sample = level.hemolysed * design.hemolysed + level.blood_gas * design.blood_gas
         own = level.arrival * design.arrival + level.spike * design.spike + level.falling * design.falling
-        drugs: Floats = design.drugs @ self._drugs
+        drugs: Array = design.drugs @ self._drugs
         return level.intercept + own + sample + self._kidneys(design) + self._shifts(design) + drugs
 
     def series(self, design: Design) -> Series:
@@ -109,7 +96,7 @@ class AdaptiveForecaster:
             design.hours, design.side, np.sqrt(noise_variance), volatility, np.exp(drift.unsettled * design.unsettled)
         )
 
-    def fit(self, history: History, times_s: Floats, kidney_known: bool) -> Fit:
+    def fit(self, history: History, times_s: Array, kidney_known: bool) -> Fit:
         """Raises `SolverError` if the doses are beyond what the QSP model can solve."""
         count, design = len(history.results), design_of(history, times_s)
         response = spironolactone_response(history, self.population, design.hours * HOUR)
@@ -136,8 +123,8 @@ class AdaptiveForecaster:
             drugs=(drugs[count:] * np.where(_BY_SENSITIVITY, by_sensitivity @ factors, 1.0)).T,
         )
 
-    def _kidneys(self, design: Design) -> Floats:
+    def _kidneys(self, design: Design) -> Array:
         return self.values.level.log_egfr * design.log_egfr + self.values.level.egfr_decline * design.egfr_decline
 
-    def _shifts(self, design: Design) -> Floats:
+    def _shifts(self, design: Design) -> Array:
         return self.values.level.hyperglycemia * design.hyperglycemia + self.values.level.acidosis * design.acidosis

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.history import History
 from wardcast.monitors.potassium.medication import exposures
 from wardcast.monitors.potassium.response import potassium_response
@@ -38,34 +38,31 @@ LARGEST_FALL_LOG, FALL_BUILDS_H = 0.2, 6.0
 # After a fall in eGFR, potassium builds up over hours, and within days it is part of the patient's own level.
 DECLINE_BUILDS_H, DECLINE_FADES_H = 12.0, 72.0
 
-SIDES = {None: 0.0, ">": 1.0, ">=": 1.0, "<": -1.0, "<=": -1.0}
-
 
 class Design(NamedTuple):
     """Each has an entry for each fitted result, and then one for each time asked for."""
 
-    hours: Floats
-    side: Floats
-    log_egfr: Floats
-    egfr_decline: Floats
-    arrival: Floats
-    unsettled: Floats
-    after_high: Floats
-    hemolysed: Floats
-    blood_gas: Floats
-    hyperglycemia: Floats
-    acidosis: Floats
-    spike: Floats
-    falling: Floats
-    drugs: Floats
+    hours: Array
+    side: Array
+    log_egfr: Array
+    egfr_decline: Array
+    arrival: Array
+    unsettled: Array
+    after_high: Array
+    hemolysed: Array
+    blood_gas: Array
+    hyperglycemia: Array
+    acidosis: Array
+    spike: Array
+    falling: Array
+    drugs: Array
     """A column for each of `values.Drugs`."""
 
 
-def design_of(history: History, times_s: Floats) -> Design:
+def design_of(history: History, times_s: Array) -> Design:
     results, count = history.results, len(history.results)
     own = [
-        (result.time, result.value, SIDES[result.comparator], result.hemolyzed, result.analyte != "potassium")
-        for result in results
+        (result.time, result.value, result.bound, result.hemolyzed, result.analyte != "potassium") for result in results
     ]
     table = np.zeros((5, count + len(times_s)))
     table[:, :count] = np.array(own).reshape(count, 5).T
@@ -77,7 +74,7 @@ def design_of(history: History, times_s: Floats) -> Design:
     since_arrival_h = (times - arrivals[arrivals.searchsorted(times, side="right") - 1]) / HOUR
     earlier = np.minimum(np.arange(len(times)), count)
 
-    def of_last_result(column: Floats, otherwise: float = 0.0) -> Floats:
+    def of_last_result(column: Array, otherwise: float = 0.0) -> Array:
         return np.concatenate([[otherwise], column[:count]])[earlier]
 
     high = np.log(np.maximum(values, UNSTABLE_MMOL_L[0]) / UNSTABLE_MMOL_L[0])
@@ -109,7 +106,7 @@ def design_of(history: History, times_s: Floats) -> Design:
     )
 
 
-def _decline(history: History, times_s: Floats) -> Floats:
+def _decline(history: History, times_s: Array) -> Array:
     """The recent net fall in ln(eGFR), as far as it has had time to act."""
     if len(history.kidney) < 2:
         return np.zeros(len(times_s))
@@ -118,22 +115,22 @@ def _decline(history: History, times_s: Floats) -> Floats:
     newest = np.maximum(taken.searchsorted(times_s, side="right") - 1, 0)
     age_h = np.maximum(times_s / HOUR - hours[newest], 0)
 
-    def fading(fades_h: float) -> Floats:
+    def fading(fades_h: float) -> Array:
         sums = [0.0]
         for gap_h, fall in zip(np.diff(hours).tolist(), falls.tolist(), strict=True):
             sums.append(sums[-1] * math.exp(-gap_h / fades_h) + fall)
-        faded: Floats = np.array(sums)[newest] * np.exp(-age_h / fades_h)
+        faded: Array = np.array(sums)[newest] * np.exp(-age_h / fades_h)
         return faded
 
     return np.maximum(fading(DECLINE_FADES_H) - fading(DECLINE_BUILDS_H), 0)
 
 
-def _shift(readings: list[Result], times_s: Floats, threshold: float, sign: int) -> Floats:
+def _shift(readings: list[Result], times_s: Array, threshold: float, sign: int) -> Array:
     """How far the newest reading at each time was past the threshold, on the log scale, faded by its age."""
     if not readings:
         return np.zeros(len(times_s))
     taken, values = np.array([(-np.inf, threshold), *(reading[:2] for reading in readings)]).T
     excess = (sign * np.log(np.maximum(values, 0.1) / threshold)).clip(0, LARGEST_SHIFT_LOG)
     newest = taken.searchsorted(times_s, side="right") - 1
-    shift: Floats = excess[newest] * np.exp((taken[newest] - times_s) / (SHIFT_FADES_H * HOUR))
+    shift: Array = excess[newest] * np.exp((taken[newest] - times_s) / (SHIFT_FADES_H * HOUR))
     return shift

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from wardcast.monitors.engine.advice import dosage_label
 from wardcast.monitors.potassium.present_dose import PresentDose
 from wardcast.monitors.potassium.rule_sets import TARGET_MG
+from wardcast.record.catalog import DRUGS
 
 
 class Dosage(NamedTuple):
@@ -16,8 +18,7 @@ class Dosage(NamedTuple):
 
     @property
     def label(self) -> str:
-        often = {12: "twice daily", 24: "daily", 48: "every other day"}.get(int(self.every_hours))
-        return f"{self.dose_mg:.4g} mg {often or f'every {self.every_hours:.3g} h'}" if self.dose_mg else "No dose"
+        return dosage_label(DRUGS["spironolactone"], self.dose_mg, self.every_hours)
 
 
 USUAL_DOSAGES = (Dosage(0), Dosage(12.5), Dosage(25, 48), Dosage(25), Dosage(50))

@@ -2,33 +2,32 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from wardcast.inference.drift import State
-from wardcast.inference.mixture import Floats
-from wardcast.monitors.assessment import Breakdown, Contribution, LeftOut, ModelInfo, Posterior, UsedResult
-from wardcast.monitors.listing import not_modelled, used_result
+from wardcast.inference.residual import Array
+from wardcast.monitors.engine.assessment import Breakdown, Contribution, LeftOut, ModelInfo, Posterior
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
-from wardcast.monitors.potassium.history import ANALYTES, WINDOW_S, History, is_plausible
-from wardcast.monitors.potassium.measured import doubt_about
-from wardcast.monitors.potassium.medication import KINDS, MODELLED_CLASSES, kind_index, stand_in
+from wardcast.monitors.potassium.history import ANALYTES, WINDOW_S, History
+from wardcast.monitors.potassium.medication import KINDS, MODELLED_CLASSES, kind_index
 from wardcast.monitors.potassium.qsp import INDIVIDUAL
-from wardcast.monitors.potassium.wording import drug_names, reading, when
 from wardcast.record.catalog import Drug
+from wardcast.record.readings import Doubt
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, to_datetime
+from wardcast.record.wording import drug_names, reading, when
 
-USED_ANALYTES = (*ANALYTES, "sodium", "creatinine", "egfr", "glucose", "bicarbonate")
 NOTABLE_EFFECT = 0.01
 STATE_DECIMALS = 8
 
 
-def drug_effects(history: History, fit: Fit) -> dict[str, Floats]:
+def drug_effects(history: History, fit: Fit) -> dict[str, Array]:
     """The effect on ln(potassium) at each time, by the names of the drugs that have it."""
     kinds: dict[int | None, list[Drug]] = {}
     for drug in {dose.drug for dose in history.doses}:
@@ -38,7 +37,7 @@ def drug_effects(history: History, fit: Fit) -> dict[str, Floats]:
     return {drug_names(kinds[kind]): effect for kind, effect in effects if kind in kinds}
 
 
-def notable_drugs(effects: dict[str, Floats], index: int, sign: int) -> str | None:
+def notable_drugs(effects: dict[str, Array], index: int, sign: int) -> str | None:
     names = [name for name, effect in effects.items() if sign * effect[index] >= NOTABLE_EFFECT]
     return ", ".join(sorted(names, key=lambda name: -sign * effects[name][index])) or None
 
@@ -67,41 +66,23 @@ def surprises(history: History, fit: Fit, probability: float) -> dict[Result, st
     return {
         result: "higher" if quantile > 0.5 else "lower"
         for result, quantile in zip(history.results[1:], fit.quantiles[1:].tolist(), strict=True)
-        if min(quantile, 1 - quantile) < probability / 2
-        and result.comparator not in (("<", "<=") if quantile > 0.5 else (">", ">="))
+        if min(quantile, 1 - quantile) < probability / 2 and result.bound != (-1 if quantile > 0.5 else 1)
     }
 
 
-def listed_result(result: Result, surprise: str | None) -> UsedResult:
-    listing = used_result(result)
-    if surprise is None:
-        return listing
-    return used_result(result, ", ".join(filter(None, [listing.note, f"surprising: much {surprise} than forecast"])))
-
-
-def left_out(timeline: Timeline, results: list[Result], fitted: list[Result], model: str) -> list[LeftOut]:
-    since = timeline.as_of - WINDOW_S
-    omitted = [
-        LeftOut(what=f"potassium {reading(result)} at {when(timeline, result.time)}", why=f"it {doubt_about(result)}")
-        for result in timeline.results(*ANALYTES, since=since)
-        if not is_plausible(result)
-    ] + [
-        LeftOut(
-            what=f"{result.analyte} at {when(timeline, result.time)}", why=f'it could not be read ("{result.text}")'
-        )
-        for result in timeline.unreadable(*USED_ANALYTES)
-        if result.time >= since
-    ]
-    if fitted and (earlier := bisect_left(results, (fitted[0].time,))):
+def left_out(state: ClinicalState, fitted: Sequence[Result], model: str) -> Iterator[LeftOut]:
+    for result in state.results(*ANALYTES, since=state.as_of - WINDOW_S):
+        if not result.is_plausible:
+            what = f"potassium {reading(result)} at {when(state, result.time)}"
+            yield LeftOut(what=what, why=f"it {Doubt.IMPLAUSIBLE.value}")
+    if fitted and (earlier := bisect_left(state.readings("potassium").results, (fitted[0].time,))):
         why = f"the fit reads the last {WINDOW_S / DAY:g} days" if model == "adaptive" else "before the fitted period"
-        omitted.append(LeftOut(what=f"{earlier} earlier potassium result{'s' * (earlier > 1)}", why=why))
-    classes = MODELLED_CLASSES if model == "adaptive" else ("spironolactone",)
-    return omitted + not_modelled(timeline, USED_ANALYTES, classes)
+        yield LeftOut(what=f"{earlier} earlier potassium result{'s' * (earlier > 1)}", why=why)
 
 
 def assumption_notes(timeline: Timeline, doses: list[Dose]) -> Iterator[str]:
     for drug in dict.fromkeys(dose.drug for dose in doses if dose.amount is None):
-        if size := stand_in(drug):
+        if size := drug.assumed_dose:
             yield f"Doses of {drug_names([drug])} of unknown size are taken as {size:g} {drug.unit}."
     as_needed = {
         course.drug
@@ -137,5 +118,5 @@ def posterior(forecaster: AdaptiveForecaster, model: ModelInfo, history: History
     )
 
 
-def _stored(values: Floats) -> Any:
+def _stored(values: Array) -> Any:
     return (np.round(values, STATE_DECIMALS) + 0.0).tolist()

@@ -1,10 +1,12 @@
-"""Both forecasters behind one face, which assessments, what-ifs and the backtest share."""
+"""Both forecasters behind one interface, which assessments, what-ifs and the backtest share."""
 
-from wardcast.inference.mixture import Floats
-from wardcast.monitors.assessment import ModelInfo
+from collections.abc import Sequence
+
+from wardcast.inference.predictive import Prediction
+from wardcast.inference.residual import Array
+from wardcast.monitors.engine.assessment import ModelInfo
 from wardcast.monitors.model_file import ModelFile
-from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit, Prediction
-from wardcast.monitors.potassium.context import kidney_is_known
+from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
 from wardcast.monitors.potassium.history import ANALYTES, History, read_history
 from wardcast.monitors.potassium.published import forecast_published
 from wardcast.monitors.potassium.qsp import Outcome, SolverError
@@ -12,6 +14,7 @@ from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.monitors.potassium.values import PotassiumValues, numbers
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
+from wardcast.record.times import HOUR
 
 METHOD_VERSION = 1
 """Raise it with any change to the code that changes a posterior, so that stored ones are rebuilt."""
@@ -22,7 +25,11 @@ EVIDENCE = {
     "published": "The method of Meid et al. (2024), from nine patients. It pulls every forecast towards 4.2 mmol/L, "
     "and so understates abnormal levels. It is here for comparison.",
 }
-MODELS = tuple(EVIDENCE)
+
+
+def kidney_is_known(timeline: Timeline, settings: PotassiumSettings) -> bool:
+    kidney = timeline.kidney_function
+    return bool(kidney) and timeline.as_of - kidney[-1].time <= settings.egfr_stale_hours * HOUR
 
 
 class Forecasters:
@@ -32,20 +39,18 @@ class Forecasters:
         version = f"{METHOD_VERSION}-{model_file.version}"
         self.info = {name: ModelInfo(name=name, version=version, evidence=text) for name, text in EVIDENCE.items()}
 
-    def fit(self, timeline: Timeline, results: list[Result], times_s: Floats) -> tuple[History, Fit]:
+    def fit(self, timeline: Timeline, results: Sequence[Result], times_s: Array) -> tuple[History, Fit]:
         history = read_history(timeline, results, times_s)
         return history, self.adaptive.fit(history, times_s, kidney_is_known(timeline, self.settings))
 
-    def published(self, timeline: Timeline, times_s: Floats) -> tuple[list[Result], Prediction]:
+    def published(self, timeline: Timeline, times_s: Array) -> tuple[list[Result], Prediction]:
         """The results that were fitted, and the forecast."""
         made = forecast_published(timeline, times_s, numbers(self.adaptive.values.omega_variances))
         if not made.ok:
             raise SolverError(Outcome.NOT_CONVERGED)
-        low, high = self.settings.edges
-        risks = made.probability_above(high), made.probability_below(low)
-        return made.results, Prediction(made.median, made.lower, made.upper, *risks)
+        return made.results, made.prediction(*self.settings.edges)
 
-    def predict(self, timeline: Timeline, times_s: Floats, model: str) -> Prediction:
+    def predict(self, timeline: Timeline, times_s: Array, model: str) -> Prediction:
         if model == "published":
             return self.published(timeline, times_s)[1]
         fit = self.fit(timeline, timeline.results(*ANALYTES), times_s)[1]

@@ -2,19 +2,20 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
+from wardcast.record.catalog import measured_by
 from wardcast.record.results import Egfr, Result
 from wardcast.record.schedule import Dose
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 
-ANALYTES = ("potassium", "potassium_blood_gas")
-PLAUSIBLE_MMOL_L = (1.5, 10.0)
+ANALYTES = measured_by("potassium")
 WINDOW_S = 14 * DAY
 RUN_IN_S = 5 * DAY
 """Doses from this long before the window's first result still count."""
@@ -35,20 +36,16 @@ class History:
     """When the first result of the record, and of each stay, was collected."""
     start: float
 
-    def egfr_at(self, times_s: Floats) -> Floats:
+    def egfr_at(self, times_s: Array) -> Array:
         if not self.kidney:
             return np.full(len(times_s), ASSUMED_EGFR)
         changes = np.array([egfr.time for egfr in self.kidney[1:]])
         return np.array([egfr.value for egfr in self.kidney])[changes.searchsorted(times_s, side="right")]
 
 
-def is_plausible(result: Result) -> bool:
-    return PLAUSIBLE_MMOL_L[0] <= result.value <= PLAUSIBLE_MMOL_L[1]
-
-
-def read_history(timeline: Timeline, results: list[Result], times_s: Floats) -> History:
+def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) -> History:
     """`results` are all the visible potassium results. Doses are read as far as they and `times_s` need."""
-    usable = [result for result in results if is_plausible(result)]
+    usable = [result for result in results if result.is_plausible]
     fitted = usable[bisect_left(usable, (usable[-1].time - WINDOW_S,)) :] if usable else []
     start = (fitted[0].time if fitted else timeline.as_of) - RUN_IN_S
     until = float(times_s.max(initial=fitted[-1].time if fitted else start))

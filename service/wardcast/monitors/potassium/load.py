@@ -7,17 +7,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats
-from wardcast.monitors.assessment import Flag
-from wardcast.monitors.potassium.context import egfr_is_below
+from wardcast.inference.residual import Array
+from wardcast.monitors.engine.flags import Flag
+from wardcast.monitors.potassium.flags import PREDICTED_HIGH
 from wardcast.monitors.potassium.history import RUN_IN_S
-from wardcast.monitors.potassium.medication import amount_taken
 from wardcast.monitors.potassium.settings import PotassiumSettings
-from wardcast.monitors.potassium.wording import drug_names, reading, when
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
-from wardcast.record.timeline import Timeline
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import drug_names, reading, when
 
 SHOWS_AFTER_S = 4 * HOUR
 """A sample taken sooner after a dose may not show all of it."""
@@ -26,12 +25,12 @@ DEFICIT_MEQ_PER_MMOL_L = 100.0
 """The rule of thumb for repletion: 10 mEq for each 0.1 mmol/L."""
 
 
-def load_flags(timeline: Timeline, last: Result, hours: int, settings: PotassiumSettings) -> Iterator[Flag]:
+def load_flags(state: ClinicalState, last: Result, hours: int, settings: PotassiumSettings) -> Iterator[Flag]:
     """For the heaviest 24 h of doses, up to `hours` ahead, that the `last` sound result came too early to show."""
-    if not egfr_is_below(timeline, settings.load_egfr):
+    if not state.egfr_is_below(settings.load_egfr):
         return
-    until = timeline.as_of + hours * HOUR
-    doses = timeline.doses(timeline.drugs("potassium_salt"), timeline.as_of - RUN_IN_S, until)
+    until = state.as_of + hours * HOUR
+    doses = state.doses(state.drugs("potassium_salt"), state.as_of - RUN_IN_S, until)
     ends = np.minimum([dose.end or dose.time for dose in doses], until)
     ends = ends[ends > last.time - SHOWS_AFTER_S]
     if not len(ends):
@@ -40,26 +39,25 @@ def load_flags(timeline: Timeline, last: Result, hours: int, settings: Potassium
     load_meq, end = float(loads_meq.max()), float(ends[loads_meq.argmax()])
     deficit_meq = DEFICIT_MEQ_PER_MMOL_L * max(REPLETE_MMOL_L - last.value, 0)
     if round(load_meq - deficit_meq) >= settings.load_meq:
-        egfr = int(timeline.kidney_function[-1].value)
-        yield Flag(
-            code="hyperkalemia_predicted",
-            severity="warning",
-            title=f"{load_meq:.0f} mEq of potassium in a day at eGFR {egfr}",
-            message=f"Doses of {drug_names(dose.drug for dose in doses)} come to {load_meq:.0f} mEq in the 24 h to "
-            f"{when(timeline, end)}, with eGFR {egfr} and a last result of {reading(last)}. This flag rests on a rule "
+        egfr = int(state.kidney_function[-1].value)
+        yield PREDICTED_HIGH.flag(
+            "warning",
+            f"{load_meq:.0f} mEq of potassium in a day at eGFR {egfr}",
+            f"Doses of {drug_names(dose.drug for dose in doses)} come to {load_meq:.0f} mEq in the 24 h to "
+            f"{when(state, end)}, with eGFR {egfr} and a last result of {reading(last)}. This flag rests on a rule "
             "for that load in kidney failure, and not on the forecast's risk, which may understate it. Review further "
             f"doses, and recheck at least {SHOWS_AFTER_S / HOUR:g} h after the last one.",
         )
 
 
-def _in_the_day_to(ends_s: Floats, doses: list[Dose]) -> Floats:
+def _in_the_day_to(ends_s: Array, doses: list[Dose]) -> Array:
     """In whole mEq. An infusion runs evenly, and any other dose takes the second before its time."""
     steps = []
     for dose in doses:
         start, end = dose.time - 1, dose.end or dose.time
-        meq_per_s = amount_taken(dose) / (end - start)
+        meq_per_s = dose.amount_taken / (end - start)
         steps += [(start, meq_per_s), (end, -meq_per_s)]
     times, changes = np.array(sorted(steps)).T
     given = np.concatenate([[0.0], (changes.cumsum()[:-1] * np.diff(times)).cumsum()])
-    loads: Floats = np.round(np.interp(ends_s, times, given) - np.interp(ends_s - DAY, times, given))
+    loads: Array = np.round(np.interp(ends_s, times, given) - np.interp(ends_s - DAY, times, given))
     return loads

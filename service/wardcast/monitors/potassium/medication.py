@@ -10,14 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats, compiled
+from wardcast.inference.compiled import compiled
+from wardcast.inference.residual import Array
 from wardcast.record.catalog import Drug
 from wardcast.record.schedule import Dose
 from wardcast.record.times import HOUR
 
-UNKNOWN_SPIRONOLACTONE_MG = 25.0
-UNKNOWN_DOSES = {"spironolactone": UNKNOWN_SPIRONOLACTONE_MG, "potassium_salt": 20.0, "trimethoprim": 160.0}
-USUAL_POTASSIUM_MEQ = 40.0
 ONSET_H = 3.0
 IMPAIRED_BELOW_EGFR = 60.0
 
@@ -46,21 +44,6 @@ KINDS = (
 )
 MODELLED_CLASSES = ("spironolactone", *(name for kind in KINDS for name in kind.classes))
 
-# In each drug's own unit. Of a drug that is not here, such as one dosed to a level, each dose counts as half a day's.
-USUAL_DAILY_DOSE = {
-    **{"eplerenone": 50, "finerenone": 20, "amiloride": 10, "triamterene": 100},
-    **{"canrenone": 50, "potassium_canrenoate": 50, "aliskiren": 150},
-    **{"captopril": 50, "enalapril": 10, "lisinopril": 10, "perindopril": 4, "ramipril": 5, "quinapril": 15},
-    **{"benazepril": 10, "fosinopril": 15, "trandolapril": 2, "losartan": 50, "valsartan": 80, "irbesartan": 150},
-    **{"candesartan": 8, "telmisartan": 40, "olmesartan": 20, "azilsartan": 40, "sacubitril_valsartan": 100},
-    **{"trimethoprim": 320, "ibuprofen": 1200, "naproxen": 500, "diclofenac": 100, "ketorolac": 30},
-    **{"indomethacin": 100, "meloxicam": 15, "celecoxib": 200, "etoricoxib": 60},
-    **{"piroxicam": 20, "etodolac": 400, "ketoprofen": 150, "nabumetone": 1000, "parecoxib": 40},
-    **{"furosemide": 40, "bumetanide": 1, "torsemide": 20, "ethacrynic_acid": 50},
-    **{"hydrochlorothiazide": 25, "chlorothiazide": 500, "chlorthalidone": 12.5, "metolazone": 2.5},
-    **{"indapamide": 2.5, "bendroflumethiazide": 2.5, "xipamide": 20},
-    **{"sodium_polystyrene_sulfonate": 30, "sodium_zirconium_cyclosilicate": 10, "patiromer": 8.4},
-}
 _FADES_H = np.array([kind.fades_h for kind in KINDS], dtype=float)
 _SATURATES = np.array([kind.saturates for kind in KINDS])
 _RENAL = np.array([kind.renal for kind in KINDS])
@@ -71,21 +54,13 @@ def kind_index(drug: Drug) -> int | None:
     return next((index for index, kind in enumerate(KINDS) if not drug.classes.isdisjoint(kind.classes)), None)
 
 
-def stand_in(drug: Drug) -> float | None:
-    """What a dose of unknown size is taken as, where its size matters."""
-    return next((size for name, size in UNKNOWN_DOSES.items() if name in drug.classes), USUAL_DAILY_DOSE.get(drug.name))
-
-
-def amount_taken(dose: Dose) -> float:
-    return (stand_in(dose.drug) or 0.0) if dose.amount is None else dose.amount
-
-
 def _usual_days(dose: Dose) -> float:
-    usual = USUAL_POTASSIUM_MEQ if "potassium_salt" in dose.drug.classes else USUAL_DAILY_DOSE.get(dose.drug.name)
-    return 0.5 if usual is None else amount_taken(dose) / usual
+    """Of a drug with no usual dose, such as one dosed to a level, each dose counts as half a day's."""
+    usual = dose.drug.usual_daily_dose
+    return 0.5 if usual is None else dose.amount_taken / usual
 
 
-def exposures(doses: list[Dose], times_s: Floats, egfr: Floats) -> Floats:
+def exposures(doses: list[Dose], times_s: Array, egfr: Array) -> Array:
     """A row for each time, and a column for each of `KINDS`."""
     rows = [
         (kind, dose.time / HOUR, ((dose.end or dose.time) - dose.time) / HOUR, _usual_days(dose))
@@ -105,7 +80,7 @@ def _left(since_h: float, infused_h: float, fades_h: float) -> float:
 
 
 @compiled
-def _exposures(doses: Floats, hours: Floats, egfr: Floats, fades_h: Floats, saturates: Floats, renal: Floats) -> Floats:
+def _exposures(doses: Array, hours: Array, egfr: Array, fades_h: Array, saturates: Array, renal: Array) -> Array:
     table = np.zeros((len(hours), len(fades_h)))
     for row in range(len(hours)):
         for dose in range(len(doses)):

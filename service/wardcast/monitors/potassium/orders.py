@@ -4,14 +4,15 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from wardcast.monitors.assessment import Flag
-from wardcast.monitors.potassium.medication import MODELLED_CLASSES, UNKNOWN_SPIRONOLACTONE_MG
-from wardcast.monitors.potassium.wording import drug_names
+from wardcast.monitors.engine.flags import Flag
+from wardcast.monitors.potassium.flags import DUPLICATE
+from wardcast.monitors.potassium.medication import MODELLED_CLASSES
 from wardcast.record.courses import Course
 from wardcast.record.routes import same_route
 from wardcast.record.schedule import Dose
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import drug_names
 
 STILL_ACTING_S = 48 * HOUR
 PLANNED_WITHIN_S = 96 * HOUR
@@ -44,7 +45,9 @@ class OrderedDose:
     def __init__(self, courses: Iterable[Course]) -> None:
         steps = []
         for course in courses:
-            daily_mg = (UNKNOWN_SPIRONOLACTONE_MG if course.amount is None else course.amount) * DAY / course.interval
+            daily_mg = (
+                ((course.drug.assumed_dose or 0) if course.amount is None else course.amount) * DAY / course.interval
+            )
             for start, end in _spans(course):
                 steps += [(start, daily_mg), (end, -daily_mg)]
         steps.sort()
@@ -97,11 +100,10 @@ def duplicate_flags(timeline: Timeline) -> Iterator[Flag]:
     doubled = [drug for drug in timeline.drugs(*MODELLED_CLASSES) if _overlap(timeline.courses([drug]), now)]
     if doubled:
         names = drug_names(doubled)
-        yield Flag(
-            code="duplicate_order",
-            severity="info",
-            title=f"Overlapping orders of {names}",
-            message=f"Two orders of {names} by the same route overlap, and the forecast adds their doses. "
+        yield DUPLICATE.flag(
+            "info",
+            f"Overlapping orders of {names}",
+            f"Two orders of {names} by the same route overlap, and the forecast adds their doses. "
             "If one was meant to replace the other, stop it.",
         )
 

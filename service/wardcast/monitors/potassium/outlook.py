@@ -2,26 +2,28 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats
-from wardcast.monitors.assessment import Point
-from wardcast.monitors.potassium.adaptive import Fit, Prediction, mmol_l
-from wardcast.monitors.potassium.measured import Side
-from wardcast.monitors.potassium.predicted import Worst
+from wardcast.inference.predictive import Prediction
+from wardcast.inference.residual import Array
+from wardcast.monitors.engine.assessment import Point
+from wardcast.monitors.engine.listing import points_of
+from wardcast.monitors.potassium.adaptive import Fit, mmol_l
+from wardcast.record.readings import Limit
 from wardcast.record.results import Result
-from wardcast.record.times import HOUR, to_datetime
+from wardcast.record.times import HOUR
 
 _DAY_BEFORE_S = HOUR * np.arange(-24.0, 1.0, 2.0)
 
 
-def anchor_times(held: Result | None) -> Floats:
+def anchor_times(flagged: Result | None) -> Array:
     """The times, beside those of the forecast, that `if_untreated` needs at the end of a fit."""
-    return held.time + _DAY_BEFORE_S if held else np.empty(0)
+    return flagged.time + _DAY_BEFORE_S if flagged else np.empty(0)
 
 
-def if_untreated(fit: Fit, held: Result, side: Side, may_go_on: bool) -> Floats:
+def if_untreated(fit: Fit, flagged: Result, side: Limit, may_go_on: bool) -> Array:
     """The flagged result, plus only what recorded and planned drugs change from then on.
 
     Spironolactone's effect ebbs before each dose. A high line takes no comfort from that: it falls only as far as the
@@ -32,35 +34,34 @@ def if_untreated(fit: Fit, held: Result, side: Side, may_go_on: bool) -> Floats:
     others = fit.drugs.sum(axis=0)
     ahead, before = fit.spironolactone[:count], fit.spironolactone[count:]
     lowest = before[-1] if side.sign < 0 else 0.0 if may_go_on else before.min()
-    return mmol_l(math.log(held.value) + ahead - ahead.clip(lowest, before[-1]) + others[:count] - others[-1])
+    return mmol_l(math.log(flagged.value) + ahead - ahead.clip(lowest, before[-1]) + others[:count] - others[-1])
+
+
+class Worst(NamedTuple):
+    """The hour ahead at which a result is likeliest to be past a limit."""
+
+    hour: int
+    probability: float
+    median: float
+    if_untreated: float | None
 
 
 @dataclass(frozen=True)
 class Outlook:
-    times_s: Floats
+    times_s: Array
     prediction: Prediction
-    if_untreated: Floats | None
+    if_untreated: Array | None
 
     def points(self, hours: int) -> list[Point]:
-        count = hours + 1
-        levels = np.array(self.prediction[:3])[:, :count].round(3).tolist()
-        risks = np.array(self.prediction[3:])[:, :count].round(4).tolist()
-        held = [None] * count if self.if_untreated is None else self.if_untreated[:count].round(3).tolist()
-        return [
-            Point(time=to_datetime(t), median=mid, lower=low, upper=high, p_above=up, p_below=down, if_untreated=line)
-            for t, mid, low, high, up, down, line in zip(
-                self.times_s[:count].tolist(), *levels, *risks, held, strict=True
-            )
-        ]
+        return points_of(self.times_s[: hours + 1], self.prediction, (3, 4), self.if_untreated)
 
-    def worst(self, side: Side, hours: int) -> tuple[int, Worst]:
+    def worst(self, side: Limit, hours: int) -> Worst:
         risks = (self.prediction.p_above if side.sign > 0 else self.prediction.p_below)[: hours + 1]
         hour = int(risks.argmax())
-        held = None if self.if_untreated is None else float(self.if_untreated[hour])
-        median = float(self.prediction.median[hour])
-        return hour, Worst(float(self.times_s[hour]), round(float(risks[hour]), 4), median, held)
+        untreated = None if self.if_untreated is None else float(self.if_untreated[hour])
+        return Worst(hour, round(float(risks[hour]), 4), float(self.prediction.median[hour]), untreated)
 
-    def untreated_sentence(self, side: Side, hours: int) -> str:
+    def untreated_sentence(self, side: Limit, hours: int) -> str:
         if self.if_untreated is None:
             return ""
         line = self.if_untreated[: hours + 1]

@@ -1,6 +1,5 @@
 """How much spironolactone a patient takes, in mg a day. A dose of unknown size counts as the usual one."""
 
-from wardcast.monitors.potassium.medication import UNKNOWN_SPIRONOLACTONE_MG
 from wardcast.monitors.potassium.orders import ONE_DAY_OF_DOSES_S, OrderedDose
 from wardcast.record.courses import Course
 from wardcast.record.schedule import Dose
@@ -19,7 +18,7 @@ class PresentDose:
         self._ordered = OrderedDose(self._repeating)
         now = timeline.as_of
         taken, planned = self._doses_before(now), timeline.doses(self._drugs, now, now + RECENT_S)
-        self.planned_mg = max((self._ordered.at(dose.time) or _amount(dose) for dose in planned), default=0.0)
+        self.planned_mg = max((self._ordered.at(dose.time) or dose.amount_taken for dose in planned), default=0.0)
         running = self._orders_at(planned[0].time) if planned else []
         self.every_hours = running[0].interval / HOUR if len(running) == 1 else 24.0
         self.daily_mg = self.taken_mg(now)
@@ -41,7 +40,7 @@ class PresentDose:
         earlier = [dose for dose in doses if last.time - dose.time >= ONE_DAY_OF_DOSES_S]
         days_apart = round((last.time - earlier[-1].time) / DAY) if earlier else 1
         has_lapsed = time - last.time > (days_apart + 0.5) * DAY
-        return 0.0 if has_lapsed else sum(map(_amount, doses[len(earlier) :])) / days_apart
+        return 0.0 if has_lapsed else sum(dose.amount_taken for dose in doses[len(earlier) :]) / days_apart
 
     def days_taken(self, most: int) -> int:
         """For how many whole days, up to `most`, at least the present dose has been taken."""
@@ -53,7 +52,3 @@ class PresentDose:
 
     def _orders_at(self, time: float) -> list[Course]:
         return [c for c in self._repeating if c.start <= time < c.end and not c.is_held(time)]
-
-
-def _amount(dose: Dose) -> float:
-    return UNKNOWN_SPIRONOLACTONE_MG if dose.amount is None else dose.amount

@@ -13,26 +13,26 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from wardcast.inference.map import Status, covariance_root
+from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Censoring
 from wardcast.monitors.potassium.qsp import INDIVIDUAL, OMEGA_VARIANCES, REST, plan_course, simulate
 from wardcast.monitors.potassium.qsp.course import Floats
 from wardcast.monitors.potassium.qsp.fit import PROPORTIONAL_SD, TYPICAL, fit_results
-from wardcast.monitors.potassium.qsp.mixture import Mixture
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, MINUTE
 
 ROUNDS = (time(0), time(11))
 RUN_IN_MIN = 3000.0
-FITTED_MMOL_L = (1.5, 10.0)
-ASSUMED_DOSE_MG = 25.0
+PAIRS = 32
 LEAST_GFR = 1.0
 
 # A long stay starts afresh every week from its last 14 to 21 days, which bounds the cost.
@@ -44,7 +44,6 @@ DOSE_MEMORY_MIN = 4 * DAY / MINUTE  # over 20 half-lives of canrenone
 HEMOLYSIS, BLOOD_GAS = (0.054, 0.1), (-0.03, 0.08)
 
 _VOLUME = INDIVIDUAL.index("v_ecf")
-_CENSORING = {"<": Censoring.BELOW, "<=": Censoring.BELOW, ">": Censoring.ABOVE, ">=": Censoring.ABOVE}
 
 Series = tuple[tuple[float, float], ...]
 
@@ -55,9 +54,6 @@ class PublishedForecast:
 
     median: Floats
     """The model's curve at the MAP estimate, which is the paper's forecast."""
-    lower: Floats
-    upper: Floats
-    """`lower` to `upper` is the 90% interval, from the Laplace covariance and the residual error."""
     eta: dict[str, float]
     """Relative to the population's typical values."""
     covariance: Floats
@@ -65,17 +61,15 @@ class PublishedForecast:
     """Of the latest round's fit."""
     results: list[Result]
     """Those fitted. With none, the forecast is the prior's."""
-    distribution: Mixture
+    distribution: Predictive
+    """From the Laplace covariance and the residual error."""
 
     @property
     def ok(self) -> bool:
         return self.status.usable
 
-    def probability_above(self, limit_mmol_l: float) -> Floats:
-        return 1 - self.distribution.probability_below(limit_mmol_l)
-
-    def probability_below(self, limit_mmol_l: float) -> Floats:
-        return self.distribution.probability_below(limit_mmol_l)
+    def prediction(self, low: float, high: float) -> Prediction:
+        return self.distribution.summary(low, high, self.median)
 
 
 class _Inputs(NamedTuple):
@@ -137,29 +131,36 @@ def forecast_published(
     times_min, position = np.unique((times - rest_s) / MINUTE, return_inverse=True)
     end_min = (until_s - rest_s) / MINUTE
     course = inputs.between(estimate.start_min, end_min).course(estimate.start_min, end_min)
-    etas = np.vstack([np.zeros(len(INDIVIDUAL)), Mixture.points(covariance_root(covariance))])
+    etas = np.vstack([np.zeros(len(INDIVIDUAL)), spread_etas(covariance_root(covariance))])
     solution = simulate(course, estimate.parameters * np.exp(etas), times_min, np.array(estimate.state))
     curves = solution.potassium_mmol_l[:, position]
-    distribution = Mixture(curves[1:], PROPORTIONAL_SD)
-    lower, upper = distribution.quantiles([0.05, 0.95])
     return PublishedForecast(
         median=curves[0],
-        lower=np.minimum(lower, curves[0]),
-        upper=np.maximum(upper, curves[0]),
         eta=dict(zip(INDIVIDUAL, np.log(np.divide(estimate.parameters, TYPICAL)).tolist(), strict=True)),
         covariance=covariance,
         status=Status.UNSOLVABLE if solution.codes.any() else estimate.status,
         results=results,
-        distribution=distribution,
+        distribution=Predictive.around(curves[1:], np.full(2 * PAIRS, 0.5 / PAIRS), PROPORTIONAL_SD),
     )
+
+
+def spread_etas(root: Floats) -> Floats:
+    """Fixed etas, one a row, whose mean is exactly 0 and whose covariance is exactly `root @ root.T`."""
+    return _standard_points()[:, : root.shape[1]] @ root.T
+
+
+@cache
+def _standard_points() -> Floats:
+    """Richtmyer's sequence in mirrored pairs, made standard normal and then whitened."""
+    half = ndtri(np.outer(np.arange(1, PAIRS + 1), np.sqrt([2, 3, 5, 7, 11])) % 1)
+    points = np.vstack([half, -half])
+    return np.linalg.solve(np.linalg.cholesky(points.T @ points / len(points)), points.T).T
 
 
 def _fitted_results(timeline: Timeline) -> list[Result]:
     since = timeline.stay.start - BEFORE_ADMISSION_S if timeline.stay else -math.inf
     results = [
-        result
-        for result in timeline.results("potassium", "potassium_blood_gas", since=since)
-        if FITTED_MMOL_L[0] <= result.value <= FITTED_MMOL_L[1]
+        result for result in timeline.results("potassium", "potassium_blood_gas", since=since) if result.is_plausible
     ]
     if not results or results[-1].time < timeline.as_of - WINDOW_S:
         return []
@@ -176,7 +177,7 @@ def _read_inputs(timeline: Timeline, rest_s: float, until_s: float) -> _Inputs:
 
     doses = timeline.doses(timeline.drugs("spironolactone"), rest_s - DOSE_MEMORY_MIN * MINUTE, until_s)
     return _Inputs(
-        tuple(((dose.time - rest_s) / MINUTE, dose.amount or ASSUMED_DOSE_MG) for dose in doses),
+        tuple(((dose.time - rest_s) / MINUTE, dose.amount_taken) for dose in doses),
         carried_forward([(egfr.time, max(egfr.value, LEAST_GFR)) for egfr in timeline.kidney_function]),
         carried_forward([(result.time, result.value) for result in timeline.results("sodium")]),
     )
@@ -194,7 +195,7 @@ def _sample(result: Result, rest_s: float) -> _Sample:
         (result.time - rest_s) / MINUTE,
         result.value * math.exp(-sum(bias for bias, _ in doubts)),
         math.hypot(PROPORTIONAL_SD, *(sd for _, sd in doubts)),
-        _CENSORING.get(result.comparator or "", Censoring.NONE),
+        Censoring(result.bound),
     )
 
 

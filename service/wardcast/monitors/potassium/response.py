@@ -9,10 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wardcast.inference.mixture import Floats
+from wardcast.inference.residual import Array
 from wardcast.monitors.potassium import qsp
 from wardcast.monitors.potassium.history import ASSUMED_EGFR, History
-from wardcast.monitors.potassium.medication import amount_taken
 from wardcast.record.times import MINUTE
 
 GRID_STEP = 0.7
@@ -34,7 +33,7 @@ class Population:
         self.eta_per_sd = self.omega @ MEAN_GRADIENT / np.sqrt(MEAN_GRADIENT @ self.omega @ MEAN_GRADIENT)
         self.parameters = _TYPICAL * np.exp(np.outer(SENSITIVITIES, self.eta_per_sd))
 
-    def laplace(self, weights: Floats) -> tuple[Floats, Floats]:
+    def laplace(self, weights: Array) -> tuple[Array, Array]:
         """The MAP estimate of eta and its covariance, from a parabola through the top of the log posterior."""
         sensitivity, variance = 0.0, 1.0
         if len(weights) > 1:
@@ -47,10 +46,10 @@ class Population:
         return sensitivity * self.eta_per_sd, self.omega - (1 - variance) * np.outer(self.eta_per_sd, self.eta_per_sd)
 
 
-def spironolactone_response(history: History, population: Population, times_s: Floats) -> Floats:
+def spironolactone_response(history: History, population: Population, times_s: Array) -> Array:
     """ln(with the drug / without), by sensitivity and time. With no dose there is one row, of zeros."""
     doses = [
-        ((dose.time - history.start) / MINUTE, amount_taken(dose))
+        ((dose.time - history.start) / MINUTE, dose.amount_taken)
         for dose in history.doses
         if "spironolactone" in dose.drug.classes
     ]
@@ -59,12 +58,12 @@ def spironolactone_response(history: History, population: Population, times_s: F
     return _log_ratio(history, population.parameters, times_s, doses, [])
 
 
-def potassium_response(history: History, times_s: Floats) -> Floats:
+def potassium_response(history: History, times_s: Array) -> Array:
     """ln(with the potassium doses / without) in a typical person, by time."""
     doses = [
         qsp.PotassiumDose(
             (dose.time - history.start) / MINUTE,
-            amount_taken(dose),
+            dose.amount_taken,
             qsp.INTRAVENOUS_TAU_MIN if dose.route == "iv" else qsp.ORAL_TAU_MIN,
             ((dose.end or dose.time) - dose.time) / MINUTE,
         )
@@ -73,17 +72,17 @@ def potassium_response(history: History, times_s: Floats) -> Floats:
     ]
     if not doses:
         return np.zeros(len(times_s))
-    response: Floats = _log_ratio(history, _TYPICAL[None], times_s, [], doses)[0]
+    response: Array = _log_ratio(history, _TYPICAL[None], times_s, [], doses)[0]
     return response
 
 
 def _log_ratio(
     history: History,
-    people: Floats,
-    times_s: Floats,
+    people: Array,
+    times_s: Array,
     spironolactone: Sequence[tuple[float, float]],
     potassium: Sequence[qsp.PotassiumDose],
-) -> Floats:
+) -> Array:
     if not len(times_s):
         return np.zeros((len(people), 0))
     first_min = (spironolactone or potassium)[0][0]
@@ -95,7 +94,7 @@ def _log_ratio(
     # What-ifs differ after the last result. Long steps there would let a further dose lower a forecast a little.
     last_min = (history.results[-1].time - history.start) / MINUTE if history.results else first_min
 
-    def levels(tablets: Sequence[tuple[float, float]], salts: Sequence[qsp.PotassiumDose]) -> Floats:
+    def levels(tablets: Sequence[tuple[float, float]], salts: Sequence[qsp.PotassiumDose]) -> Array:
         course = qsp.plan_course(
             first_min,
             minutes[-1],

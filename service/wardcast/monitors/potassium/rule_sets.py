@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from wardcast.monitors.engine.advice import Ceiling
+
 LOWEST_MG, STARTING_MG, TARGET_MG = 12.5, 25.0, 50.0
 
 
-class Case(NamedTuple):
+class RuleInputs(NamedTuple):
     """What the rules read. Doses are in mg a day, and a result that is not on record is None."""
 
     potassium_mmol_l: float | None
@@ -24,22 +26,17 @@ class Case(NamedTuple):
     days_on_dose: int
 
 
-class Ceiling(NamedTuple):
-    daily_mg: float
-    why: str
-
-
 @dataclass(frozen=True)
 class RuleSet:
     name: str
     version: str
     title: str
-    potassium_rules: Callable[[float, Case], Iterator[Ceiling]]
-    kidney_rules: Callable[[float, Case], Iterator[Ceiling]]
+    potassium_rules: Callable[[float, RuleInputs], Iterator[Ceiling]]
+    kidney_rules: Callable[[float, RuleInputs], Iterator[Ceiling]]
     days_between_steps: int
     recheck: str
 
-    def ceiling(self, case: Case) -> Ceiling:
+    def ceiling(self, case: RuleInputs) -> Ceiling:
         """The strictest rule that applies."""
         ceilings: list[Ceiling] = []
         if case.potassium_mmol_l is not None:
@@ -51,10 +48,10 @@ class RuleSet:
             ceilings.append(Ceiling(STARTING_MG, "gives 25 mg a day before any higher dose"))
         if case.dose_mg and case.days_on_dose < self.days_between_steps:
             ceilings.append(Ceiling(case.dose_mg, f"waits {self.days_between_steps} days before raising a dose"))
-        return min(ceilings, key=lambda ceiling: ceiling.daily_mg)
+        return min(ceilings, key=lambda ceiling: ceiling.dose)
 
 
-def _label_potassium(potassium: float, case: Case) -> Iterator[Ceiling]:
+def _label_potassium(potassium: float, case: RuleInputs) -> Iterator[Ceiling]:
     if potassium > 5.0:
         yield Ceiling(case.dose_mg, "starts or raises the dose only at a potassium of 5.0 or less")
     if potassium >= 6.0 or (potassium > 5.5 and case.dose_at_potassium_mg <= LOWEST_MG):
@@ -63,7 +60,7 @@ def _label_potassium(potassium: float, case: Case) -> Iterator[Ceiling]:
         yield Ceiling(LOWEST_MG, "reduces the dose to 25 mg every other day for hyperkalemia")
 
 
-def _label_kidney(egfr: float, case: Case) -> Iterator[Ceiling]:
+def _label_kidney(egfr: float, case: RuleInputs) -> Iterator[Ceiling]:
     if egfr < 30:
         yield Ceiling(0, "gives no dose for an eGFR below 30")
     elif egfr <= 50:
@@ -71,14 +68,14 @@ def _label_kidney(egfr: float, case: Case) -> Iterator[Ceiling]:
         yield Ceiling(max(LOWEST_MG, case.dose_mg), why)
 
 
-def _acc_aha_potassium(potassium: float, case: Case) -> Iterator[Ceiling]:
+def _acc_aha_potassium(potassium: float, case: RuleInputs) -> Iterator[Ceiling]:
     if potassium >= 5.0:
         yield Ceiling(case.dose_mg, "starts or raises the dose only at a potassium below 5.0")
     if potassium >= 5.5:
         yield Ceiling(0, "stops it unless potassium stays below 5.5")
 
 
-def _acc_aha_kidney(egfr: float, case: Case) -> Iterator[Ceiling]:
+def _acc_aha_kidney(egfr: float, case: RuleInputs) -> Iterator[Ceiling]:
     if egfr <= 30:
         yield Ceiling(0, "gives it only at an eGFR above 30")
     elif egfr < 50:
@@ -86,7 +83,7 @@ def _acc_aha_kidney(egfr: float, case: Case) -> Iterator[Ceiling]:
         yield Ceiling(usual_mg / 2, "halves the usual doses at an eGFR of 31 to 49")
 
 
-def _esc_potassium(potassium: float, case: Case) -> Iterator[Ceiling]:
+def _esc_potassium(potassium: float, case: RuleInputs) -> Iterator[Ceiling]:
     if potassium > 5.0:
         yield Ceiling(case.dose_mg, "calls for caution at a potassium above 5.0")
     if potassium > 6.0:
@@ -95,7 +92,7 @@ def _esc_potassium(potassium: float, case: Case) -> Iterator[Ceiling]:
         yield Ceiling(case.dose_at_potassium_mg / 2, "halves the dose at a potassium above 5.5")
 
 
-def _esc_kidney(egfr: float, case: Case) -> Iterator[Ceiling]:
+def _esc_kidney(egfr: float, case: RuleInputs) -> Iterator[Ceiling]:
     creatinine = case.creatinine_mg_dl or 0.0
     if egfr < 20 or creatinine > 3.5:
         yield Ceiling(0, "gives none at an eGFR below 20 or a creatinine above 3.5 mg/dL")

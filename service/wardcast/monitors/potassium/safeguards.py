@@ -2,62 +2,63 @@
 
 from collections.abc import Iterator
 
-from wardcast.monitors.assessment import CANNOT_ASSESS, Assessment
-from wardcast.monitors.kidney.staging import has_injury
-from wardcast.monitors.potassium.context import kidney_is_known
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, RESULT_UNREADABLE
+from wardcast.monitors.potassium.flags import HIGH, LOW, OUT_OF_SCOPE, OVERDUE, PREDICTED_HIGH, REBOUND
+from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.present_dose import PresentDose
 from wardcast.monitors.potassium.settings import PotassiumSettings
-from wardcast.monitors.potassium.wording import drug_names
-from wardcast.record.timeline import Timeline
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import drug_names
 
 DAYS_TO_ACT = 3
 KIDNEY_INJURY = "acute kidney injury"
 
 _BLOCKING_FLAGS = {
-    "hyperkalemia_measured": "a high potassium result",
-    CANNOT_ASSESS: "the lack of a forecast",
-    "lab_overdue": "an overdue potassium check",
-    "result_unreadable": "an unreadable potassium result",
-    "recheck_rebound": "a potassium that may rebound",
-    "outside_model_scope": "a case outside the model's scope",
+    HIGH.code: "a high potassium result",
+    CANNOT_ASSESS.code: "the lack of a forecast",
+    OVERDUE.code: "an overdue potassium check",
+    RESULT_UNREADABLE.code: "an unreadable potassium result",
+    REBOUND.code: "a potassium that may rebound",
+    OUT_OF_SCOPE.code: "a case outside the model's scope",
 }
-_SAMPLE_NOW = {"hyperkalemia_measured", CANNOT_ASSESS, "lab_overdue", "result_unreadable"}
+_SAMPLE_NOW = {HIGH.code, CANNOT_ASSESS.code, OVERDUE.code, RESULT_UNREADABLE.code}
 
 
 def safeguards(
-    timeline: Timeline, assessment: Assessment, dose: PresentDose, settings: PotassiumSettings
+    state: ClinicalState, assessment: Assessment, dose: PresentDose, settings: PotassiumSettings
 ) -> Iterator[str]:
     """Each reason not to give more than the present dose.
 
     The flags for an overdue check and for unknown kidney function need a drug to be running, so for a patient about
     to start one their causes are checked here.
     """
-    now, codes = timeline.as_of, {flag.code for flag in assessment.flags}
+    now, codes = state.as_of, {flag.code for flag in assessment.flags}
     sampled = assessment.latest.time.timestamp() if assessment.latest else None
     if sampled is not None and now - sampled >= settings.overdue_hours * HOUR:
-        codes.add("lab_overdue")
+        codes.add(OVERDUE.code)
     yield from (words for code, words in _BLOCKING_FLAGS.items() if code in codes)
-    if not kidney_is_known(timeline, settings):
+    if not kidney_is_known(state, settings):
         yield "unknown kidney function"
-    if has_injury(timeline):
+    if state.kidney.is_injured:
         yield KIDNEY_INJURY
-    others = [drug for drug in timeline.drugs("potassium_sparing") if "spironolactone" not in drug.classes]
-    if doses := timeline.doses(others, now - DAY, now + DAYS_TO_ACT * DAY):
+    others = [drug for drug in state.drugs("potassium_sparing") if "spironolactone" not in drug.classes]
+    if doses := state.doses(others, now - DAY, now + DAYS_TO_ACT * DAY):
         yield f"another potassium-sparing drug ({drug_names(dose.drug for dose in doses)})"
     if sampled is not None and dose.taken_mg(sampled - DAYS_TO_ACT * DAY) < dose.daily_mg:
         yield f"the lack of a potassium result after {DAYS_TO_ACT} days on this dose"
 
 
-def next_sample(timeline: Timeline, assessment: Assessment, settings: PotassiumSettings, is_at_risk: bool) -> float:
+def next_sample(state: ClinicalState, assessment: Assessment, settings: PotassiumSettings, is_at_risk: bool) -> float:
     """Never in the past, and never later than the site's limit for an overdue check."""
-    now, codes = timeline.as_of, {flag.code for flag in assessment.flags}
+    now, codes = state.as_of, {flag.code for flag in assessment.flags}
     is_critical = any(flag.severity == "critical" for flag in assessment.flags)
-    if assessment.latest is None or is_critical or codes & _SAMPLE_NOW or not kidney_is_known(timeline, settings):
+    if assessment.latest is None or is_critical or codes & _SAMPLE_NOW or not kidney_is_known(state, settings):
         return now
     hours = [settings.overdue_hours]
-    if is_at_risk or codes & {"hyperkalemia_predicted", "hypokalemia_measured"}:
+    if is_at_risk or codes & {PREDICTED_HIGH.code, LOW.code}:
         hours.append(24)
-    if "recheck_rebound" in codes:
+    if REBOUND.code in codes:
         hours.append(settings.rebound_hours)
     return max(now, assessment.latest.time.timestamp() + min(hours) * HOUR)

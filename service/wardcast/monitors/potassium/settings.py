@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings
+
+from wardcast.settings import from_environment
 
 Level = Annotated[float, Field(ge=1.5, le=10)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -14,9 +16,7 @@ Egfr = Annotated[float, Field(ge=0, le=150)]
 
 
 class PotassiumSettings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="WARDCAST_POTASSIUM_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
-    )
+    model_config = from_environment("potassium")
 
     model_file: Path | None = None
 
@@ -47,7 +47,7 @@ class PotassiumSettings(BaseSettings):
     advice_risk: Probability | None = None
     """Dose advice keeps the risk of a high result under this; by default under `high_risk`."""
     keep_risk: Probability | None = None
-    """The same for a dose that the patient has borne; by default `advice_risk` if set, else twice `high_risk`."""
+    """The same for a dose that the patient has tolerated; by default `advice_risk` if set, else twice `high_risk`."""
 
     surprise_probability: Probability = 0.02
     linger_margin: Annotated[float, Field(ge=0, le=1)] = 0.2

@@ -1,141 +1,208 @@
-"""A stretch of a patient's tacrolimus and Wuzhi doses, and which of them the model can follow."""
+"""The twice-daily dose most likely to give a steady-state trough in range."""
 
-import math
-import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from functools import lru_cache
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
+from typing_extensions import TypedDict
 
-from wardcast.inference.residual import Array
-from wardcast.monitors.tacrolimus.model import levels_at
-from wardcast.record.catalog import DRUGS, find_drugs, plain
-from wardcast.record.events import Administration
-from wardcast.record.routes import find_route
-from wardcast.record.timeline import Span, Timeline
-from wardcast.record.times import DAY, HOUR
-
-TACROLIMUS = DRUGS["tacrolimus"]
-MEMORY = 21 * DAY  # doses before this add nothing to a level
-WASHOUT = 7 * DAY  # six of the longest typical half-life
-LARGEST_DOSE_MG = 20.0
-USUAL_INTERVAL = 12 * HOUR
-SHORTEST_INTERVAL = 6 * HOUR
-LONGEST_INTERVAL = 26 * HOUR
-RUN_IN = 68 * HOUR  # three days of dosing, for a sample drawn a little before the seventh dose
-
-_OTHER_FORMULATION = re.compile(
-    r"\b(advagraf|astagraf|envarsus|dailiport|graceptor|modigraf|er|xr|xl|mr|sr|pr|la|lcpt?|retard\w*|24 ?hr?"
-    r"|(extended|prolonged|modified|sustained|slow|controlled) ?release|granules?|suspension|ointment|cream"
-    r"|injection|injectable|infusion|iv|sublingual|14319(71|80|82|85)|16644(33|56|63|64))\b|缓释"
+from wardcast.monitors.engine.advice import Decision, best_allowed, dose_option, no_advice
+from wardcast.monitors.engine.assessment import DoseOption
+from wardcast.monitors.tacrolimus.cautions import OVERDUE_AFTER, cautions, is_once_daily, names
+from wardcast.monitors.tacrolimus.doses import RUN_IN, TACROLIMUS, USUAL_INTERVAL, WASHOUT
+from wardcast.monitors.tacrolimus.fitted import TOXIC_NG_ML, FittedTacrolimus
+from wardcast.monitors.tacrolimus.levels import Level
+from wardcast.monitors.tacrolimus.model import STUDIED_DAILY_MG, half_life_hours, steady_trough
+from wardcast.monitors.tacrolimus.rules import (
+    SAME_DOSE_MG,
+    dose_change_since,
+    stated,
 )
+from wardcast.record.readings import Limit
+from wardcast.record.state import ClinicalState
+from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import chance, reading
+
+DOSES_MG = np.arange(0.5, 6.01, 0.5)
+STARTING_MG_PER_KG_DAY = (0.05, 0.1)
+HALF_LIVES_TO_STEADY_STATE = 4
+POOR_CHANCE = 0.4
+SCALED_TOO_HIGH = "the newest trough, which scaled to this dose is above the range"
 
 
-class Obstacle(NamedTuple):
-    """A dose that the model cannot follow."""
-
-    time: float
-    why: str
-    dangerous: bool = False
+class TacrolimusAdviceDetails(TypedDict, total=False):
+    planned_daily_mg: float
+    troughs_fitted: int
 
 
-class Trough(NamedTuple):
-    time: float
-    before_a_dose: bool
-
-
-class Dosing:
-    def __init__(self, timeline: Timeline, since: float, until: float) -> None:
-        self.doses = timeline.doses([TACROLIMUS], since, until)
-        self._courses = timeline.courses([TACROLIMUS])
-        self.times = [dose.time for dose in self.doses]
-        self.wuzhi_doses = timeline.doses(timeline.drugs("wuzhi"), since - DAY, until)
-        self._switches = [time for span in spans((d.time for d in self.wuzhi_doses), LONGEST_INTERVAL) for time in span]
-        self.obstacles = sorted([*self._odd_doses(), *self._other_formulations(timeline)])
-        self._arrays = (
-            np.array(self.times),
-            np.array([dose.amount or 0.0 for dose in self.doses]),
-            np.array(self._switches),
+def advise(fit: FittedTacrolimus, high_potassium: Limit) -> Decision:
+    if fit.excluded:
+        return no_advice(fit.excluded)
+    next_trough, high = _trough_from(fit, fit.now), fit.high_level
+    if high and high.result.value >= TOXIC_NG_ML and not high.too_soon and fit.now - high.result.time <= WASHOUT:
+        return Decision(
+            f"Hold tacrolimus and repeat the trough. {stated(fit, high)} Restart once it is in range.",
+            DoseOption(label="Hold", drug="tacrolimus", dose=0, unit="mg", every_hours=None),
+            decided_by=f"a level of {TOXIC_NG_ML:g} ng/mL or more",
+            next_sample_at=next_trough,
         )
+    if why := fit.refusal or _doubt(fit):
+        return no_advice(why, next_sample_at=next_trough)
 
-    def predict(self, clearances: Array, times: Array) -> Array:
-        """Levels by (clearance, time)."""
-        levels: Array = levels_at(clearances, *self._arrays, times)
-        return levels
-
-    def on_wuzhi(self, time: float) -> bool:
-        return bisect_right(self._switches, time) % 2 == 1
-
-    def any_between(self, since: float, until: float) -> bool:
-        return bisect_left(self.times, since) < bisect_right(self.times, until)
-
-    def established(self, time: float) -> bool:
-        """Whether dosing has gone on for the three days that a trough needs."""
-        return self.any_between(time - WASHOUT, time - RUN_IN)
-
-    def obstacle(self, since: float, until: float) -> Obstacle | None:
-        """The worst, then the last, of the doses that make levels unpredictable between these times."""
-        near = [obstacle for obstacle in self.obstacles if since - WASHOUT <= obstacle.time < until]
-        return max(near, key=lambda obstacle: (obstacle.dangerous, obstacle.time), default=None)
-
-    def daily_mg(self, time: float) -> float:
-        """The daily dose as of the last one before `time`: as ordered, or with no order as given in that day."""
-        end = bisect_left(self.times, time)
-        if not end:
-            return 0.0
-        start = bisect_left(self.times, self.times[end - 1] - DAY + SHORTEST_INTERVAL)
-        return self.ordered_daily_mg(self.times[end - 1]) or sum(dose.amount or 0.0 for dose in self.doses[start:end])
-
-    def ordered_daily_mg(self, time: float) -> float:
-        running = (c for c in self._courses if c.repeats and c.start <= time < c.end and not c.is_held(time))
-        return sum(course.daily_amount or 0.0 for course in running)
-
-    def troughs(self, since: float, until: float) -> list[Trough]:
-        """The moment before each dose, and every 12 hours through a pause."""
-        found = []
-        for last, following in pairwise([*self.times[max(0, bisect_left(self.times, since) - 1) :], math.inf]):
-            if following - last > LONGEST_INTERVAL:
-                steps = int(min(following - last - SHORTEST_INTERVAL, until - last, MEMORY) // USUAL_INTERVAL)
-                found += [Trough(last + step * USUAL_INTERVAL, False) for step in range(1, steps + 1)]
-            if SHORTEST_INTERVAL <= following - last <= WASHOUT:
-                found.append(Trough(following, True))
-        return [trough for trough in found if since <= trough.time <= until]
-
-    def _odd_doses(self) -> Iterable[Obstacle]:
-        for dose in self.doses:
-            if dose.route not in (None, "oral"):
-                yield Obstacle(dose.end or dose.time, f"is by a route ({dose.route}) that the model does not cover")
-            elif dose.amount is None:
-                yield Obstacle(dose.time, "is of unknown size (send it in mg)")
-            elif dose.amount > LARGEST_DOSE_MG:
-                yield Obstacle(dose.time, f"is {dose.amount:g} mg, far above any usual dose (check its unit)", True)
-
-    def _other_formulations(self, timeline: Timeline) -> Iterable[Obstacle]:
-        why = "is of a product other than immediate-release capsules, which the model does not cover"
-        orders = {course.id for course in self._courses if is_other_formulation(course.order.drug)}
-        charted = {
-            event.given_at.timestamp()
-            for event in timeline.record.events
-            if type(event) is Administration and is_other_formulation(event.drug) and find_route(event.route) != "local"
-        }
-        if orders or charted:
-            yield from (Obstacle(d.time, why) for d in self.doses if d.order_id in orders or d.time in charted)
+    harm = _sign_of_harm(fit.state, high_potassium)
+    options = list(_options(fit, harm))
+    best, likeliest = best_allowed(options, _merit), max(options, key=_merit)
+    if best is None:
+        why = f"Even the smallest dose on offer is ruled out by {options[0].ruled_out_by}. Review the treatment."
+        return no_advice(why, options=options, next_sample_at=next_trough)
+    low = _low_that_bars_a_cut(fit, harm)
+    if low and 2 * best.dose < fit.dosing.daily_mg(low.result.time) - SAME_DOSE_MG:
+        why = "It is low, but the earlier troughs call for a lower dose. Ask about missed doses, and repeat it."
+        return no_advice(f"{stated(fit, low)} {why}", next_sample_at=next_trough)
+    unchanged = abs(2 * best.dose - fit.planned_daily_mg) <= SAME_DOSE_MG
+    verb = (
+        "Continue"
+        if unchanged
+        else "Change to"
+        if fit.planned_daily_mg
+        else "No dose is planned. If one is wanted, give"
+    )
+    settling = max(RUN_IN, HALF_LIVES_TO_STEADY_STATE * half_life_hours(fit.clearance_at(fit.flags_until)) * HOUR)
+    stays_on_high = high is not None and unchanged and not dose_change_since(fit, high)
+    is_unsure = fit.surprise or not fit.fitted or stays_on_high or harm
+    sample_now = is_unsure and fit.dosing.established(fit.now) and fit.continuing
+    figures = best.figures
+    caveat = f"The record shows {harm}, which tacrolimus can cause: review whether to give it at all. " if harm else ""
+    if fit.surprise is not None:
+        caveat += "The newest trough is far above the model's, so the figures here may be too low. Repeat it. "
+    elif high and stays_on_high:
+        caveat += (
+            f"The newest trough, {high.result.value:.3g} ng/mL, is high. Repeat it, and cut the dose if it stays so. "
+        )
+    elif sample_now and not fit.fitted:
+        caveat += "Measure a trough first: this rests on the population alone. "
+    return Decision(
+        f"{caveat}{verb} {best.label} (immediate-release): {chance(figures['p_in_range'])} chance of a steady-state "
+        f"trough of {fit.settings.low:g} to {fit.settings.high:g} ng/mL, expected at {figures['trough']:.1f} "
+        f"(90% interval {figures['lower']:.1f} to {figures['upper']:.1f}).",
+        best,
+        decided_by=likeliest.ruled_out_by or "the highest probability of a trough in range",
+        reasons=list(_reasons(fit, best, likeliest)),
+        next_sample_at=next_trough if sample_now else _trough_from(fit, fit.now + min(settling, WASHOUT)),
+        options=options,
+        details=TacrolimusAdviceDetails(planned_daily_mg=fit.planned_daily_mg, troughs_fitted=len(fit.fitted)),
+    )
 
 
-@lru_cache(maxsize=4096)
-def is_other_formulation(product: str) -> bool:
-    return TACROLIMUS in find_drugs(product) and bool(_OTHER_FORMULATION.search(plain(product)))
+def _merit(option: DoseOption) -> tuple[float, float]:
+    """Where the allowed doses all stand no chance, a tie must not pick the furthest below the range."""
+    in_range = option.figures["p_in_range"]
+    return in_range, option.dose if not in_range and option.figures["p_below"] > 0.5 else -option.dose
 
 
-def spans(dose_times: Iterable[float], longest_gap: float) -> list[Span]:
-    """Each run of doses, from its first until a day after its last."""
-    runs: list[list[float]] = []
-    for time in dose_times:
-        if runs and time - runs[-1][1] <= longest_gap:
-            runs[-1][1] = time
-        else:
-            runs.append([time, time])
-    return [Span(first, last + DAY) for first, last in runs]
+def _doubt(fit: FittedTacrolimus) -> str | None:
+    """Why a forecast that can be made is still no ground for a dose."""
+    if fit.unshown_exposures:
+        return (
+            f"The interaction with {names(fit.unshown_exposures)} is not modelled, and no trough shows its full "
+            "effect yet. Dose by troughs measured every 2 to 3 days."
+        )
+    if is_once_daily(fit):
+        return "The order is once a day or less, so it may be a prolonged-release product, which is not modelled."
+    if fit.fitted_until is not None and fit.now - fit.fitted_until > OVERDUE_AFTER and fit.treated:
+        return f"The newest usable trough is {(fit.now - fit.fitted_until) / DAY:.0f} days old. Measure one first."
+    if fit.surprise is not None and (fit.surprise < 1 or fit.levels[-1].unfitted_because):
+        return (
+            f"{stated(fit, fit.levels[-1])} The recorded doses do not explain it. Find out what was taken, and "
+            "repeat the trough before changing the dose."
+        )
+    high = fit.high_level
+    if high and high.result.value >= TOXIC_NG_ML:
+        return f"{stated(fit, high)} That may be toxic. Repeat the trough now, and review before the next dose."
+    if high and high.unfitted_because:
+        return f"{stated(fit, high)} It is high, but could not be fitted: {high.unfitted_because}. Repeat the trough."
+    return None
+
+
+def _sign_of_harm(state: ClinicalState, high_potassium: Limit) -> str | None:
+    """Tacrolimus injures the kidney and raises potassium, even at troughs in range."""
+    signs = ["a kidney injury"] if state.kidney.is_injured else []
+    recent = state.readings("potassium").only(lambda result: state.as_of - result.time <= WASHOUT)
+    if high := recent.past(high_potassium):
+        signs.append(f"a potassium of {reading(high)}")
+    return " and ".join(signs) or None
+
+
+def _low_that_bars_a_cut(fit: FittedTacrolimus, harm: str | None) -> Level | None:
+    """A high trough or a sign of harm outweighs a low trough."""
+    return None if harm or fit.high_level else fit.low_level
+
+
+def _options(fit: FittedTacrolimus, harm: str | None) -> Iterator[DoseOption]:
+    clearances = fit.clearances * fit.clearance_at(fit.flags_until) / fit.clearance
+    made = fit.predictive(steady_trough(clearances[:, None], DOSES_MG))
+    for dose, trough, lower, upper, above, below in np.array([DOSES_MG, *made]).T.tolist():
+        figures = {"p_in_range": max(0.0, 1 - below - above), "p_below": below, "p_above": above}
+        figures |= {"trough": trough, "lower": lower, "upper": upper}
+        rounded = {name: round(value, 4) for name, value in figures.items()}
+        yield dose_option(TACROLIMUS, dose, USUAL_INTERVAL / HOUR, rounded, _objection(fit, 2 * dose, trough, harm))
+
+
+def _objection(fit: FittedTacrolimus, daily_mg: float, trough: float, harm: str | None) -> str | None:
+    """The fit leans towards the population, but advice must never run against what was measured."""
+    high, low = fit.high_level, _low_that_bars_a_cut(fit, harm)
+    if high and daily_mg > fit.dosing.daily_mg(high.result.time) > 0:
+        return "a high trough on a lower dose"
+    if fit.surprise is not None and trough * fit.surprise > fit.settings.high:
+        return SCALED_TOO_HIGH
+    was_low_on = fit.dosing.daily_mg(low.result.time) if low else 0.0
+    if daily_mg < was_low_on and trough * was_low_on / daily_mg <= fit.settings.high:
+        return "a low trough on a higher dose"
+    return _objection_to_more(fit, daily_mg, trough, harm)
+
+
+def _objection_to_more(fit: FittedTacrolimus, daily_mg: float, trough: float, harm: str | None) -> str | None:
+    planned, weight = fit.planned_daily_mg, fit.state.patient.weight_kg
+    if daily_mg <= planned + SAME_DOSE_MG:
+        return None
+    if harm:
+        return harm
+    if trough * (fit.newest_over_fit or 0.0) > fit.settings.high:
+        return SCALED_TOO_HIGH
+    if planned and daily_mg > max(2 * planned + SAME_DOSE_MG, 2 * DOSES_MG[0]):
+        return "the limit of twice the dose in one step"
+    if weight and not fit.fitted and daily_mg > STARTING_MG_PER_KG_DAY[1] * weight + SAME_DOSE_MG:
+        return f"the largest starting dose, {STARTING_MG_PER_KG_DAY[1]:g} mg/kg a day"
+    return None
+
+
+def _reasons(fit: FittedTacrolimus, best: DoseOption, likeliest: DoseOption) -> Iterator[str]:
+    daily, weight = 2 * best.dose, fit.state.patient.weight_kg
+    if likeliest.ruled_out_by:
+        yield f"The model favours {likeliest.label}, but that is ruled out by {likeliest.ruled_out_by}."
+    yield (
+        f"Clearance is estimated at {fit.clearance_at(fit.flags_until):.1f} L/h, "
+        + (f"from {len(fit.fitted)} of the patient's troughs." if fit.fitted else "from the population alone.")
+    )
+    if fit.nonexpresser is None:
+        yield "The CYP3A5 genotype is unknown, so both kinds are allowed for."
+    if fit.dosing.on_wuzhi(fit.flags_until):
+        yield "This dose is for use with Wuzhi. Troughs fall by about a third if that is stopped."
+    if weight and not fit.fitted:
+        low, high = (share * weight for share in STARTING_MG_PER_KG_DAY)
+        yield f"The model ignores weight. The usual starting dose at {weight:g} kg is {low:.1f} to {high:.1f} mg a day."
+    if daily > fit.planned_daily_mg > 0:
+        yield "Ask about missed doses before raising the dose."
+    if (orders := len(fit.state.running([TACROLIMUS]))) > 1:
+        yield f"{orders} orders run at once, {fit.planned_daily_mg:g} mg a day in all. This dose replaces them."
+    if daily > STUDIED_DAILY_MG[1]:
+        yield f"This is above the largest dose behind the model, {STUDIED_DAILY_MG[1]:g} mg a day."
+    if best.figures["p_in_range"] < POOR_CHANCE:
+        yield "This dose is not likely to reach the range."
+    yield from (f"{flag.title}. {flag.message}" for flag in cautions(fit))
+
+
+def _trough_from(fit: FittedTacrolimus, time: float) -> float:
+    """The first moment from `time` on that keeps the rhythm of the doses."""
+    planned = [trough.time for trough in fit.dosing.troughs(fit.now, fit.until) if trough.before_a_dose]
+    anchor = next((due for due in planned if due >= time), planned[-1] if planned else fit.now)
+    return anchor if anchor >= time else time + (anchor - time) % USUAL_INTERVAL

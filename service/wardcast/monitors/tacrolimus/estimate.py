@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.inference.residual import Array, Censoring, Results, proportional
-from wardcast.monitors.tacrolimus.dosing import Dosing
+from wardcast.inference.residual import Array, Results, proportional
+from wardcast.monitors.tacrolimus.doses import Dosing
 from wardcast.monitors.tacrolimus.model import CLEARANCE_SD, CLEARANCE_VARIANCE, RESIDUAL_SD, typical_clearance
 from wardcast.record.results import Result
 from wardcast.record.times import DAY
@@ -55,7 +55,7 @@ def fit(population: Estimate, dosing: Dosing, troughs: Sequence[Result]) -> Esti
         return population
     times = np.array([trough.time for trough in troughs])
     typical = np.array([[typical_clearance(component.nonexpresser)] for component in population])
-    censoring = [Censoring.of(trough.comparator) for trough in troughs]
+    censoring = [trough.bound for trough in troughs]
     results = Results.of(np.array([[trough.value for trough in troughs]]), proportional(RESIDUAL_SD), censoring)
 
     def evaluate(etas: Array) -> tuple[Array, Array]:

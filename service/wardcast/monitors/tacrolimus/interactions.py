@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from wardcast.monitors.tacrolimus.dosing import spans
+from wardcast.monitors.tacrolimus.doses import spans
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import Course
 from wardcast.record.timeline import Timeline

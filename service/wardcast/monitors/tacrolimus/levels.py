@@ -4,8 +4,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wardcast.monitors.tacrolimus.dosing import WASHOUT, Dosing
+from wardcast.monitors.tacrolimus.doses import WASHOUT, Dosing
 from wardcast.monitors.tacrolimus.interactions import Exposure
+from wardcast.record.readings import Limit
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR
@@ -30,13 +31,11 @@ class Level(NamedTuple):
     def too_soon(self) -> bool:
         return self.hours_after_dose is not None and self.hours_after_dose < EARLIEST_TROUGH_HOURS
 
-    def above(self, limit: float) -> bool:
-        value, comparator = self.result.value, self.result.comparator
-        return comparator not in ("<", "<=") and (value > limit or (value == limit and comparator == ">"))
+    def above(self, level: float) -> bool:
+        return Limit("high", level).is_passed_by(self.result)
 
-    def below(self, limit: float) -> bool:
-        value, comparator = self.result.value, self.result.comparator
-        return comparator not in (">", ">=") and (value < limit or (value == limit and comparator == "<"))
+    def below(self, level: float) -> bool:
+        return Limit("low", level).is_passed_by(self.result)
 
 
 def recent_results(timeline: Timeline) -> list[Result]:

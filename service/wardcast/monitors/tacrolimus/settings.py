@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings
+
+from wardcast.settings import from_environment
 
 
 class TacrolimusSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="WARDCAST_TACROLIMUS_", env_ignore_empty=True, frozen=True)
+    model_config = from_environment("tacrolimus")
 
     low: float = Field(5.0, ge=2, le=15, description="The bottom of the trough range, in ng/mL.")
     high: float = Field(10.0, ge=3, le=15, description="The top of the trough range, in ng/mL.")

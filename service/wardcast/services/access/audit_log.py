@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.services.context import App, Principal
 from wardcast.services.pagination import Page
 from wardcast.storage import audit, patients

@@ -8,7 +8,7 @@ from datetime import datetime
 from pydantic import Field
 
 from wardcast.errors import NotFoundError, RateLimitError, UnauthorizedError
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY, MINUTE
 from wardcast.services.context import App, Principal, Role
 from wardcast.storage import counters, keys

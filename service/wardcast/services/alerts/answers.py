@@ -1,23 +1,18 @@
 """Reading alerts, and answering them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Literal
 
 from sqlalchemy import Connection
 
-from wardcast.alerts.life import State
-from wardcast.errors import ConflictError, InputError, NotFoundError
-from wardcast.services.alerts.changes import Alert, Step, announce, shown
+from wardcast.alerts.life import AlertRecord, Response, State, answered
+from wardcast.errors import NotFoundError
+from wardcast.services.alerts.changes import Alert, announce, shown
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.pagination import Page
 from wardcast.storage import alerts, patients
-from wardcast.storage.alerts import StoredAlert
-
-Response = Literal["acknowledged", "overridden"]
 
 
-def with_histories(db: Connection, found: Sequence[StoredAlert]) -> list[Alert]:
+def with_histories(db: Connection, found: Sequence[AlertRecord]) -> list[Alert]:
     histories = alerts.histories(db, [alert.id for alert in found])
     return [shown(alert, histories[alert.id]) for alert in found]
 
@@ -58,26 +53,18 @@ def respond(
 def respond_in(
     tx: Transaction, alert_id: int, response: Response, reason: str | None, seen: int | None = None
 ) -> Alert:
-    """`seen` is the sequence that the user saw. The response is refused if the alert has escalated since."""
-    if response == "overridden" and not reason:
-        raise InputError("An override needs its reason.", "reason")
     patients.lock(tx.db, [_get(tx.db, alert_id).patient_key])
-    alert = _get(tx.db, alert_id)
-    if alert.state == "closed":
-        raise ConflictError("This alert is closed, and needs no answer.")
-    history = alerts.histories(tx.db, [alert_id])[alert_id]
-    if seen is not None and any(row.change == "escalated" and row.sequence > seen for row in history):
-        raise ConflictError("This alert has worsened since you read it. Read it again, and then answer.")
-    if (history[-1].change, history[-1].reason) != (response, reason):
-        alert = replace(alert, state=response)
-        announce(tx, [Step(alert, response, tx.caller.name, reason)])
+    alert, history = _get(tx.db, alert_id), alerts.histories(tx.db, [alert_id])[alert_id]
+    if step := answered(alert, history, response, tx.caller.name, reason, seen):
+        alert = step.alert
+        announce(tx, [step])
     tx.audit(
         f"alert.{'override' if response == 'overridden' else 'acknowledge'}", [alert.patient_key], f"alert {alert_id}"
     )
     return with_histories(tx.db, [alert])[0]
 
 
-def _get(db: Connection, alert_id: int) -> StoredAlert:
+def _get(db: Connection, alert_id: int) -> AlertRecord:
     if (alert := alerts.by_id(db, alert_id)) is None:
         raise NotFoundError("There is no alert with this id. GET /v1/alerts lists them.")
     return alert

@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
 
+from wardcast.alerts.life import AlertRecord
 from wardcast.errors import ConflictError, UnauthorizedError
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.records.history import EventHistory
 from wardcast.storage import alerts, cards, events, patients
-from wardcast.storage.alerts import StoredAlert
 from wardcast.storage.patients import Alias
 
 Outcome = Literal["accepted", "overridden"]
@@ -25,13 +25,13 @@ class StoredPatient(NamedTuple):
 
     alias: Alias | None
     history: EventHistory
-    alerts: list[StoredAlert]
+    alerts: list[AlertRecord]
 
 
 class Shown(NamedTuple):
     id: str
     code: str
-    alerts: Sequence[StoredAlert]
+    alerts: Sequence[AlertRecord]
 
 
 class Reply(NamedTuple):

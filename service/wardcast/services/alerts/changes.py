@@ -3,16 +3,15 @@
 import uuid
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from pydantic import Field
 
-from wardcast.alerts.life import Change, Delivery, State
-from wardcast.monitors.assessment import SEVERITY_RANK, Answer, Severity
+from wardcast.alerts.life import AlertRecord, Change, Delivery, State, Step
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.flags import SEVERITY_RANK, Severity
 from wardcast.record.times import to_datetime
 from wardcast.services.context import Transaction
 from wardcast.storage import alerts, webhooks
-from wardcast.storage.alerts import StoredAlert
 
 
 class AlertChange(Answer):
@@ -49,14 +48,7 @@ class Notice(Answer):
     data: Alert
 
 
-class Step(NamedTuple):
-    alert: StoredAlert
-    change: Change
-    actor: str | None = None
-    reason: str | None = None
-
-
-def shown(alert: StoredAlert, history: Sequence[object]) -> Alert:
+def shown(alert: AlertRecord, history: Sequence[object]) -> Alert:
     changes = [AlertChange.model_validate(row, from_attributes=True) for row in history]
     return Alert.model_validate(vars(alert) | {"history": changes})
 
@@ -70,7 +62,7 @@ def announce(tx: Transaction, steps: Sequence[Step]) -> None:
     changes = [
         {"sequence": alert.sequence, "alert_id": alert.id, "at": tx.now, "change": change}
         | {"code": alert.code, "severity": alert.severity, "actor": actor, "reason": reason}
-        for alert, change, actor, reason in steps
+        for alert, change, actor, reason, _ in steps
     ]
     alerts.add_changes(tx.db, changes)
     # In silent mode these are alerts that were sent before it began. Their changes wait in the outbox for its end.
@@ -81,7 +73,7 @@ def _post(tx: Transaction, steps: Sequence[Step]) -> None:
     receivers = webhooks.lock_all(tx.db)
     histories = alerts.histories(tx.db, [step.alert.id for step in steps if receivers])
     rows = []
-    for alert, change, _, _ in steps if receivers else ():
+    for alert, change, *_ in steps if receivers else ():
         history = histories[alert.id]
         # Filter on the highest severity so far, so that a receiver also gets the closing of an alert that has eased.
         worst = max(SEVERITY_RANK[row.severity] for row in history)

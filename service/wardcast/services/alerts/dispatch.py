@@ -4,13 +4,12 @@ import json
 from functools import cached_property
 
 from wardcast.alerts.covariates import covariates
-from wardcast.alerts.life import Delivery
+from wardcast.alerts.life import AlertRecord, Delivery
 from wardcast.alerts.policy import PolicyFile, TargetingPolicy
 from wardcast.alerts.randomisation import arm_of
 from wardcast.record.timeline import Timeline
 from wardcast.services.context import Transaction
 from wardcast.storage import patients, trials
-from wardcast.storage.alerts import StoredAlert
 from wardcast.storage.database import AnyRow
 
 
@@ -18,12 +17,11 @@ class Dispatcher:
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx
 
-    def choose(self, alert: StoredAlert, timeline: Timeline) -> Delivery:
-        """Asked when an alert opens, and again at each reassessment for as long as it is withheld."""
+    def choose(self, alert: AlertRecord, timeline: Timeline) -> Delivery:
         if self.tx.app.settings.silent:
             return "silent_mode"
-        about = self.tx.app.monitors[alert.monitor].description
-        if alert.severity == "critical" or alert.code not in about.withholdable:
+        flag_type = self.tx.app.monitors[alert.monitor].spec.flag_types[alert.code]
+        if alert.severity == "critical" or not flag_type.withholdable:
             return "sent"
         if trial := self._trials.get((alert.monitor, alert.code)):
             return "sent" if self._arm(trial, alert, timeline) == "sent" else "trial"
@@ -39,7 +37,7 @@ class Dispatcher:
         rows = trials.running(self.tx.db, trials.policies)
         return {(row.monitor, row.code): PolicyFile.model_validate_json(row.file).values for row in rows}
 
-    def _arm(self, trial: AnyRow, alert: StoredAlert, timeline: Timeline) -> str:
+    def _arm(self, trial: AnyRow, alert: AlertRecord, timeline: Timeline) -> str:
         """A patient is assigned once, at their first alert of the trial, and keeps that arm through a merge."""
         db = self.tx.db
         for earlier in trials.of_patient(db, patients.keys_of(db, alert.patient_key)):

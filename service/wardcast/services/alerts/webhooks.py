@@ -9,7 +9,8 @@ import httpx
 from pydantic import Field
 
 from wardcast.errors import ConflictError, InputError, NotFoundError
-from wardcast.monitors.assessment import Answer, Severity
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.flags import Severity
 from wardcast.services.context import App, Principal
 from wardcast.storage import webhooks
 

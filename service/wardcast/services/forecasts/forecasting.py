@@ -9,8 +9,9 @@ from typing import Any
 from pydantic import Field
 
 from wardcast.errors import ConflictError, InputError, NotFoundError
-from wardcast.monitors.assessment import Advice, Answer, Assessment, Posterior
-from wardcast.monitors.protocol import Monitor
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
+from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.events import Event
 from wardcast.record.regimens import Regimen, under
@@ -61,9 +62,9 @@ class Comparison(Answer):
 
 def answer(app: App, timeline: Timeline, question: Question) -> Assessment:
     monitor = enrolled_monitor(app, timeline, question.monitor)
-    about = monitor.description
-    if question.model not in (None, *about.models):
-        raise InputError(f"The {about.name} monitor has these models: {', '.join(about.models)}.", "model")
+    about = monitor.spec
+    if question.model not in (None, *about.model_names):
+        raise InputError(f"The {about.name} monitor has these models: {', '.join(about.model_names)}.", "model")
     if (question.horizon_hours or 0) > about.max_horizon_hours:
         raise InputError(f"The {about.name} monitor looks at most {about.max_horizon_hours} h ahead.", "horizon_hours")
     return assess(monitor, timeline, question.horizon_hours, question.model)

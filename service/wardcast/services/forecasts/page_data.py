@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import structlog
 
 from wardcast.errors import InputError
-from wardcast.monitors.assessment import Advice, Assessment
-from wardcast.monitors.protocol import Description, Monitor
+from wardcast.monitors.engine.assessment import Advice, Assessment
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.regimens import Regimen, under
 from wardcast.record.timeline import Timeline
@@ -30,7 +32,7 @@ class ChartData:
     """What a chart draws."""
 
     patient_id: str
-    about: Description
+    about: MonitorSpec[Any]
     timeline: Timeline
     assessment: Assessment
     scores: list[Score]
@@ -94,9 +96,7 @@ def _chart_data(app: App, opened: OpenedRecord, question: Question) -> ChartData
     visible = {result.id for results in opened.timeline.record.results for result in opened.timeline.results(results)}
     scores = [score for score in scores_of(app, opened.alias, question.monitor) if score.result_id in visible]
     scores.sort(key=lambda score: score.collected_at)
-    return ChartData(
-        opened.alias.record_id, app.monitor(question.monitor).description, opened.timeline, assessment, scores
-    )
+    return ChartData(opened.alias.record_id, app.monitor(question.monitor).spec, opened.timeline, assessment, scores)
 
 
 def _by_hand(history: EventHistory) -> list[EventView]:
@@ -110,5 +110,5 @@ def _advice(monitor: Monitor, timeline: Timeline) -> Advice | None:
     try:
         return monitor.advise(timeline)
     except Exception:
-        structlog.get_logger().exception("advice_failed", monitor=monitor.description.name)
+        structlog.get_logger().exception("advice_failed", monitor=monitor.spec.name)
         return None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from wardcast.inference.accuracy import coverage, mean_absolute_error
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.services.context import App
 from wardcast.storage import alerts, patients, scores

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wardcast.alerts.life import Subject
 from wardcast.alerts.urgency import NOTHING_TO_ASSESS
-from wardcast.monitors.assessment import Assessment
+from wardcast.monitors.engine.assessment import Assessment
 from wardcast.record.timeline import Timeline
-from wardcast.services.alerts.alerting import Subject, follow_alerts
+from wardcast.services.alerts.alerting import follow_alerts
 from wardcast.services.context import App, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present, is_enrolled
 from wardcast.services.forecasts.scoring import prediction_row
@@ -36,16 +37,16 @@ def compute_reassessment(app: App, key: int, patient_id: str, history: EventHist
     for name, monitor in app.monitors.items():
         if not is_enrolled(monitor, timeline):
             continue
-        watched |= monitor.description.needs_enrolment
+        watched |= monitor.spec.needs_enrolment
         if not monitor.watches(timeline):
             continue
         assessment = assess(monitor, timeline)
         if assessment.posterior is not None:
             body = assessment.posterior.model_dump_json()
             posteriors.append({"patient_key": key, "monitor": name, "version": monitor.version, "body": body})
-        if in_care or monitor.description.needs_enrolment:
+        if in_care or monitor.spec.needs_enrolment:
             assessments[name] = assessment
-            summaries.append(summarise(assessment, monitor.description, timeline))
+            summaries.append(summarise(assessment, monitor.spec, timeline))
     summaries.sort(key=lambda summary: -summary.urgency)
     worklist_row = {
         "patient_key": key,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.monitors.assessment import Assessment
+from wardcast.monitors.engine.assessment import Assessment
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
@@ -52,7 +52,7 @@ def rescore(tx: Transaction, key: int, timeline: Timeline, history: EventHistory
             scores.drop(tx.db, {key, own_key}, lab_id)
     rows = []
     for name, monitor in tx.app.monitors.items():
-        for result in timeline.results(monitor.description.analytes[0]):
+        for result in timeline.results(monitor.spec.analytes[0]):
             if result.id in labs and not (result.hemolyzed or result.comparator or result.preliminary):
                 prediction = scores.prediction_before(tx.db, key, name, result.time)
                 if prediction is not None and (score := _score(prediction, result)):

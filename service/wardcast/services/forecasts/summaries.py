@@ -1,12 +1,15 @@
 """An assessment in brief, as the worklist keeps it."""
 
 from datetime import datetime
+from typing import Any
 
 from pydantic import Field, TypeAdapter
 
 from wardcast.alerts.urgency import urgency
-from wardcast.monitors.assessment import Answer, Assessment, Flag, Limits, Point, UsedResult
-from wardcast.monitors.protocol import Description
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.assessment import Assessment, Limits, Point, UsedResult
+from wardcast.monitors.engine.flags import Flag
+from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR, to_datetime
 
@@ -29,14 +32,14 @@ class Summary(Answer):
 SUMMARIES = TypeAdapter(list[Summary])
 
 
-def summarise(assessment: Assessment, about: Description, timeline: Timeline) -> Summary:
+def summarise(assessment: Assessment, about: MonitorSpec[Any], timeline: Timeline) -> Summary:
     analytes = {about.analytes[0], assessment.latest.analyte} if assessment.latest else {about.analytes[0]}
     results = timeline.results(*analytes, since=timeline.as_of - about.chart_history_hours * HOUR)
     points = assessment.trajectory
     places = sorted({(len(points) - 1) * step // TREND_STEPS for step in range(TREND_STEPS + 1)}) if points else []
     return Summary(
         monitor=about.name,
-        urgency=urgency(assessment, about.ladders),
+        urgency=urgency(assessment),
         unit=assessment.unit,
         limits=assessment.limits,
         latest=assessment.latest,

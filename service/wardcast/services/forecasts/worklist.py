@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import Field
 
 from wardcast.errors import InputError
-from wardcast.monitors.assessment import SEVERITY_RANK, Answer, Flag, Severity
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, Severity
 from wardcast.record.times import to_datetime
 from wardcast.services.alerts.answers import with_histories
 from wardcast.services.alerts.changes import Alert

@@ -1,12 +1,13 @@
 """What a person enters on a patient's page. It is checked against the record under the patient's lock."""
 
+from wardcast.alerts.life import Response
 from wardcast.errors import InputError, NotFoundError
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.events import Lab, Order, identity
 from wardcast.record.record import Record
 from wardcast.record.results import Result, read_lab
 from wardcast.record.times import HOUR, MINUTE
-from wardcast.services.alerts.answers import Response, respond_in
+from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal
 from wardcast.services.records import recording
 from wardcast.services.records.history import EventHistory

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from wardcast.monitors.assessment import Answer, Posterior
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.assessment import Posterior
 from wardcast.record.times import to_datetime
 from wardcast.services.access.audit_log import AuditEntry
 from wardcast.services.alerts.answers import with_histories

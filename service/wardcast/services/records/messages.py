@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from wardcast.errors import NotFoundError
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.pagination import Page

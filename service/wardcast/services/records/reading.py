@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import localize, to_datetime
 from wardcast.services.context import App, Principal

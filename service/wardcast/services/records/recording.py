@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import Field
 
 from wardcast.errors import InputError, NotFoundError, TooLargeError
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.checks import check
 from wardcast.record.demographics import as_term, facts_at

@@ -8,7 +8,7 @@ from datetime import datetime
 from wardcast.alerts.covariates import ACTIONS, COVARIATES, OUTCOME_WINDOW, actions, outcome
 from wardcast.alerts.randomisation import Arm
 from wardcast.errors import NotFoundError
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 from wardcast.services.context import SERVICE, App, Principal

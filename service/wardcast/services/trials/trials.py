@@ -10,7 +10,7 @@ from wardcast.alerts.covariates import COVARIATES
 from wardcast.alerts.life import Delivery
 from wardcast.alerts.policy import POLICY_KIND, PolicyFile
 from wardcast.errors import ConflictError, InputError, NotFoundError
-from wardcast.monitors.assessment import Answer
+from wardcast.monitors.engine.answer import Answer
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import reassess
 from wardcast.storage import alerts, counters, patients, trials
@@ -80,7 +80,7 @@ def end_policy(app: App, caller: Principal, policy_id: int) -> Policy:
 
 def _claim(tx: Transaction, code: str) -> dict[str, object]:
     """The columns that start a trial or a policy for this alert type, if one may start."""
-    owners = {code: name for name, monitor in tx.app.monitors.items() for code in monitor.description.withholdable}
+    owners = {each.code: name for name, one in tx.app.monitors.items() for each in one.spec.flags if each.withholdable}
     if code not in owners:
         raise InputError(f"This alert is never withheld, or is not known. Use one of {', '.join(owners)}.", "code")
     counters.add(tx.db, "trials and policies", 1)  # locks the counter, to serialise concurrent starts

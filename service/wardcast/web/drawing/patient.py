@@ -7,13 +7,14 @@ from dataclasses import replace
 from datetime import datetime, time, timedelta
 from textwrap import shorten
 
-from wardcast.monitors.assessment import Assessment, Point, UsedDose
-from wardcast.monitors.listing import used_doses, used_result
+from wardcast.monitors.engine.assessment import Assessment, Point, UsedDose
+from wardcast.monitors.engine.listing import used_doses, used_result
+from wardcast.record import wording
 from wardcast.record.results import Result
 from wardcast.record.times import DAY, HOUR
 from wardcast.services.forecasts.page_data import ChartData
 from wardcast.web.drawing.plot import BAND, BLUE, GREY, INK, RED, TEAL, Panel, Plot, Series, Symbol
-from wardcast.web.wording import Clock, amount, heading, reading, words
+from wardcast.web.wording import Clock, amount, heading, words
 
 Span = tuple[float, float]
 
@@ -48,7 +49,7 @@ def patient_plot(chart_data: ChartData, regimens: Mapping[str, Assessment], cloc
             _earlier(chart_data, span, clock),
             *_results(results, about.analytes[0], span, clock),
         ],
-        [(level, f"{name} {reading(level)}") for name, level in limits.items() if level is not None],
+        [(level, f"{name} {wording.level(level)}") for name, level in limits.items() if level is not None],
         floor=0,
     )
     return Plot(
@@ -125,7 +126,7 @@ def _earlier(chart_data: ChartData, span: Span, clock: Clock) -> Series:
 
 
 def _results(results: Sequence[Result], main_analyte: str, span: Span, clock: Clock) -> Iterator[Series]:
-    written = [f"{result.comparator or ''}{reading(result.value)}" for result in results]
+    written = [f"{result.comparator or ''}{wording.level(result.value)}" for result in results]
     labels = _spaced([result.time for result in results], written, span)
     groups: dict[tuple[str, Symbol], list[int]] = {}
     for index, result in enumerate(results):

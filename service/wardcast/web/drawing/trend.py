@@ -2,12 +2,12 @@
 
 from markupsafe import Markup
 
+from wardcast.record.wording import level
 from wardcast.services.forecasts.summaries import Summary
 from wardcast.web.drawing.markup import area, line, tag
 from wardcast.web.drawing.patient import SHORTEST_PAST
 from wardcast.web.drawing.plot import BAND, BLUE, INK, RED
 from wardcast.web.drawing.svg import scale
-from wardcast.web.wording import reading
 
 WIDTH_PX, HEIGHT_PX, NOW_PX, EDGE_PX = 160, 40, 116, 4
 
@@ -24,7 +24,7 @@ def trend(summary: Summary) -> Markup:
     now = max(results[-1][0], ahead[0].time.timestamp() if ahead else 0)
     past = scale((min(results[0][0], now - SHORTEST_PAST), now), EDGE_PX, NOW_PX)
     points = [(past(time), y(value)) for time, value in results]
-    parts, told = [], f"Results {', '.join(reading(value) for _, value in results)}"
+    parts, told = [], f"Results {', '.join(level(value) for _, value in results)}"
     if ahead:
         xs = list(map(scale((0, max(1, len(ahead) - 1)), NOW_PX, WIDTH_PX), range(len(ahead))))
         lower, upper = ([(x, y(getattr(p, end))) for x, p in zip(xs, ahead, strict=True)] for end in ("lower", "upper"))

@@ -3,7 +3,7 @@
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from wardcast.monitors.assessment import Breakdown
+from wardcast.monitors.engine.assessment import Breakdown
 from wardcast.web.drawing.svg import scale
 
 THINNEST_PERCENT = 0.5

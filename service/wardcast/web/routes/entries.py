@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Query, Request, Response
 from pydantic import ValidationError
 
+from wardcast.alerts import life
 from wardcast.api.access import ThisApp
 from wardcast.api.parameters import PatientId, RowId
 from wardcast.api.problems import status_and_headers
@@ -15,7 +16,6 @@ from wardcast.errors import ConflictError, InputError
 from wardcast.record.catalog import find_drugs
 from wardcast.record.checks import read_written_value
 from wardcast.record.events import Lab, Order
-from wardcast.services.alerts import answers
 from wardcast.services.records import entries, recording
 from wardcast.web.access import Editor, FormFields
 from wardcast.web.rendering import clock_of, go_to, page_router
@@ -93,7 +93,7 @@ def answer_alert(form: Form, alert_id: RowId) -> Response:
         # With no sequence, the alert counts as unread since it opened.
         seen = int(sequence[:18]) if sequence.isdecimal() else 0
         answer = Acknowledgement(reason=typed.get("reason") or None)
-        response: answers.Response = "overridden" if typed.get("response") == "overridden" else "acknowledged"
+        response: life.Response = "overridden" if typed.get("response") == "overridden" else "acknowledged"
         entries.answer(form.app, form.caller, form.patient_id, alert_id, response, answer.reason, seen)
         return response
 

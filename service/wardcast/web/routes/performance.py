@@ -36,7 +36,7 @@ def performance_page(
         "performance",
         scores=scores,
         days=days,
-        unit=ANALYTES[app.monitor(monitor).description.analytes[0]].unit,
+        unit=ANALYTES[app.monitor(monitor).spec.analytes[0]].unit,
         periods=PERIODS_DAYS,
         few=scores.results < FEW_RESULTS,
         calibration=_calibration,

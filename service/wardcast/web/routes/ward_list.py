@@ -85,7 +85,7 @@ def _row(app: App, item: worklist.WorklistItem, round_due: datetime) -> Row:
     )
 
     def interest(summary: Summary) -> tuple[bool, ...]:
-        enrolled = summary.monitor in app.monitors and app.monitors[summary.monitor].description.needs_enrolment
+        enrolled = summary.monitor in app.monitors and app.monitors[summary.monitor].spec.needs_enrolment
         return summary.monitor == flagged, enrolled, bool(summary.forecast)
 
     return Row(item, max(item.monitors, key=interest, default=None), concerns, tone, item.assessed_at < round_due)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from wardcast.errors import InputError
-from wardcast.monitors.assessment import ModelInfo
+from wardcast.monitors.engine.assessment import ModelInfo
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.tacrolimus.ensemble.features import DOSE, FEATURES
 from wardcast.monitors.tacrolimus.ensemble.formats import from_bytes, to_bytes

@@ -1,16 +1,16 @@
 """The ensemble's prediction for one patient. It stands beside the forecast, and never raises or clears a flag."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import TypedDict
 
-from wardcast.monitors.assessment import Breakdown, Contribution, Point
-from wardcast.monitors.tacrolimus.case import Case
-from wardcast.monitors.tacrolimus.dosing import TACROLIMUS, USUAL_INTERVAL, Trough
+from wardcast.monitors.engine.assessment import Breakdown, Contribution
+from wardcast.monitors.tacrolimus.doses import TACROLIMUS, USUAL_INTERVAL, Trough
 from wardcast.monitors.tacrolimus.ensemble.features import CREATININE_UMOL_PER_MG_DL, DOSE, FEATURES, completed
 from wardcast.monitors.tacrolimus.ensemble.file import Ensemble
+from wardcast.monitors.tacrolimus.fitted import FittedTacrolimus
 from wardcast.record.times import DAY, HOUR
 
 UREA_NITROGEN_MG_DL_PER_MMOL = 2.801
@@ -20,20 +20,29 @@ DOSE_TOLERANCE = 0.05
 LARGEST_MISSING_SHARE = 1 / 3
 
 
+class EnsembleDetails(TypedDict):
+    model: dict[str, str]
+    time: str
+    predicted: float
+    lower: float
+    upper: float
+    imputed: list[str]
+
+
 class Opinion(NamedTuple):
     breakdowns: list[Breakdown]
     notes: list[str]
-    details: dict[str, Any]
+    details: EnsembleDetails | None = None
 
 
-def second_opinion(ensemble: Ensemble, case: Case, troughs: Sequence[Trough], points: Sequence[Point]) -> Opinion:
-    if case.unshown_exposures or any(exposure.end > case.now for exposure in case.exposures):
+def second_opinion(ensemble: Ensemble, fit: FittedTacrolimus) -> Opinion:
+    if fit.unshown_exposures or any(exposure.end > fit.now for exposure in fit.exposures):
         return _withheld("it knows nothing of the interacting drug")
-    ahead = [pair for pair in zip(troughs, points, strict=True) if pair[0].time <= case.flags_until]
-    if not ahead or not _is_settled(case, ahead[-1][0]):
+    ahead = [pair for pair in zip(fit.troughs, fit.points, strict=True) if pair[0].time <= fit.flags_until]
+    if not ahead or not _is_settled(fit, ahead[-1][0]):
         return _withheld("the trough four days ahead does not follow three days of one twice-daily dose")
     point = ahead[-1][1]
-    known = patient_features(case, point.time.timestamp())
+    known = patient_features(fit, point.time.timestamp())
     row = {name: known[name] for name in ensemble.ranges}
     missing = [FEATURES[name].label for name, value in row.items() if math.isnan(value)]
     outside = [name for name, (lowest, highest) in ensemble.ranges.items() if row[name] < lowest or row[name] > highest]
@@ -66,7 +75,7 @@ def second_opinion(ensemble: Ensemble, case: Case, troughs: Sequence[Trough], po
     if outside:
         beyond = ", ".join(FEATURES[name].describe(row[name]) for name in outside)
         notes.append(f"Outside what the ensemble was trained on: {beyond}.")
-    details = {
+    details: EnsembleDetails = {
         "model": ensemble.info.model_dump(),
         "time": point.time.isoformat(),
         "predicted": round(predicted, 4),
@@ -74,15 +83,15 @@ def second_opinion(ensemble: Ensemble, case: Case, troughs: Sequence[Trough], po
         "upper": round(upper, 4),
         "imputed": missing,
     }
-    return Opinion([breakdown], notes, {"ensemble": details})
+    return Opinion([breakdown], notes, details)
 
 
-def patient_features(case: Case, time: float) -> dict[str, float]:
+def patient_features(fit: FittedTacrolimus, time: float) -> dict[str, float]:
     """The row that a table would hold for a trough at `time`."""
-    timeline, patient = case.timeline, case.timeline.patient
+    timeline, patient = fit.state, fit.state.patient
 
     def newest(analyte: str, factor: float = 1.0) -> float | None:
-        results = timeline.results(analyte, since=case.now - RESULTS_LAST)
+        results = timeline.results(analyte, since=fit.now - RESULTS_LAST)
         return results[-1].value * factor if results else None
 
     total, direct, indirect = (newest(f"{kind}_bilirubin") for kind in ("total", "direct", "indirect"))
@@ -93,9 +102,9 @@ def patient_features(case: Case, time: float) -> dict[str, float]:
     starts += [dose.time for dose in timeline.record.charted.get(TACROLIMUS, [])[:1]]
     return completed(
         {
-            DOSE: case.dosing.daily_mg(time),
-            "cyp3a5": None if case.nonexpresser is None else float(case.nonexpresser),
-            "wuzhi": float(case.dosing.on_wuzhi(time)),
+            DOSE: fit.dosing.daily_mg(time),
+            "cyp3a5": None if fit.nonexpresser is None else float(fit.nonexpresser),
+            "wuzhi": float(fit.dosing.on_wuzhi(time)),
             "days_on_treatment": (time - min(starts)) / DAY,
             "albumin_g_l": newest("albumin"),
             "neutrophils_10e9_l": newest("neutrophil_count"),
@@ -112,9 +121,9 @@ def patient_features(case: Case, time: float) -> dict[str, float]:
     )
 
 
-def _is_settled(case: Case, trough: Trough) -> bool:
+def _is_settled(fit: FittedTacrolimus, trough: Trough) -> bool:
     """A table holds only the daily dose, so the ensemble knows nothing of a change or a missed dose."""
-    since, dosing = trough.time - SETTLING, case.dosing
+    since, dosing = trough.time - SETTLING, fit.dosing
     doses = [dose for dose in dosing.doses if since - USUAL_INTERVAL / 2 <= dose.time < trough.time]
     taken, expected = sum(dose.amount or 0.0 for dose in doses), dosing.daily_mg(trough.time) * SETTLING / DAY
     return (
@@ -127,4 +136,4 @@ def _is_settled(case: Case, trough: Trough) -> bool:
 
 
 def _withheld(why: str) -> Opinion:
-    return Opinion([], [f"The site's ensemble gives no prediction: {why}."], {})
+    return Opinion([], [f"The site's ensemble gives no prediction: {why}."])

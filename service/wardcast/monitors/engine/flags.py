@@ -1,0 +1,80 @@
+"""Flags, and the declarations that they are raised from. A code is only a name: nothing reads its spelling."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from pydantic import Field
+
+from wardcast.monitors.engine.answer import Answer
+from wardcast.record.readings import Side
+
+Severity = Literal["info", "warning", "critical"]
+SEVERITY_RANK: dict[str, int] = {"info": 1, "warning": 2, "critical": 3}
+
+Kind = Literal["measured", "missing_data", "order", "predicted", "test_due", "scope"]
+"""What a flag rests on. Flags of one severity are listed in this order."""
+_KIND_ORDER = {kind: place for place, kind in enumerate(get_args(Kind))}
+
+
+class Flag(Answer):
+    code: str
+    severity: Severity
+    title: str = Field(description="The reason in a few words, for a list.")
+    message: str = Field(description="What the flag rests on, and what to do.")
+    caveat: bool = Field(False, description="It only qualifies the answer, so it opens no alert and ranks nobody.")
+    kind: Kind | None = Field(None, description="What it rests on. Forecasts that version 0.1 served have none.")
+    side: Side | None = Field(None, description="Whether it is about a level that is too high or too low.")
+    topic: str = Field("", exclude=True)
+    stage: int | None = Field(None, exclude=True)
+    excess: float | None = Field(None, exclude=True, description="How far a result is past its limit, as a share.")
+
+
+@dataclass(frozen=True)
+class FlagType:
+    code: str
+    kind: Kind
+    side: Side | None = None
+    stage: int | None = None
+    """From 0, for the stages of one condition."""
+    first_stage: "FlagType | None" = None
+    """The stages of one condition share an alert, which escalates."""
+    withholdable: bool = False
+    """Whether a trial or a targeting policy may withhold its alert, and then never when it is critical."""
+    test: str | None = None
+    """The analyte that it asks for, if not the monitor's own."""
+
+    @property
+    def topic(self) -> str:
+        """A patient has one alert at a time for each monitor and topic."""
+        return (self.first_stage or self).code
+
+    def flag(
+        self, severity: Severity, title: str, message: str, *, caveat: bool = False, excess: float | None = None
+    ) -> Flag:
+        return Flag(
+            code=self.code,
+            severity=severity,
+            title=title,
+            message=message,
+            caveat=caveat,
+            kind=self.kind,
+            side=self.side,
+            topic=self.topic,
+            stage=self.stage,
+            excess=excess,
+        )
+
+
+class Lingering(NamedTuple):
+    """What a rule gives for a flag that is down, but so near that its open alert should stay open."""
+
+    type: FlagType
+
+
+CANNOT_ASSESS = FlagType("cannot_assess", "missing_data")
+RESULT_UNREADABLE = FlagType("result_unreadable", "missing_data")
+
+
+def in_order(flags: Iterable[Flag]) -> list[Flag]:
+    return sorted(flags, key=lambda flag: (-SEVERITY_RANK[flag.severity], _KIND_ORDER.get(flag.kind, 0)))

@@ -1,0 +1,69 @@
+"""Results, doses and predictions, as an assessment lists them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from wardcast.inference.predictive import Prediction
+from wardcast.inference.residual import Array
+from wardcast.monitors.engine.assessment import LeftOut, Point, UsedDose, UsedResult
+from wardcast.record.results import Result
+from wardcast.record.schedule import Dose
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import to_datetime
+
+
+def points_of(
+    times: Array, prediction: Prediction, decimals: tuple[int, int], if_untreated: Array | None = None
+) -> list[Point]:
+    """A point for each of `times`. `decimals` are for the levels and for the chances."""
+    count, (level_decimals, chance_decimals) = len(times), decimals
+    levels = np.array(prediction[:3])[:, :count].round(level_decimals).tolist()
+    chances = np.array(prediction[3:])[:, :count].round(chance_decimals).tolist()
+    untreated = [None] * count if if_untreated is None else if_untreated[:count].round(level_decimals).tolist()
+    return [
+        Point(time=to_datetime(t), median=mid, lower=low, upper=high, p_above=up, p_below=down, if_untreated=line)
+        for t, mid, low, high, up, down, line in zip(times.tolist(), *levels, *chances, untreated, strict=True)
+    ]
+
+
+def used_result(result: Result, remark: str | None = None) -> UsedResult:
+    doubts = [word for word, holds in [("hemolysed", result.hemolyzed), ("preliminary", result.preliminary)] if holds]
+    return UsedResult(
+        id=result.id,
+        analyte=result.analyte,
+        time=to_datetime(result.time),
+        value=round(result.value, 4),
+        unit=result.unit,
+        comparator=result.comparator,
+        note=", ".join([*doubts, remark] if remark else doubts) or None,
+    )
+
+
+def used_doses(timeline: Timeline, doses: Iterable[Dose]) -> tuple[list[UsedDose], list[UsedDose]]:
+    """The doses given or planned, and apart from them those that are only assumed."""
+    listed = [
+        UsedDose(
+            drug=dose.drug.name,
+            time=to_datetime(dose.time),
+            amount=dose.amount,
+            unit=dose.drug.unit,
+            route=dose.route,
+            status="given" if dose.charted else "assumed" if dose.time < timeline.as_of else "planned",
+        )
+        for dose in doses
+    ]
+    return [dose for dose in listed if dose.status != "assumed"], [dose for dose in listed if dose.status == "assumed"]
+
+
+def not_modelled(timeline: Timeline, analytes: Iterable[str], drug_classes: Iterable[str]) -> list[LeftOut]:
+    """The record's analytes and drugs other than those that a monitor uses."""
+    classes = frozenset(drug_classes)
+    record = timeline.record
+    unused = [
+        *sorted(record.analyte_names - set(analytes)),
+        *sorted(drug.name for drug in record.drugs if classes.isdisjoint(drug.classes)),
+    ]
+    return [LeftOut(what=name, why="not modelled") for name in unused] + [
+        LeftOut(what=name, why="not modelled by this route") for name in sorted(record.locally_applied)
+    ]

@@ -1,0 +1,106 @@
+"""Flags that rest on results alone, for every monitor. No forecast clears or softens them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from wardcast.monitors.engine.assessment import Point
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, Severity
+from wardcast.monitors.engine.spec import Explanation, Fitted
+from wardcast.record.catalog import ANALYTES
+from wardcast.record.readings import Doubt, Limit
+from wardcast.record.results import Result, Unreadable
+from wardcast.record.state import ClinicalState
+from wardcast.record.times import MINUTE
+from wardcast.record.wording import level, reading, when
+
+
+@dataclass(frozen=True)
+class OutOfRange:
+    """The rule for one end of a range. As a `Rule`, it flags the worst result that stands past its limit."""
+
+    type: FlagType
+    analyte: str
+    limit: Limit
+    actions: Mapping[Severity, str]
+    """What to do, by severity."""
+    critical: float | None = None
+    """A high is critical from this level, and a low below it."""
+    warning: float | None = None
+    """Likewise; and by default any result past the limit is a warning."""
+    mild_is_caveat: bool = False
+    """Whether a result short of a warning opens no alert at all."""
+    lingers_within: float = 0.0
+    """An open alert stays open while a result stands this close inside the limit."""
+
+    def __call__(self, fitted: Fitted) -> Iterator[Flag | Lingering]:
+        if result := self.flagged(fitted.state):
+            yield self.flag(fitted.state, result)
+        yield from self.lingering(fitted.state)
+
+    def flagged(self, state: ClinicalState) -> Result | None:
+        return state.readings(self.analyte).past(self.limit)
+
+    def lingering(self, state: ClinicalState) -> Iterator[Lingering]:
+        nearest = state.readings(self.analyte).worst(self.limit) if self.lingers_within else None
+        if nearest and self.limit.excess(nearest) > -self.lingers_within:
+            yield Lingering(self.type)
+
+    def severity(self, result: Result) -> Severity:
+        if self.critical is not None and self._reaches(result, self.critical):
+            return "critical"
+        return "warning" if self.warning is None or self._reaches(result, self.warning) else "info"
+
+    def flag(self, state: ClinicalState, result: Result, remark: str = "", action: str = "") -> Flag:
+        """`remark` is what the monitor's model adds, and `action` takes the place of the usual one."""
+        readings, name, severity = state.readings(self.analyte), _name(self.analyte), self.severity(result)
+        source = "" if result.analyte == self.analyte else f" ({result.analyte.removeprefix(self.analyte)[1:]})"
+        stated = f"{reading(result)}{source.replace('_', ' ')} at {when(state, result.time)}"
+        sentences = [f"{name} was {stated}, {self.limit.word} {level(self.limit.level)}."]
+        if doubt := readings.doubt(result):
+            sentences.append(f"It {doubt.value}: repeat it now.")
+        newest = readings.results[-1]
+        if newest.time - result.time >= MINUTE and not readings.settles(newest, self.limit):
+            why = later.value if (later := readings.doubt(newest)) else "is not exact"
+            sentences.append(f"The later {reading(newest)} {why}, and does not replace it.")
+        return self.type.flag(
+            severity,
+            f"{name} {reading(result)}{' (hemolysed)' if doubt is Doubt.HEMOLYSED else ''}",
+            " ".join(filter(None, [*sentences, remark, action or self.actions[severity]])),
+            caveat=severity == "info" and self.mild_is_caveat,
+            excess=max(0.0, self.limit.sign * (result.value / self.limit.level - 1)),
+        )
+
+    def _reaches(self, result: Result, threshold: float) -> bool:
+        limit = self.limit._replace(level=threshold)
+        return limit.is_reached_by(result) if limit.side == "high" else limit.is_passed_by(result)
+
+
+@dataclass(frozen=True)
+class ResultsOnly:
+    """The fit of a monitor that has no model."""
+
+    state: ClinicalState
+    analyte: str
+
+    @property
+    def outcome(self) -> list[Point] | Flag:
+        if self.state.readings(self.analyte).results:
+            return []
+        message = f"{_name(self.analyte)} has no result on record, which does not mean that it is normal."
+        return CANNOT_ASSESS.flag("info", f"{_name(self.analyte)} not measured", message, caveat=True)
+
+    def explain(self) -> Explanation:
+        return Explanation(results=self.state.readings(self.analyte).results[-1:])
+
+
+def unreadable_flag(state: ClinicalState, flag_type: FlagType, result: Unreadable) -> Flag:
+    name = _name(ANALYTES[result.analyte].measures)
+    message = (
+        f'The {name.lower()} result of {when(state, result.time)} could not be read ("{result.text}"), and may be '
+        "abnormal. Look it up in the lab system, or repeat it."
+    )
+    return flag_type.flag("warning", f"{name} result unreadable", message)
+
+
+def _name(analyte: str) -> str:
+    return analyte.replace("_", " ").capitalize()

@@ -1,0 +1,135 @@
+"""Runs a monitor's spec: its fit, its rules and the shared ones, and from them an assessment or advice."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_settings import BaseSettings
+
+from wardcast.errors import InputError
+from wardcast.monitors.engine.advice import Decision
+from wardcast.monitors.engine.assessment import Advice, Assessment, Inputs, LeftOut, Limits, ModelInfo, Point
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Lingering, in_order
+from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
+from wardcast.monitors.engine.measured import unreadable_flag
+from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Question
+from wardcast.record.readings import Limit
+from wardcast.record.state import ClinicalState
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import DAY, HOUR, to_datetime
+from wardcast.record.wording import when
+
+UNREADABLE_LISTED_FOR = 14 * DAY
+FAILED = CANNOT_ASSESS.flag(
+    "warning",
+    "Assessment failed",
+    "The assessment failed, so nothing can be said. Read the results themselves, and tell your IT department.",
+)
+
+
+class Monitor:
+    def __init__(self, spec: MonitorSpec[Any], settings: BaseSettings) -> None:
+        self.spec, self.settings, self.version = spec, settings, spec.version
+
+    def warm(self) -> None:
+        if self.spec.warm:
+            self.spec.warm()
+
+    def watches(self, timeline: Timeline) -> bool:
+        state = ClinicalState.of(timeline)
+        if self.spec.watches:
+            return self.spec.watches(state)
+        readings = state.readings(self.spec.analyte)
+        return bool(readings.results or readings.unreadable)
+
+    def model_info(self, name: str | None = None) -> ModelInfo:
+        """The default model's, if none is named."""
+        spec = self.spec
+        if found := next((model for model in spec.models if name in (None, model.name)), None):
+            return found
+        raise InputError(f"'{name}' is not a {spec.name} model. Use {' or '.join(spec.model_names)}.", "model")
+
+    def assess(self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None) -> Assessment:
+        spec, state, info = self.spec, ClinicalState.of(timeline), self.model_info(model)
+        hours, readings = horizon_hours or spec.default_horizon_hours, state.readings(spec.analyte)
+        fitted: Fitted = spec.fit(Question(state, hours, info.name))
+        outcome, about = fitted.outcome, spec.explain(fitted)
+        found = [outcome] if isinstance(outcome, Flag) else []
+        points = [] if isinstance(outcome, Flag) else outcome
+        findings = [finding for rule in spec.rules for finding in rule(fitted)]
+        found += [finding for finding in findings if isinstance(finding, Flag)]
+        if readings.unrepeated:
+            found.append(unreadable_flag(state, spec.unreadable, readings.unrepeated))
+        lingering = {finding.type.code for finding in findings if isinstance(finding, Lingering)}
+        limits = about.limits or spec.limits
+        latest = readings.latest(_ends(limits))
+        doses, assumed = used_doses(state, about.doses)
+        return Assessment(
+            monitor=spec.name,
+            as_of=to_datetime(state.as_of),
+            horizon_hours=hours,
+            model=about.model or info,
+            unit=spec.unit,
+            limits=limits,
+            latest=latest and used_result(latest, about.remarks.get(latest)),
+            trajectory=points,
+            peak=max(points, key=_height, default=None),
+            trough=min(points, key=_height, default=None),
+            risk=None if isinstance(outcome, Flag) else self._risk(points),
+            flags=in_order(found),
+            inputs=Inputs(
+                results=[used_result(result, about.remarks.get(result)) for result in about.results],
+                doses=doses,
+                covariates=dict(about.covariates),
+            ),
+            assumed_doses=assumed,
+            left_out=[*about.left_out, *self._left_out(state, about)],
+            breakdowns=list(about.breakdowns),
+            notes=list(about.notes),
+            details=dict(about.details),
+            lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
+            posterior=about.posterior,
+        )
+
+    def failure(self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None) -> Assessment:
+        """What stands in for an assessment that crashed. It must not read as calm."""
+        return Assessment(
+            monitor=self.spec.name,
+            as_of=to_datetime(timeline.as_of),
+            horizon_hours=horizon_hours or self.spec.default_horizon_hours,
+            model=self.model_info(model).model_copy(update={"evidence": "The model did not run."}),
+            unit=self.spec.unit,
+            limits=Limits(),
+            latest=None,
+            trajectory=[],
+            risk=None,
+            flags=[FAILED],
+            has_failed=True,
+        )
+
+    def advise(self, timeline: Timeline) -> Advice:
+        state = ClinicalState.of(timeline)
+        decision = self.spec.dosing(state) if self.spec.dosing else Decision("This monitor advises no dose.")
+        return decision.advice(self.spec.name, state.as_of, self.model_info())
+
+    def _risk(self, points: list[Point]) -> dict[str, float]:
+        above, below = self.spec.risks
+        chances = {above: [point.p_above for point in points], below: [point.p_below for point in points]}
+        return {name: max(filter(None, each), default=0.0) for name, each in chances.items() if each}
+
+    def _left_out(self, state: ClinicalState, about: Explanation) -> Iterator[LeftOut]:
+        spec = self.spec
+        analytes = (*spec.analytes, *spec.covariates)
+        for result in state.unreadable(*analytes):
+            if state.as_of - result.time <= max(UNREADABLE_LISTED_FOR, spec.chart_history_hours * HOUR):
+                what = f"{result.analyte} at {when(state, result.time)}"
+                yield LeftOut(what=what, why=f'it could not be read ("{result.text}")')
+        yield from not_modelled(state, analytes, about.modelled_classes or spec.drug_classes)
+
+
+def _ends(limits: Limits) -> list[Limit]:
+    high = [] if limits.high is None else [Limit("high", limits.high)]
+    return high if limits.low is None else [*high, Limit("low", limits.low)]
+
+
+def _height(point: Point) -> tuple[float, float]:
+    return point.if_untreated or 0, point.median

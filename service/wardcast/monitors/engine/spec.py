@@ -1,0 +1,118 @@
+"""What a monitor declares. The engine in `monitor.py` does the rest."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from typing_extensions import TypedDict
+
+from wardcast.monitors.engine.advice import Decision
+from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Point, Posterior
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, RESULT_UNREADABLE, Flag, FlagType, Lingering
+from wardcast.record.catalog import ANALYTES, measured_by
+from wardcast.record.results import Result
+from wardcast.record.schedule import Dose
+from wardcast.record.state import ClinicalState
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What an assessment rests on. What is left as None is taken from the spec."""
+
+    results: Sequence[Result] = ()
+    remarks: Mapping[Result, str] = field(default_factory=dict)
+    """On any of `results`, or on the newest result."""
+    doses: Sequence[Dose] = ()
+    covariates: Mapping[str, float | str | None] = field(default_factory=dict)
+    left_out: Sequence[LeftOut] = ()
+    breakdowns: Sequence[Breakdown] = ()
+    notes: Sequence[str] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    posterior: Posterior | None = None
+    model: ModelInfo | None = None
+    limits: Limits | None = None
+    modelled_classes: Sequence[str] | None = None
+
+
+class Fitted(Protocol):
+    """A monitor's model, fitted to one patient. Its rules read it."""
+
+    @property
+    def state(self) -> ClinicalState: ...
+
+    @property
+    def outcome(self) -> list[Point] | Flag:
+        """The trajectory, which is empty for a monitor that forecasts nothing; or the flag that says why not."""
+
+
+class NoDetails(TypedDict):
+    """An empty object."""
+
+
+class Question(NamedTuple):
+    state: ClinicalState
+    horizon_hours: int
+    model: str
+
+
+F = TypeVar("F", bound=Fitted)
+Rule = Callable[[F], Iterable[Flag | Lingering]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonitorSpec(Generic[F]):
+    """Everything in it is pure: the same timeline gives the same answer, from any thread."""
+
+    name: str
+    title: str
+    analyte: str
+    limits: Limits
+    models: Sequence[ModelInfo]
+    """The default comes first."""
+    version: str
+    """Changes whenever posteriors do, so that stored ones are rebuilt."""
+    fit: Callable[[Question], F]
+    """Never raises on a valid record, an empty one included."""
+    explain: Callable[[F], Explanation]
+    rules: Sequence[Rule[F]]
+    flags: Sequence[FlagType]
+    """All that its fit and its rules can raise, beside `cannot_assess` and `unreadable`."""
+    unreadable: FlagType = RESULT_UNREADABLE
+    dosing: Callable[[ClinicalState], Decision] | None = None
+    details: type = NoDetails
+    advice_details: type = NoDetails
+    """With `details`, the `TypedDict`s that the OpenAPI spec gives for this monitor's answers."""
+    risks: tuple[str, str] = ("above_range", "below_range")
+    covariates: tuple[str, ...] = ()
+    """The other analytes that its model reads."""
+    drug_classes: tuple[str, ...] = ()
+    """The catalog classes whose doses a chart shows, and whose draft orders concern this monitor."""
+    watches: Callable[[ClinicalState], bool] | None = None
+    """Whether to assess a patient at each write and round. By default, once they have a result."""
+    needs_enrolment: bool = False
+    """If so, the service runs it only for patients whose `monitors` name it."""
+    warm: Callable[[], object] | None = None
+    """Compiles and loads whatever the first request would otherwise wait for."""
+    default_horizon_hours: int = 24
+    max_horizon_hours: int = 96
+    chart_history_hours: int = 14 * 24
+    real_change: float = 0.07
+    """How far a measured value must move, as a share of its limit, to be more than noise: 0.39 mmol/L at 5.5."""
+
+    @property
+    def analytes(self) -> tuple[str, ...]:
+        """Those whose results it reads as its own, the main one first."""
+        return measured_by(self.analyte)
+
+    @property
+    def unit(self) -> str:
+        return ANALYTES[self.analyte].unit
+
+    @cached_property
+    def model_names(self) -> tuple[str, ...]:
+        return tuple(model.name for model in self.models)
+
+    @cached_property
+    def flag_types(self) -> Mapping[str, FlagType]:
+        return {each.code: each for each in (*self.flags, CANNOT_ASSESS, self.unreadable)}

@@ -1,0 +1,1 @@
+"""Measured magnesium against its range."""

@@ -1,0 +1,79 @@
+"""The magnesium monitor: ranges, flags and alerts. It forecasts nothing."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+from pydantic_settings import BaseSettings
+
+from wardcast.monitors.engine.assessment import Limits, ModelInfo
+from wardcast.monitors.engine.flags import FlagType
+from wardcast.monitors.engine.measured import OutOfRange, ResultsOnly
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.spec import MonitorSpec
+from wardcast.record.readings import Limit
+from wardcast.settings import from_environment
+
+HIGH = FlagType("hypermagnesemia_measured", "measured", "high")
+LOW = FlagType("hypomagnesemia_measured", "measured", "low")
+MODEL = ModelInfo(name="ranges", version="1", evidence="Fixed limits, which are wardcast's own. A site can set them.")
+
+Level = Annotated[float, Field(gt=0, le=10, description="In mmol/L.")]
+
+
+class MagnesiumSettings(BaseSettings):
+    model_config = from_environment("magnesium")
+
+    warning_low: Level = 0.4
+    low: Level = 0.7
+    high: Level = 1.0
+    warning_high: Level = 2.0
+    critical_high: Level = 4.0
+
+    @model_validator(mode="after")
+    def _limits_are_in_order(self) -> Self:
+        if not self.warning_low <= self.low < self.high <= self.warning_high <= self.critical_high:
+            raise ValueError("Set warning_low <= low < high <= warning_high <= critical_high")
+        return self
+
+
+class MagnesiumMonitor(Monitor):
+    def __init__(self, settings: MagnesiumSettings | None = None) -> None:
+        settings = settings or MagnesiumSettings()
+        high = OutOfRange(
+            HIGH,
+            "magnesium",
+            Limit("high", settings.high),
+            {
+                "info": "Review any magnesium that is being given.",
+                "warning": "Stop magnesium, and laxatives and antacids that hold it. Check creatinine, and recheck.",
+                "critical": "Assess the patient now, with an ECG. Stop magnesium, and consider calcium by vein.",
+            },
+            warning=settings.warning_high,
+            critical=settings.critical_high,
+            mild_is_caveat=True,
+        )
+        low = OutOfRange(
+            LOW,
+            "magnesium",
+            Limit("low", settings.low),
+            {
+                "info": "Consider replacing it, above all if potassium is low.",
+                "warning": "Replace magnesium, and check potassium, calcium and an ECG.",
+            },
+            warning=settings.warning_low,
+            mild_is_caveat=True,
+        )
+        spec = MonitorSpec(
+            name="magnesium",
+            title="Magnesium",
+            analyte="magnesium",
+            limits=Limits(low=settings.low, high=settings.high),
+            models=[MODEL],
+            version=MODEL.version,
+            fit=lambda question: ResultsOnly(question.state, "magnesium"),
+            explain=ResultsOnly.explain,
+            rules=[high, low],
+            flags=[HIGH, LOW],
+            real_change=0.2,
+        )
+        super().__init__(spec, settings)

@@ -1,0 +1,207 @@
+"""One patient's potassium forecast, and what it rests on."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NotRequired
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from wardcast.monitors.engine.assessment import Breakdown, Point
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag
+from wardcast.monitors.engine.spec import Explanation, Question
+from wardcast.monitors.potassium import explanation, orders
+from wardcast.monitors.potassium.adaptive import Fit
+from wardcast.monitors.potassium.flags import ranges
+from wardcast.monitors.potassium.forecasters import Forecasters
+from wardcast.monitors.potassium.history import ASSUMED_EGFR, History
+from wardcast.monitors.potassium.medication import MODELLED_CLASSES
+from wardcast.monitors.potassium.outlook import Outlook, anchor_times, if_untreated
+from wardcast.monitors.potassium.qsp import SolverError
+from wardcast.record.results import Result
+from wardcast.record.schedule import Dose
+from wardcast.record.times import HOUR, to_datetime
+from wardcast.record.wording import reading, when
+
+SHORTEST_LOOK_HOURS = 24
+"""Asking for a shorter trajectory hides no flag."""
+FIT_FAILED = "The model could not be solved for these doses. Check each dose and its unit, and take a sample."
+
+
+class LookAhead(TypedDict):
+    hours: int
+    hyperkalemia: float
+
+
+class PotassiumDetails(TypedDict):
+    surprising: bool
+    look_ahead: NotRequired[LookAhead]
+
+
+class FittedPotassium:
+    def __init__(self, forecasters: Forecasters, question: Question) -> None:
+        self.forecasters, self.settings = forecasters, forecasters.settings
+        self.state, self.horizon_hours, self.model = state, _, _ = question
+        self.readings, self.ranges = state.readings("potassium"), ranges(self.settings)
+        self.high, self.low = limits = [end.limit for end in self.ranges]
+        self.latest = self.readings.latest(limits)
+        self.flagged = {limit: result for limit in limits if (result := self.readings.past(limit))}
+        self.untreated_side = max(self.flagged, key=lambda side: (self.flagged[side].time, side.sign), default=None)
+
+        look_s = self.settings.look_ahead_hours * HOUR
+        self.rise = orders.latest_rise(state, state.as_of - look_s)
+        self.is_unordered = orders.is_given_with_no_order(state)
+        self.usual_hours = max(self.horizon_hours, SHORTEST_LOOK_HOURS)
+        past_rise = 0 if self.rise is None or not look_s else math.ceil((self.rise + look_s - state.as_of) / HOUR)
+        self.look_hours = max(self.usual_hours, past_rise)
+
+        self.history: History | None = None
+        self.fit: Fit | None = None
+        self.outlook: Outlook | None = None
+        self.withheld = self._why_no_forecast()
+        if not self.withheld:
+            try:
+                self._forecast()
+            except SolverError:
+                self.withheld = FIT_FAILED
+        if self.withheld:
+            with suppress(SolverError):
+                self.history, self.fit = forecasters.fit(state, self.readings.results, np.empty(0))
+            self.results = self.history.results if self.history else []
+        self.surprises = {}
+        self.effects = {}
+        if self.history and self.fit:
+            self.surprises = explanation.surprises(self.history, self.fit, self.settings.surprise_probability)
+            self.effects = explanation.drug_effects(self.history, self.fit)
+
+    def _why_no_forecast(self) -> str | None:
+        state, stale_hours = self.state, self.settings.stale_hours
+        last = next((result for result in reversed(self.readings.results) if result.is_plausible), None)
+        if last is None:
+            return "There is no usable potassium result. Take a sample."
+        if state.as_of - last.time > stale_hours * HOUR:
+            return (
+                f"The last usable result, {reading(last)} at {when(state, last.time)}, is more than "
+                f"{stale_hours:g} h old. Take a sample."
+            )
+        if any(span.start >= last.time or span.end > last.time for span in state.procedures("dialysis")):
+            return (
+                f"There has been dialysis since the last result, {reading(last)} at {when(state, last.time)}. "
+                "Take a sample after it."
+            )
+        return None
+
+    def _forecast(self) -> None:
+        times, side = self.state.as_of + HOUR * np.arange(self.look_hours + 1.0), self.untreated_side
+        asked = np.concatenate([times, anchor_times(side and self.flagged[side])])
+        self.history, self.fit = self.forecasters.fit(self.state, self.readings.results, asked)
+        if self.model == "published":
+            self.results, prediction = self.forecasters.published(self.state, times)
+        else:
+            self.results, prediction = self.history.results, self.fit.prediction(*self.settings.edges)
+        untreated = side and if_untreated(self.fit, self.flagged[side], side, self.is_unordered)
+        self.outlook = Outlook(times, prediction, untreated)
+
+    @property
+    def outcome(self) -> list[Point] | Flag:
+        if self.outlook:
+            return self.outlook.points(self.horizon_hours)
+        message = f"Potassium cannot be forecast, which does not mean that it is normal. {self.withheld}"
+        return CANNOT_ASSESS.flag("warning", "No potassium forecast", message)
+
+    @cached_property
+    def raising(self) -> list[Dose]:
+        return orders.current_doses(self.state)
+
+    def why_further(self, hours: int) -> str | None:
+        """Why a flag that looks this far ahead looks past the horizon."""
+        if self.rise is None or hours == self.usual_hours:
+            return None
+        return (
+            f"Spironolactone takes days to act, so the high-potassium flag looks {self.settings.look_ahead_hours} h "
+            f"past its start or increase at {when(self.state, self.rise)}."
+        )
+
+    def surprise_at(self, result: Result) -> str | None:
+        if result not in self.surprises:
+            return None
+        return f"{reading(result)} is surprising, being much {self.surprises[result]} than forecast: repeat it."
+
+    def explain(self) -> Explanation:
+        history, fit, doses, info = self.history, self.fit, self._doses(), self.forecasters.info["adaptive"]
+        return Explanation(
+            results=self.results,
+            remarks={result: f"surprising: much {way} than forecast" for result, way in self.surprises.items()},
+            doses=doses,
+            covariates=self._covariates(),
+            left_out=list(explanation.left_out(self.state, self.results, self.model)),
+            breakdowns=list(self._breakdowns()),
+            notes=[*self._notes(), *explanation.assumption_notes(self.state, doses)],
+            details=self._details(),
+            posterior=explanation.posterior(self.forecasters.adaptive, info, history, fit) if history and fit else None,
+            modelled_classes=None if self.model == "adaptive" else ["spironolactone"],
+        )
+
+    def _doses(self) -> list[Dose]:
+        now = self.state.as_of
+        if self.history and self.outlook:
+            doses = self.history.doses
+        else:
+            drugs = self.state.drugs(*MODELLED_CLASSES)
+            doses = self.state.doses(drugs, now - orders.STILL_ACTING_S, now + self.horizon_hours * HOUR)
+        return [dose for dose in doses if self.model == "adaptive" or "spironolactone" in dose.drug.classes]
+
+    def _notes(self) -> Iterator[str]:
+        if self.latest and (surprise := self.surprise_at(self.latest)):
+            yield surprise
+        if not self.outlook:
+            return
+        if self.untreated_side:
+            yield (
+                "The median is what is expected with usual treatment, as abnormal levels get treated. "
+                f"The untreated line holds {reading(self.flagged[self.untreated_side])}, "
+                "and adds only what the drugs do."
+            )
+        if self.is_unordered:
+            yield (
+                "Spironolactone was charted with no repeating order on record. The forecast counts no further dose "
+                "that is not ordered, so if the drug goes on, send its order."
+            )
+        if looks_ahead := self.why_further(self.look_hours):
+            yield looks_ahead
+        if self.model == "adaptive" and not self.state.kidney_function:
+            yield f"With no creatinine or eGFR on record, eGFR is taken as {ASSUMED_EGFR:g}, and the interval is wider."
+
+    def _breakdowns(self) -> Iterator[Breakdown]:
+        if not (self.outlook and self.fit and self.model == "adaptive"):
+            return
+        typical = math.exp(self.forecasters.adaptive.values.level.intercept)
+        treated = ", with usual treatment" if self.untreated_side else ""
+        for hour in sorted({0, self.horizon_hours}):
+            shifts = {"hyperglycemia or acidosis": self.fit.shifts} if self.fit.shifts[hour] > 1e-4 else {}
+            parts = {"kidneys": self.fit.kidneys} | shifts | self.effects
+            yield explanation.breakdown(
+                f"Expected in {hour} h{treated}" if hour else f"Expected now{treated}",
+                float(self.outlook.times_s[hour]),
+                typical,
+                float(self.outlook.prediction.median[hour]),
+                {name: float(effect[hour]) for name, effect in parts.items()},
+            )
+
+    def _covariates(self) -> dict[str, float | str | None]:
+        kidney, sodium = self.state.kidney_function, self.history.sodium if self.history else []
+        return {
+            "egfr": round(kidney[-1].value, 1) if kidney else None,
+            "egfr_source": ("CKD-EPI 2021" if kidney[-1].from_creatinine else "reported") if kidney else None,
+            "egfr_at": to_datetime(kidney[-1].time).isoformat() if kidney else None,
+            "sodium": sodium[-1].value if sodium else None,
+        }
+
+    def _details(self) -> PotassiumDetails:
+        details = PotassiumDetails(surprising=self.latest in self.surprises)
+        if self.outlook and self.look_hours > self.usual_hours:
+            worst = self.outlook.worst(self.high, self.look_hours)
+            details["look_ahead"] = {"hours": self.look_hours, "hyperkalemia": worst.probability}
+        return details

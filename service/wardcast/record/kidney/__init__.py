@@ -1,0 +1,1 @@
+"""Acute kidney injury and dialysis, which every monitor asks about through `ClinicalState`."""

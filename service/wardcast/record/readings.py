@@ -1,0 +1,112 @@
+"""Which result stands, and whether it is past a limit. Every monitor, rule and page decides that here."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from itertools import takewhile
+from typing import Literal, NamedTuple, Self
+
+from wardcast.record.catalog import ANALYTES
+from wardcast.record.results import Result, Unreadable
+from wardcast.record.times import MINUTE
+
+Side = Literal["high", "low"]
+
+
+class Doubt(Enum):
+    """Why a result cannot be relied on. Each value completes the sentence "It ..."."""
+
+    IMPLAUSIBLE = "is outside the plausible range"
+    HEMOLYSED = "is from a hemolysed sample"
+    PRELIMINARY = "is preliminary"
+
+
+class Limit(NamedTuple):
+    """One end of a normal range."""
+
+    side: Side
+    level: float
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.side == "high" else -1
+
+    @property
+    def word(self) -> str:
+        return "above" if self.side == "high" else "below"
+
+    def excess(self, result: Result) -> float:
+        return round(self.sign * (result.value - self.level), 6)
+
+    def is_passed_by(self, result: Result) -> bool:
+        """A bound counts only in the direction that it proves: `>5.5` passes 5.5, and `<7` does not."""
+        return self.is_reached_by(result) and (self.excess(result) > 0 or result.bound != 0)
+
+    def is_reached_by(self, result: Result) -> bool:
+        return result.bound != -self.sign and round(self.sign * (result.comparable - self.level), 6) >= 0
+
+    def is_decided_by(self, result: Result) -> bool:
+        """Whether the result can replace earlier ones. `>5.0` does not say that a high has passed, and `<5.0` does."""
+        return result.bound == 0 or (result.bound == -self.sign and self.excess(result) <= 0)
+
+
+ANY_HIGH = Limit("high", math.inf)
+"""For a rule that has no fixed limit, and minds only a level that may be higher than stated."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One analyte's visible results, by time, whichever way each was measured."""
+
+    results: Sequence[Result]
+    unreadable: Sequence[Unreadable] = ()
+
+    def doubt(self, result: Result) -> Doubt | None:
+        """None for a sound result. A doubtful one raises the flag that its value deserves, and clears none."""
+        if not result.is_plausible:
+            return Doubt.IMPLAUSIBLE
+        if result.hemolyzed and ANALYTES[result.analyte].hemolysis:
+            return Doubt.HEMOLYSED
+        return Doubt.PRELIMINARY if result.preliminary else None
+
+    def settles(self, result: Result, limit: Limit) -> bool:
+        return self.doubt(result) is None and limit.is_decided_by(result)
+
+    def standing(self, limit: Limit) -> Sequence[Result]:
+        """The results that nothing has replaced: the last sound one, those of its minute, and any after it."""
+        first, settled_at = len(self.results), None
+        while first and (settled_at is None or settled_at - self.results[first - 1].time < MINUTE):
+            first -= 1
+            if settled_at is None and self.settles(self.results[first], limit):
+                settled_at = self.results[first].time
+        return self.results[first:]
+
+    def worst(self, limit: Limit) -> Result | None:
+        """The standing result that lies furthest towards this side."""
+        return _furthest(self.standing(limit), limit)
+
+    def past(self, limit: Limit) -> Result | None:
+        """The standing result that lies furthest past the limit, if any does."""
+        return _furthest([result for result in self.standing(limit) if limit.is_passed_by(result)], limit)
+
+    def latest(self, limits: Sequence[Limit] = ()) -> Result | None:
+        """The newest result, sound or not. Of several from one minute, the worst."""
+        newest = takewhile(lambda result: self.results[-1].time - result.time < MINUTE, reversed(self.results))
+        return max(newest, key=lambda result: max((limit.excess(result) for limit in limits), default=0), default=None)
+
+    @property
+    def unrepeated(self) -> Unreadable | None:
+        """The newest unreadable result, unless a sound one has followed it."""
+        if not self.unreadable:
+            return None
+        newest = self.unreadable[-1]
+        later = takewhile(lambda result: result.time - newest.time >= MINUTE, reversed(self.results))
+        return newest if all(map(self.doubt, later)) else None
+
+    def only(self, keep: Callable[[Result], bool]) -> Self:
+        return replace(self, results=[result for result in self.results if keep(result)])
+
+
+def _furthest(results: Sequence[Result], limit: Limit) -> Result | None:
+    return max(results, key=lambda r: (limit.sign * r.value, limit.sign * r.bound, r.time), default=None)
