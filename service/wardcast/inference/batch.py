@@ -1,7 +1,5 @@
 """A batch of patients as padded arrays, to predict them all under many sets of population values in one call."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

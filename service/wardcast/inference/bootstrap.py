@@ -1,7 +1,5 @@
 """The bootstrap over patients (Efron, Ann Stat 1979;7:1)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The scale on which the optimiser moves, where a step of 1 is a large change in any estimate."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

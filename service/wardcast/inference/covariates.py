@@ -1,7 +1,5 @@
 """Covariates as a model's effects use them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

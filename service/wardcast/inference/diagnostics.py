@@ -1,7 +1,5 @@
 """How well a population model describes its data: residuals and a visual predictive check."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -50,10 +48,10 @@ class Diagnostics:
     simulated: Array  # by (simulation, result)
     measurable: tuple[float, float]  # between the limits of the censored results
 
-    def predictive_check(self, bins: int = 8, *, corrected: bool = True) -> PredictiveCheck:
+    def predictive_check(self, bins: int = 8) -> PredictiveCheck:
         """Bins hold about equally many results.
 
-        `corrected` scales each result by its bin's median population prediction over its own, which takes out the
+        Each result is scaled by its bin's median population prediction over its own, which takes out the
         differences in dose and covariates (Bergstrand et al., AAPS J 2011;13:143). Simulated results are censored as
         the observed ones were, or the limit alone would look like a misfit.
         """
@@ -63,7 +61,7 @@ class Diagnostics:
         columns = []
         for inside in (number == each for each in np.unique(number)):
             pred = self.pred[inside]
-            scale = np.divide(np.median(pred), pred, out=np.ones_like(pred), where=corrected & (pred > 0))
+            scale = np.divide(np.median(pred), pred, out=np.ones_like(pred), where=pred > 0)
             simulated = self.simulated[:, inside].clip(*self.measurable) * scale
             percentile = np.nanpercentile if np.isnan(simulated).any() else np.percentile
             bands = np.nanpercentile(percentile(simulated, PERCENTILES, axis=1), [2.5, 50, 97.5], axis=1)

@@ -1,7 +1,5 @@
 """One patient's maximum a posteriori (MAP) estimate, with its Laplace covariance."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ The objective is a sum over patients, so the spread of their gradients estimates
 Hausman, Ann Econ Soc Meas 1974;3:653). That needs no scaling by the user. Near the minimum, BFGS updates refine it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The statistical model: typical values, covariate effects, variability and residual error."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
@@ -168,7 +166,7 @@ class PopulationModel(_Strict):
     def values(self) -> dict[str, float]:
         return {name: quantity.start.value for name, quantity in self.quantities.items()}
 
-    def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> PopulationModel:
+    def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> Self:
         """The model with these values in place of its own. With `fixed`, they are not estimated."""
         dumped, quantities = self.model_dump(), self.quantities
         for name, value in values.items():
@@ -176,11 +174,11 @@ class PopulationModel(_Strict):
             for key in quantities[name].path:
                 node = node[key]
             node.update(value=float(value), fixed=fixed or node["fixed"])
-        return PopulationModel.model_validate(dumped)
+        return self.model_validate(dumped)
 
-    def with_effects(self, *effects: Effect) -> PopulationModel:
+    def with_effects(self, *effects: Effect) -> Self:
         """The model with these effects in place of its own."""
-        return PopulationModel.model_validate({**dict(self), "effects": effects})
+        return self.model_validate({**dict(self), "effects": effects})
 
 
 def _present(variance: Value | None) -> bool:

@@ -4,8 +4,6 @@ Each patient adds O(eta_hat) + ln det Omega + ln det H, with H the expected info
 J Pharmacokinet Pharmacodyn 2007;34:575). As in NONMEM, the constant n ln(2 pi) is left out.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor

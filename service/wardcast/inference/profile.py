@@ -3,8 +3,6 @@
 Near zero the objective is far from a parabola, so Wald's interval is too narrow, and at a bound there is none.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,10 +1,8 @@
 """Residual error: additive, proportional or combined, and the likelihood of exact and censored results."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -59,7 +57,7 @@ class Results:
     proportional_variance: Array
 
     @classmethod
-    def of(cls, observed: Array, error: ErrorModel, censoring: ArrayLike | None = None) -> Results:
+    def of(cls, observed: Array, error: ErrorModel, censoring: ArrayLike | None = None) -> Self:
         """NaN in `observed` marks padding."""
         zeros = np.zeros_like(observed)
         return cls(
@@ -70,11 +68,11 @@ class Results:
             zeros + np.square(error.proportional_sd),
         )
 
-    def take(self, rows: NDArray[np.intp]) -> Results:
+    def take(self, rows: NDArray[np.intp]) -> Self:
         """The given patients, whose row numbers must ascend."""
         if len(rows) == len(self.observed):
             return self
-        return Results(*(column[rows] for column in vars(self).values()))
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
     def deviance(self, predicted: Array) -> Array:
         """Minus twice each patient's log likelihood, without ln(2 pi); infinite where a prediction is not finite.

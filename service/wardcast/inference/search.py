@@ -5,8 +5,6 @@ curvature of the model itself learnt by secant updates (Dennis, Gay and Welsch, 
 patient whom the model fits badly makes plain Gauss-Newton crawl.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum

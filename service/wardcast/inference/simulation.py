@@ -1,7 +1,5 @@
 """New results for the same patients' doses and sampling times, drawn from a population model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Stepwise selection of covariate effects (Jonsson and Karlsson, Pharm Res 1998;15:1463)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
@@ -34,8 +32,6 @@ def select_covariates(
     base: PopulationFit,
     candidates: Sequence[Effect],
     *,
-    fall_to_enter: float = FALL_TO_ENTER,
-    rise_to_stay: float = RISE_TO_STAY,
     workers: int = 1,
     on_fit: Callable[[], None] = lambda: None,
 ) -> Selection:
@@ -67,7 +63,7 @@ def select_covariates(
         fits = [refit(model.with_effects(*each)) for each in changed]
         gains = [current.ofv - fit.ofv if adding else fit.ofv - current.ofv for fit in fits]
         best = min(range(len(fits)), key=lambda index: fits[index].ofv)
-        taken = gains[best] > fall_to_enter if adding else gains[best] <= rise_to_stay
+        taken = gains[best] > FALL_TO_ENTER if adding else gains[best] <= RISE_TO_STAY
         step = trials[-1].step + 1 if trials else 1
         for index, (effect, gain, fit) in enumerate(zip(effects, gains, fits, strict=True)):
             trials.append(

@@ -1,7 +1,5 @@
 """What a population analysis is given: each patient's data, and the equations that predict their results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol

@@ -10,9 +10,8 @@ from typer.testing import CliRunner
 from tests.builders import at, given, lab
 from wardcast.analysis.backtest.cohort import Cohort
 from wardcast.analysis.backtest.targets import rounds_of, timeline_at
-from wardcast.analysis.calibration.calibrate import calibrate, out_of_fold
+from wardcast.analysis.calibration.calibrate import calibrate, drug_evidence, out_of_fold, records_alone, verdict
 from wardcast.analysis.calibration.cases import CalibrationSet, cases_of
-from wardcast.analysis.calibration.evidence import drug_evidence, records_alone, verdict
 from wardcast.analysis.calibration.fit import fit_population
 from wardcast.analysis.calibration.priors import PRIORS, Prior
 from wardcast.cli import app

@@ -6,7 +6,7 @@ import pytest
 from tests.analysis.ensemble.cohorts import samples_from
 from wardcast.analysis.ensemble.samples import read_samples
 from wardcast.analysis.ensemble.simulated import simulated_rows
-from wardcast.analysis.ensemble.split import split
+from wardcast.analysis.ensemble.study import split
 from wardcast.errors import InputError
 
 ROWS = simulated_rows(70, seed=0)

@@ -8,12 +8,10 @@ import pytest
 
 from tests.analysis.ensemble.cohorts import QUICK, samples_from, shuffled
 from wardcast.analysis.ensemble.findings import bands, sections
-from wardcast.analysis.ensemble.folds import Folds
 from wardcast.analysis.ensemble.scores import conformal_factor
-from wardcast.analysis.ensemble.selection import collinear, unusable
 from wardcast.analysis.ensemble.simulated import simulated_rows, write_rows
-from wardcast.analysis.ensemble.split import split
-from wardcast.analysis.ensemble.study import run_study
+from wardcast.analysis.ensemble.study import run_study, split
+from wardcast.analysis.ensemble.training import Folds, collinear, unusable
 from wardcast.analysis.report import render_report
 from wardcast.monitors.tacrolimus.ensemble.file import read_ensemble
 

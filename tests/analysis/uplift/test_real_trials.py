@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wardcast.analysis.uplift.checks import sham_assignments
-from wardcast.analysis.uplift.study import UpliftStudy
+from wardcast.analysis.uplift.study import UpliftStudy, sham_assignments
 from wardcast.analysis.uplift.trial import TrialFeature
 from wardcast.analysis.uplift.trial_file import read_trial
 

@@ -196,10 +196,9 @@ def _numbered(keys: Iterable[Hashable]) -> NDArray[np.int64]:
 
 def _percentiles(values: Array) -> list[float]:
     defined = values[~np.isnan(values)]
-    bounds: list[float] = (
-        np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) >= LEAST_DEFINED_SHARE * len(values) else []
-    )
-    return bounds
+    if len(defined) < LEAST_DEFINED_SHARE * len(values):
+        return []
+    return list(map(float, np.percentile(defined, [2.5, 97.5])))
 
 
 def _share(part: float | Array | np.floating, whole: float | Array | np.floating) -> float:

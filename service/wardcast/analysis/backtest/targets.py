@@ -70,8 +70,8 @@ def timeline_at(stay: CohortStay, cutoff: float, hide_later_doses: bool = False)
     """
     if not hide_later_doses:
         return Timeline(stay.record, cutoff)
-    events = [_as_it_stood(event, cutoff) for event in stay.events if not _is_later(event, cutoff)]
-    return Timeline(Record(events, stay.zone), cutoff)
+    known = (event for event in stay.events if event.kind == "demographic" or not _is_after(time_of(event), cutoff))
+    return Timeline(Record([_as_it_stood(event, cutoff) for event in known], stay.zone), cutoff)
 
 
 def _potassium(stay: CohortStay) -> list[tuple[datetime, Result]]:
@@ -83,10 +83,6 @@ def _potassium(stay: CohortStay) -> list[tuple[datetime, Result]]:
             if isinstance(result, Result) and SCORED_MMOL_L[0] <= result.value <= SCORED_MMOL_L[1]:
                 found.append((lab.collected_at, result))
     return sorted(found, key=lambda pair: pair[1].time)
-
-
-def _is_later(event: Event, cutoff: float) -> bool:
-    return event.kind != "demographic" and _is_after(time_of(event), cutoff)
 
 
 def _as_it_stood(event: Event, cutoff: float) -> Event:

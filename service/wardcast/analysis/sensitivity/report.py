@@ -95,9 +95,9 @@ def global_section(result: GlobalSensitivity) -> Section:
     ]
     if len(result.times) > 1:
         lines = _over_time(model, f"{result.output.label} over time", "Total-order index")
-        for name, curve in zip(names, result.indices[1].mean(axis=0).T, strict=True):
-            lines.add_scatter(x=result.times, y=curve, name=name)
         totals = result.indices[1].mean(axis=0)
+        for name, curve in zip(names, totals.T, strict=True):
+            lines.add_scatter(x=result.times, y=curve, name=name)
         shown = [time for time in _some_times(model) if time in result.times]
         by_time = [[f"{time:g}", *map(_rounded, totals[result.times.index(time)])] for time in shown]
         blocks += [Grid([f"Time, {model.time_unit}", *model.ranges], by_time, "Total order over time"), lines]

@@ -1,16 +1,52 @@
-"""One analysis of a trial: fit on its earlier patients, test on the later ones, and decide."""
+"""One analysis of a trial: fit on its earlier patients, test on the later ones, and decide.
 
+Sham assignments and random splits check whether a finding could be an accident of the assignment, or of the split.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wardcast.alerts.policy import POLICY_KIND, PolicyFile, TargetingPolicy, Term, UpliftLearner
-from wardcast.analysis.uplift.checks import Runs, random_splits, repeated, sham_assignments
-from wardcast.analysis.uplift.evaluation import FEWEST_PER_ARM, held_out_test, interaction
+from wardcast.alerts.policy import POLICY_KIND, SIGNIFICANCE, PolicyFile, TargetingPolicy, Term, UpliftLearner
+from wardcast.analysis.uplift.evaluation import FEWEST_PER_ARM, Interaction, held_out_test, interaction
 from wardcast.analysis.uplift.learners import TITLES, Learner, fit_scores
 from wardcast.analysis.uplift.trial import TrialData
 from wardcast.errors import InputError
+
+
+class Runs(NamedTuple):
+    """One score's interaction in each repeat of the whole analysis."""
+
+    results: list[Interaction]
+
+    @property
+    def significant(self) -> int:
+        return sum(found.robust_p_value < SIGNIFICANCE for found in self.results)
+
+    @property
+    def passed(self) -> int:
+        return sum(found.robust_p_value < SIGNIFICANCE and found.value < 0 for found in self.results)
+
+
+def sham_assignments(trial: TrialData, least_squares: bool, runs: int, seed: int) -> dict[Learner, Runs]:
+    """A placebo test: arms are randomised again after the trial, so the true effect is zero."""
+    random = np.random.default_rng([seed, 1])
+    shams = (replace(trial, alerted=random.random(len(trial)) < trial.chance_of_alert) for _ in range(runs))
+    return repeated(shams, least_squares)
+
+
+def repeated(trials: Iterable[TrialData], least_squares: bool) -> dict[Learner, Runs]:
+    """Split, fit and test each trial. One with too few patients to train on is skipped."""
+    found = {learner: Runs([]) for learner in TITLES}
+    for trial in trials:
+        train, test = trial.split()
+        if train.smaller_arm >= FEWEST_PER_ARM:
+            for learner, score in fit_scores(train, least_squares).items():
+                found[learner].results.append(interaction(test, score(test.x)))
+    return found
 
 
 class UpliftStudy:
@@ -52,7 +88,9 @@ class UpliftStudy:
 
     @cached_property
     def splits(self) -> dict[Learner, Runs]:
-        return random_splits(self.trial, self.least_squares, self.runs, self.seed)
+        random = np.random.default_rng([self.seed, 2])
+        shuffled = (self.trial.take(random.permutation(len(self.trial))) for _ in range(self.runs))
+        return repeated(shuffled, self.least_squares)
 
     @cached_property
     def measured_only(self) -> dict[Learner, Runs]:

@@ -30,7 +30,7 @@ def calibrate(
     from wardcast.analysis.backtest.predictions import write_predictions
     from wardcast.analysis.backtest.summary import BacktestSummary
     from wardcast.analysis.calibration import calibrate as calibration
-    from wardcast.analysis.calibration.evidence import drug_evidence
+    from wardcast.analysis.calibration.calibrate import drug_evidence
     from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
     monitor = PotassiumMonitor()
