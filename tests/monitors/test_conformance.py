@@ -96,6 +96,7 @@ def test_a_bound_counts_only_in_the_direction_that_it_proves(subject):
     assert not subject.criticals(subject.result(LATER, subject.critical, comparator=inwards))
     assert subject.criticals(critical, subject.result(LATER, subject.normal, comparator=outwards))
     assert not subject.criticals(critical, subject.result(LATER, subject.normal, comparator=inwards))
+    assert subject.criticals(critical, subject.result(LATER, subject.critical + subject.side, comparator=inwards))
 
 
 def test_of_two_results_from_one_minute_the_worse_counts(subject):
@@ -125,7 +126,7 @@ def test_an_empty_record_is_not_calm_and_gets_no_dose(subject):
 
 @pytest.mark.parametrize(
     "denied",
-    ["no dialysis planned", "no transplant", "never had a kidney transplant", "no diarrhoea", "Addison's ruled out"],
+    ["no sepsis", "no transplant", "never had a kidney transplant", "no diarrhoea", "Addison's ruled out"],
 )
 def test_a_condition_that_is_denied_changes_nothing(subject, denied):
     assert subject.assess(conditions=[denied]) == subject.assess()
@@ -185,3 +186,12 @@ def test_only_dialysis_bars_more_spironolactone(condition, barred):
     potassium = Subject("potassium")
     events = potassium.events(potassium.result(LATER, 4.0), conditions=[condition])
     assert potassium.monitor.advise(timeline(events, NOW)).advised.dose == (25 if barred else 50)
+
+
+@pytest.mark.parametrize(("name", "low", "present"), [("potassium", 4.0, 25), ("tacrolimus", 3.0, 2)])
+def test_an_unreadable_creatinine_bars_a_higher_dose(name, low, present):
+    subject = Subject(name)
+    events = subject.events(*(subject.result(hours, low) for hours in (EARLIER - 48, EARLIER, LATER)))
+    assert subject.monitor.advise(timeline(events, NOW)).advised.dose > present
+    events.append(lab(LATER, None, "creatinine", unreadable="clotted"))
+    assert subject.monitor.advise(timeline(events, NOW)).advised.dose == present

@@ -28,3 +28,9 @@ def test_a_low_opens_an_alert_that_a_normal_result_closes(sqlite_site):
     sqlite_site.send("p1", lab(8, 0.8, "magnesium"), hours=9)
     [alert] = sqlite_site.alerts("hypomagnesemia_measured")
     assert [change["change"] for change in alert["history"]] == ["opened", "closed"]
+
+
+def test_a_value_that_hovers_at_the_warning_keeps_one_alert(sqlite_site):
+    for hour, value in enumerate([2.1, 1.9, 2.0, 1.99, 2.0]):
+        sqlite_site.send("p1", lab(hour, value, "Mg"), hours=hour)
+    assert len(sqlite_site.alerts("hypermagnesemia_measured")) == 1

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from wardcast.record.demographics import Facts
 
@@ -21,57 +21,75 @@ Condition = Literal[
     "marrow_disorder",
 ]
 
-# Terms are matched in lower case with no punctuation, so the ICD-10 codes N18.6 and Z99.2 are "n18 6" and "z99 2".
-_DIALYSIS = r"\b(capd|on (hd|pd)|(ckd|stage) ?g?5 ?d|z99 ?2|(ha?emo)?dialysis)\b"
-_TRANSPLANT = (
-    r"transpl|trasplant|allograft|graft (versus|vs|rejection)|(kidney|renal|liver|heart|lung) graft|移植"
-    r"|\b((gvhd|hsct|bmt|[klnr]?tx|[dl]d[kl]t|l[ru]rt|ddrt|ktr|olt|spk)\b|z94|t86)"
-)
-_NOT_NOW = (
-    r"no|non|not|without|off|declin\w+|refus\w+|conservative\w*|former|previous|prior|past|history|hx|stopped"
-    r"|discontinued|resolved|pre|plann\w+|awaiting|approaching|candidate|risk"
-)
-_NOT_CHRONIC = rf"{_NOT_NOW}|acute|aki|temporary"
 
-# For each condition: the words that state it, and those that cancel it wherever they stand in the same term.
-_PATTERNS: dict[Condition, tuple[str, str | None]] = {
-    "dialysis": (_DIALYSIS, _NOT_NOW),
-    "chronic_dialysis": (_DIALYSIS, _NOT_CHRONIC),
-    "not_on_dialysis": (r"\b(non?|not on|pre) ?(ha?emo)?dialysis", None),
-    "end_stage_kidney_disease": (r"\b(esrd|eskd|esrf|end ?stage (renal|kidney)|n18 ?6)\b", _NOT_CHRONIC),
-    "transplant": (_TRANSPLANT, None),
-    "working_transplant": (_TRANSPLANT, r"no|not|fail\w+|candidate|wait ?list\w*|list|evaluation|work ?up"),
-    "heart_failure": (
-        r"^(((chronic|congestive|systolic) )*(heart|cardiac) failure( with reduced ejection fraction)?|c?hf|hfref)$",
-        None,
+class _Pattern(NamedTuple):
+    """The words that state a condition. An entry often holds several statements, so only adjacent words cancel one."""
+
+    words: str
+    cancelled_before: str = r"no|not|never|without|denies|negative for|ruled out|r o|rule out"
+    cancelled_after: str = r"ruled out|excluded"
+    unless: str = "$^"
+    """Cancels it from anywhere in the entry."""
+
+
+# Entries are matched in lower case with no punctuation, so the ICD-10 codes N18.6 and Z99.2 are "n18 6" and "z99 2".
+_FILLERS = (
+    r"on|a|an|any|had|of|for|to|history|hx|evidence|signs?|known|yet|current(ly)?|prior|previous|active|acute|chronic"
+    r"|longer|been|need(s|ed)?|requir\w+|start\w*|peritoneal|kidney|renal|liver|heart|lung|organ|pure"
+)
+_DENIED = _Pattern("").cancelled_before
+_TO_COME = r"pre|plann\w+|awaiting|waiting|listed|approaching|candidate|risk|may|might|consider\w*|declin\w+|refus\w+"
+_NOT_HAPPENING = r"ruled out|declined|refused|plann\w+|candidate|(wait ?)?list\w*|evaluation|work ?up|education"
+_DIALYSIS = _Pattern(
+    r"\b(capd|(?<=on )(hd|pd)|(ckd|stage) ?g?5 ?d|z99 ?2|(ha?emo)?dialysis)\b",
+    rf"{_DENIED}|{_TO_COME}|non|off|former|previous(ly)?|prior|past|history|hx|h o|stopped|discontinued",
+    rf"{_NOT_HAPPENING}|stopped|discontinued|resolved|not (needed|required|indicated|started|yet)|in the past",
+)
+_ACUTE = r"\b(acute (ha?emo)?dialysis|acute (kidney|renal)|aki|temporary)\b(?! on (ckd|esrd|chronic))"
+_TRANSPLANT = _Pattern(
+    # "No rejection of the graft" denies a complication, and so states the transplant.
+    r"(transpl|trasplant|allograft)\w*(?P<certain> (reject|dysfunction|fail|complic|nephropathy|related))?"
+    r"|(kidney|renal|liver|heart|lung) graft|移植"
+    r"|\b(([klnr]?tx|[dl]d[kl]t|l[ru]rt|ddrt|ktr|olt|spk|hsct|bmt)\b|z94|t86)"
+    r"|(?P<also_certain>graft (versus|vs|rejection)|\bgvhd\b)",
+    rf"{_DENIED}|{_TO_COME}",
+    _NOT_HAPPENING,
+)
+
+_PATTERNS: dict[Condition, _Pattern] = {
+    "dialysis": _DIALYSIS,
+    "chronic_dialysis": _DIALYSIS._replace(unless=_ACUTE),
+    "not_on_dialysis": _Pattern(
+        r"\b((non?|not( yet)? on|pre) ?(ha?emo)?dialysis|dialysis (declined|refused)"
+        r"|(declin|refus)\w+ (ha?emo)?dialysis|conservative (kidney )?(care|management))"
     ),
-    "nephrotic_syndrome": (r"nephrotic|membranous|minimal change|glomerul|fsgs|肾病综合征|^n04", None),
+    "end_stage_kidney_disease": _Pattern(
+        r"\b(esrd|eskd|esrf|end ?stage (renal|kidney)|n18 ?6)\b", rf"{_DENIED}|{_TO_COME}"
+    ),
+    "transplant": _TRANSPLANT,
+    "working_transplant": _TRANSPLANT._replace(
+        words=r"\b(transplant\w*|allograft|z94 ?0|[dl]dkt|ddrt|l[ru]rt|ktx)\b(?P<certain> rejection)?",
+        unless=r"\b(failed|(transplant|graft) failure)\b",
+    ),
+    "heart_failure": _Pattern(
+        r"^(((chronic|congestive|systolic) )*(heart|cardiac) failure( with reduced ejection fraction)?|c?hf|hfref)$"
+    ),
+    "nephrotic_syndrome": _Pattern(r"nephrotic|membranous|minimal change|glomerul|fsgs|肾病综合征|^n04"),
     # Those that Meid et al. (Pharmaceuticals 2024;17:1041) list as moving potassium in ways that are not modelled.
-    "potassium_disorder": (
+    "potassium_disorder": _Pattern(
         r"addison|adrenal insufficiency|ha?emolytic ana?emia|(gastrointestinal|gi) (bleed|ha?emorrhage)"
-        r"|rhabdomyolysis|tumou?r lysis|sickle cell|polyuria|diarrh?o?ea|cushing",
-        None,
+        r"|rhabdomyolysis|tumou?r lysis|sickle cell|polyuria|diarrh?o?ea|cushing"
     ),
     # Those that the tacrolimus model does not allow for.
-    "serious_illness": (
+    "serious_illness": _Pattern(
         r"cancer|malignan|carcinoma|lymphoma|leuka?emia|myeloma|sepsis|septic|severe infection|cirrhosis|pregnan"
-        r"|diarrh|(liver|hepatic) (failure|impairment|disease)",
-        None,
+        r"|diarrh|(liver|hepatic) (failure|impairment|disease)"
     ),
-    "epoetin_contraindication": (
-        r"uncontrolled (arterial )?hypertension|hypertension uncontrolled|red cell aplasia|\bprca\b",
-        None,
+    "epoetin_contraindication": _Pattern(
+        r"uncontrolled (arterial )?hypertension|hypertension uncontrolled|red cell aplasia|\bprca\b"
     ),
-    "marrow_disorder": (r"chemotherapy|myelodysplas", None),
+    "marrow_disorder": _Pattern(r"chemotherapy|myelodysplas"),
 }
-
-_TRANSPLANT_TO_COME = re.compile(r"\b(awaiting|waiting for|listed for|pre) (\w+ )?transplant\w*")
-_DENIED_BEFORE = re.compile(
-    r"\b(no|not|never|without|denies|negative for|ruled out)"
-    r"( (on|a|an|any|had|of|history|hx|evidence|signs?|known|yet|current(ly)?|prior|previous|active|acute|chronic"
-    r"|kidney|renal|liver|heart|lung|organ|pure))* $"
-)
-_DENIED_AFTER = re.compile(r"\w*( s)?( disease| syndrome)? (ruled out|excluded)\b")
 
 
 def terms_for(patient: Facts, condition: Condition) -> list[str]:
@@ -82,11 +100,11 @@ def terms_for(patient: Facts, condition: Condition) -> list[str]:
 
 @lru_cache(maxsize=8192)
 def states(term: str, condition: Condition) -> bool:
-    words, cancelled_by = _PATTERNS[condition]
-    term = _TRANSPLANT_TO_COME.sub("", term.replace("_", " "))
-    if cancelled_by and re.search(rf"\b({cancelled_by})\b", term):
-        return False
-    return any(
-        not (_DENIED_BEFORE.search(term, 0, found.start()) or _DENIED_AFTER.match(term, found.end()))
-        for found in re.finditer(words, term)
-    )
+    pattern, term = _PATTERNS[condition], term.replace("_", " ")
+
+    def is_cancelled(found: re.Match[str]) -> bool:
+        before = re.search(rf"\b({pattern.cancelled_before})( ({_FILLERS}))* $", term[: found.start()])
+        after = re.match(rf"\w*( s)?( disease| syndrome)? ({pattern.cancelled_after})\b", term[found.end() :])
+        return bool(before or after) and not any(found.groupdict().values())
+
+    return not re.search(pattern.unless, term) and not all(map(is_cancelled, re.finditer(pattern.words, term)))

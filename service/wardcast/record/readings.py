@@ -1,6 +1,5 @@
 """Which result stands, and whether it is past a limit. Every monitor, rule and page decides that here."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -51,8 +50,8 @@ class Limit(NamedTuple):
         return result.bound == 0 or (result.bound == -self.sign and self.excess(result) <= 0)
 
 
-ANY_HIGH = Limit("high", math.inf)
-"""For a rule that has no fixed limit, and minds only a level that may be higher than stated."""
+EXACT = Limit("high", 0.0)
+"""For a rule with no fixed limit, where only an exact result replaces an earlier one."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ class ClinicalState(Timeline):
             self._readings[analyte] = Readings(self.results(*names), self.unreadable(*names))
         return self._readings[analyte]
 
+    def unreadable_among(self, *analytes: str) -> list[str]:
+        """Those whose newest result could not be read, and may be abnormal."""
+        return [analyte for analyte in analytes if self.readings(analyte).unrepeated]
+
     def terms(self, condition: Condition) -> list[str]:
         """The record's words for this condition; empty if the patient does not have it."""
         return terms_for(self.patient, condition)
@@ -48,12 +52,17 @@ class ClinicalState(Timeline):
 
     @cached_property
     def egfr(self) -> float | None:
-        """The newest, however old, to compare with thresholds: a reported `<30` is just below 30."""
-        if not self.kidney_function:
-            return None
-        time, egfr, _ = self.kidney_function[-1]
-        reported = (result for result in self.results("egfr", since=time) if result[:2] == (time, egfr))
-        return min([egfr, *(result.comparable for result in reported)])
+        """The lowest that stands, however old, to compare with thresholds: a reported `<30` is just below 30."""
+        creatinine, reported = self.readings("creatinine"), self.readings("egfr")
+        lowest = None
+        for time, value, from_creatinine in reversed(self.kidney_function):
+            readings, analyte = (creatinine, "creatinine") if from_creatinine else (reported, "egfr")
+            sources = [result for result in self.results(analyte, since=time) if result.time == time]
+            egfr = value if from_creatinine else min(each.comparable for each in sources if each.value == value)
+            lowest = egfr if lowest is None else min(lowest, egfr)
+            if not all(map(readings.doubt, sources)):
+                break
+        return lowest
 
     def egfr_is_below(self, threshold: float) -> bool:
         return self.egfr is not None and self.egfr < threshold

@@ -30,7 +30,7 @@ class OutOfRange:
     mild_is_caveat: bool = False
     """Whether a result short of a warning opens no alert at all."""
     lingers_within: float = 0.0
-    """An open alert stays open while a result stands this close inside the limit."""
+    """An open alert stays open while a result stands this close to the level that opens one."""
 
     def __call__(self, fitted: Fitted) -> Iterator[Flag | Lingering]:
         if result := self.flagged(fitted.state):
@@ -42,7 +42,8 @@ class OutOfRange:
 
     def lingering(self, state: ClinicalState) -> Iterator[Lingering]:
         nearest = state.readings(self.analyte).worst(self.limit) if self.lingers_within else None
-        if nearest and self.limit.excess(nearest) > -self.lingers_within:
+        opens_at = self.limit._replace(level=self.warning) if self.mild_is_caveat and self.warning else self.limit
+        if nearest and opens_at.excess(nearest) > -self.lingers_within:
             yield Lingering(self.type)
 
     def severity(self, result: Result) -> Severity:

@@ -9,7 +9,7 @@ from wardcast.monitors.engine.measured import OutOfRange
 from wardcast.monitors.hemoglobin.agents import ESA, WEEK
 from wardcast.monitors.hemoglobin.history import ANALYTE, SETTLING_AFTER_BLOOD, STALE_AFTER, transfusions
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
-from wardcast.record.readings import ANY_HIGH, Limit
+from wardcast.record.readings import EXACT, Limit
 from wardcast.record.results import BEYOND_A_BOUND, Result
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
@@ -43,6 +43,9 @@ class Change(NamedTuple):
     @property
     def per_two_weeks(self) -> float:
         """A change over less than two weeks counts in full, and is not extrapolated."""
+        direction = 1 if self.after.value > self.before.value else -1
+        if self.after.bound == -direction or self.before.bound == direction:
+            return 0.0  # `<12` after 6 proves no rise
         fortnights = round((self.after.time - self.before.time) / DAY) / TREND_DAYS
         return round((self.after.value - self.before.value) / max(1.0, fortnights), 6)
 
@@ -55,7 +58,7 @@ class Change(NamedTuple):
 
 def _changes(state: ClinicalState) -> Iterator[Change]:
     """To each standing result: from each in the two weeks before it, and from the last one before those."""
-    for after in state.readings(ANALYTE).standing(ANY_HIGH):
+    for after in state.readings(ANALYTE).standing(EXACT):
         if state.as_of - after.time <= STALE_AFTER:
             earlier = [r for r in state.results(ANALYTE, since=after.time - 8 * WEEK) if r.time < after.time]
             older = sum(result.time < after.time - (TREND_DAYS + 0.5) * DAY for result in earlier)

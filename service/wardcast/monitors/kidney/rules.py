@@ -78,7 +78,7 @@ def status_flag(status: Status, reviews: list[DrugConcern], as_of: float, upper_
 
 def _no_baseline(latest: Result, result: str, reviews: list[DrugConcern], upper_limit_mg_dl: float) -> Flag:
     unknown = "There is no result from the year before, so a kidney injury can be neither staged nor ruled out."
-    if not exceeds(latest.value, upper_limit_mg_dl):
+    if latest.bound < 0 or not exceeds(latest.value, upper_limit_mg_dl):
         message = f"{result}. {unknown} Repeat it within 48 hours if the patient is unwell."
         return _caveat(NO_BASELINE, "No baseline creatinine", message)
     # At this level the result would be stage 3 against any normal baseline.

@@ -50,6 +50,7 @@ class MagnesiumMonitor(Monitor):
             },
             warning=settings.warning_high,
             critical=settings.critical_high,
+            lingers_within=0.2,
             mild_is_caveat=True,
         )
         low = OutOfRange(
@@ -61,6 +62,7 @@ class MagnesiumMonitor(Monitor):
                 "warning": "Replace magnesium, and check potassium, calcium and an ECG.",
             },
             warning=settings.warning_low,
+            lingers_within=0.05,
             mild_is_caveat=True,
         )
         spec = MonitorSpec(

@@ -16,7 +16,7 @@ from wardcast.monitors.potassium.safeguards import DAYS_TO_ACT, KIDNEY_INJURY, n
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.catalog import DRUGS
 from wardcast.record.conditions import states
-from wardcast.record.readings import Limit
+from wardcast.record.readings import EXACT, Limit
 from wardcast.record.regimens import Change, Regimen, under
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY
@@ -122,11 +122,11 @@ class _Adviser:
     def _inputs(self) -> RuleInputs:
         now, dose, potassium = self.state.as_of, self.dose, self.potassium
         egfr = self.state.kidney_function[-1] if self.state.kidney_function else None
-        creatinine = self.state.results("creatinine", since=egfr.time - DAY) if egfr else []
+        creatinine = self.state.readings("creatinine").worst(EXACT)
         return RuleInputs(
             potassium_mmol_l=max(potassium.value, potassium.comparable) if potassium else None,
             egfr=self.state.egfr,
-            creatinine_mg_dl=creatinine[-1].value if creatinine else None,
+            creatinine_mg_dl=creatinine.value if creatinine and egfr and creatinine.time >= egfr.time - DAY else None,
             dose_mg=dose.daily_mg,
             dose_at_potassium_mg=dose.taken_mg(potassium.time if potassium else now),
             dose_at_egfr_mg=dose.taken_mg(egfr.time if egfr else now),

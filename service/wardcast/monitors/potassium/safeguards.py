@@ -41,6 +41,8 @@ def safeguards(
     yield from (words for code, words in _BLOCKING_FLAGS.items() if code in codes)
     if not kidney_is_known(state, settings):
         yield "unknown kidney function"
+    if state.unreadable_among("creatinine"):
+        yield "an unreadable creatinine result"
     if state.kidney.is_injured:
         yield KIDNEY_INJURY
     others = [drug for drug in state.drugs("potassium_sparing") if "spironolactone" not in drug.classes]

@@ -166,6 +166,8 @@ def _objection_to_more(fit: FittedTacrolimus, daily_mg: float, trough: float, ha
         return None
     if harm:
         return harm
+    if unreadable := fit.state.unreadable_among("potassium", "creatinine"):
+        return f"an unreadable {unreadable[0]} result"
     if trough * (fit.newest_over_fit or 0.0) > fit.settings.high:
         return SCALED_TOO_HIGH
     if planned and daily_mg > max(2 * planned + SAME_DOSE_MG, 2 * DOSES_MG[0]):

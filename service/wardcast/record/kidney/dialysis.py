@@ -19,8 +19,10 @@ def dialysis_state(timeline: Timeline) -> Dialysis | None:
     """`acute` needs a sign that the kidneys worked before the course began; with none, it is `unexplained`."""
     patient = timeline.patient
     # End-stage disease stays on the problem list after a transplant, when a rise in creatinine matters most.
-    is_end_stage = terms_for(patient, "end_stage_kidney_disease") and not terms_for(patient, "working_transplant")
-    if is_end_stage or terms_for(patient, "chronic_dialysis"):
+    is_off_dialysis = terms_for(patient, "working_transplant") or terms_for(patient, "not_on_dialysis")
+    if terms_for(patient, "chronic_dialysis") or (
+        terms_for(patient, "end_stage_kidney_disease") and not is_off_dialysis
+    ):
         return "chronic"
     sessions = timeline.procedures("dialysis")
     if not sessions or max(session.end for session in sessions) < timeline.as_of - ONGOING_FOR:

@@ -18,7 +18,7 @@ from wardcast.record.kidney.criteria import (
     reaches,
 )
 from wardcast.record.kidney.dialysis import Dialysis, dialysis_state
-from wardcast.record.readings import ANY_HIGH, Readings
+from wardcast.record.readings import Limit, Readings
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
@@ -27,6 +27,8 @@ INJURY_FOLLOWED_FOR = 28 * DAY
 """How long after it last met the criteria an injury counts, unless a result shows recovery."""
 REASSURING_FOR = 7 * DAY
 """How long a result that shows no injury speaks for the patient."""
+SURELY_NORMAL = Limit("high", 1.0)
+"""A bound such as `<0.4` replaces an earlier result, and `<5` does not."""
 
 
 class Injury(NamedTuple):
@@ -59,7 +61,7 @@ class Status(NamedTuple):
         return self.injury is not None or self.dialysis in ("acute", "unexplained")
 
     def is_high_without_baseline(self, upper_limit_mg_dl: float) -> bool:
-        if self.latest is None or self.is_stale or self.dialysis or self.injury:
+        if self.latest is None or self.latest.bound < 0 or self.is_stale or self.dialysis or self.injury:
             return False
         return (self.finding is None or self.lacks_history) and exceeds(self.latest.value, upper_limit_mg_dl)
 
@@ -69,7 +71,9 @@ def kidney_status(timeline: Timeline, creatinine: Readings) -> Status:
     newest = creatinine.results[-1] if creatinine.results else None
     if dialysis := dialysis_state(timeline):
         return Status(newest, None, dialysis=dialysis)
-    recent = [result for result in creatinine.standing(ANY_HIGH) if timeline.as_of - result.time <= INJURY_FOLLOWED_FOR]
+    recent = [
+        result for result in creatinine.standing(SURELY_NORMAL) if timeline.as_of - result.time <= INJURY_FOLLOWED_FOR
+    ]
     staged = (staged_at(timeline, creatinine, result) for result in reversed(recent))
     status = max(staged, key=lambda each: (each.stage or 0, each.injury is not None), default=None)
     if status is None or (status.injury is None and timeline.as_of - recent[-1].time > REASSURING_FOR):
