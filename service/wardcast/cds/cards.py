@@ -24,8 +24,7 @@ from wardcast.record.times import DAY
 from wardcast.services.alerts import cards
 from wardcast.services.alerts.cards import Shown
 from wardcast.services.context import Principal
-from wardcast.services.forecasts.assessing import assess, is_enrolled
-from wardcast.services.forecasts.assessments import watching
+from wardcast.services.forecasts.assessing import assess, is_enrolled, watching
 from wardcast.services.records.intake import printable
 
 LONGEST_SUMMARY = 139

@@ -13,7 +13,6 @@ from rich.table import Column, Table
 from wardcast.errors import InputError
 
 WIDTH_WHEN_PIPED = 120
-
 T = TypeVar("T")
 
 

@@ -1,7 +1,7 @@
 """The one file in which a site maps its local codes and names its patient identifiers."""
 
 import tomllib
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -63,17 +63,10 @@ class CodeMap(Strict):
             raise ValueError("Set hemolysis_index_limit, above which your laboratory calls a sample hemolysed")
         return self
 
-    @cached_property
-    def _by_kind(self) -> dict[str, dict[str, dict[str, str]]]:
-        return {
-            "labs": self.labs,
-            "drugs": self.drugs,
-            "units": {ANY: self.units},
-            "frequencies": {ANY: self.frequencies},
-        }
-
     def find(self, kind: str, system: str, code: str) -> str | None:
-        table = self._by_kind[kind]
+        if kind in ("units", "frequencies"):
+            return (self.units if kind == "units" else self.frequencies).get(code)
+        table = self.labs if kind == "labs" else self.drugs
         return table.get(system, {}).get(code) or table.get(ANY, {}).get(code)
 
 

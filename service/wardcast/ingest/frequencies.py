@@ -11,6 +11,19 @@ Schedule = dict[str, Any]
 """The fields of an order that say when. Empty for a single dose."""
 
 MORNING, NOON, AFTERNOON, EVENING, NIGHT = time(8), time(12), time(15), time(18), time(22)
+DAILY_EVENTS = {
+    code: clocks
+    for codes, clocks in {
+        "MORN WAKE CM ACM PCM": (MORNING,),
+        "NOON CD ACD PCD": (NOON,),
+        "AFT": (AFTERNOON,),
+        "EVE CV ACV PCV": (EVENING,),
+        "NIGHT HS PHS": (NIGHT,),
+        "C AC PC": (MORNING, NOON, EVENING),
+    }.items()
+    for code in codes.split()
+}
+"""The times of day that FHIR's event timing codes stand for."""
 HOURS_IN = {"s": 1 / 3600, "min": 1 / 60, "h": 1.0, "d": 24.0, "wk": 168.0, "mo": 730.5, "a": 8766.0}
 _UNITS = {
     spelt: HOURS_IN[unit]

@@ -15,8 +15,8 @@ from wardcast.errors import ForbiddenError, InputError
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.registry import load_monitors
 from wardcast.settings import Settings
-from wardcast.storage import audit
-from wardcast.storage.database import Database
+from wardcast.storage import tables
+from wardcast.storage.database import Database, add_rows
 from wardcast.storage.schema import migrate
 
 Role = Literal["read", "write", "admin"]
@@ -41,15 +41,11 @@ class Principal:
 SERVICE = Principal("wardcast", "admin")
 
 
-def _now() -> datetime:
-    return datetime.now(UTC)
-
-
 @dataclass
 class App:
     settings: Settings
     database: Database
-    clock: Callable[[], datetime] = _now
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     on_deliveries: Callable[[], None] | None = None
     """Called after a commit that put something in the outbox."""
     leases: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -112,4 +108,4 @@ class Transaction:
         caller = self.caller
         entry = {"at": self.now, "actor": caller.name, "key_id": caller.key_id, "request_id": caller.request_id}
         rows = [entry | {"action": action, "patient_key": key, "detail": detail} for key in dict.fromkeys(patient_keys)]
-        audit.add(self.db, rows)
+        add_rows(self.db, tables.audit, rows)

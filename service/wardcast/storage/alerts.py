@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
-from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
@@ -17,7 +16,6 @@ _OF_PATIENTS = _ALERTS.where(alerts.c.patient_key.in_(bindparam("keys", expandin
 _LIVE = _OF_PATIENTS.where(alerts.c.state != "closed")
 _INSERT = insert(alerts).returning(alerts.c.id)
 _UPDATE = update(alerts).where(alerts.c.id == bindparam("alert"))
-_INSERT_CHANGES = insert(alert_changes)
 
 
 def live(db: Connection, record_keys: Collection[int]) -> list[AlertRecord]:
@@ -72,10 +70,6 @@ def save(db: Connection, changed: Sequence[AlertRecord]) -> None:
             alert.id = db.execute(_INSERT, row).scalar_one()
     if updates:
         db.execute(_UPDATE, updates)
-
-
-def add_changes(db: Connection, rows: list[dict[str, Any]]) -> None:
-    db.execute(_INSERT_CHANGES, rows)
 
 
 def histories(db: Connection, alert_ids: Collection[int]) -> dict[int, list[AnyRow]]:

@@ -1,19 +1,11 @@
 """The append-only audit log."""
 
 from collections.abc import Collection
-from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, select
 
 from wardcast.storage.database import AnyRow
 from wardcast.storage.tables import audit, patients
-
-_INSERT = insert(audit)
-
-
-def add(db: Connection, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        db.execute(_INSERT, rows)
 
 
 def newest(

@@ -1,35 +1,11 @@
 """The CDS Hooks cards that were shown, and the signed tokens that were spent."""
 
 from collections.abc import Collection
-from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, Double, ForeignKey, Table, Text, delete, insert, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from wardcast.storage.database import AnyRow, insert_for
-from wardcast.storage.tables import metadata, required
-
-# `alerts` is JSON: the id and the sequence of each alert that the card showed. A patient not on record has no key.
-cards = Table(
-    "cards",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("patient_key", BigInteger, ForeignKey("patients.key", ondelete="CASCADE"), index=True),
-    required("shown_at", Double, index=True),
-    required("hook", Text),
-    required("code", Text),
-    required("alerts", Text),
-    Column("outcome", Text),
-    Column("reason", Text),
-)
-
-spent_tokens = Table("spent_tokens", metadata, Column("digest", Text, primary_key=True), required("expires_at", Double))
-
-_INSERT = insert(cards)
-
-
-def add(db: Connection, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        db.execute(_INSERT, rows)
+from wardcast.storage.tables import cards, spent_tokens
 
 
 def by_ids(db: Connection, card_ids: Collection[str]) -> dict[str, AnyRow]:

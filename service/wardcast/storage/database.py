@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Row, Table, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Row, Table, create_engine, event, exc, insert, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from wardcast.errors import ConflictError, InputError, UnavailableError
@@ -20,6 +20,7 @@ WAIT_SECONDS = 30
 RETRY_AFTER_SECONDS = 2
 SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 POSTGRESQL_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
+_insert = cache(insert)
 
 
 class Database:
@@ -79,6 +80,23 @@ def create_private(file: Path) -> None:
         file.touch(mode=0o600)
 
 
+def add_row(db: Connection, table: Table, **values: Any) -> AnyRow:
+    return db.execute(insert(table).values(values).returning(table)).one()
+
+
+def all_rows(db: Connection, table: Table) -> list[AnyRow]:
+    return list(db.execute(select(table).order_by(table.c.id)))
+
+
+def row_by_id(db: Connection, table: Table, row_id: int) -> AnyRow | None:
+    return db.execute(select(table).where(table.c.id == row_id)).first()
+
+
+def add_rows(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        db.execute(_insert(table), rows)
+
+
 def insert_for(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that knows `ON CONFLICT`."""
     return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
@@ -91,9 +109,9 @@ def upsert(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
 
 @cache
 def _upsert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
-    insert = insert_for(dialect, table)
-    others = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
+    statement = insert_for(dialect, table)
+    others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
 
 
 def read_url(address: str) -> URL:

@@ -1,11 +1,13 @@
 """Every version of every event, in the order of arrival."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, insert, select
+from sqlalchemy import Connection, bindparam, select
 
 from wardcast.record.events import Event, restore
+from wardcast.storage.database import add_rows
 from wardcast.storage.tables import event_versions, patients
 
 
@@ -25,7 +27,13 @@ _OF_RECORDS = (
     .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
     .order_by(_c.arrival)
 )
-_INSERT = insert(event_versions)
+IDS_PER_QUERY = 5000
+_ELSEWHERE = (
+    select(patients.c.id, _c.identity, _c.kind, _c.body, _c.digest)
+    .join_from(patients, event_versions)
+    .where(_c.identity.in_(bindparam("ids", expanding=True)), patients.c.record_key != bindparam("record"))
+    .order_by(_c.arrival)
+)
 
 
 def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version]]:
@@ -49,5 +57,14 @@ def add(db: Connection, versions: Iterable[Version]) -> None:
         }
         for version in versions
     ]
-    if rows:
-        db.execute(_INSERT, rows)
+    add_rows(db, event_versions, rows)
+
+
+def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[tuple[str, str], list[Event]]:
+    """Their versions in other records than this one, by patient id and event id."""
+    found = defaultdict(list)
+    for start in range(0, len(event_ids), IDS_PER_QUERY):
+        asked = {"ids": event_ids[start : start + IDS_PER_QUERY], "record": record_key}
+        for patient_id, event_id, kind, body, digest in db.execute(_ELSEWHERE, asked):
+            found[patient_id, event_id].append(restore(kind, body, digest))
+    return found

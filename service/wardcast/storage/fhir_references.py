@@ -3,18 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, ForeignKey, Table, Text, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from wardcast.storage.database import upsert
-from wardcast.storage.tables import metadata, required
-
-fhir_references = Table(
-    "referents",
-    metadata,
-    Column("reference", Text, primary_key=True),
-    Column("patient_key", BigInteger, ForeignKey("patients.key", ondelete="CASCADE"), index=True),
-    required("body", Text),
-)
+from wardcast.storage.tables import fhir_references
 
 _c = fhir_references.c
 _BODY = select(_c.body).where(_c.reference == bindparam("reference"))

@@ -4,60 +4,10 @@ import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Connection,
-    Double,
-    ForeignKey,
-    LargeBinary,
-    Table,
-    Text,
-    bindparam,
-    case,
-    delete,
-    func,
-    insert,
-    select,
-)
+from sqlalchemy import Connection, bindparam, case, delete, func, select
 
-from wardcast.storage.database import AnyRow, insert_for
-from wardcast.storage.tables import Serial, metadata, required
-
-messages = Table(
-    "messages",
-    metadata,
-    Column("id", Serial, primary_key=True),
-    required("digest", Text, unique=True),
-    required("door", Text),
-    required("sender", Text),
-    required("received_at", Double),
-    required("state", Text),
-    required("cause", Text),
-    required("body", LargeBinary),
-    sqlite_autoincrement=True,
-)
-
-
-def _message_id() -> Column[int]:
-    return Column("message_id", BigInteger, ForeignKey("messages.id", ondelete="CASCADE"), primary_key=True)
-
-
-# Keyed by external id, since a refused message may name a patient who is not stored.
-message_patients = Table(
-    "message_patients", metadata, _message_id(), Column("patient_id", Text, primary_key=True, index=True)
-)
-
-message_codes = Table(
-    "message_codes",
-    metadata,
-    _message_id(),
-    Column("kind", Text, primary_key=True),
-    Column("system", Text, primary_key=True),
-    Column("code", Text, primary_key=True),
-    required("display", Text),
-    required("resembles", Text),
-)
+from wardcast.storage.database import AnyRow, add_rows, insert_for
+from wardcast.storage.tables import message_codes, message_patients, messages
 
 _HEAD = [column for column in messages.c if column.name not in ("digest", "body")]
 _CODE = (message_codes.c.kind, message_codes.c.system, message_codes.c.code)
@@ -75,8 +25,7 @@ def keep(db: Connection, row: dict[str, Any], patient_ids: Collection[str], code
     message_id: int = db.execute(kept).scalar_one()
     for table, rows in ((message_patients, [{"patient_id": name} for name in patient_ids]), (message_codes, codes)):
         db.execute(delete(table).where(table.c.message_id == message_id))
-        if owned := [{**row, "message_id": message_id} for row in rows]:
-            db.execute(insert(table), owned)
+        add_rows(db, table, [{**row, "message_id": message_id} for row in rows])
     return message_id
 
 
@@ -87,10 +36,6 @@ def forget(db: Connection, bodies: Iterable[bytes]) -> None:
 
 def _digest(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()
-
-
-def by_id(db: Connection, message_id: int) -> AnyRow | None:
-    return db.execute(select(messages).where(messages.c.id == message_id)).first()
 
 
 def after(

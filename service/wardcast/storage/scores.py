@@ -1,14 +1,12 @@
 """The predictions that were made, and how each result then compared."""
 
 from collections.abc import Collection
-from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, select
 
-from wardcast.storage.database import AnyRow, upsert
+from wardcast.storage.database import AnyRow
 from wardcast.storage.tables import predictions, scores
 
-_INSERT = insert(predictions)
 _LATEST_BEFORE = (
     select(predictions)
     .where(
@@ -24,11 +22,6 @@ _DROP = delete(scores).where(
 )
 
 
-def add_predictions(db: Connection, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        db.execute(_INSERT, rows)
-
-
 def prediction_before(db: Connection, record_key: int, monitor: str, time: float) -> AnyRow | None:
     return db.execute(_LATEST_BEFORE, {"key": record_key, "monitor": monitor, "time": time}).first()
 
@@ -40,10 +33,6 @@ def predictions_of(db: Connection, patient_keys: Collection[int]) -> list[AnyRow
 
 def purge_predictions(db: Connection, ended_before: float) -> None:
     db.execute(delete(predictions).where(predictions.c.until < ended_before))
-
-
-def save(db: Connection, rows: list[dict[str, Any]]) -> None:
-    upsert(db, scores, rows)
 
 
 def drop(db: Connection, patient_keys: Collection[int], result_id: str) -> None:

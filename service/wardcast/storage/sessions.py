@@ -1,18 +1,9 @@
 """Sign-ins to the pages. Only the hash of each cookie is stored."""
 
-from sqlalchemy import BigInteger, Column, Connection, Double, ForeignKey, Table, Text, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from wardcast.storage.database import AnyRow
-from wardcast.storage.tables import metadata, required
-
-sessions = Table(
-    "sessions",
-    metadata,
-    Column("hash", Text, primary_key=True),
-    required("key_id", BigInteger, ForeignKey("api_keys.id", ondelete="CASCADE")),
-    required("started_at", Double),
-    required("seen_at", Double),
-)
+from wardcast.storage.tables import sessions
 
 
 def add(db: Connection, digest: str, key_id: int | None, now: float) -> None:

@@ -29,6 +29,15 @@ def patient_key(**options: Any) -> Column[int]:
     return required("patient_key", BigInteger, ForeignKey("patients.key", ondelete="CASCADE"), **options)
 
 
+def _message_id() -> Column[int]:
+    return Column("message_id", BigInteger, ForeignKey("messages.id", ondelete="CASCADE"), primary_key=True)
+
+
+def numbered(name: str, *items: Column[Any] | Index) -> Table:
+    """A table whose rows have a serial `id` that is never reused."""
+    return Table(name, metadata, Column("id", Serial, primary_key=True), *items, sqlite_autoincrement=True)
+
+
 # One row for each external id. `record_key` is its own key until it is merged, and then the surviving patient's.
 # Events stay under the key they were sent for, so a merge can be undone. Keys are never reused.
 patients = Table(
@@ -75,17 +84,14 @@ forecasts = Table(
     required("body", LargeBinary),
 )
 
-api_keys = Table(
+api_keys = numbered(
     "api_keys",
-    metadata,
-    Column("id", Serial, primary_key=True),
     required("name", Text),
     required("role", Text),
     required("hash", Text, unique=True),
     required("created_at", Double),
     Column("expires_at", Double),
     Column("revoked_at", Double),
-    sqlite_autoincrement=True,
 )
 
 # A summary of each patient's newest assessments. `basis` is a hash of the models and settings that made them.
@@ -141,10 +147,8 @@ scores = Table(
     Index("ix_scores_time", "monitor", "collected_at"),
 )
 
-alerts = Table(
+alerts = numbered(
     "alerts",
-    metadata,
-    Column("id", Serial, primary_key=True),
     patient_key(),
     required("monitor", Text),
     required("topic", Text),
@@ -162,7 +166,6 @@ alerts = Table(
     required("changed_at", Double),
     required("sequence", BigInteger, unique=True),
     Index("ix_alerts_patient", "patient_key", "state"),
-    sqlite_autoincrement=True,
 )
 
 alert_changes = Table(
@@ -178,15 +181,12 @@ alert_changes = Table(
     Column("reason", Text),
 )
 
-webhooks = Table(
+webhooks = numbered(
     "webhooks",
-    metadata,
-    Column("id", Serial, primary_key=True),
     required("url", Text),
     required("secret", Text),
     required("min_severity", Text),
     required("created_at", Double),
-    sqlite_autoincrement=True,
 )
 
 # The outbox: written with the alert, and deleted once the receiver has taken it.
@@ -206,10 +206,8 @@ deliveries = Table(
 )
 
 # Triggers refuse every update and delete. `patient_key` has no foreign key, as it outlives an erasure.
-audit = Table(
+audit = numbered(
     "audit",
-    metadata,
-    Column("id", Serial, primary_key=True),
     required("at", Double),
     required("actor", Text),
     Column("key_id", BigInteger),
@@ -217,7 +215,6 @@ audit = Table(
     Column("patient_key", BigInteger, index=True),
     Column("detail", Text),
     Column("request_id", Text),
-    sqlite_autoincrement=True,
 )
 
 counters = Table(
@@ -226,4 +223,103 @@ counters = Table(
     Column("name", Text, primary_key=True),
     required("period", BigInteger),
     required("value", BigInteger),
+)
+
+
+messages = numbered(
+    "messages",
+    required("digest", Text, unique=True),
+    required("door", Text),
+    required("sender", Text),
+    required("received_at", Double),
+    required("state", Text),
+    required("cause", Text),
+    required("body", LargeBinary),
+)
+
+# Keyed by external id, since a refused message may name a patient who is not stored.
+message_patients = Table(
+    "message_patients", metadata, _message_id(), Column("patient_id", Text, primary_key=True, index=True)
+)
+
+message_codes = Table(
+    "message_codes",
+    metadata,
+    _message_id(),
+    Column("kind", Text, primary_key=True),
+    Column("system", Text, primary_key=True),
+    Column("code", Text, primary_key=True),
+    required("display", Text),
+    required("resembles", Text),
+)
+
+
+# `alerts` is JSON: the id and the sequence of each alert that the card showed. A patient not on record has no key.
+cards = Table(
+    "cards",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("patient_key", BigInteger, ForeignKey("patients.key", ondelete="CASCADE"), index=True),
+    required("shown_at", Double, index=True),
+    required("hook", Text),
+    required("code", Text),
+    required("alerts", Text),
+    Column("outcome", Text),
+    Column("reason", Text),
+)
+
+spent_tokens = Table("spent_tokens", metadata, Column("digest", Text, primary_key=True), required("expires_at", Double))
+
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    required("key_id", BigInteger, ForeignKey("api_keys.id", ondelete="CASCADE")),
+    required("started_at", Double),
+    required("seen_at", Double),
+)
+
+
+fhir_references = Table(
+    "referents",
+    metadata,
+    Column("reference", Text, primary_key=True),
+    Column("patient_key", BigInteger, ForeignKey("patients.key", ondelete="CASCADE"), index=True),
+    required("body", Text),
+)
+
+
+trials = numbered(
+    "trials",
+    required("monitor", Text),
+    required("code", Text),
+    required("probability", Double),
+    required("seed", Text),
+    required("started_at", Double),
+    Column("ended_at", Double),
+)
+
+assignments = Table(
+    "assignments",
+    metadata,
+    required("trial_id", BigInteger, ForeignKey("trials.id"), primary_key=True),
+    patient_key(primary_key=True, index=True),
+    required("arm", Text),
+    required("probability", Double),
+    required("at", Double),
+    required("covariates", Text),
+    Column("outcome", Double),
+    required("actions", Text),
+    required("settled", Boolean),
+)
+
+policies = numbered(
+    "policies",
+    required("monitor", Text),
+    required("code", Text),
+    required("version", Text),
+    required("file", Text),
+    required("started_at", Double),
+    Column("ended_at", Double),
 )

@@ -3,21 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from wardcast.storage.database import AnyRow
 from wardcast.storage.tables import deliveries, webhooks
 
-_ALL = select(webhooks).order_by(webhooks.c.id)
-_LOCK_ALL = _ALL.with_for_update(read=True, key_share=True)
-
-
-def add(db: Connection, **values: Any) -> AnyRow:
-    return db.execute(insert(webhooks).values(values).returning(webhooks)).one()
-
-
-def everything(db: Connection) -> list[AnyRow]:
-    return list(db.execute(_ALL))
+_LOCK_ALL = select(webhooks).order_by(webhooks.c.id).with_for_update(read=True, key_share=True)
 
 
 def lock_all(db: Connection) -> list[AnyRow]:
@@ -39,10 +30,6 @@ def backlog(db: Connection) -> dict[int, AnyRow]:
         func.max(deliveries.c.failure).label("failure"),
     )
     return {row.webhook_id: row for row in db.execute(query.group_by(deliveries.c.webhook_id))}
-
-
-def enqueue(db: Connection, rows: list[dict[str, Any]]) -> None:
-    db.execute(insert(deliveries), rows)
 
 
 def waiting_for(db: Connection, alert_ids: Collection[int]) -> list[str]:

@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from wardcast.api import problems
-from wardcast.web.policy import PLOTLY_SCRIPT, PLOTLY_URL
+from wardcast.web.rendering import PLOTLY_SCRIPT, PLOTLY_URL
 from wardcast.web.routes import chart, entries, explorer, patient, performance, sign_in, ward_list
 
 

@@ -1,8 +1,14 @@
 """Renders pages and error pages from templates, under a strict content security policy."""
 
+import base64
+import hashlib
+import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import cache
 from http import HTTPStatus
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -16,9 +22,11 @@ from wardcast.api import problems
 from wardcast.errors import UnauthorizedError
 from wardcast.record.wording import chance, level
 from wardcast.services.context import App
-from wardcast.web import wording
-from wardcast.web.policy import PLOTLY_URL, content_security_policy
+from wardcast.web.wording import Clock, amount, duration, heading, patient_url, signed, words
 
+_PLOTLY = distribution("plotly")
+PLOTLY_SCRIPT = Path(str(_PLOTLY.locate_file("plotly/package_data/plotly.min.js")))
+PLOTLY_URL = f"/plotly-{_PLOTLY.version}.min.js"
 TITLES = {
     403: "Not allowed",
     404: "Not found",
@@ -39,24 +47,13 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters |= {
-    each.__name__: each
-    for each in (
-        wording.amount,
-        wording.duration,
-        wording.heading,
-        chance,
-        level,
-        wording.signed,
-        wording.words,
-    )
-}
+TEMPLATES.filters |= {each.__name__: each for each in (amount, duration, heading, chance, level, signed, words)}
 TEMPLATES.filters["instant"] = datetime.fromisoformat
-TEMPLATES.globals |= {"patient_url": wording.patient_url, "plotly_url": PLOTLY_URL}
+TEMPLATES.globals |= {"patient_url": patient_url, "plotly_url": PLOTLY_URL}
 
 
-def clock_of(app: App) -> wording.Clock:
-    return wording.Clock(app.clock(), app.settings.timezone)
+def clock_of(app: App) -> Clock:
+    return Clock(app.clock(), app.settings.timezone)
 
 
 def page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
@@ -113,3 +110,14 @@ def _fault_page(request: Request, status: int, cause: str) -> Response:
     was_form = request.method == "POST" and not request.url.path.startswith("/sign-")
     title = "Not saved" if was_form else TITLES.get(status, "This cannot be shown")
     return page(request, "fault", status, title=title, cause=cause, cure=CURES.get(status, ""))
+
+
+@cache
+def content_security_policy() -> str:
+    """Plotly adds an empty style element and one for its maps. They are hashed from the script that is installed."""
+    styles = [b"", *re.findall(rb"textContent=`(\.maplibregl[^`]*)`", PLOTLY_SCRIPT.read_bytes())]
+    hashes = " ".join(f"'sha256-{base64.b64encode(hashlib.sha256(style).digest()).decode()}'" for style in styles)
+    return (
+        f"default-src 'none'; script-src 'self'; style-src 'self' {hashes}; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    )

@@ -1,6 +1,5 @@
 """A patient's events. Each write takes one event or a list, and stores all of it or none."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Body, Query
@@ -10,13 +9,15 @@ from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp, Writer
 from wardcast.api.parameters import Limit, PathText, PatientId, Position
 from wardcast.record.events import Administration, Encounter, Event, Lab, Order, Procedure, Strict
-from wardcast.services.context import App, Principal
 from wardcast.services.pagination import Page
 from wardcast.services.records import reading, recording
 from wardcast.services.records.recording import MAX_BATCH_EVENTS, Receipt
 
 router = APIRouter(prefix="/v1/patients/{id}", tags=["Events"])
 
+CHANGING_AN_ORDER = (
+    "To stop an order, send it again with its `end`. To change the dose, send a new one that `replaces` it."
+)
 E = TypeVar("E")
 Kind = Literal["lab", "order", "administration", "encounter", "procedure", "demographic"]
 OneOrList = Annotated[
@@ -32,54 +33,20 @@ class EventsQuery(Strict):
     limit: Limit = 1000
 
 
-def _post(app: App, caller: Principal, patient_id: str, body: Event | Sequence[Event]) -> Receipt:
-    events = recording.checked(app, body, "{}.") if isinstance(body, Sequence) else recording.checked(app, [body])
-    return recording.record(app, caller, {patient_id: events}, f"rest:{caller.name}")[patient_id]
+def _accept(name: str, model: type[Event], example: object, description: str | None = None) -> None:
+    sent = Annotated[OneOrList[model], Body(examples=[example])]  # type: ignore[valid-type]
+
+    @router.post(f"/{name}", name=f"post_{name}", description=description)
+    def post(app: ThisApp, caller: Writer, id: PatientId, body: sent) -> Receipt:
+        events = recording.checked(app, body, "{}.") if isinstance(body, list) else recording.checked(app, [body])
+        return recording.record(app, caller, {id: events}, f"rest:{caller.name}")[id]
 
 
-@router.post("/labs")
-def post_labs(
-    app: ThisApp, caller: Writer, id: PatientId, body: Annotated[OneOrList[Lab], Body(examples=[examples.LABS])]
-) -> Receipt:
-    return _post(app, caller, id, body)
-
-
-@router.post("/orders")
-def post_orders(
-    app: ThisApp, caller: Writer, id: PatientId, body: Annotated[OneOrList[Order], Body(examples=[examples.ORDER])]
-) -> Receipt:
-    """To stop an order, send it again with its `end`. To change the dose, send a new one that `replaces` it."""
-    return _post(app, caller, id, body)
-
-
-@router.post("/administrations")
-def post_administrations(
-    app: ThisApp,
-    caller: Writer,
-    id: PatientId,
-    body: Annotated[OneOrList[Administration], Body(examples=[examples.ADMINISTRATION])],
-) -> Receipt:
-    return _post(app, caller, id, body)
-
-
-@router.post("/encounters")
-def post_encounters(
-    app: ThisApp,
-    caller: Writer,
-    id: PatientId,
-    body: Annotated[OneOrList[Encounter], Body(examples=[examples.ENCOUNTER])],
-) -> Receipt:
-    return _post(app, caller, id, body)
-
-
-@router.post("/procedures")
-def post_procedures(
-    app: ThisApp,
-    caller: Writer,
-    id: PatientId,
-    body: Annotated[OneOrList[Procedure], Body(examples=[examples.PROCEDURE])],
-) -> Receipt:
-    return _post(app, caller, id, body)
+_accept("labs", Lab, examples.LABS)
+_accept("orders", Order, examples.ORDER, CHANGING_AN_ORDER)
+_accept("administrations", Administration, examples.ADMINISTRATION)
+_accept("encounters", Encounter, examples.ENCOUNTER)
+_accept("procedures", Procedure, examples.PROCEDURE)
 
 
 @router.get("/events")

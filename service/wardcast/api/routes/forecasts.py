@@ -9,18 +9,8 @@ from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp
 from wardcast.api.parameters import ForecastQuery, Limit, MonitorQuery, PathText, PatientId, TimeQuery
 from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
-from wardcast.record.events import (
-    Administration,
-    Demographic,
-    Encounter,
-    Lab,
-    Moment,
-    Order,
-    Patient,
-    Procedure,
-    Strict,
-    Text,
-)
+from wardcast.record import events
+from wardcast.record.events import Demographic, Moment, Patient, Strict, Text
 from wardcast.record.regimens import Regimen
 from wardcast.services.forecasts import forecasting
 from wardcast.services.forecasts.forecasting import Comparison, Forecast, Question, ServedForecast
@@ -45,11 +35,11 @@ class Asking(MonitorQuery):
 
 class Case(Asking):
     patient: Patient | None = None
-    labs: list[Lab] = Field([], max_length=MAX_BATCH_EVENTS)
-    orders: list[Order] = Field([], max_length=MAX_BATCH_EVENTS)
-    administrations: list[Administration] = Field([], max_length=MAX_BATCH_EVENTS)
-    encounters: list[Encounter] = Field([], max_length=MAX_BATCH_EVENTS)
-    procedures: list[Procedure] = Field([], max_length=MAX_BATCH_EVENTS)
+    labs: list[events.Lab] = Field([], max_length=MAX_BATCH_EVENTS)
+    orders: list[events.Order] = Field([], max_length=MAX_BATCH_EVENTS)
+    administrations: list[events.Administration] = Field([], max_length=MAX_BATCH_EVENTS)
+    encounters: list[events.Encounter] = Field([], max_length=MAX_BATCH_EVENTS)
+    procedures: list[events.Procedure] = Field([], max_length=MAX_BATCH_EVENTS)
 
 
 class WhatIf(Asking):
@@ -103,7 +93,7 @@ def get_dose_advice(app: ThisApp, caller: Reader, id: PatientId, query: Annotate
 @router.post("/forecast")
 def forecast_case(app: ThisApp, _caller: Reader, case: Annotated[Case, Body(examples=[examples.CASE])]) -> Assessment:
     """A forecast from the events in the request. No patient data is stored."""
-    events = checked(app, [Demographic(facts=case.patient)] if case.patient else [], "patient.")
+    sent = checked(app, [Demographic(facts=case.patient)] if case.patient else [], "patient.")
     for name in EVENT_LISTS:
-        events += checked(app, getattr(case, name), f"{name}.{{}}.")
-    return forecasting.forecast_from(app, events, case.question)
+        sent += checked(app, getattr(case, name), f"{name}.{{}}.")
+    return forecasting.forecast_from(app, sent, case.question)

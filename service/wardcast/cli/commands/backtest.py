@@ -1,8 +1,7 @@
 """`wardcast backtest` and `wardcast robustness`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,15 +18,10 @@ SiteModel = Annotated[Path | None, typer.Option(help="A model file from `wardcas
 Report = Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")]
 
 
-class Model(StrEnum):
-    ADAPTIVE = "adaptive"
-    PUBLISHED = "published"
-
-
 @commands.command()
 def backtest(
     events: Annotated[Path, typer.Argument(help="An events file.")],
-    model: Annotated[Model, typer.Option(help="The forecaster.")] = Model.ADAPTIVE,
+    model: Annotated[Literal["adaptive", "published"], typer.Option(help="The forecaster.")] = "adaptive",
     predictions: Annotated[Path | None, typer.Option(help="Write each target's forecast to this CSV file.")] = None,
     model_file: SiteModel = None,
     report: Report = None,
@@ -54,11 +48,11 @@ def backtest(
     monitor = _monitor(model_file)
     cohort = load_cohort(events)
     with progress_bar("Forecasting") as advance:
-        forecaster = ServiceForecaster(monitor, model.value)
+        forecaster = ServiceForecaster(monitor, model)
         made = replay(cohort, forecaster, hide_later_doses=hide_later_doses, workers=workers, on_progress=advance)
     if predictions:
         write_predictions(predictions, made)
-    lines = [f"Model: {model.value}, version {monitor.model_info(model.value).version}."]
+    lines = [f"Model: {model}, version {monitor.model_info(model).version}."]
     lines.append(f"Rows that could not be read, and are left out: {cohort.fault_count:,}.")
     if not made:
         print_blocks([*lines, NO_TARGETS])
@@ -67,7 +61,7 @@ def backtest(
         lines.append("Doses and orders after each cutoff were hidden.")
     if failed := sum(FIT_FAILED in prediction.subgroups for prediction in made):
         lines.append(f"Targets whose fit failed, and for which the last value is scored: {failed:,}.")
-    summary = BacktestSummary(made, model.value, Thresholds.of_site(monitor.settings), by_source)
+    summary = BacktestSummary(made, model, Thresholds.of_site(monitor.settings), by_source)
     lines.append(summary.headline)
     if report:
         sections = report_sections(summary, cohort, stay or ())

@@ -1,8 +1,7 @@
 """`wardcast keys`."""
 
 from datetime import datetime
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rich.console import Console
@@ -15,13 +14,8 @@ commands = typer.Typer()
 keys_app = typer.Typer(help="Make, list, expire and revoke API keys.", no_args_is_help=True)
 commands.add_typer(keys_app, name="keys")
 
+RoleName = Literal["read", "write", "admin"]
 KeyId = Annotated[int, typer.Argument(min=1, max=2**62, help="As `wardcast keys list` shows it.")]
-
-
-class RoleName(StrEnum):
-    read = "read"
-    write = "write"
-    admin = "admin"
 
 
 @keys_app.command()
@@ -34,7 +28,7 @@ def create(
     from wardcast.services.access import keys
 
     with open_site() as (app, caller):
-        typer.echo(keys.create_key(app, caller, name, role.value, expires_in_days).key)
+        typer.echo(keys.create_key(app, caller, name, role, expires_in_days).key)
 
 
 @keys_app.command("list")

@@ -86,7 +86,6 @@ def _prepare(address: str, demo: bool) -> None:
     from wardcast import logs
     from wardcast.api.app import create_app
     from wardcast.demo.seeding import seed, welcome
-    from wardcast.ingest.service import open_interfaces
     from wardcast.jobs import engine
     from wardcast.services.context import App
     from wardcast.settings import refuse_misspelt
@@ -94,7 +93,6 @@ def _prepare(address: str, demo: bool) -> None:
     refuse_misspelt(os.environ)
     app = App.open()
     create_app(app)  # validates the interface settings once, before any worker starts
-    open_interfaces(app)
     logs.configure(app.settings.log_level)
     structlog.get_logger().info("warming", note="The first start compiles the solvers, which can take a minute.")
     app.warm()

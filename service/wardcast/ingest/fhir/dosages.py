@@ -9,18 +9,7 @@ from typing import NamedTuple
 from wardcast.errors import InputError
 from wardcast.ingest.fhir.context import Context
 from wardcast.ingest.fhir.resources import Dosage, MedicationRequest, Quantity, Repeat
-from wardcast.ingest.frequencies import (
-    AFTERNOON,
-    EVENING,
-    HOURS_IN,
-    MORNING,
-    NIGHT,
-    NOON,
-    Schedule,
-    frequency_in,
-    hours_in,
-    read_frequency,
-)
+from wardcast.ingest.frequencies import DAILY_EVENTS, HOURS_IN, Schedule, frequency_in, hours_in, read_frequency
 from wardcast.ingest.products import Product, ProductDose
 from wardcast.ingest.reconcile.doses import unknown_dose_note
 from wardcast.ingest.reconcile.schedules import LONGEST_COURSE_HOURS, end_after, on_the_clock
@@ -28,18 +17,6 @@ from wardcast.ingest.vocabulary import route_of
 from wardcast.record.catalog import find_drugs
 from wardcast.record.events import Order
 
-EVENTS = {
-    code: clocks
-    for codes, clocks in {
-        "MORN WAKE CM ACM PCM": (MORNING,),
-        "NOON CD ACD PCD": (NOON,),
-        "AFT": (AFTERNOON,),
-        "EVE CV ACV PCV": (EVENING,),
-        "NIGHT HS PHS": (NIGHT,),
-        "C AC PC": (MORNING, NOON, EVENING),
-    }.items()
-    for code in codes.split()
-}
 _WRITTEN_DOSE = re.compile(
     r"(?:take |give )?(\d{1,6}(?:\.\d{1,4})?) ?(mg|mcg|g|meq|mmol|units?|tablets?|tabs?|capsules?|ml)\b(?!/)", re.I
 )
@@ -186,9 +163,9 @@ def _schedule(context: Context, dosage: Dosage, drug: str, start: datetime) -> S
 
 
 def _clocks(repeat: Repeat) -> tuple[time, ...]:
-    if unknown := [code for code in repeat.when if code.partition(".")[0] not in EVENTS]:
+    if unknown := [code for code in repeat.when if code.partition(".")[0] not in DAILY_EVENTS]:
         raise InputError(f"'{unknown[0][:20]}' is not an event of the day.", "timing.repeat.when")
-    named = (clock for code in repeat.when for clock in EVENTS[code.partition(".")[0]])
+    named = (clock for code in repeat.when for clock in DAILY_EVENTS[code.partition(".")[0]])
     if any(clock.tzinfo for clock in repeat.time_of_day):
         raise InputError("A time of day is on the site's clock. Leave out its offset.", "timing.repeat.timeOfDay")
     return tuple(sorted({*repeat.time_of_day, *named}))

@@ -24,7 +24,7 @@ from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.requests import Body, ThisInterfaces, base_url
 from wardcast.record.events import Strict, Text
 from wardcast.services.context import Principal
-from wardcast.services.forecasts import assessments
+from wardcast.services.forecasts import forecasting
 
 
 def _resource(kind: str) -> dict[str, Any]:
@@ -128,7 +128,7 @@ def search_risk_assessments(
         )
     except InputError:
         patient_id = query.patient
-    found = assessments.assess_patient(interfaces.app, caller, patient_id, query.monitor)
+    found = forecasting.assess_patient(interfaces.app, caller, patient_id, query.monitor)
     address = f"{base_url(request)}/fhir/RiskAssessment?{request.url.query}"
     return FhirResponse(answers.risk_assessments(query.patient, found, address))
 

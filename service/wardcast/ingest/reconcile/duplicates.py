@@ -5,9 +5,8 @@ import re
 from datetime import datetime, timedelta
 
 from wardcast.ingest.reconcile.doses import is_same_drug
-from wardcast.ingest.reconcile.home import stays_of
 from wardcast.ingest.reconcile.identity import interfaces_differ, minute
-from wardcast.ingest.reconcile.schedules import same_dosing
+from wardcast.ingest.reconcile.schedules import same_dosing, stays_of
 from wardcast.record.courses import courses_from
 from wardcast.record.events import Order
 from wardcast.services.records.staging import StagedRecord

@@ -14,8 +14,7 @@ from wardcast.errors import InputError
 from wardcast.ingest.products import NAMELESS_DRUG, Product
 from wardcast.ingest.reconcile.doses import amount_of
 from wardcast.ingest.reconcile.duplicates import COPY, find_duplicate
-from wardcast.ingest.reconcile.home import discharge_after, for_home
-from wardcast.ingest.reconcile.schedules import ended, first_due, same_dosing, same_times
+from wardcast.ingest.reconcile.schedules import discharge_after, ended, first_due, for_home, same_dosing, same_times
 from wardcast.record.catalog import find_drugs
 from wardcast.record.events import Hold, Order
 from wardcast.services.records.staging import SAME_STAMP, StagedRecord

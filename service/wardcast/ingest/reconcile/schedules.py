@@ -1,4 +1,4 @@
-"""When an order's doses are due, and whether two orders have the same dosing."""
+"""When an order's doses are due, in a stay or at home after it, and whether two orders have the same dosing."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,9 @@ from wardcast.ingest.frequencies import HOURS_IN, Schedule
 from wardcast.ingest.reconcile.doses import amount_of, is_same_drug
 from wardcast.record.courses import Course, courses_from
 from wardcast.record.events import Order
+from wardcast.record.stays import Stay, stay_at, stays_from
 from wardcast.record.times import DAY, HOUR, to_datetime
+from wardcast.services.records.staging import StagedRecord
 
 LONGEST_COURSE_HOURS = 100 * HOURS_IN["a"]
 
@@ -58,8 +60,7 @@ def ended(order: Order, end: datetime) -> Order:
     if end <= order.start and (order.repeats or end < order.start):
         return order.changed(status="withdrawn")
     is_given = not order.repeats and not order.as_needed and order.end is None
-    cut: Order = order if is_given else order.changed(end=min(end, order.end or end))
-    return cut
+    return order if is_given else order.changed(end=min(end, order.end or end))
 
 
 def same_times(one: Order, other: Order) -> bool:
@@ -76,3 +77,24 @@ def same_dosing(one: Order, other: Order, loosely: bool = False) -> bool:
         return is_same_drug(one, other) and is_same_amount and math.isclose(*intervals)
     is_same_amount = amounts[0] == amounts[1] and (amounts[0] is not None or one.dose == other.dose)
     return same_times(one, other) and is_same_amount
+
+
+def stays_of(staged: StagedRecord) -> list[Stay]:
+    return stays_from(move for move in staged.current("encounter").values() if move.status == "active")
+
+
+def discharge_after(order: Order, staged: StagedRecord) -> float | None:
+    """The end of the stay in which the order starts, if there is one. It is infinite while the stay goes on."""
+    stay = stay_at(stays_of(staged), order.start.timestamp())
+    return stay.end if stay else None
+
+
+def for_home(order: Order, is_for_discharge: bool, staged: StagedRecord) -> Order:
+    """Moves the order's start to its first dose after discharge. A discharge prescription is inactive until then."""
+    if (discharge := discharge_after(order, staged)) is None or not order.repeats:
+        return order
+    if discharge == math.inf:
+        staged.notes.append("The discharge will end this prescription for home. Send it again after the discharge.")
+        return order.changed(as_needed=is_for_discharge)
+    start = first_due(order, to_datetime(discharge), staged.app.settings.timezone)
+    return order.changed(start=start) if order.end is None or start < order.end else order

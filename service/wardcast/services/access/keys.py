@@ -11,8 +11,8 @@ from wardcast.errors import NotFoundError, RateLimitError, UnauthorizedError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY, MINUTE
 from wardcast.services.context import App, Principal, Role
-from wardcast.storage import counters, keys
-from wardcast.storage.database import AnyRow
+from wardcast.storage import counters, keys, tables
+from wardcast.storage.database import AnyRow, add_row, all_rows, row_by_id
 
 LEASES_PER_MINUTE = 100
 LONGEST_DAYS = 36_500
@@ -35,19 +35,27 @@ def create_key(app: App, caller: Principal, name: str, role: Role, days: float |
     secret = f"wc_{secrets.token_hex(32)}"
     with app.transaction(caller) as tx:
         expires_at = None if days is None else tx.now + days * DAY
-        row = keys.add(tx.db, name=name, role=role, hash=hash_secret(secret), created_at=tx.now, expires_at=expires_at)
+        row = add_row(
+            tx.db,
+            tables.api_keys,
+            name=name,
+            role=role,
+            hash=hash_secret(secret),
+            created_at=tx.now,
+            expires_at=expires_at,
+        )
         tx.audit("key.create", detail=f"key {row.id}, {role}")
     return NewKey(**vars(_shown(row)), key=secret)
 
 
 def list_keys(app: App) -> list[Key]:
     with app.database.reading() as db:
-        return list(map(_shown, keys.everything(db)))
+        return list(map(_shown, all_rows(db, tables.api_keys)))
 
 
 def revoke_key(app: App, caller: Principal, key_id: int) -> Key:
     with app.transaction(caller) as tx:
-        row = keys.by_id(tx.db, key_id)
+        row = row_by_id(tx.db, tables.api_keys, key_id)
         revoked_at = (row and row.revoked_at) or tx.now
         tx.audit("key.revoke", detail=f"key {key_id}")
         return _shown(keys.change(tx.db, key_id, revoked_at=revoked_at))

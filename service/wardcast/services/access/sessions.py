@@ -7,7 +7,8 @@ from wardcast.errors import UnauthorizedError
 from wardcast.record.times import HOUR, MINUTE
 from wardcast.services.access.keys import authenticate, hash_secret, principal_of
 from wardcast.services.context import App, Principal
-from wardcast.storage import keys, sessions
+from wardcast.storage import sessions, tables
+from wardcast.storage.database import row_by_id
 
 IDLE_LIMIT = 30 * MINUTE
 LIFETIME = 8 * HOUR
@@ -32,7 +33,7 @@ def resume(app: App, secret: str, request_id: str | None) -> Principal:
         session = sessions.by_hash(db, digest)
         if session is None or now >= min(session.seen_at + IDLE_LIMIT, session.started_at + LIFETIME):
             raise UnauthorizedError("Your session has ended. Sign in again.")
-        key = keys.by_id(db, session.key_id)
+        key = row_by_id(db, tables.api_keys, session.key_id)
     caller = principal_of(app, key, request_id)
     if now >= session.seen_at + TOUCH_INTERVAL:
         with app.database.writing() as db:
@@ -44,7 +45,7 @@ def sign_out(app: App, secret: str, request_id: str | None) -> None:
     """Works past the rate limit too, so that nobody has to leave a screen signed in."""
     with app.database.reading() as db:
         session = sessions.by_hash(db, hash_secret(secret))
-        key = None if session is None else keys.by_id(db, session.key_id)
+        key = None if session is None else row_by_id(db, tables.api_keys, session.key_id)
     if key is not None:
         with app.transaction(Principal(key.name, key.role, key.id, request_id)) as tx:
             sessions.drop(tx.db, hash_secret(secret))

@@ -14,7 +14,8 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.records.history import EventHistory
-from wardcast.storage import alerts, cards, events, patients
+from wardcast.storage import alerts, cards, events, patients, tables
+from wardcast.storage.database import add_rows
 from wardcast.storage.patients import Alias
 
 Outcome = Literal["accepted", "overridden"]
@@ -66,7 +67,7 @@ def note_call(app: App, caller: Principal, hook: str, alias: Alias | None, shown
             about | {"id": card.id, "code": card.code, "alerts": json.dumps([(a.id, a.sequence) for a in card.alerts])}
             for card in shown
         ]
-        cards.add(tx.db, rows)
+        add_rows(tx.db, tables.cards, rows)
         tx.audit("cards.read", [key], hook)
 
 

@@ -11,7 +11,8 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.flags import SEVERITY_RANK, Severity
 from wardcast.record.times import to_datetime
 from wardcast.services.context import Transaction
-from wardcast.storage import alerts, webhooks
+from wardcast.storage import alerts, tables, webhooks
+from wardcast.storage.database import add_rows
 
 
 class AlertChange(Answer):
@@ -64,7 +65,7 @@ def announce(tx: Transaction, steps: Sequence[Step]) -> None:
         | {"code": alert.code, "severity": alert.severity, "actor": actor, "reason": reason}
         for alert, change, actor, reason, _ in steps
     ]
-    alerts.add_changes(tx.db, changes)
+    add_rows(tx.db, tables.alert_changes, changes)
     # In silent mode these are alerts that were sent before it began. Their changes wait in the outbox for its end.
     _post(tx, [step for step in steps if step.alert.delivery == "sent"])
 
@@ -85,5 +86,5 @@ def _post(tx: Transaction, steps: Sequence[Step]) -> None:
             if worst >= SEVERITY_RANK[receiver.min_severity]
         ]
     if rows:
-        webhooks.enqueue(tx.db, rows)
+        add_rows(tx.db, tables.deliveries, rows)
         tx.has_deliveries = True

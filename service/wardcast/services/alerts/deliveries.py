@@ -10,8 +10,8 @@ import structlog
 
 from wardcast.services.alerts.webhooks import SECRET_PREFIX, is_receiver
 from wardcast.services.context import SERVICE, App
-from wardcast.storage import webhooks
-from wardcast.storage.database import AnyRow
+from wardcast.storage import tables, webhooks
+from wardcast.storage.database import AnyRow, all_rows
 
 TIMEOUT_SECONDS = 5
 LEASE_SECONDS = 3 * TIMEOUT_SECONDS
@@ -29,7 +29,7 @@ def webhooks_due(app: App) -> list[int]:
 def deliver(app: App, webhook_id: int) -> None:
     """Send what is due, the oldest first, until the receiver cannot be reached. Any number may run at once."""
     with app.database.reading() as db:
-        receiver = next((row for row in webhooks.everything(db) if row.id == webhook_id), None)
+        receiver = next((row for row in all_rows(db, tables.webhooks) if row.id == webhook_id), None)
     with httpx.Client(timeout=TIMEOUT_SECONDS, verify=ssl.create_default_context(), trust_env=False) as client:
         while receiver is not None and (delivery := _take(app, webhook_id)) is not None:
             failure, is_down = _post(app, client, receiver, delivery)

@@ -1,16 +1,19 @@
-"""Whether an alert is sent."""
+"""Storing the steps that alerts take as patients are reassessed, and whether each alert is sent."""
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 
+from wardcast.alerts import life
 from wardcast.alerts.covariates import covariates
-from wardcast.alerts.life import AlertRecord, Delivery
+from wardcast.alerts.life import AlertRecord, Delivery, Subject
 from wardcast.alerts.policy import PolicyFile, TargetingPolicy
 from wardcast.alerts.randomisation import arm_of
 from wardcast.record.timeline import Timeline
+from wardcast.services.alerts.changes import announce
 from wardcast.services.context import Transaction
-from wardcast.storage import patients, trials
-from wardcast.storage.database import AnyRow
+from wardcast.storage import alerts, patients, tables, trials
+from wardcast.storage.database import AnyRow, add_row
 
 
 class Dispatcher:
@@ -30,11 +33,11 @@ class Dispatcher:
 
     @cached_property
     def _trials(self) -> dict[tuple[str, str], AnyRow]:
-        return {(row.monitor, row.code): row for row in trials.running(self.tx.db, trials.trials)}
+        return {(row.monitor, row.code): row for row in trials.running(self.tx.db, tables.trials)}
 
     @cached_property
     def _policies(self) -> dict[tuple[str, str], TargetingPolicy]:
-        rows = trials.running(self.tx.db, trials.policies)
+        rows = trials.running(self.tx.db, tables.policies)
         return {(row.monitor, row.code): PolicyFile.model_validate_json(row.file).values for row in rows}
 
     def _arm(self, trial: AnyRow, alert: AlertRecord, timeline: Timeline) -> str:
@@ -44,8 +47,9 @@ class Dispatcher:
             if earlier.trial_id == trial.id:
                 return str(earlier.arm)
         arm = arm_of(trial.seed, alert.patient_id, trial.probability)
-        trials.assign(
+        add_row(
             db,
+            tables.assignments,
             trial_id=trial.id,
             patient_key=alert.patient_key,
             arm=arm,
@@ -56,3 +60,19 @@ class Dispatcher:
             settled=False,
         )
         return arm
+
+
+def follow_alerts(tx: Transaction, subjects: Sequence[Subject]) -> None:
+    live: dict[int, list[AlertRecord]] = {subject.key: [] for subject in subjects}
+    for alert in alerts.live(tx.db, live):
+        live[alert.patient_key].append(alert)
+    specs, deliver = {name: monitor.spec for name, monitor in tx.app.monitors.items()}, Dispatcher(tx).choose
+    steps = [step for one in subjects for step in life.reassessed(one, live[one.key], specs, tx.now, deliver)]
+    alerts.save(tx.db, [step.alert for step in steps if step.change is None])
+    announce(tx, [step for step in steps if step.change])
+    for alert in (step.alert for step in steps if step.is_withheld):
+        tx.audit("alert.withhold", [alert.patient_key], f"alert {alert.id}, by {alert.delivery}")
+
+
+def close_alerts(tx: Transaction, key: int, reason: str) -> None:
+    announce(tx, [life.closed(alert, reason) for alert in alerts.live(tx.db, [key])])

@@ -12,7 +12,8 @@ from wardcast.errors import ConflictError, InputError, NotFoundError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.flags import Severity
 from wardcast.services.context import App, Principal
-from wardcast.storage import webhooks
+from wardcast.storage import tables, webhooks
+from wardcast.storage.database import add_row, all_rows
 
 SECRET_PREFIX = "whsec_"
 MAX_WEBHOOKS = 20
@@ -35,16 +36,16 @@ def add_webhook(app: App, caller: Principal, url: str, min_severity: Severity) -
     _check_address(url, app.settings.webhooks_allow_http)
     secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     with app.transaction(caller) as tx:
-        if len(webhooks.everything(tx.db)) >= MAX_WEBHOOKS:
+        if len(all_rows(tx.db, tables.webhooks)) >= MAX_WEBHOOKS:
             raise ConflictError(f"There may be {MAX_WEBHOOKS} webhooks. Remove one first.")
-        row = webhooks.add(tx.db, url=url, secret=secret, min_severity=min_severity, created_at=tx.now)
+        row = add_row(tx.db, tables.webhooks, url=url, secret=secret, min_severity=min_severity, created_at=tx.now)
         tx.audit("webhook.add", detail=f"webhook {row.id}")
     return NewWebhook.model_validate(row, from_attributes=True)
 
 
 def list_webhooks(app: App) -> list[Webhook]:
     with app.database.reading() as db:
-        rows, backlog = webhooks.everything(db), webhooks.backlog(db)
+        rows, backlog = all_rows(db, tables.webhooks), webhooks.backlog(db)
     return [Webhook(**row._asdict(), **(backlog[row.id]._asdict() if row.id in backlog else {})) for row in rows]
 
 

@@ -7,6 +7,7 @@ from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
+from wardcast.services.context import App
 
 
 def at_present(record: Record, now: float) -> ClinicalState:
@@ -24,3 +25,9 @@ def assess(monitor: Monitor, timeline: Timeline, hours: int | None = None, model
     except Exception:
         structlog.get_logger().exception("assessment_failed", monitor=monitor.spec.name)
         return monitor.failure(timeline, hours, model)
+
+
+def watching(app: App, timeline: Timeline) -> list[Monitor]:
+    return [
+        monitor for monitor in app.monitors.values() if is_enrolled(monitor, timeline) and monitor.watches(timeline)
+    ]

@@ -12,13 +12,14 @@ from wardcast.errors import ConflictError, InputError, NotFoundError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
 from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.events import Event
 from wardcast.record.regimens import Regimen, under
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import to_datetime
 from wardcast.services.context import App, Principal
-from wardcast.services.forecasts.assessing import assess, is_enrolled
+from wardcast.services.forecasts.assessing import assess, is_enrolled, watching
 from wardcast.services.forecasts.reassessment import reassess
 from wardcast.services.pagination import Page
 from wardcast.services.records.history import EventHistory
@@ -164,3 +165,14 @@ def read_posterior(app: App, caller: Principal, patient_id: str, name: str) -> P
     if (prior := answer(app, open_record(app, patient_id).timeline, Question(name)).posterior) is None:
         raise NotFoundError(f"The {name} monitor has no fitted state for this patient. Read their forecast instead.")
     return prior
+
+
+def assess_patient(
+    app: App, caller: Principal, patient_id: str, name: str | None
+) -> list[tuple[MonitorSpec[Any], Assessment]]:
+    """If no monitor watches the patient, the default one says that it cannot assess them."""
+    opened = open_record(app, patient_id)
+    monitors = [app.monitor(name)] if name else watching(app, opened.timeline) or [app.monitor(DEFAULT_MONITOR)]
+    found = [(one.spec, answer(app, opened.timeline, Question(one.spec.name))) for one in monitors]
+    app.audit(caller, "risks.read", [opened.alias.key])
+    return found

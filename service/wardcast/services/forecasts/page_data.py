@@ -16,8 +16,7 @@ from wardcast.record.timeline import Timeline
 from wardcast.services.alerts.answers import with_histories
 from wardcast.services.alerts.changes import Alert
 from wardcast.services.context import App, Principal
-from wardcast.services.forecasts.assessing import assess
-from wardcast.services.forecasts.assessments import watching
+from wardcast.services.forecasts.assessing import assess, watching
 from wardcast.services.forecasts.forecasting import Question, answer
 from wardcast.services.forecasts.performance import Score, scores_of
 from wardcast.services.forecasts.summaries import SUMMARIES

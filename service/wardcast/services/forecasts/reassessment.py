@@ -8,13 +8,14 @@ from wardcast.alerts.life import Subject
 from wardcast.alerts.urgency import NOTHING_TO_ASSESS
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.record.timeline import Timeline
-from wardcast.services.alerts.alerting import follow_alerts
+from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present, is_enrolled
 from wardcast.services.forecasts.scoring import prediction_row
 from wardcast.services.forecasts.summaries import SUMMARIES, summarise
 from wardcast.services.records.history import EventHistory
-from wardcast.storage import events, patients, scores, worklist
+from wardcast.storage import events, patients, tables, worklist
+from wardcast.storage.database import add_rows
 from wardcast.storage.patients import Alias
 
 
@@ -64,7 +65,7 @@ def save_reassessments(tx: Transaction, batch: Sequence[Reassessment]) -> None:
     """The transaction must have locked these patients."""
     worklist.save(tx.db, [done.worklist_row for done in batch], [row for done in batch for row in done.posteriors])
     made = [(done.key, assessment) for done in batch for assessment in done.assessments.values()]
-    scores.add_predictions(tx.db, [prediction_row(*pair) for pair in made if pair[1].trajectory])
+    add_rows(tx.db, tables.predictions, [prediction_row(*pair) for pair in made if pair[1].trajectory])
     follow_alerts(tx, [Subject(done.key, done.patient_id, done.timeline, done.assessments) for done in batch])
 
 

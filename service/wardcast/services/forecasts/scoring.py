@@ -13,8 +13,8 @@ from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
 from wardcast.services.context import Transaction
 from wardcast.services.records.history import EventHistory
-from wardcast.storage import scores
-from wardcast.storage.database import AnyRow
+from wardcast.storage import scores, tables
+from wardcast.storage.database import AnyRow, upsert
 from wardcast.storage.events import Version
 
 POINT_FIELDS = ("median", "lower", "upper", "p_above", "p_below")
@@ -57,7 +57,7 @@ def rescore(tx: Transaction, key: int, timeline: Timeline, history: EventHistory
                 prediction = scores.prediction_before(tx.db, key, name, result.time)
                 if prediction is not None and (score := _score(prediction, result)):
                     rows.append(score)
-    scores.save(tx.db, list({(row["monitor"], row["result_id"]): row for row in rows}.values()))
+    upsert(tx.db, tables.scores, list({(row["monitor"], row["result_id"]): row for row in rows}.values()))
 
 
 def _score(prediction: AnyRow, result: Result) -> dict[str, Any] | None:

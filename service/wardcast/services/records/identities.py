@@ -1,7 +1,7 @@
 """Merging two patient ids, undoing that, and erasing a patient."""
 
 from wardcast.errors import ConflictError
-from wardcast.services.alerts.alerting import close_alerts
+from wardcast.services.alerts.dispatch import close_alerts
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import reassess
 from wardcast.services.records.messages import erase_messages

@@ -2,25 +2,29 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
 from wardcast.errors import ConflictError, InputError
-from wardcast.record.events import Event
+from wardcast.record.events import Administration, Event, Lab
 from wardcast.record.times import to_datetime
-from wardcast.record.versions import Outcome
+from wardcast.record.versions import Outcome, standing
 from wardcast.services.context import App, Principal, Transaction
-from wardcast.services.records import misfiled, recording
+from wardcast.services.records import recording
 from wardcast.services.records.history import EventHistory
 from wardcast.services.records.identities import merge_locked
 from wardcast.services.records.messages import InterfaceName, State, stored
-from wardcast.services.records.staging import REPLAY_MARK, Arrival, StagedRecord
-from wardcast.storage import events, fhir_references, messages, patients
+from wardcast.services.records.staging import REPLAY_MARK, SAME_STAMP, TICK, Arrival, StagedRecord
+from wardcast.storage import events, fhir_references, messages, patients, tables
+from wardcast.storage.database import row_by_id
+from wardcast.storage.patients import Alias
 
 LONGEST_CAUSE = 1000
+MOVABLE_RESOURCES = ("Observation/", "MedicationAdministration/")
+"""A result or a dose whose FHIR resource has a new subject no longer belongs to the first patient."""
 
 Apply = Callable[[StagedRecord], None]
 
@@ -158,7 +162,7 @@ def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> No
     if len(patient_ids) > recording.MAX_BATCH_EVENTS:
         raise InputError(f"One message may cover at most {recording.MAX_BATCH_EVENTS} patients. Send this in parts.")
     aliases = patients.lock_by_id(tx.db, patient_ids, create=True)
-    if message.arrival.replay_of is not None and messages.by_id(tx.db, message.arrival.replay_of) is None:
+    if message.arrival.replay_of is not None and row_by_id(tx.db, tables.messages, message.arrival.replay_of) is None:
         raise ConflictError("The message was erased or replayed in the meantime.")
     for merged, survivor in (pair for reading in good for pair in reading.merges):
         try:
@@ -186,7 +190,7 @@ def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> No
     replay = "" if message.arrival.replay_of is None else f"{REPLAY_MARK}{message.arrival.replay_of}"
     source = f"{message.interface}:{message.sender}{replay}"
     recording.store(tx, aliases, received, source)
-    if withdrawn := misfiled.withdrawals(tx, aliases, received):
+    if withdrawn := _misfiled(tx, aliases, received):
         recording.store(tx, patients.lock_by_id(tx.db, withdrawn), withdrawn, source)
     rows = {
         reference: {"reference": reference, "patient_key": patient_id and aliases[patient_id].key, "body": body}
@@ -222,3 +226,38 @@ def _keep(tx: Transaction, reading: Reading, state: State) -> None:
     if state == "refused":
         found = patients.find(tx.db, sorted(names)[: recording.MAX_BATCH_EVENTS])
         tx.audit("message.refuse", [alias.key for alias in found.values()] or [None], f"message {reading.kept_as}")
+
+
+def _misfiled(
+    tx: Transaction, aliases: Mapping[str, Alias], taken: Mapping[str, Sequence[Event]]
+) -> dict[str, list[Event]]:
+    """By patient id, the withdrawals of the outdated versions, whichever order the two arrived in."""
+    found: dict[str, list[Event]] = defaultdict(list)
+    for patient_id, sent in taken.items():
+        own = {event.id: event for event in sent if event.id and event.id.startswith(MOVABLE_RESOURCES)}
+        elsewhere = events.outside(tx.db, aliases[patient_id].record_key, list(own))
+        for (other_id, event_id), versions in elsewhere.items():
+            mine, other = own[event_id], standing(versions)
+            if "withdrawn" in (mine.status, other.status) or _content(mine) != _content(other):
+                continue
+            for holder, earlier, later in ((other_id, other, mine), (patient_id, mine, other)):
+                if _follows(later, earlier):
+                    stamp = earlier.updated_at and earlier.updated_at + TICK
+                    found[holder].append(earlier.changed(status="withdrawn", updated_at=stamp))
+    return found
+
+
+def _content(event: Event) -> object:
+    """What must match besides the id, since two systems may use one id for different events."""
+    match event:
+        case Lab():
+            return event.analyte, event.collected_at, event.value
+        case Administration():
+            return event.drug, event.given_at, event.dose
+    return None
+
+
+def _follows(later: Event, earlier: Event) -> bool:
+    if later.updated_at and earlier.updated_at and abs(later.updated_at - earlier.updated_at) >= SAME_STAMP:
+        return later.updated_at > earlier.updated_at
+    return later.status == "corrected" != earlier.status

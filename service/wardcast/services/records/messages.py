@@ -12,8 +12,8 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.pagination import Page
-from wardcast.storage import cards, fhir_references, messages, patients
-from wardcast.storage.database import AnyRow
+from wardcast.storage import cards, fhir_references, messages, patients, tables
+from wardcast.storage.database import AnyRow, row_by_id
 
 InterfaceName = Literal["fhir", "hl7v2"]
 State = Literal["refused", "unmapped"]
@@ -85,7 +85,7 @@ def waiting(app: App, codes: list[UnmappedCode] | None = None) -> list[int]:
 
 
 def stored(db: Connection, message_id: int) -> AnyRow:
-    if (row := messages.by_id(db, message_id)) is None:
+    if (row := row_by_id(db, tables.messages, message_id)) is None:
         raise NotFoundError("No message with this id is kept. GET /v1/messages lists them.")
     return row
 

@@ -13,8 +13,8 @@ from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 from wardcast.services.context import SERVICE, App, Principal
 from wardcast.services.records.history import EventHistory
-from wardcast.storage import events, trials
-from wardcast.storage.database import AnyRow
+from wardcast.storage import events, tables, trials
+from wardcast.storage.database import AnyRow, row_by_id
 
 SETTLED_AFTER = OUTCOME_WINDOW + 4 * DAY
 """Until then, a late or corrected result still changes the outcome."""
@@ -54,7 +54,7 @@ def trial_table(app: App, caller: Principal, trial_id: int) -> str:
     """CSV for `wardcast uplift`: a row for each patient in the order of assignment, with no id and no date."""
     follow_up(app)
     with app.transaction(caller) as tx:
-        if (trial := trials.by_id(tx.db, trials.trials, trial_id)) is None:
+        if (trial := row_by_id(tx.db, tables.trials, trial_id)) is None:
             raise NotFoundError("There is no trial with this id. GET /v1/trials lists them.")
         rows = trials.of_trial(tx.db, trial_id)
         tx.audit("trial.read", [row.patient_key for row in rows], f"trial {trial_id}")

@@ -1,6 +1,7 @@
 """The forms on a patient's page: answering an alert, and entering or withdrawing a result or an order."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
@@ -33,24 +34,20 @@ class RepeatedTimeError(InputError):
     """A time that is ambiguous because the clocks go back. The form is shown again, asking which is meant."""
 
 
+@dataclass
 class Submission:
     """One posted form. It leads back to the patient's page, which says what was done, or why nothing was."""
 
-    def __init__(
-        self,
-        request: Request,
-        app: ThisApp,
-        caller: Editor,
-        id: PatientId,
-        typed: FormFields,
-        asked: Annotated[PageQuery, Query()],
-    ) -> None:
-        self.request, self.app, self.caller = request, app, caller
-        self.patient_id, self.typed, self.asked = id, typed, asked
+    request: Request
+    app: ThisApp
+    caller: Editor
+    id: PatientId
+    typed: FormFields
+    asked: Annotated[PageQuery, Query()]
 
     def attempt(self, form: str, act: Callable[[], str]) -> Response:
         try:
-            return go_to(f"{patient_url(self.patient_id, self.asked.monitor)}&done={act()}")
+            return go_to(f"{patient_url(self.id, self.asked.monitor)}&done={act()}")
         except ValidationError as error:
             fault = error.errors()[0]
             message = f"{heading(str(fault['loc'][0]))}: {fault['msg'].removeprefix('Value error, ')}."
@@ -59,7 +56,7 @@ class Submission:
             refusal = Refusal(form, str(error), {**self.typed, "fold": ""}, 422)
         except (InputError, ConflictError) as error:
             refusal = Refusal(form, str(error), self.typed, status_and_headers(error)[0])
-        return patient_page(self.request, self.app, self.caller, self.patient_id, self.asked, refusal)
+        return patient_page(self.request, self.app, self.caller, self.id, self.asked, refusal)
 
     def time(self) -> datetime:
         """The form's date and time of day, on the site's clock."""
@@ -94,7 +91,7 @@ def answer_alert(form: Form, alert_id: RowId) -> Response:
         seen = int(sequence[:18]) if sequence.isdecimal() else 0
         answer = Acknowledgement(reason=typed.get("reason") or None)
         response: life.Response = "overridden" if typed.get("response") == "overridden" else "acknowledged"
-        entries.answer(form.app, form.caller, form.patient_id, alert_id, response, answer.reason, seen)
+        entries.answer(form.app, form.caller, form.id, alert_id, response, answer.reason, seen)
         return response
 
     return form.attempt(f"alert-{alert_id}", act)
@@ -108,7 +105,7 @@ def enter_result(form: Form) -> Response:
             raise InputError("Write the result as a number, such as 4.8 or >6.5.", "value")
         time, hemolyzed = form.time(), "hemolyzed" in form.typed
         result = Lab(analyte=analyte, unit=unit, value=value, collected_at=time, hemolyzed=hemolyzed)
-        entries.enter(form.app, form.caller, form.patient_id, result)
+        entries.enter(form.app, form.caller, form.id, result)
         return "result"
 
     return form.attempt("result", act)
@@ -127,7 +124,7 @@ def enter_order(form: Form) -> Response:
             start=form.time(),
             replaces=None if choice == ON_TOP else choice,
         )
-        entries.enter(form.app, form.caller, form.patient_id, order, adds=choice == ON_TOP)
+        entries.enter(form.app, form.caller, form.id, order, adds=choice == ON_TOP)
         return "order" if find_drugs(order.drug) else "not_modelled"
 
     return form.attempt("order", act)
@@ -137,7 +134,7 @@ def enter_order(form: Form) -> Response:
 def withdraw_entry(form: Form) -> Response:
     def act() -> str:
         kind, event_id = form.typed.get("kind", ""), form.typed.get("event", "")
-        recording.withdraw(form.app, form.caller, form.patient_id, kind, event_id, entries.BY_HAND)
+        recording.withdraw(form.app, form.caller, form.id, kind, event_id, entries.BY_HAND)
         return "withdrawn"
 
     return form.attempt("withdrawal", act)
