@@ -11,6 +11,7 @@ from wardcast.storage.database import Database, read_url
 from wardcast.storage.schema import migrate
 
 MOST_CHANGES_PER_SECOND = 1000
+SAME_URL = "Set WARDCAST_DATABASE_URL as the service has it."
 
 
 def back_up(settings: Settings, caller: Principal, file: Path) -> None:
@@ -21,10 +22,10 @@ def back_up(settings: Settings, caller: Principal, file: Path) -> None:
         raise InputError(f"There is no folder {file.parent}. Make it first.")
     url = read_url(settings.database_url)
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
-        raise InputError(f"There is no database at {url.database}. Set WARDCAST_DATABASE_URL as the service has it.")
+        raise InputError(f"There is no database at {url.database}. {SAME_URL}")
     with closing(Database(settings.database_url)) as database:
         if "audit" not in backups.table_names(database):
-            raise InputError(f"{database.address} is not a wardcast database. Check WARDCAST_DATABASE_URL.")
+            raise InputError(f"{database.address} is not a wardcast database. {SAME_URL}")
         with App(settings, database).transaction(caller) as tx:
             tx.audit("database.backup")
         backups.write(database, file)
