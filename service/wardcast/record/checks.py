@@ -53,7 +53,7 @@ def check(event: E, zone: tzinfo | None, now: datetime) -> E:
         case Procedure():
             _check_span(checked.start, checked.end)
         case Demographic():
-            _check_facts(checked, now)
+            checked = _check_facts(checked, zone, now)
     result: E = checked
     return result
 
@@ -155,12 +155,17 @@ def _check_drug(event: Order | Administration) -> None:
         )
 
 
-def _check_facts(event: Demographic, now: datetime) -> None:
+def _check_facts(event: Demographic, zone: tzinfo | None, now: datetime) -> Demographic:
     born = event.facts.birth_date
     if born is not None and event.facts.age_years is not None:
         raise InputError("Send either `birth_date` or `age_years`.", "age_years")
     if born is not None and not (born.year >= 1850 and born <= now.date() + timedelta(days=1)):
         raise InputError(f"{born} cannot be a birth date. Check the year.", "birth_date")
+    if event.facts.deceased_at is None:
+        return event
+    died = localize(event.facts.deceased_at, zone, "deceased_at")
+    _check_past(died, now, "deceased_at", "Check the date and its offset.")
+    return event.changed(facts=event.facts.model_copy(update={"deceased_at": died}))
 
 
 def _check_past(time: datetime, now: datetime, field: str, cure: str) -> None:

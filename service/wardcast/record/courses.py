@@ -44,6 +44,12 @@ class Course:
     def daily_amount(self) -> float | None:
         return None if self.amount is None else self.amount * DAY / self.interval
 
+    def infused_until(self, start: float) -> float | None:
+        """When the dose that starts then has run in, if its order says. One alone by vein runs to the order's end."""
+        if self.order.over_hours:
+            return start + self.order.over_hours * HOUR
+        return self.end if self.route == "iv" and self.order.end and not self.repeats else None
+
     def is_held(self, time: float) -> bool:
         return any(
             hold.start.timestamp() <= time and (hold.end is None or time < hold.end.timestamp())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from wardcast.record.catalog import plain
@@ -21,6 +21,8 @@ class Facts:
     weight_kg: float | None = None
     height_cm: float | None = None
     ward: str | None = None
+    bed: str | None = None
+    deceased_at: datetime | None = None
     indication: str | None = None
     """Like each condition, in lower case with underscores: `Heart failure` is `heart_failure`."""
     conditions: tuple[str, ...] = ()

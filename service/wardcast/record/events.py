@@ -108,6 +108,9 @@ class Order(Medication):
         tuple[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], ...] | None,
         Field(min_length=1, max_length=7, description="With `times_of_day`: only on these days."),
     ] = None
+    over_hours: Annotated[Number, Field(gt=0, le=24 * 366)] | None = Field(
+        None, description="For an infusion: how long each dose takes."
+    )
     as_needed: bool = False
     replaces: Text | None = Field(None, description="The id of an order that ends where this one starts.")
     holds: Annotated[tuple[Hold, ...], Field(max_length=200)] = ()
@@ -153,6 +156,8 @@ class Patient(Strict):
     weight_kg: Annotated[Number, Field(ge=0, le=2000)] | None = None
     height_cm: Annotated[Number, Field(ge=0, le=2000)] | None = None
     ward: Text | None = None
+    bed: Text | None = None
+    deceased_at: Moment | None = None
     indication: Text | None = Field(None, description="Why the monitored drug is given, such as `heart_failure`.")
     conditions: Annotated[tuple[Text, ...] | None, Field(max_length=200)] = None
     monitors: Annotated[tuple[Text, ...] | None, Field(max_length=20, description="Monitors to enrol in.")] = None

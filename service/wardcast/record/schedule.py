@@ -50,9 +50,8 @@ def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: flo
             )
         doses.append(dose)
     for index, course in enumerate(courses):
-        runs_until = None if course.repeats or course.order.end is None or course.route != "iv" else course.end
         doses += [
-            Dose(time, course.drug, course.amount, course.route, runs_until, False, course.id)
+            Dose(time, course.drug, course.amount, course.route, course.infused_until(time), False, course.id)
             for time in slots[index]
             if (index, time) not in taken
         ]

@@ -26,6 +26,8 @@ class PatientView(Answer):
     weight_kg: float | None
     height_cm: float | None
     ward: str | None
+    bed: str | None
+    deceased_at: datetime | None
     indication: str | None
     conditions: list[str]
     monitors: list[str]

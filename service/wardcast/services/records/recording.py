@@ -1,6 +1,7 @@
 """Storing events. A write and all that follows from it are one transaction."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from pydantic import Field
 
@@ -71,7 +72,7 @@ def store(
 
 def update_patient(app: App, caller: Principal, patient_id: str, facts: Patient, source: str) -> None:
     """Creates the patient if needed. Unchanged demographics add no version."""
-    checked(app, [Demographic(facts=facts)])
+    facts = cast(Demographic, checked(app, [Demographic(facts=facts)])[0]).facts
     with app.transaction(caller) as tx:
         aliases = patients.lock_by_id(tx.db, [patient_id], create=True)
         alias, change = aliases[patient_id], _Change(tx, aliases, source)
