@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wardcast.errors import InputError
-from wardcast.ingest.tables.delimited import MAX_LINE_CHARS, RowError, Table, write_table
+from wardcast.ingest.tables.delimited import RowError, Table, write_table
+from wardcast.ingest.tables.sources import MAX_LINE_CHARS
 from wardcast.ingest.tables.values import parse_number, parse_time
 
 

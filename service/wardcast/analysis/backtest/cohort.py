@@ -103,7 +103,7 @@ def _work_on(batch: Cohort, work: Callable[[CohortStay], _Output]) -> list[_Outp
 
 def read_cohort(path: Path, zone: tzinfo | None, on_progress: OnProgress | None = None) -> Cohort:
     """Rows may come in any order. Dates may lie in the future, as those of de-identified records often do."""
-    file, cohort, size = EventsFile(path, zone, END_OF_TIME), Cohort(zone), path.stat().st_size
+    file, cohort = EventsFile(path, zone, END_OF_TIME), Cohort(zone)
     for count, item in enumerate(file):
         match item:
             case Entry():
@@ -112,7 +112,7 @@ def read_cohort(path: Path, zone: tzinfo | None, on_progress: OnProgress | None 
                 cohort.fault_count += 1
                 if cohort.fault_count <= FAULTS_KEPT:
                     cohort.faults.append(str(item))
-        if on_progress and size and count % 1000 == 0:
-            on_progress(file.chars_read / size)
+        if on_progress and count % 1000 == 0:
+            on_progress(file.share_read)
     cohort.notes = file.notes
     return cohort

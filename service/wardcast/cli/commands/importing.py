@@ -88,12 +88,11 @@ def _read_events_file(app: "App", file: Path, batch: "Import") -> Iterator[str]:
     from wardcast.ingest.tables.events_file import Entry, EventsFile
 
     events = EventsFile(file, app.settings.timezone, app.clock())
-    size = max(file.stat().st_size, 1)
     with progress_bar("Reading") as advance:
         for entry in events:
             if isinstance(entry, Entry):
                 batch.add(entry.patient_id, entry.event)
             else:
                 yield str(entry)
-            advance(events.chars_read / size)
+            advance(events.share_read)
     _report(events.notes)

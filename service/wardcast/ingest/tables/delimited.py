@@ -1,4 +1,4 @@
-"""Reads CSV and other delimited text as spreadsheets save it, and writes CSV safe from formula injection.
+"""Reads delimited text and workbooks as people save them, and writes CSV safe from formula injection.
 
     table = Table(path, required=["id", "value"], optional=["time"])
     for row in table:
@@ -9,10 +9,12 @@ from that row's methods, so the caller may report it and read on.
 """
 
 import csv
+import gzip
 import re
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import datetime
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -21,16 +23,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from wardcast.errors import InputError
+from wardcast.ingest.tables.sources import Line, is_workbook, read_sheets, text_lines
 from wardcast.ingest.tables.values import Format, cell_format, parse_boolean, parse_number, parse_time, quoted
 
-MAX_LINE_CHARS = 100_000
 MAX_COLUMNS = 1_000
 MAX_LINES_ABOVE_HEADER = 50
 MAX_LINES_PER_ROW = 20
 SEPARATORS = ",;\t|"
 
-_Line = tuple[int, str]
 _Value = TypeVar("_Value")
+_COMMON_WORDS = frozenset(["days", "over"])
+"""Too common in other columns' names to suggest the column that they begin."""
 _SPLIT_DECIMAL = re.compile(r"(^|,)\d+,\d+(,|$)")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=@]|\s*[+-](?![\d.]*$)")
 
@@ -96,11 +99,12 @@ _KEEP_POWERS = str.maketrans({power: f"^{power}" for power in "⁰¹²³⁴⁵�
 
 
 class Table:
-    """A UTF-8 file of delimited text, read once, a row at a time.
+    """A UTF-8 file of delimited text, gzipped or not, or a workbook's sheet, read once, a row at a time.
 
     Header names match whatever their letter case, spaces and punctuation; `aliases` maps further names to columns.
     With `keep_others`, columns that were not asked for are read too, under their names as written. Otherwise they are
     listed in `ignored`, and one that resembles a column which the file lacks is refused as a likely typo.
+    Of a workbook, the one sheet that has the columns is read, unless `sheet` names it.
     """
 
     def __init__(
@@ -112,14 +116,18 @@ class Table:
         aliases: Mapping[str, str] | None = None,
         keep_others: bool = False,
         separators: str = SEPARATORS,
+        sheet: str | None = None,
     ) -> None:
         self.path = path
-        self.chars_read = 0
-        """Roughly the bytes read so far, for a progress bar."""
+        self.share_read = 0.0
+        """From 0 to 1, for a progress bar."""
         self._known = {_squash(name): name for name in (*required, *optional)}
         self._known |= {_squash(alias): name for alias, name in (aliases or {}).items()}
-        self._lines = self._counted(_lines(path))
-        self._header_line, self._separator, self._header = self._find_header(required, separators)
+        self._sheet: list[str] | None = None
+        if is_workbook(path):
+            self._sheet, separators = self._choose_sheet(required, sheet), "\t"
+        self._lines = self._open(self._note_progress)
+        self._header_line, self._separator, self._header = self._find_header(self._lines, required, separators)
         if len(self._header) > MAX_COLUMNS:
             raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Remove those that are not needed.")
         self._names = [self._known.get(_squash(name), name) for name in self._header]
@@ -153,21 +161,47 @@ class Table:
     def _formats(self) -> dict[str | None, set[Format]]:
         found: dict[str | None, set[Format]] = defaultdict(set)
         if self.path.is_file():  # a pipe cannot be read twice
-            for _, cells in _records(islice(_lines(self.path), self._header_line, None), self._separator):
+            for _, cells in _records(islice(self._open(lambda _: None), self._header_line, None), self._separator):
                 for name, cell in zip(self._names, cells or (), strict=False):
                     if name not in self.ignored and (used := cell_format(cell)):
                         found[None if used in (Format.DAY_FIRST, Format.MONTH_FIRST) else name].add(used)
         return found
 
-    def _counted(self, lines: Iterator[_Line]) -> Iterator[_Line]:
-        for line in lines:
-            self.chars_read += len(line[1])
+    def _note_progress(self, share: float) -> None:
+        self.share_read = share
+
+    def _open(self, on_progress: Callable[[float], None]) -> Iterator[Line]:
+        if self._sheet is None:
+            yield from text_lines(self.path, on_progress)
+            return
+        for line in enumerate(self._sheet, 1):
+            on_progress(line[0] / len(self._sheet))
             yield line
 
-    def _find_header(self, required: Sequence[str], separators: str) -> tuple[int, str, list[str]]:
-        above: list[_Line] = []
+    def _choose_sheet(self, required: Sequence[str], name: str | None) -> list[str]:
+        sheets = read_sheets(self.path)
+        if name is not None:
+            if name not in sheets:
+                raise InputError(f"{self.path} has no sheet {quoted(name)}. It has {', '.join(map(quoted, sheets))}.")
+            return sheets[name]
+        fitting = []
+        for title, lines in sheets.items():
+            with suppress(InputError):
+                self._find_header(enumerate(lines, 1), required, "\t")
+                fitting.append(title)
+        if len(fitting) > 1:
+            raise InputError(
+                f"{self.path}: sheets {' and '.join(map(quoted, fitting))} could each be the table. "
+                "Keep one, or save each as a file of its own."
+            )
+        return sheets[fitting[0]] if fitting else max(sheets.values(), key=len, default=[])
+
+    def _find_header(
+        self, lines: Iterator[Line], required: Sequence[str], separators: str
+    ) -> tuple[int, str, list[str]]:
+        above: list[Line] = []
         nearest: tuple[int, set[str]] = (0, set())
-        for number, line in islice(self._lines, MAX_LINES_ABOVE_HEADER + 1):
+        for number, line in islice(lines, MAX_LINES_ABOVE_HEADER + 1):
             splits = {separator: _split(line, separator) or [] for separator in separators}
             found = {
                 separator: {self._known[key] for key in map(_squash, cells) if key in self._known}
@@ -188,7 +222,7 @@ class Table:
         missing = ", ".join(name for name in required if name not in nearest[1])
         raise InputError(f"{self.path}, line {nearest[0]}: the header lacks {missing}. It needs the columns {wanted}.")
 
-    def _refuse_data_above(self, above: list[_Line], separator: str, width: int) -> None:
+    def _refuse_data_above(self, above: list[Line], separator: str, width: int) -> None:
         for number, line in above:
             cells = [cell for cell in _split(line, separator) or [] if cell]
             if len(cells) > max(2, width / 4) and any(cell[0].isdigit() for cell in cells):
@@ -224,8 +258,13 @@ class Table:
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Write CSV. Times become ISO 8601, and text that a spreadsheet would run gets an apostrophe before it."""
-    with path.open("w", encoding="utf-8", newline="") as file:
+    """Write CSV. Times become ISO 8601, and text that a spreadsheet would run gets an apostrophe before it.
+
+    A name that ends in .gz is gzipped.
+    """
+    if is_workbook(path):
+        raise InputError(f"{path} would hold CSV, and not a workbook. End its name in .csv.")
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "wt", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_escape_formula, columns))
         writer.writerows(map(_escape_formula, row) for row in rows)
@@ -237,20 +276,9 @@ def _escape_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _lines(path: Path) -> Iterator[_Line]:
-    with path.open(encoding="utf-8-sig") as file:
-        try:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), 1):
-                if len(line) > MAX_LINE_CHARS:
-                    raise InputError(f"{path}, line {number}: a line may have at most {MAX_LINE_CHARS:,} characters.")
-                yield number, line
-        except UnicodeDecodeError:
-            raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
-
-
-def _records(lines: Iterator[_Line], separator: str) -> Iterator[tuple[int, list[str] | None]]:
+def _records(lines: Iterator[Line], separator: str) -> Iterator[tuple[int, list[str] | None]]:
     """Each row's first line and its cells, or None if its quotes do not close: a stray quote spoils one line only."""
-    ahead: deque[_Line] = deque()
+    ahead: deque[Line] = deque()
     while line := ahead.popleft() if ahead else next(lines, None):
         number, text = line
         if (cells := _split(text, separator)) is None:
@@ -280,9 +308,11 @@ def _resembles(name: str, column: str) -> bool:
     """Whether `name` is `column` misspelled, cut short, or with another word added."""
     written, meant = _squash(name), _squash(column)
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    if written in _COMMON_WORDS:
+        return False
     return (
         sorted(written) == sorted(meant)
-        or column.split("_")[0].casefold() in map(str.casefold, words)
+        or column.split("_")[0].casefold() in set(map(str.casefold, words)) - _COMMON_WORDS
         or (len(written) >= 4 and meant.startswith(written))
         or (len(written) <= 2 * len(meant) and SequenceMatcher(None, written, meant).ratio() >= 0.75)
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import Row, RowError
-from wardcast.ingest.tables.values import parse_number, quoted
+from wardcast.ingest.tables.values import parse_number, parse_time, quoted
 from wardcast.record.catalog import find_analyte, plain
 from wardcast.record.checks import read_written_value
 from wardcast.record.events import EVENT_TYPES, Event
@@ -15,10 +15,12 @@ from wardcast.record.units import spelling
 OPTIONAL_COLUMNS = (
     *("code", "value", "unit", "route", "reported_at", "end", "every_hours", "hemolyzed", "id", "status", "updated_at"),
     *("comparator", "unreadable", "times_of_day", "as_needed", "replaces", "order_id", "ward"),
+    *("over_hours", "days_of_week", "holds"),
 )
 COLUMN_OF_FIELD = dict.fromkeys(("collected_at", "start", "given_at", "at"), "time") | {
     "analyte": "code",
     "drug": "code",
+    "dose": "value",
 }
 
 Fields = dict[str, Any]
@@ -30,7 +32,7 @@ _NUMBER_AND_UNIT = re.compile(r"([^a-zμ]*\d) ?([a-zμ].*)", re.IGNORECASE)
 _SEXES = {"f": "female", "m": "male", "u": "unknown", "o": "other", "woman": "female", "man": "male"} | {
     sex: sex for sex in ("female", "male", "other", "unknown")
 }
-_MEASURES: dict[str, tuple[str, dict[str, float]]] = {
+MEASURES: dict[str, tuple[str, dict[str, float]]] = {
     "age": ("age_years", dict.fromkeys(("years", "year", "y", "yr", "yrs", "a", ""), 1.0) | {"months": 1 / 12}),
     "weight": ("weight_kg", {"kg": 1.0, "g": 1e-3, "lb": 0.45359237, "lbs": 0.45359237}),
     "height": ("height_cm", {"cm": 1.0, "m": 100.0, "in": 2.54, "inches": 2.54}),
@@ -100,6 +102,9 @@ def _order(row: Row) -> Fields:
         "start": row.need("time", row.time),
         "every_hours": row.number("every_hours"),
         "times_of_day": row.parse("times_of_day", _clock_times),
+        "days_of_week": row.parse("days_of_week", lambda text: re.split(r"[\s;,|]+", text.lower())),
+        "over_hours": row.number("over_hours"),
+        "holds": row.parse("holds", _holds),
         "as_needed": row.boolean("as_needed"),
         "replaces": row.text("replaces"),
     }
@@ -119,23 +124,28 @@ def _procedure(row: Row) -> Fields:
 
 
 def _demographic(row: Row) -> Fields:
-    names = (*_MEASURES, "sex", "birth_date", "indication", "conditions", "monitors")
+    names = (*MEASURES, "sex", "birth_date", "indication", "conditions", "monitors")
+    names += ("ward", "bed", "deceased_at", "genotypes")
     code = _choose(row, "code", {name: name for name in names} | {"gender": "sex"})
     text = row.need("value", row.text)
     facts: Fields = {code: text}
-    if code in _MEASURES:
+    if code in MEASURES:
         facts = _measure(row, code)
     elif code == "sex":
         facts[code] = _choose(row, "value", _SEXES)
     elif code in ("conditions", "monitors"):
         facts[code] = re.split(r"\s*[;,|]\s*", text)
+    elif code == "genotypes":
+        facts[code] = {gene: kind for gene, _, kind in (part.partition("=") for part in text.split(";"))}
+    elif code == "deceased_at":
+        facts[code] = row.time("value")
     elif code == "birth_date" and not re.fullmatch(r"\d{4}-\d\d-\d\d", text):
         raise RowError(row.line, f"{quoted(text)} is not a date. Write it like 1951-03-02.", "value")
     return {"facts": facts, "at": row.time("time")}
 
 
 def _measure(row: Row, code: str) -> Fields:
-    field, factors = _MEASURES[code]
+    field, factors = MEASURES[code]
     # De-identified records write every age from 90 up in this way.
     is_masked_age = code == "age" and row.text("value").replace(" ", "") in (">89", ">=90", "90+")
     amount, unit = (90.0, "") if is_masked_age else _quantity(row)
@@ -164,6 +174,12 @@ def _clock_times(text: str) -> list[str]:
     return [time if time[2] == ":" else f"0{time}" for time in times]
 
 
+def _holds(text: str) -> list[Fields]:
+    """Spans written as start/end, with semicolons between them. One that goes on has no end."""
+    spans = [[time.strip() for time in span.partition("/")] for span in text.split(";")]
+    return [{"start": parse_time(start), "end": parse_time(end) if end else None} for start, _, end in spans]
+
+
 def _choose(row: Row, column: str, choices: Mapping[str, _Choice]) -> _Choice:
     text = row.need(column, row.text)
     if (choice := choices.get(text) or choices.get(_word(text))) is None:
@@ -183,9 +199,10 @@ class _Kind(NamedTuple):
     """Of the columns that change an event's meaning, those that this kind reads."""
 
 
+_SCHEDULE_COLUMNS = ("every_hours", "times_of_day", "days_of_week", "over_hours", "holds", "as_needed", "replaces")
 _KINDS = {
     "lab": _Kind("lab", _lab, frozenset(["hemolyzed", "comparator", "unreadable"])),
-    "order": _Kind("order", _order, frozenset(["end", "every_hours", "times_of_day", "as_needed", "replaces"])),
+    "order": _Kind("order", _order, frozenset(["end", *_SCHEDULE_COLUMNS])),
     "administration": _Kind("administration", _administration, frozenset(["end"])),
     "admit": _Kind("encounter", _encounter),
     "transfer": _Kind("encounter", _encounter),

@@ -66,9 +66,9 @@ class EventsFile:
                 yield entry
 
     @property
-    def chars_read(self) -> int:
-        """Roughly the bytes read so far, for a progress bar."""
-        return self.table.chars_read
+    def share_read(self) -> float:
+        """From 0 to 1, for a progress bar."""
+        return self.table.share_read
 
     @property
     def notes(self) -> list[str]:
