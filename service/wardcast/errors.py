@@ -26,7 +26,7 @@ class UnauthorizedError(Exception):
 
 
 class ForbiddenError(Exception):
-    """The caller's role is too low."""
+    """The caller's role is too low, or the patient is out of their reach."""
 
 
 class TryLaterError(Exception):

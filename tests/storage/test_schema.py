@@ -41,9 +41,13 @@ def test_the_migrations_match_the_tables(database):
 
 
 def test_a_database_filled_at_the_first_revision_reaches_the_newest_whole(database, database_url):
+    columns = {}
+
     def contents():
         with database.reading() as db:
-            return {name: db.execute(text(f"SELECT * FROM {name}")).all() for name in FIRST_REVISION}
+            for name in FIRST_REVISION:
+                columns.setdefault(name, ", ".join(db.execute(text(f"SELECT * FROM {name} LIMIT 0")).keys()))
+            return {name: db.execute(text(f"SELECT {columns[name]} FROM {name}")).all() for name in FIRST_REVISION}
 
     migrate(database, "0001")
     with database.writing() as db:

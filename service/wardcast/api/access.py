@@ -1,16 +1,20 @@
 """Who is calling, and what they may do."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import TypeAdapter, ValidationError
 
-from wardcast.services.access import keys
+from wardcast.api.parameters import PatientId, RowId
+from wardcast.services.access import keys, limits
 from wardcast.services.context import App, Principal, Role
 
 bearer = HTTPBearer(auto_error=False, scheme_name="key", description="From `wardcast keys create`.")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
+_PATIENT_ID, _ROW_ID = TypeAdapter(PatientId), TypeAdapter(RowId)
 
 
 async def _app(request: Request) -> App:
@@ -25,7 +29,20 @@ def by_key(request: Request, credentials: Credentials, role: Role) -> Principal:
     secret = credentials.credentials.strip() if credentials else None
     found = keys.authenticate(request.app.state.wardcast, secret, request.state.request_id)
     found.require(role)
-    return found
+    return admitted(request, found)
+
+
+def admitted(request: Request, caller: Principal) -> Principal:
+    """Refuses any address that names a patient or an alert out of the caller's reach, whatever its route does."""
+    if caller.reach.is_limited:
+        app, route, named = request.app.state.wardcast, request.scope["route"].path, request.path_params
+        with suppress(ValidationError):  # the route itself refuses what is no id
+            if "/patients/{id}" in route:
+                creates = request.method == "PUT" and route.endswith("{id}")
+                limits.require_patient(app, caller, _PATIENT_ID.validate_python(named["id"]), creates)
+            if "alert_id" in named:
+                limits.require_alert(app, caller, _ROW_ID.validate_python(named["alert_id"]))
+    return caller
 
 
 def _with_role(role: Role) -> Callable[..., Principal]:

@@ -32,7 +32,7 @@ STATUSES: dict[type[Exception], int] = {
 MEANINGS = {
     400: "The body is not JSON.",
     401: "The key is missing, unknown, revoked or expired.",
-    403: "The key's role is too low.",
+    403: "The caller's role is too low, or the patient is not on their wards.",
     404: "There is no such patient, or no such thing of theirs.",
     409: "The present state rules the request out.",
     413: "The request is past a limit of size.",

@@ -17,6 +17,7 @@ from wardcast.monitors.registry import load_monitors
 from wardcast.settings import Settings
 from wardcast.storage import tables
 from wardcast.storage.database import Database, add_rows
+from wardcast.storage.reach import EVERYONE, Reach, beyond
 from wardcast.storage.schema import migrate
 
 Role = Literal["read", "write", "admin"]
@@ -29,13 +30,28 @@ class Principal:
     role: Role
     key_id: int | None = None
     request_id: str | None = None
+    reach: Reach = EVERYONE
+    subject: str | None = None
+    """For a person, their provider's issuer and its id for them, which outlasts a change of name."""
 
     def may(self, role: Role) -> bool:
-        return ROLES.index(self.role) >= ROLES.index(role)
+        """Administration covers the whole site, so nobody who is limited to a part of it is an admin."""
+        return ROLES.index(self.role) >= ROLES.index(role) and not (role == "admin" and self.reach.is_limited)
 
     def require(self, role: Role) -> None:
         if not self.may(role):
-            raise ForbiddenError(f"This needs a key with the role {role}, and yours has the role {self.role}.")
+            raise ForbiddenError(f"This needs the role {role}, and you have the role {self.role}.")
+
+    def require_whole_site(self) -> None:
+        if self.reach.is_limited:
+            raise ForbiddenError("This covers the whole hospital, and your access is limited to a part of it.")
+
+    def out_of_reach(self) -> ForbiddenError:
+        if self.reach.patient_key is not None and self.reach.wards is None:
+            return ForbiddenError("This was opened for one patient. Open any other from their own chart in the EHR.")
+        wards = ", ".join(self.reach.wards or ()) or "none"
+        only = " and to the patient whom it was opened for" if self.reach.patient_key else ""
+        return ForbiddenError(f"Your access is limited to your wards ({wards}){only}. There is no such patient there.")
 
 
 SERVICE = Principal("wardcast", "admin")
@@ -85,6 +101,8 @@ class App:
         with self.database.writing() as db:
             tx = Transaction(self, caller, db, self.clock().timestamp())
             yield tx
+            if tx.unplaced and beyond(db, caller.reach, tx.unplaced):
+                raise caller.out_of_reach()
         if tx.has_deliveries and (tell := self.on_deliveries):
             tell()
 
@@ -102,10 +120,28 @@ class Transaction:
     db: Connection
     now: float
     has_deliveries: bool = False
+    unplaced: set[int] = field(default_factory=set)
+    """New patients, who must be on one of the caller's wards by the commit."""
+    reached: set[int] = field(default_factory=set)
+    """Patients found to be within reach. They stay so for this transaction, which may transfer them."""
 
     def audit(self, action: str, patient_keys: Iterable[int | None] = (None,), detail: str | None = None) -> None:
-        """`detail` outlives an erasure, so it holds no patient's id, value or text."""
-        caller = self.caller
+        """Every read and change of a patient's data is audited, so this is also where the caller's limits are enforced.
+
+        Call it before a change to the patient's ward or record. A list must leave out whom `caller.reach` does not
+        cover, or it is refused whole. `detail` outlives an erasure, so it holds no patient's id, value or text.
+        """
+        caller, patient_keys = self.caller, list(patient_keys)
+        if caller.reach.is_limited:
+            self._require_reach({key for key in patient_keys if key is not None} - self.reached)
         entry = {"at": self.now, "actor": caller.name, "key_id": caller.key_id, "request_id": caller.request_id}
+        entry["subject"] = caller.subject
         rows = [entry | {"action": action, "patient_key": key, "detail": detail} for key in dict.fromkeys(patient_keys)]
         add_rows(self.db, tables.audit, rows)
+
+    def _require_reach(self, patient_keys: set[int]) -> None:
+        outside = beyond(self.db, self.caller.reach, patient_keys)
+        if any(outside.values()):
+            raise self.caller.out_of_reach()
+        self.unplaced |= outside.keys()
+        self.reached |= patient_keys

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, selec
 from wardcast.alerts.life import AlertRecord, Delivery
 from wardcast.storage import counters
 from wardcast.storage.database import AnyRow
+from wardcast.storage.reach import Reach
 from wardcast.storage.tables import alert_changes, alerts, patients
 
 _COLUMNS = [field.name for field in fields(AlertRecord)[1:]]
@@ -32,9 +33,15 @@ def by_id(db: Connection, alert_id: int) -> AlertRecord | None:
 
 
 def changed_after(
-    db: Connection, sequence: int, limit: int, keys: Collection[int] | None, state: str | None, unsent: bool
+    db: Connection,
+    sequence: int,
+    limit: int,
+    keys: Collection[int] | None,
+    state: str | None,
+    unsent: bool,
+    reach: Reach,
 ) -> list[AlertRecord]:
-    conditions: list[ColumnElement[bool]] = [alerts.c.sequence > sequence]
+    conditions: list[ColumnElement[bool]] = [alerts.c.sequence > sequence, reach.covers(alerts.c.patient_key)]
     if keys is not None:
         conditions.append(alerts.c.patient_key.in_(keys))
     if state is not None:
@@ -86,9 +93,9 @@ def count_live(db: Connection) -> list[AnyRow]:
     return list(db.execute(select(*groups, func.count()).where(alerts.c.state != "closed").group_by(*groups)))
 
 
-def burden(db: Connection, monitor: str, since: float, until: float) -> list[AnyRow]:
+def burden(db: Connection, monitor: str, since: float, until: float, reach: Reach) -> list[AnyRow]:
     """Of the alerts opened in a period: how many met each change, by topic and by whether they were sent."""
     groups = (alerts.c.topic, alerts.c.delivery, alert_changes.c.change)
     query = select(*groups, func.count(alerts.c.id.distinct())).join_from(alerts, alert_changes)
     query = query.where(alerts.c.monitor == monitor, alerts.c.opened_at.between(since, until))
-    return list(db.execute(query.group_by(*groups)))
+    return list(db.execute(query.where(reach.covers(alerts.c.patient_key)).group_by(*groups)))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, bindparam, delete, select
 
 from wardcast.storage.database import AnyRow
+from wardcast.storage.reach import Reach
 from wardcast.storage.tables import predictions, scores
 
 _LATEST_BEFORE = (
@@ -44,6 +45,8 @@ def of_patient(db: Connection, patient_keys: Collection[int]) -> list[AnyRow]:
     return list(db.execute(query.order_by(scores.c.collected_at)))
 
 
-def between(db: Connection, monitor: str, since: float, until: float, columns: Collection[str]) -> list[AnyRow]:
-    query = select(*(scores.c[name] for name in columns))
+def between(
+    db: Connection, monitor: str, since: float, until: float, columns: Collection[str], reach: Reach
+) -> list[AnyRow]:
+    query = select(*(scores.c[name] for name in columns)).where(reach.covers(scores.c.patient_key))
     return list(db.execute(query.where(scores.c.monitor == monitor, scores.c.collected_at.between(since, until))))

@@ -92,6 +92,7 @@ api_keys = numbered(
     required("created_at", Double),
     Column("expires_at", Double),
     Column("revoked_at", Double),
+    Column("wards", Text),
 )
 
 # A summary of each patient's newest assessments. `basis` is a hash of the models and settings that made them.
@@ -101,12 +102,14 @@ worklist = Table(
     patient_key(primary_key=True),
     required("watched", Boolean),
     Column("ward", Text),
+    Column("ward_key", Text),
+    Column("person", Text),
     required("urgency", Double),
     required("assessed_at", Double),
     required("basis", Text),
     required("summary", Text),
     Index("ix_standings_urgency", "watched", "urgency", "patient_key"),
-    Index("ix_standings_ward", "watched", "ward", "urgency", "patient_key"),
+    Index("ix_standings_ward", "watched", "ward_key", "urgency", "patient_key"),
 )
 
 # Trajectories that wait for results to be scored against. `points` is little-endian doubles, six to a point.
@@ -215,6 +218,7 @@ audit = numbered(
     Column("patient_key", BigInteger, index=True),
     Column("detail", Text),
     Column("request_id", Text),
+    Column("subject", Text),
 )
 
 counters = Table(
@@ -271,13 +275,15 @@ cards = Table(
 spent_tokens = Table("spent_tokens", metadata, Column("digest", Text, primary_key=True), required("expires_at", Double))
 
 
+# A session is a key's, or else has `person`: as JSON, whom the hospital's provider signed in.
 sessions = Table(
     "sessions",
     metadata,
     Column("hash", Text, primary_key=True),
-    required("key_id", BigInteger, ForeignKey("api_keys.id", ondelete="CASCADE")),
+    Column("key_id", BigInteger, ForeignKey("api_keys.id", ondelete="CASCADE")),
     required("started_at", Double),
     required("seen_at", Double),
+    Column("person", Text),
 )
 
 

@@ -1,19 +1,34 @@
 """Data derived from each patient's events: the posteriors and the worklist row."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, or_, select, true, tuple_
 
+from wardcast.record.wards import ward_key
 from wardcast.storage.database import AnyRow, upsert
-from wardcast.storage.tables import patients, posteriors, worklist
+from wardcast.storage.reach import EVERYONE, Reach
+from wardcast.storage.tables import alerts, patients, posteriors, worklist
 
 _WATCHED = worklist.c.watched == true()
+_UNANSWERED = (
+    select(alerts.c.id)
+    .where(alerts.c.patient_key == worklist.c.patient_key, alerts.c.state == "open")
+    .where(alerts.c.severity.in_(["warning", "critical"]), alerts.c.delivery == "sent")
+    .exists()
+)
 _DROP_POSTERIORS = delete(posteriors).where(posteriors.c.patient_key.in_(bindparam("keys", expanding=True)))
 
 
+class Filter(NamedTuple):
+    wards: tuple[str, ...] = ()
+    """None named is every ward."""
+    unanswered: bool = False
+    id_part: str | None = None
+
+
 def save(db: Connection, worklist_rows: list[dict[str, Any]], posterior_rows: list[dict[str, Any]]) -> None:
-    upsert(db, worklist, worklist_rows)
+    upsert(db, worklist, [row | {"ward_key": row["ward"] and ward_key(row["ward"])} for row in worklist_rows])
     db.execute(_DROP_POSTERIORS, {"keys": [row["patient_key"] for row in worklist_rows]})
     upsert(db, posteriors, posterior_rows)
 
@@ -42,19 +57,40 @@ def due(db: Connection, since: float, basis: str, among: Collection[int] | None 
     return sorted(key for key, watched in db.execute(query) if watched)
 
 
-def most_urgent(db: Connection, ward: str | None, after: tuple[float, int] | None, limit: int) -> list[AnyRow]:
-    query = select(worklist, patients.c.id.label("patient_id")).join(patients).where(_WATCHED)
-    if ward is not None:
-        query = query.where(worklist.c.ward == ward)
+def most_urgent(
+    db: Connection, reach: Reach, chosen: Filter, after: tuple[float, int] | None, limit: int
+) -> list[AnyRow]:
+    query = select(worklist, patients.c.id.label("patient_id")).join(patients)
+    query = query.where(_WATCHED, reach.covers(worklist.c.patient_key))
+    if chosen.wards:
+        query = query.where(worklist.c.ward_key.in_([ward_key(ward) for ward in chosen.wards]))
+    if chosen.unanswered:
+        query = query.where(_UNANSWERED)
+    if chosen.id_part:
+        query = query.where(_has_id_with(chosen.id_part))
     if after is not None:
         query = query.where(tuple_(worklist.c.urgency, worklist.c.patient_key) < after)
     return list(db.execute(query.order_by(worklist.c.urgency.desc(), worklist.c.patient_key.desc()).limit(limit)))
 
 
-def census(db: Connection) -> dict[str | None, int]:
-    """The number of watched patients on each ward."""
-    query = select(worklist.c.ward, func.count()).where(_WATCHED).group_by(worklist.c.ward)
-    return dict(db.execute(query).all())
+def _has_id_with(part: str) -> ColumnElement[bool]:
+    """Merged ids count too. SQLite folds the case of ASCII only, so the part is tried in each case."""
+    alias = patients.alias()
+    holds = (alias.c.id.icontains(spelt, autoescape=True) for spelt in {part, part.lower(), part.upper(), part.title()})
+    return select(alias.c.key).where(alias.c.record_key == worklist.c.patient_key, or_(*holds)).exists()
+
+
+class WardCount(NamedTuple):
+    ward: str | None
+    patients: int
+    unanswered: int
+
+
+def census(db: Connection, reach: Reach = EVERYONE) -> list[WardCount]:
+    """The watched patients of each ward, and how many of them have an alert that needs an answer."""
+    query = select(func.min(worklist.c.ward), func.count(), func.count().filter(_UNANSWERED))
+    query = query.where(_WATCHED, reach.covers(worklist.c.patient_key)).group_by(worklist.c.ward_key)
+    return [WardCount(*row) for row in db.execute(query)]
 
 
 def oldest_assessment(db: Connection) -> float | None:

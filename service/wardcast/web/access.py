@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from wardcast.api.access import ThisApp
+from wardcast.api.access import ThisApp, admitted
 from wardcast.errors import ForbiddenError
 from wardcast.services.access import sessions
 from wardcast.services.context import Principal
@@ -21,7 +21,7 @@ def session_secret(request: Request) -> str:
 def viewer(request: Request, app: ThisApp) -> Principal:
     caller = sessions.resume(app, session_secret(request), request.state.request_id)
     request.state.caller, request.state.form_token = caller, sessions.form_token(session_secret(request))
-    return caller
+    return admitted(request, caller)
 
 
 async def _typed(request: Request) -> dict[str, str]:

@@ -24,6 +24,7 @@ class Expiry(Strict):
 class KeyRequest(Expiry):
     name: Text
     role: Role
+    wards: list[Text] | None = Field(None, max_length=500, description="Limits it to these wards' patients.")
     expires_in_days: Annotated[Number, Field(gt=0, le=keys.LONGEST_DAYS)] | None = None
 
 
@@ -48,7 +49,7 @@ def list_keys(app: ThisApp, _caller: Admin) -> Page[keys.Key]:
 
 @router.post("/keys", status_code=201)
 def create_key(app: ThisApp, caller: Admin, body: KeyRequest) -> keys.NewKey:
-    return keys.create_key(app, caller, body.name, body.role, body.expires_in_days)
+    return keys.create_key(app, caller, body.name, body.role, body.expires_in_days, body.wards)
 
 
 @router.patch("/keys/{key_id}")

@@ -24,7 +24,9 @@ Reason = Annotated[
 
 
 class WorklistQuery(Strict):
-    ward: Text | None = None
+    ward: list[Text] = Field([], max_length=500, description="Any of these wards, in any letter case.")
+    unanswered: bool = Field(False, description="Only patients with an open warning or critical alert.")
+    q: Text | None = Field(None, description="Only ids that hold this, in any letter case.")
     cursor: Text | None = Field(None, description="The `next` of the page before.")
     limit: Limit = 50
 
@@ -55,7 +57,8 @@ class Override(Acknowledgement):
 @router.get("/worklist")
 def get_worklist(app: ThisApp, caller: Reader, query: Annotated[WorklistQuery, Query()]) -> Page[worklist.WorklistItem]:
     """A ward's or the hospital's patients, the most urgent first, as of their latest event or round."""
-    return worklist.read_worklist(app, caller, query.ward, query.cursor, query.limit)
+    chosen = worklist.Filter(tuple(query.ward), query.unanswered, query.q)
+    return worklist.read_worklist(app, caller, chosen, query.cursor, query.limit)
 
 
 @router.get("/alerts")
@@ -84,7 +87,7 @@ def override_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Override
 
 @router.get("/performance")
 def get_performance(
-    app: ThisApp, _caller: Reader, query: Annotated[PerformanceQuery, Query()]
+    app: ThisApp, caller: Reader, query: Annotated[PerformanceQuery, Query()]
 ) -> performance.Performance:
     """Each result against the last forecast made before its sample was taken, beside the last value."""
-    return performance.performance(app, query.monitor, query.days)
+    return performance.performance(app, query.monitor, query.days, caller.reach)

@@ -22,7 +22,8 @@ def is_ready(app: ThisApp) -> dict[str, str]:
     return {"status": "ready"}
 
 
-@router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 429, 503))
-def get_metrics(app: ThisApp, _caller: Reader) -> PlainTextResponse:
+@router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 403, 429, 503))
+def get_metrics(app: ThisApp, caller: Reader) -> PlainTextResponse:
     """For Prometheus. No patient's id or value is in it."""
+    caller.require_whole_site()
     return PlainTextResponse(metrics.exposition(app), media_type="text/plain; version=0.0.4")

@@ -23,24 +23,25 @@ def create(
     name: Annotated[str, typer.Argument(help="Who will use it. The audit trail shows this name.")],
     role: Annotated[RoleName, typer.Option(help="read reads, write also posts, and admin does all.")],
     expires_in_days: Annotated[float | None, typer.Option(min=0, max=36_500)] = None,
+    ward: Annotated[list[str] | None, typer.Option(help="Limit it to this ward's patients. May be repeated.")] = None,
 ) -> None:
     """Print a new API key, and nothing else. It cannot be shown again."""
     from wardcast.services.access import keys
 
     with open_site() as (app, caller):
-        typer.echo(keys.create_key(app, caller, name, role, expires_in_days).key)
+        typer.echo(keys.create_key(app, caller, name, role, expires_in_days, ward or None).key)
 
 
 @keys_app.command("list")
 def list_keys() -> None:
-    """Show every key's id, name, role and dates."""
+    """Show every key's id, name, role, dates and wards."""
     from wardcast.services.access import keys
 
-    table = Table("id", "name", "role", "created (UTC)", "expires", "revoked", box=None)
+    table = Table("id", "name", "role", "created (UTC)", "expires", "revoked", "wards", box=None)
     with open_site() as (app, _):
         for key in keys.list_keys(app):
             dates = map(_minute, (key.created_at, key.expires_at, key.revoked_at))
-            table.add_row(str(key.id), Text(key.name), key.role, *dates)
+            table.add_row(str(key.id), Text(key.name), key.role, *dates, Text(", ".join(key.wards or ["all"])))
     Console().print(table)
 
 

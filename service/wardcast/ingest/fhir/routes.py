@@ -23,6 +23,7 @@ from wardcast.ingest.fhir.resources import Reference
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.requests import Body, ThisInterfaces, base_url
 from wardcast.record.events import Strict, Text
+from wardcast.services.access import limits
 from wardcast.services.context import Principal
 from wardcast.services.forecasts import forecasting
 
@@ -128,6 +129,7 @@ def search_risk_assessments(
         )
     except InputError:
         patient_id = query.patient
+    limits.require_patient(interfaces.app, caller, patient_id)
     found = forecasting.assess_patient(interfaces.app, caller, patient_id, query.monitor)
     address = f"{base_url(request)}/fhir/RiskAssessment?{request.url.query}"
     return FhirResponse(answers.risk_assessments(query.patient, found, address))

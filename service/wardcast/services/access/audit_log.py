@@ -15,6 +15,7 @@ class AuditEntry(Answer):
     at: datetime
     actor: str
     key_id: int | None
+    subject: str | None = Field(description="For a person who signed on: the provider's issuer, and its id for them.")
     action: str
     patient_key: int | None = Field(description="Opaque, and all that is left after an erasure.")
     patient_id: str | None

@@ -1,18 +1,21 @@
 """API keys, and the limit on how fast each may call."""
 
 import hashlib
+import json
 import math
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import Field
 
-from wardcast.errors import NotFoundError, RateLimitError, UnauthorizedError
+from wardcast.errors import InputError, NotFoundError, RateLimitError, UnauthorizedError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY, MINUTE
 from wardcast.services.context import App, Principal, Role
 from wardcast.storage import counters, keys, tables
 from wardcast.storage.database import AnyRow, add_row, all_rows, row_by_id
+from wardcast.storage.reach import Reach
 
 LEASES_PER_MINUTE = 100
 LONGEST_DAYS = 36_500
@@ -22,6 +25,7 @@ class Key(Answer):
     id: int
     name: str
     role: Role
+    wards: list[str] | None = Field(description="The only wards whose patients it reaches. Null is all.")
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
@@ -31,7 +35,13 @@ class NewKey(Key):
     key: str = Field(description="Shown this once. Only its hash is stored.")
 
 
-def create_key(app: App, caller: Principal, name: str, role: Role, days: float | None = None) -> NewKey:
+def create_key(
+    app: App, caller: Principal, name: str, role: Role, days: float | None = None, wards: Sequence[str] | None = None
+) -> NewKey:
+    if wards is not None and role == "admin":
+        raise InputError("An admin's key covers the whole site. Limit a key with the role read or write.", "wards")
+    if wards is not None and not (wards and all(map(str.strip, wards))):
+        raise InputError("Name each ward, or leave the wards out for a key that reaches all.", "wards")
     secret = f"wc_{secrets.token_hex(32)}"
     with app.transaction(caller) as tx:
         expires_at = None if days is None else tx.now + days * DAY
@@ -43,6 +53,7 @@ def create_key(app: App, caller: Principal, name: str, role: Role, days: float |
             hash=hash_secret(secret),
             created_at=tx.now,
             expires_at=expires_at,
+            wards=None if wards is None else json.dumps(list(wards)),
         )
         tx.audit("key.create", detail=f"key {row.id}, {role}")
     return NewKey(**vars(_shown(row)), key=secret)
@@ -83,7 +94,7 @@ def principal_of(app: App, key: AnyRow | None, request_id: str | None) -> Princi
     if key.revoked_at is not None or (key.expires_at or math.inf) <= app.clock().timestamp():
         raise UnauthorizedError("This key is revoked or has expired. Ask an admin for a new one.")
     count_request(app, f"key {key.id}")
-    return Principal(key.name, key.role, key.id, request_id)
+    return Principal(key.name, key.role, key.id, request_id, Reach(key.wards and tuple(json.loads(key.wards))))
 
 
 def count_request(app: App, who: str) -> None:
@@ -118,4 +129,6 @@ def hash_secret(secret: str) -> str:
 def _shown(row: AnyRow | None) -> Key:
     if row is None:
         raise NotFoundError("There is no key with this id. List the keys to find it.")
-    return Key.model_validate(row, from_attributes=True)
+    return Key.model_validate(
+        {name: getattr(row, name) for name in Key.model_fields} | {"wards": row.wards and json.loads(row.wards)}
+    )

@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from wardcast.alerts.life import AlertRecord, Response, State, answered
 from wardcast.errors import NotFoundError
+from wardcast.services.access import limits
 from wardcast.services.alerts.changes import Alert, announce, shown
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.pagination import Page
@@ -27,9 +28,11 @@ def feed(
     unsent: bool = False,
 ) -> Page[Alert]:
     """The alerts that changed after the cursor, in the order of their latest changes."""
+    if patient_id is not None:
+        limits.require_patient(app, caller, patient_id)
     with app.database.reading() as db:
         keys = None if patient_id is None else patients.keys_of(db, patients.get(db, patient_id).record_key)
-        found = alerts.changed_after(db, cursor, limit, keys, state, unsent)
+        found = alerts.changed_after(db, cursor, limit, keys, state, unsent, caller.reach)
         items = with_histories(db, found)
     app.audit(caller, "alerts.read", [alert.patient_key for alert in found])
     return Page[Alert](items=items, next=str(found[-1].sequence) if found else None)

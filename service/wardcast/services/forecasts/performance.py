@@ -13,6 +13,7 @@ from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.services.context import App
 from wardcast.storage import alerts, patients, scores
 from wardcast.storage.patients import Alias
+from wardcast.storage.reach import EVERYONE, Reach
 
 COLUMNS = ("patient_key", "collected_at", "as_of", "observed", "last_value", "median", "lower", "upper")
 RISK_COLUMNS = ("p_above", "high", "p_below", "low")
@@ -83,13 +84,13 @@ class Performance(Accuracy):
     alerts: list[Burden]
 
 
-def performance(app: App, monitor: str, days: int) -> Performance:
+def performance(app: App, monitor: str, days: int, reach: Reach = EVERYONE) -> Performance:
     app.monitor(monitor)
     until = app.clock().timestamp()
     since, names = until - days * DAY, COLUMNS + RISK_COLUMNS
     with app.database.reading() as db:
-        rows = scores.between(db, monitor, since, until + HOUR, names)
-        counted = alerts.burden(db, monitor, since, until)
+        rows = scores.between(db, monitor, since, until + HOUR, names, reach)
+        counted = alerts.burden(db, monitor, since, until, reach)
     table = np.array([tuple(row) for row in rows if row.last_value is not None], dtype=float).reshape(-1, len(names))
     scored = dict(zip(names, table.T, strict=True))
     mondays = (scored["collected_at"] - FIRST_MONDAY) // WEEK * WEEK + FIRST_MONDAY

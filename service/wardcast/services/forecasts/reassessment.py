@@ -12,7 +12,7 @@ from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present, is_enrolled
 from wardcast.services.forecasts.scoring import prediction_row
-from wardcast.services.forecasts.summaries import SUMMARIES, summarise
+from wardcast.services.forecasts.summaries import SUMMARIES, person_in, summarise, ward_of
 from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, patients, tables, worklist
 from wardcast.storage.database import add_rows
@@ -52,7 +52,8 @@ def compute_reassessment(app: App, key: int, patient_id: str, history: EventHist
     worklist_row = {
         "patient_key": key,
         "watched": watched,
-        "ward": timeline.patient.ward,
+        "ward": ward_of(timeline),
+        "person": person_in(timeline).model_dump_json(),
         "urgency": summaries[0].urgency if summaries else NOTHING_TO_ASSESS,
         "assessed_at": now,
         "basis": app.basis,

@@ -10,6 +10,7 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment, Limits, Point, UsedResult
 from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.engine.spec import MonitorSpec
+from wardcast.record.demographics import facts_at
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR, to_datetime
 
@@ -48,3 +49,33 @@ def summarise(assessment: Assessment, about: MonitorSpec[Any], timeline: Timelin
         results=[(to_datetime(result.time), result.value) for result in results[-TREND_RESULTS:]],
         forecast=[points[place] for place in places],
     )
+
+
+class Person(Answer):
+    """What a list says of a patient, so that the reader finds the right one."""
+
+    bed: str | None = None
+    age_years: float | None = None
+    sex: str | None = None
+    discharged_at: datetime | None = Field(None, description="Set while they are at home after a stay.")
+    deceased_at: datetime | None = None
+
+
+def person_in(timeline: Timeline) -> Person:
+    facts = timeline.patient
+    left = [stay.end for stay in timeline.record.stays if stay.end <= timeline.as_of and timeline.stay is None]
+    return Person(
+        bed=None if left else facts.bed,
+        age_years=facts.age_years,
+        sex=facts.sex,
+        discharged_at=to_datetime(left[-1]) if left else None,
+        deceased_at=facts.deceased_at,
+    )
+
+
+def ward_of(timeline: Timeline) -> str | None:
+    """A patient at home belongs to their last ward, even if the discharge cleared it."""
+    if timeline.patient.ward or timeline.stay:
+        return timeline.patient.ward
+    placed = [event for event in timeline.record.demographics if event.facts.ward]
+    return facts_at(placed, timeline.record.encounters, timeline.as_of).ward

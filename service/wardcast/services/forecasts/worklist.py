@@ -5,19 +5,23 @@ from datetime import datetime
 from pydantic import Field
 
 from wardcast.errors import InputError
-from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, Severity
 from wardcast.record.times import to_datetime
+from wardcast.record.wards import natural_order
 from wardcast.services.alerts.answers import with_histories
 from wardcast.services.alerts.changes import Alert
 from wardcast.services.context import App, Principal
-from wardcast.services.forecasts.summaries import SUMMARIES, Summary
+from wardcast.services.forecasts.summaries import SUMMARIES, Person, Summary
 from wardcast.services.pagination import Page
 from wardcast.storage import alerts, worklist
 from wardcast.storage.database import AnyRow
+from wardcast.storage.worklist import Filter as Filter
+from wardcast.storage.worklist import WardCount
+
+EVERY_PATIENT = Filter()
 
 
-class WorklistItem(Answer):
+class WorklistItem(Person):
     patient_id: str
     ward: str | None
     urgency: float = Field(description="For ordering only: severity first, then what was measured, then the risk.")
@@ -30,10 +34,10 @@ class WorklistItem(Answer):
 
 
 def read_worklist(
-    app: App, caller: Principal, ward_name: str | None = None, cursor: str | None = None, limit: int = 50
+    app: App, caller: Principal, chosen: Filter = EVERY_PATIENT, cursor: str | None = None, limit: int = 50
 ) -> Page[WorklistItem]:
     with app.database.reading() as db:
-        rows = worklist.most_urgent(db, ward_name, _place(cursor) if cursor else None, limit + 1)
+        rows = worklist.most_urgent(db, caller.reach, chosen, _place(cursor) if cursor else None, limit + 1)
         keys = [row.patient_key for row in rows[:limit]]
         live: dict[str, list[Alert]] = {}
         for alert in with_histories(db, alerts.live(db, keys)):
@@ -43,9 +47,9 @@ def read_worklist(
     return Page[WorklistItem](items=[_item(row, live.get(row.patient_id, [])) for row in rows[:limit]], next=following)
 
 
-def census(app: App) -> dict[str | None, int]:
+def census(app: App, caller: Principal) -> list[WardCount]:
     with app.database.reading() as db:
-        return worklist.census(db)
+        return sorted(worklist.census(db, caller.reach), key=lambda count: natural_order(count.ward or ""))
 
 
 def _item(row: AnyRow, live: list[Alert]) -> WorklistItem:
@@ -55,6 +59,7 @@ def _item(row: AnyRow, live: list[Alert]) -> WorklistItem:
     assessed = any(summary.risk is not None or not summary.flags for summary in summaries)
     quiet = "No flag" if assessed else flags[0].title if flags else "No result to assess"
     return WorklistItem(
+        **vars(Person.model_validate_json(row.person or "{}")),
         patient_id=row.patient_id,
         ward=row.ward,
         urgency=row.urgency,

@@ -20,7 +20,7 @@ def health(app: App) -> Health:
     with app.database.reading() as db:
         backlog, oldest = webhooks.backlog(db).values(), worklist.oldest_assessment(db)
         return Health(
-            patients_watched=sum(worklist.census(db).values()),
+            patients_watched=sum(count.patients for count in worklist.census(db)),
             oldest_assessment_seconds=0 if oldest is None else now - oldest,
             deliveries_waiting=sum(row.waiting for row in backlog),
             oldest_delivery_seconds=now - min((row.since for row in backlog), default=now),

@@ -23,11 +23,11 @@ def merge_locked(tx: Transaction, alias: Alias, into: Alias) -> None:
         return
     if alias.merged_into is not None:
         raise ConflictError("This id is already merged into another patient. Undo that merge first.")
+    tx.audit("patient.merge", [alias.key, into.key], f"key {alias.key} into key {into.key}")
     close_alerts(tx, alias.key, "The patient was merged into another id, which takes over the alert.")
     worklist.drop(tx.db, alias.key)
     patients.revise(tx.db, [alias.key])
     patients.move(tx.db, alias, patients.keys_of(tx.db, alias.key), into)
-    tx.audit("patient.merge", [alias.key, into.key], f"key {alias.key} into key {into.key}")
     reassess(tx, [into])
 
 

@@ -26,11 +26,11 @@ FEW_RESULTS = 200
 def performance_page(
     request: Request,
     app: ThisApp,
-    _caller: Viewer,
+    caller: Viewer,
     monitor: Annotated[Text, Query()] = DEFAULT_MONITOR,
     days: Annotated[int, Query(ge=1, le=730)] = 30,
 ) -> Response:
-    scores = performance(app, monitor, days)
+    scores = performance(app, monitor, days, caller.reach)
     return page(
         request,
         "performance",

@@ -9,6 +9,7 @@ from fastapi import Query, Request, Response
 from wardcast.api.access import ThisApp
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.events import Text
+from wardcast.services.access import limits
 from wardcast.services.context import App
 from wardcast.services.forecasts import worklist
 from wardcast.services.forecasts.page_data import most_urgent_monitor
@@ -47,8 +48,8 @@ def ward_list(
     ward: Annotated[Text | None, Query()] = None,
     cursor: Annotated[Text | None, Query()] = None,
 ) -> Response:
-    listed = worklist.read_worklist(app, caller, ward, cursor, PATIENTS_PER_PAGE)
-    census, due = worklist.census(app), _round_that_should_be_done(app)
+    listed = worklist.read_worklist(app, caller, worklist.Filter((ward,) if ward else ()), cursor, PATIENTS_PER_PAGE)
+    census, due = {each.ward: each.patients for each in worklist.census(app, caller)}, _round_that_should_be_done(app)
     results = [summary.latest.time for item in listed.items for summary in item.monitors if summary.latest]
     return page(
         request,
@@ -69,7 +70,8 @@ def ward_list(
 
 
 @router.get("/patients")
-def find_patient(app: ThisApp, _caller: Viewer, id: Annotated[Text, Query()]) -> Response:
+def find_patient(app: ThisApp, caller: Viewer, id: Annotated[Text, Query()]) -> Response:
+    limits.require_patient(app, caller, id)
     return go_to(patient_url(id, most_urgent_monitor(app, id)))
 
 
