@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PORT ?= 8000
 
-.PHONY: demo test lint soak openapi
+.PHONY: demo test lint soak floors openapi
 
 demo: $(VENV)/.service
 	$(BIN)/wardcast serve --demo --port $(PORT)
@@ -15,6 +15,9 @@ test: $(VENV)/.dev
 
 soak: $(VENV)/.dev
 	$(BIN)/pytest -m soak -rP
+
+floors:
+	$(PYTHON) scripts/floors.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ class Receiver:
     def __init__(self):
         self.port, self.taken, self.status = free_port(), [], lambda notice: 204
         self.url = f"http://127.0.0.1:{self.port}/in"
+        self.headers = {}
 
     def __enter__(self):
         receiver = self
@@ -23,6 +24,8 @@ class Receiver:
                 if (status := receiver.status(json.loads(body))) < 300:
                     receiver.taken.append((self.headers, body))
                 self.send_response(status)
+                for name, value in receiver.headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
 
             def log_message(self, *_):

@@ -43,3 +43,7 @@ class RateLimitError(TryLaterError):
 
 class UnavailableError(TryLaterError):
     """The database does not answer."""
+
+
+class CannotWriteError(UnavailableError):
+    """The database answers, but its disk is full, failing or read-only."""

@@ -46,4 +46,4 @@ def follow(peak: Peak, level: Level, now: float, real_change: float) -> tuple[Pe
         return Peak(level, now), False
     if level.rank == peak.level.rank:
         return Peak(peak.level, now), False
-    return (Peak(level, now) if now - peak.at > PEAK_REMEMBERED else peak), False
+    return (Peak(level, now) if abs(now - peak.at) > PEAK_REMEMBERED else peak), False

@@ -95,6 +95,7 @@ class _CdsCors:
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     app: App = api.state.wardcast
     app.warm()
+    app.database.scrub()  # in case a stop cut an erasure short
     running = ExitStack()
     running.callback(app.database.close)
     if app.settings.background:

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wardcast.api import metrics
+from wardcast.storage.database import request_arrived
 
 METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff", "referrer-policy": "same-origin"}
@@ -28,13 +29,17 @@ class RequestMiddleware:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         started, request_id, status, received = time.perf_counter(), uuid.uuid4().hex, 0, 0
+        request_arrived.set(time.monotonic())
         scope.setdefault("state", {})["request_id"] = request_id
         if re.search(rb"%2[5fF]", raw := scope.get("raw_path") or b""):
             scope["path"] = unquote(re.sub(rb"%(2[5fF])", rb"%25\1", raw))
 
         async def counting() -> Message:
             nonlocal received
+            asked = time.monotonic()
             message = await receive()
+            # A slow upload uses up none of the time that the request may wait for the database.
+            request_arrived.set((request_arrived.get() or asked) + time.monotonic() - asked)
             received += len(message.get("body", b""))
             if received > self.limit:
                 raise HTTPException(413, self.too_large)

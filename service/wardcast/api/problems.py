@@ -39,7 +39,7 @@ MEANINGS = {
     415: "The body was not sent as application/json.",
     422: "A field or parameter is wrong, and nothing was stored.",
     429: "Too many requests. Wait for `Retry-After` seconds.",
-    503: "The database is away. Wait for `Retry-After` seconds, and send the request again.",
+    503: "The database is away, locked or full. Wait for `Retry-After` seconds, and send the request again.",
 }
 
 
@@ -86,7 +86,7 @@ def install(api: FastAPI) -> None:
 async def _own_error(_request: Request, error: Exception) -> Response:
     status, headers = status_and_headers(error)
     if isinstance(error, errors.UnavailableError):
-        structlog.get_logger().warning("database_unavailable")
+        structlog.get_logger().warning("database_unavailable", cause=str(error))
     if isinstance(error, errors.InputError) and error.field:
         return problem(status, f"{error.field}: {error}", [Fault(field=error.field, message=str(error))])
     return problem(status, str(error), headers=headers)

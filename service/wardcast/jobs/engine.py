@@ -10,6 +10,7 @@ from typing import Any
 import structlog
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, ScheduleInput, SetWorkflowID, WorkflowHandle
 
+from wardcast.record.times import CLOCKS_AGREE_WITHIN
 from wardcast.services.alerts import deliveries
 from wardcast.services.context import App
 from wardcast.services.operations import rounds
@@ -24,6 +25,7 @@ ROUND_OVERDUE = timedelta(minutes=5)
 FINISHED_WORK_KEPT = timedelta(hours=1)
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 SWEEP_PAUSE_SECONDS = 0.5
+CLOCK_CHECK_SECONDS = 5
 
 _apps: list[App] = []
 
@@ -54,7 +56,7 @@ def running(app: App) -> Iterator[None]:
         DBOS.launch()
         _schedule(app)
         _make_up_round(app)
-        with _sweeping_at_once(app):
+        with _sweeping_at_once(app), _watching_the_clock(app):
             yield
     finally:
         DBOS.destroy(workflow_completion_timeout_sec=3)
@@ -129,6 +131,32 @@ def _sweeping_at_once(app: App) -> Iterator[None]:
     finally:
         app.on_deliveries = None
         is_filled.set()
+
+
+@contextmanager
+def _watching_the_clock(app: App) -> Iterator[None]:
+    """A schedule sleeps until its next time by the old clock, so a clock that is set back needs new schedules."""
+    has_stopped = threading.Event()
+
+    def watch(latest: datetime) -> None:
+        while not has_stopped.wait(CLOCK_CHECK_SECONDS):
+            now = app.clock()
+            try:
+                if (latest - now).total_seconds() > CLOCKS_AGREE_WITHIN:
+                    structlog.get_logger().warning("clock_set_back", seconds=round((latest - now).total_seconds()))
+                    for schedule in DBOS.list_schedules():
+                        DBOS.delete_schedule(schedule["schedule_name"])
+                    _schedule(app)
+                    _make_up_round(app)
+                latest = now
+            except Exception:
+                structlog.get_logger().exception("step_failed", step="clock")
+
+    threading.Thread(target=watch, args=[app.clock()], name="clock", daemon=True).start()
+    try:
+        yield
+    finally:
+        has_stopped.set()
 
 
 @contextmanager

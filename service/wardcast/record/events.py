@@ -113,7 +113,7 @@ class Order(Medication):
     )
     as_needed: bool = False
     replaces: Text | None = Field(None, description="The id of an order that ends where this one starts.")
-    holds: Annotated[tuple[Hold, ...], Field(max_length=200)] = ()
+    holds: Annotated[tuple[Hold, ...], Field(max_length=200, fail_fast=True)] = ()
     status: Literal["active", "withdrawn"] = "active"
 
     @property

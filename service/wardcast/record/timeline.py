@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from wardcast.errors import TooLargeError
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import Course
 from wardcast.record.demographics import Facts, facts_at
@@ -20,6 +21,11 @@ from wardcast.record.stays import Stay, stay_at
 
 # With a creatinine but no age or sex, the estimate leans to the lower eGFR.
 ASSUMED_AGE_YEARS = 75.0
+MAX_SCHEDULED_DOSES = 50_000
+TOO_MANY_DOSES = (
+    f"The orders schedule over {MAX_SCHEDULED_DOSES:,} doses in the time that a forecast reads. "
+    "End or withdraw those that are duplicates."
+)
 
 
 class Span(NamedTuple):
@@ -81,6 +87,10 @@ class Timeline:
 
     def doses(self, drugs: Iterable[Drug], since: float, until: float) -> list[Dose]:
         """Doses given, assumed and planned from `since` to `until`, both included and finite, by time."""
+        drugs = list(drugs)
+        spans = ((min(until, c.end) - max(since, c.start)) / c.interval for c in self.courses(drugs) if c.repeats)
+        if sum(count for count in spans if count > 0) > MAX_SCHEDULED_DOSES:
+            raise TooLargeError(TOO_MANY_DOSES, "orders")
         doses: list[Dose] = []
         for drug in drugs:
             doses += doses_between(self.record.courses.get(drug, []), self.record.charted.get(drug, []), since, until)

@@ -8,6 +8,8 @@ from wardcast.errors import InputError
 MINUTE = 60.0
 HOUR = 3600.0
 DAY = 86400.0
+CLOCKS_AGREE_WITHIN = MINUTE
+"""Among the service's machines. A stamp of ours that is further ahead came from a wrong clock, and is stale."""
 YEAR = 365.25 * DAY
 
 EARLIEST_YEAR, LATEST_YEAR = 1900, 2300

@@ -4,17 +4,29 @@ import os
 import sqlite3
 import subprocess
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from sqlalchemy import exc, inspect
 
-from wardcast.errors import InputError, UnavailableError
+from wardcast.errors import CannotWriteError, InputError, UnavailableError
 from wardcast.storage.database import Database
 from wardcast.storage.schema import cannot_open
 
 SQLITE_MARK = b"SQLite format 3\0"
 POSTGRESQL_MARK = b"PGDMP"
+
+
+def open_source(address: str) -> Database:
+    """With no other process open, SQLite must make an index file to read its log, which a full disk has no room for."""
+    database = Database(address)
+    with suppress(UnavailableError, exc.DatabaseError):  # `table_names` reports these
+        try:
+            database.ping()
+        except CannotWriteError:
+            database.close()
+            return Database(address, exclusive=True)
+    return database
 
 
 def table_names(database: Database) -> list[str]:

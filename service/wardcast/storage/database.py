@@ -1,10 +1,13 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import math
+import shutil
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,34 +15,65 @@ from typing import Any
 from sqlalchemy import URL, Connection, Row, Table, create_engine, event, exc, insert, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from wardcast.errors import ConflictError, InputError, UnavailableError
+from wardcast.errors import CannotWriteError, ConflictError, InputError, UnavailableError
 
 AnyRow = Row[*tuple[Any, ...]]
 
 WAIT_SECONDS = 30
+BRIEF_WAIT_SECONDS = 0.5
 RETRY_AFTER_SECONDS = 2
+SCRUB_WAIT_MS, SCRUB_RETRY_SECONDS = 20, 1.0
+LEAST_FREE_BYTES = 2**20
+WRITE_FAULT_REMEMBERED_SECONDS = 5
+OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 POSTGRESQL_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
+NO_ANSWER = "The database is not answering. Send the request again; a write that is repeated is not doubled."
+DISK_FULL = "The database's disk is full. Free some space, and send the request again."
+DISK_REFUSES = "The database's disk refuses writes: it is full, past a quota, or failing. Mend that, and send again."
+READ_ONLY = "The database is read-only. Make it writable, and send the request again."
+WRITE_FAULTS = {
+    "SQLITE_FULL": DISK_FULL,
+    "SQLITE_IOERR_SHMSIZE": DISK_REFUSES,
+    "SQLITE_IOERR_SHMOPEN": DISK_REFUSES,
+    "SQLITE_IOERR_WRITE": DISK_REFUSES,
+    "SQLITE_IOERR_FSYNC": DISK_REFUSES,
+    "SQLITE_READONLY": READ_ONLY,
+    "53100": DISK_FULL,
+    "25006": READ_ONLY,
+}
+"""By SQLite's name for the error, or PostgreSQL's SQLSTATE."""
+
+request_arrived: ContextVar[float | None] = ContextVar("request_arrived", default=None)
+"""On the monotonic clock. A request's waits for a thread, a connection and a lock all count against one limit."""
 _insert = cache(insert)
 
 
 class Database:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, exclusive: bool = False) -> None:
+        """`exclusive` shuts other processes out of SQLite, which then needs no room on the disk to be read."""
         self.url = read_url(address)
         self.file = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
         self.jobs_file = self.file and self.file.with_name(f"{self.file.name}-jobs")
         options: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "pool_timeout": WAIT_SECONDS}
-        self._turn: AbstractContextManager[object] = nullcontext()
+        # SQLite makes a waiting writer poll. This process's own writers queue here instead.
+        self._turn = threading.Lock()
+        self._scrubber: threading.Timer | None = None
+        self._scrubbing = threading.Lock()
+        self._is_closed = False
+        self._write_fault = (-math.inf, "")
         if self.file is None:
             self.engine = create_engine(self.url, pool_pre_ping=True, connect_args=POSTGRESQL_OPTIONS, **options)
             event.listen(self.engine, "connect", _limit_waits)
         else:
+            if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+                raise InputError(f"This Python has SQLite {sqlite3.sqlite_version}. Use 3.35 or later, or PostgreSQL.")
             create_private(self.file)
             arguments = {"timeout": WAIT_SECONDS, "isolation_level": None}
             self.engine = create_engine(self.url, connect_args=arguments, **options)
+            if exclusive:
+                event.listen(self.engine, "connect", lambda new, _: new.execute("PRAGMA locking_mode=EXCLUSIVE"))
             event.listen(self.engine, "connect", _set_pragmas)
-            # SQLite makes a waiting writer poll. This process's own writers queue here instead.
-            self._turn = threading.Lock()
 
     @property
     def address(self) -> str:
@@ -53,24 +87,73 @@ class Database:
             yield db
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def writing(self, wait_seconds: float | None = None) -> Iterator[Connection]:
         """One transaction, committed on leaving. On SQLite it holds the write lock throughout."""
-        with self._turn, _own_errors(), self.engine.begin() as db:
-            if self.file is not None:
-                _execute_when_free(db.connection.driver_connection, "BEGIN IMMEDIATE")
-            yield db
+        deadline = time.monotonic() + (wait_seconds or _seconds_to_wait())
+        try:
+            with self._in_turn(deadline), _own_errors(), self.engine.begin() as db:
+                if self.file is not None:
+                    _execute_when_free(db.connection.driver_connection, "BEGIN IMMEDIATE", deadline)
+                elif request_arrived.get() is not None:
+                    # `lock_timeout` starts again each time that a waiter moves up the queue for a row.
+                    left = max(deadline - time.monotonic(), BRIEF_WAIT_SECONDS)
+                    db.exec_driver_sql(f"SET LOCAL statement_timeout = {left * 1000:.0f}")
+                yield db
+        except CannotWriteError as error:
+            self._write_fault = time.monotonic(), str(error)
+            raise
+
+    @contextmanager
+    def _in_turn(self, deadline: float) -> Iterator[None]:
+        if self.file is None:
+            yield
+            return
+        if not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            raise UnavailableError(NO_ANSWER, RETRY_AFTER_SECONDS)
+        try:
+            yield
+        finally:
+            self._turn.release()
 
     def ping(self) -> None:
         with self.reading() as db:
             db.exec_driver_sql("SELECT 1 FROM alembic_version").all()
 
+    def check_room(self) -> None:
+        """A small write may still fit on a disk that refuses larger ones, so a trial write is not proof enough."""
+        if self.file is not None and shutil.disk_usage(self.file).free < LEAST_FREE_BYTES:
+            raise CannotWriteError(DISK_FULL, RETRY_AFTER_SECONDS)
+        failed_at, cause = self._write_fault
+        if time.monotonic() - failed_at < WRITE_FAULT_REMEMBERED_SECONDS:
+            raise CannotWriteError(cause, RETRY_AFTER_SECONDS)
+
     def scrub(self) -> None:
-        """Leave no copy of deleted rows in SQLite's log. PostgreSQL's vacuum reuses their space in its own time."""
-        if self.file is not None:
-            with self._turn, self.reading() as db:
-                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+        """Leave no copy of deleted rows in SQLite's log. PostgreSQL's vacuum reuses their space in its own time.
+
+        A reader keeps the log in use. To wait for it would stall every writer, so this tries again in the background.
+        """
+        if self.file is None:
+            return
+        with self._scrubbing:
+            if self._scrubber is not None:
+                self._scrubber.cancel()
+            if not self._is_closed and not self._empty_log():
+                self._scrubber = threading.Timer(SCRUB_RETRY_SECONDS, self.scrub)
+                self._scrubber.daemon = True
+                self._scrubber.start()
+
+    def _empty_log(self) -> bool:
+        with suppress(UnavailableError), self._in_turn(time.monotonic() + BRIEF_WAIT_SECONDS), self.reading() as db:
+            db.exec_driver_sql(f"PRAGMA busy_timeout = {SCRUB_WAIT_MS}")
+            try:
+                return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+            finally:
+                db.exec_driver_sql(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000:.0f}")
+        return False
 
     def close(self) -> None:
+        with self._scrubbing:
+            self._is_closed = True
         self.engine.dispose()
 
 
@@ -126,19 +209,24 @@ def read_url(address: str) -> URL:
     raise InputError("Set WARDCAST_DATABASE_URL to sqlite:///FILE or to postgresql://USER:PASSWORD@HOST/DATABASE.")
 
 
+def _seconds_to_wait() -> float:
+    if (arrived := request_arrived.get()) is None:
+        return WAIT_SECONDS
+    return max(arrived + WAIT_SECONDS - time.monotonic(), BRIEF_WAIT_SECONDS)
+
+
 def _set_pragmas(connection: Any, _record: Any) -> None:
-    _execute_when_free(connection, "PRAGMA journal_mode=WAL")
+    _execute_when_free(connection, "PRAGMA journal_mode=WAL", time.monotonic() + WAIT_SECONDS)
     for pragma in SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _execute_when_free(connection: Any, statement: str) -> None:
+def _execute_when_free(connection: Any, statement: str, deadline: float) -> None:
     """Try every millisecond.
 
     SQLite's own waiting slows to ten tries a second, so a busy process starves others, and it does not wait at all
     to change the journal's mode.
     """
-    deadline = time.monotonic() + WAIT_SECONDS
     connection.execute("PRAGMA busy_timeout = 0")
     try:
         while True:
@@ -168,6 +256,10 @@ def _own_errors() -> Iterator[None]:
         yield
     except exc.IntegrityError as error:
         raise ConflictError("Another request changed this at the same moment. Send the request again.") from error
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, sqlite3.OperationalError) as error:
-        message = "The database is not answering. Send the request again; a write that is repeated is not doubled."
-        raise UnavailableError(message, RETRY_AFTER_SECONDS) from error
+    except (exc.DBAPIError, exc.TimeoutError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "orig", error)
+        if fault := WRITE_FAULTS.get(getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", "")):
+            raise CannotWriteError(fault, RETRY_AFTER_SECONDS) from error
+        if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError | sqlite3.OperationalError):
+            raise UnavailableError(NO_ANSWER, RETRY_AFTER_SECONDS) from error
+        raise

@@ -65,9 +65,11 @@ def lock_by_id(db: Connection, ids: Collection[str], create: bool = False) -> di
         found = find(db, ids)
     if db.dialect.name != "sqlite":  # SQLite's single write lock is already held
         found = _lock_records(db, ids, found)
-    if len(found) < len(set(ids)):
+    if len(found) == len(set(ids)):
+        return found
+    if not create:
         raise NotFoundError(_UNKNOWN)
-    return found
+    return lock_by_id(db, ids, create)  # an erasure committed while we waited, so the id starts a new record
 
 
 def _lock_records(db: Connection, ids: Collection[str], found: dict[str, Alias]) -> dict[str, Alias]:

@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import exc
 
-from wardcast.errors import InputError, UnavailableError
+from wardcast.errors import CannotWriteError, InputError, UnavailableError
 from wardcast.storage.database import Database
 
 _PACKAGE = Path(__file__).parents[1]
@@ -37,4 +37,5 @@ def migrate(database: Database, revision: str = "head") -> None:
 
 
 def cannot_open(database: Database, error: Exception) -> InputError:
-    return InputError(f"Cannot open {database.address}: {getattr(error.__cause__, 'orig', error.__cause__)}")
+    cause = error if isinstance(error, CannotWriteError) else error.__cause__ or error
+    return InputError(f"Cannot open {database.address}: {getattr(cause, 'orig', cause)}")

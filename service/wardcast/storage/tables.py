@@ -190,6 +190,8 @@ webhooks = numbered(
     required("secret", Text),
     required("min_severity", Text),
     required("created_at", Double),
+    Column("paused_until", Double),
+    Column("disabled_at", Double),
 )
 
 # The outbox: written with the alert, and deleted once the receiver has taken it.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, or_, select, true, tuple_
 
+from wardcast.record.times import CLOCKS_AGREE_WITHIN
 from wardcast.record.wards import ward_key
 from wardcast.storage.database import AnyRow, upsert
 from wardcast.storage.reach import EVERYONE, Reach
@@ -47,14 +48,14 @@ def summary_of(db: Connection, record_key: int) -> str | None:
     return summary
 
 
-def due(db: Connection, since: float, basis: str, among: Collection[int] | None = None) -> list[int]:
-    """The watched patients who were last assessed before this time, or with other models."""
-    query = select(worklist.c.patient_key, worklist.c.watched).where(
-        or_(worklist.c.assessed_at < since, worklist.c.basis != basis),
-        # One condition or the other, so that the planner cannot scan every watched patient to find a few.
-        _WATCHED if among is None else worklist.c.patient_key.in_(among),
-    )
-    return sorted(key for key, watched in db.execute(query) if watched)
+def due(db: Connection, since: float, now: float, basis: str, among: Collection[int] | None = None) -> list[int]:
+    """The watched patients who were last assessed before `since`, or with other models.
+
+    So is anyone assessed in the future, watched or not: a clock that was ahead may have ended their watch.
+    """
+    is_stale = _WATCHED & or_(worklist.c.assessed_at < since, worklist.c.basis != basis)
+    query = select(worklist.c.patient_key).where(is_stale | (worklist.c.assessed_at > now + CLOCKS_AGREE_WITHIN))
+    return sorted(db.scalars(query if among is None else query.where(worklist.c.patient_key.in_(among))))
 
 
 def most_urgent(
@@ -93,6 +94,7 @@ def census(db: Connection, reach: Reach = EVERYONE) -> list[WardCount]:
     return [WardCount(*row) for row in db.execute(query)]
 
 
-def oldest_assessment(db: Connection) -> float | None:
-    oldest: float | None = db.scalar(select(func.min(worklist.c.assessed_at)).where(_WATCHED))
-    return oldest
+def assessed_between(db: Connection) -> list[float]:
+    """The earliest and the latest stamp among the watched patients, if there are any."""
+    query = select(func.min(worklist.c.assessed_at), func.max(worklist.c.assessed_at)).where(_WATCHED)
+    return [stamp for stamp in db.execute(query).one() if stamp is not None]

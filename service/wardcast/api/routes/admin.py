@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import AfterValidator, Field
 
 from wardcast.api.access import Admin, ThisApp
+from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import Limit, Position, RowId
 from wardcast.monitors.engine.flags import Severity
 from wardcast.record.events import Number, Strict, Text, is_printable
@@ -14,7 +15,7 @@ from wardcast.services.alerts import webhooks
 from wardcast.services.context import Role
 from wardcast.services.pagination import Page
 
-router = APIRouter(prefix="/v1", tags=["Administration"])
+router = APIRouter(prefix="/v1", tags=["Administration"], route_class=JsonRoute)
 
 
 class Expiry(Strict):

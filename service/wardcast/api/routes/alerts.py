@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from wardcast.alerts.life import State
 from wardcast.api.access import Reader, ThisApp, Writer
+from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import LARGEST_ID, Limit, MonitorQuery, Position, RowId
 from wardcast.record.events import Strict, Text, is_printable
 from wardcast.services.alerts import answers
@@ -14,7 +15,7 @@ from wardcast.services.alerts.changes import Alert
 from wardcast.services.forecasts import performance, worklist
 from wardcast.services.pagination import Page
 
-router = APIRouter(prefix="/v1", tags=["Alerts"])
+router = APIRouter(prefix="/v1", tags=["Alerts"], route_class=JsonRoute)
 
 Reason = Annotated[
     str,

@@ -7,13 +7,14 @@ from pydantic import Discriminator, Field, Tag
 
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp, Writer
+from wardcast.api.bodies import InParts, JsonRoute
 from wardcast.api.parameters import Limit, PathText, PatientId, Position
 from wardcast.record.events import Administration, Encounter, Event, Lab, Order, Procedure, Strict
 from wardcast.services.pagination import Page
 from wardcast.services.records import reading, recording
 from wardcast.services.records.recording import MAX_BATCH_EVENTS, Receipt
 
-router = APIRouter(prefix="/v1/patients/{id}", tags=["Events"])
+router = APIRouter(prefix="/v1/patients/{id}", tags=["Events"], route_class=JsonRoute)
 
 CHANGING_AN_ORDER = (
     "To stop an order, send it again with its `end`. To change the dose, send a new one that `replaces` it."
@@ -21,7 +22,7 @@ CHANGING_AN_ORDER = (
 E = TypeVar("E")
 Kind = Literal["lab", "order", "administration", "encounter", "procedure", "demographic"]
 OneOrList = Annotated[
-    Annotated[E, Tag("(one)")] | Annotated[list[E], Field(max_length=MAX_BATCH_EVENTS), Tag("(list)")],
+    Annotated[E, Tag("(one)")] | Annotated[list[E], Field(max_length=MAX_BATCH_EVENTS), InParts, Tag("(list)")],
     Discriminator(lambda body: "(list)" if isinstance(body, list) else "(one)"),
 ]
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp
+from wardcast.api.bodies import InParts, JsonRoute
 from wardcast.api.parameters import ForecastQuery, Limit, MonitorQuery, PathText, PatientId, TimeQuery
 from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
 from wardcast.record import events
@@ -17,7 +18,7 @@ from wardcast.services.forecasts.forecasting import Comparison, Forecast, Questi
 from wardcast.services.pagination import Page
 from wardcast.services.records.recording import MAX_BATCH_EVENTS, checked
 
-router = APIRouter(prefix="/v1", tags=["Forecasts"])
+router = APIRouter(prefix="/v1", tags=["Forecasts"], route_class=JsonRoute)
 
 MAX_REGIMENS = 12
 EVENT_LISTS = ("labs", "orders", "administrations", "encounters", "procedures")
@@ -35,11 +36,11 @@ class Asking(MonitorQuery):
 
 class Case(Asking):
     patient: Patient | None = None
-    labs: list[events.Lab] = Field([], max_length=MAX_BATCH_EVENTS)
-    orders: list[events.Order] = Field([], max_length=MAX_BATCH_EVENTS)
-    administrations: list[events.Administration] = Field([], max_length=MAX_BATCH_EVENTS)
-    encounters: list[events.Encounter] = Field([], max_length=MAX_BATCH_EVENTS)
-    procedures: list[events.Procedure] = Field([], max_length=MAX_BATCH_EVENTS)
+    labs: Annotated[list[events.Lab], Field(max_length=MAX_BATCH_EVENTS), InParts] = Field([])
+    orders: Annotated[list[events.Order], Field(max_length=MAX_BATCH_EVENTS), InParts] = Field([])
+    administrations: Annotated[list[events.Administration], Field(max_length=MAX_BATCH_EVENTS), InParts] = Field([])
+    encounters: Annotated[list[events.Encounter], Field(max_length=MAX_BATCH_EVENTS), InParts] = Field([])
+    procedures: Annotated[list[events.Procedure], Field(max_length=MAX_BATCH_EVENTS), InParts] = Field([])
 
 
 class WhatIf(Asking):

@@ -6,11 +6,12 @@ from fastapi import APIRouter, Body
 
 from wardcast.api import examples
 from wardcast.api.access import Admin, Reader, ThisApp, Writer
+from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import PatientId
 from wardcast.record.events import Patient, Strict, Text
 from wardcast.services.records import export, identities, reading, recording
 
-router = APIRouter(prefix="/v1/patients/{id}", tags=["Patients"])
+router = APIRouter(prefix="/v1/patients/{id}", tags=["Patients"], route_class=JsonRoute)
 
 
 class Merge(Strict):

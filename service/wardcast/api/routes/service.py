@@ -6,6 +6,7 @@ from fastapi.responses import PlainTextResponse
 from wardcast.api import metrics
 from wardcast.api.access import Reader, ThisApp
 from wardcast.api.problems import documented
+from wardcast.services.operations.health import check_ready
 
 router = APIRouter(tags=["Service"])
 
@@ -17,8 +18,8 @@ async def is_alive() -> dict[str, str]:
 
 @router.get("/readyz", responses=documented(503))
 def is_ready(app: ThisApp) -> dict[str, str]:
-    """The solvers are compiled before any request is taken, so this asks only whether the database answers."""
-    app.database.ping()
+    """The solvers are compiled before any request is taken, so this asks only whether the database takes writes."""
+    check_ready(app)
     return {"status": "ready"}
 
 

@@ -16,7 +16,8 @@ def backup(file: Annotated[Path, typer.Argument(help="A new file, which only you
     from wardcast.services.operations import backups
     from wardcast.settings import Settings
 
-    backups.back_up(Settings(), operator(), file)
+    if not backups.back_up(Settings(), operator(), file):
+        typer.echo("The database's disk is full or read-only, so this backup is not in the audit trail.", err=True)
     typer.echo(f"Wrote {file}, {file.stat().st_size:,} bytes. It holds patient data, and is not encrypted.")
 
 

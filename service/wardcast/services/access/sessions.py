@@ -4,7 +4,7 @@ import hmac
 import secrets
 
 from wardcast.errors import UnauthorizedError
-from wardcast.record.times import HOUR, MINUTE
+from wardcast.record.times import CLOCKS_AGREE_WITHIN, HOUR, MINUTE
 from wardcast.services.access.keys import authenticate, hash_secret, principal_of
 from wardcast.services.context import App, Principal
 from wardcast.storage import sessions, tables
@@ -33,6 +33,8 @@ def resume(app: App, secret: str, request_id: str | None) -> Principal:
         session = sessions.by_hash(db, digest)
         if session is None or now >= min(session.seen_at + IDLE_LIMIT, session.started_at + LIFETIME):
             raise UnauthorizedError("Your session has ended. Sign in again.")
+        if session.seen_at > now + CLOCKS_AGREE_WITHIN:
+            raise UnauthorizedError("The service's clock was set back. Sign in again.")
         key = row_by_id(db, tables.api_keys, session.key_id)
     caller = principal_of(app, key, request_id)
     if now >= session.seen_at + TOUCH_INTERVAL:

@@ -24,6 +24,8 @@ class Webhook(Answer):
     url: str
     min_severity: Severity
     created_at: datetime
+    paused_until: datetime | None = Field(None, description="From the receiver's last `Retry-After`.")
+    disabled_at: datetime | None = Field(None, description="When the receiver answered 410. It is sent nothing more.")
     waiting: int = Field(0, description="Deliveries that the receiver has not taken yet.")
     failure: str | None = Field(None, description="Why one of them last failed.")
 

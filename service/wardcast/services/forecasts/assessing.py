@@ -2,12 +2,16 @@
 
 import structlog
 
+from wardcast.errors import TooLargeError
 from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, in_order
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
-from wardcast.record.timeline import Timeline
+from wardcast.record.timeline import TOO_MANY_DOSES, Timeline
 from wardcast.services.context import App
+
+OVERLOADED = CANNOT_ASSESS.flag("warning", "Too many orders to assess", TOO_MANY_DOSES)
 
 
 def at_present(record: Record, now: float) -> ClinicalState:
@@ -22,9 +26,20 @@ def is_enrolled(monitor: Monitor, timeline: Timeline) -> bool:
 def assess(monitor: Monitor, timeline: Timeline, hours: int | None = None, model: str | None = None) -> Assessment:
     try:
         return monitor.assess(timeline, hours, model)
+    except TooLargeError:
+        return _results_alone(monitor, timeline, hours, model)
     except Exception:
         structlog.get_logger().exception("assessment_failed", monitor=monitor.spec.name)
         return monitor.failure(timeline, hours, model)
+
+
+def _results_alone(monitor: Monitor, timeline: Timeline, hours: int | None, model: str | None) -> Assessment:
+    """With too many doses to model, nothing is forecast, but a critical result must still be flagged."""
+    record = timeline.record
+    bare = Record((event for event in record.events if event.kind != "order"), record.zone, record.late_result_at)
+    seen = assess(monitor, Timeline(bare, timeline.as_of), hours, model)
+    flags = in_order([*(flag for flag in seen.flags if flag.kind == "measured"), OVERLOADED])
+    return monitor.failure(timeline, hours, model).model_copy(update={"flags": flags, "latest": seen.latest})
 
 
 def watching(app: App, timeline: Timeline) -> list[Monitor]:

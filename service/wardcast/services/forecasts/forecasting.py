@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from wardcast.errors import ConflictError, InputError, NotFoundError
+from wardcast.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
 from wardcast.monitors.engine.monitor import Monitor
@@ -19,7 +19,7 @@ from wardcast.record.regimens import Regimen, under
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import to_datetime
 from wardcast.services.context import App, Principal
-from wardcast.services.forecasts.assessing import assess, is_enrolled, watching
+from wardcast.services.forecasts.assessing import OVERLOADED, assess, is_enrolled, watching
 from wardcast.services.forecasts.reassessment import reassess
 from wardcast.services.pagination import Page
 from wardcast.services.records.history import EventHistory
@@ -124,7 +124,10 @@ def forecast_from(app: App, events: Sequence[Event], question: Question) -> Asse
     history = EventHistory()
     for event in events:
         history.receive(event, 0, "", 0)
-    return answer(app, timeline_at(app, history, question.as_of), question)
+    assessment = answer(app, timeline_at(app, history, question.as_of), question)
+    if OVERLOADED in assessment.flags:
+        raise TooLargeError(OVERLOADED.message, "orders")
+    return assessment
 
 
 def what_if(

@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from wardcast.errors import InputError
+from wardcast.errors import CannotWriteError, InputError
 from wardcast.services.context import App, Principal
 from wardcast.settings import Settings
 from wardcast.storage import alerts, backups
@@ -14,8 +14,11 @@ MOST_CHANGES_PER_SECOND = 1000
 SAME_URL = "Set WARDCAST_DATABASE_URL as the service has it."
 
 
-def back_up(settings: Settings, caller: Principal, file: Path) -> None:
-    """It migrates nothing, so a backup that a new version takes before an upgrade still suits the old one."""
+def back_up(settings: Settings, caller: Principal, file: Path) -> bool:
+    """Returns whether the audit trail took its entry. A full disk does not, and is when a backup is most needed.
+
+    It migrates nothing, so a backup that a new version takes before an upgrade still suits the old one.
+    """
     if file.exists():
         raise InputError(f"{file} exists, and a backup overwrites nothing. Name a new file.")
     if not file.parent.is_dir():
@@ -23,12 +26,18 @@ def back_up(settings: Settings, caller: Principal, file: Path) -> None:
     url = read_url(settings.database_url)
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
         raise InputError(f"There is no database at {url.database}. {SAME_URL}")
-    with closing(Database(settings.database_url)) as database:
+    with closing(backups.open_source(settings.database_url)) as database:
         if "audit" not in backups.table_names(database):
             raise InputError(f"{database.address} is not a wardcast database. {SAME_URL}")
-        with App(settings, database).transaction(caller) as tx:
-            tx.audit("database.backup")
+        try:
+            with App(settings, database).transaction(caller) as tx:
+                tx.audit("database.backup")
+        except CannotWriteError:
+            is_audited = False
+        else:
+            is_audited = True
         backups.write(database, file)
+    return is_audited
 
 
 def restore(settings: Settings, caller: Principal, file: Path) -> None:

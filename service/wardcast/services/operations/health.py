@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from wardcast.errors import CannotWriteError, UnavailableError
 from wardcast.services.context import App
-from wardcast.storage import alerts, webhooks, worklist
+from wardcast.storage import alerts, counters, webhooks, worklist
+from wardcast.storage.database import BRIEF_WAIT_SECONDS
 
 
 class Health(NamedTuple):
@@ -15,14 +17,28 @@ class Health(NamedTuple):
     """By monitor, severity and state."""
 
 
+def check_ready(app: App) -> None:
+    """Every write and every audited read needs a commit, so a database that can only be read is not ready."""
+    app.database.ping()
+    app.database.check_room()
+    try:
+        with app.database.writing(BRIEF_WAIT_SECONDS) as db:
+            counters.add(db, "readiness probes", 1)
+    except CannotWriteError:
+        raise
+    except UnavailableError:
+        return  # It answered the ping, so it is only busy with another write.
+
+
 def health(app: App) -> Health:
+    """A stamp in the future, left by a clock that was ahead, counts as being as old as it is far off."""
     now = app.clock().timestamp()
     with app.database.reading() as db:
-        backlog, oldest = webhooks.backlog(db).values(), worklist.oldest_assessment(db)
+        backlog, assessed = webhooks.backlog(db).values(), worklist.assessed_between(db)
         return Health(
             patients_watched=sum(count.patients for count in worklist.census(db)),
-            oldest_assessment_seconds=0 if oldest is None else now - oldest,
+            oldest_assessment_seconds=max((abs(now - stamp) for stamp in assessed), default=0),
             deliveries_waiting=sum(row.waiting for row in backlog),
-            oldest_delivery_seconds=now - min((row.since for row in backlog), default=now),
+            oldest_delivery_seconds=max((abs(now - row.since) for row in backlog), default=0),
             live_alerts={(monitor, severity, state): n for monitor, severity, state, n in alerts.count_live(db)},
         )

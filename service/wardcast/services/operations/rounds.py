@@ -28,7 +28,7 @@ def latest_round(app: App) -> datetime:
 
 def is_anyone_due(app: App) -> bool:
     with app.database.reading() as db:
-        return bool(worklist.due(db, latest_round(app).timestamp(), app.basis))
+        return bool(worklist.due(db, latest_round(app).timestamp(), app.clock().timestamp(), app.basis))
 
 
 def run_round(app: App, since: datetime) -> int:
@@ -39,7 +39,7 @@ def run_round(app: App, since: datetime) -> int:
 def round_in_batches(app: App, since: datetime) -> Iterator[int]:
     """The number reassessed in each batch, once it is committed."""
     with app.database.reading() as db:
-        due = worklist.due(db, since.timestamp(), app.basis)
+        due = worklist.due(db, since.timestamp(), app.clock().timestamp(), app.basis)
     for start in range(0, len(due), BATCH_PATIENTS):
         yield _reassess_batch(app, due[start : start + BATCH_PATIENTS], since.timestamp())
 
@@ -62,7 +62,8 @@ def _reassess(app: App, keys: Sequence[int], since: float) -> int:
     with app.database.reading() as db:
         seen = patients.revisions(db, keys)
         ids = {alias.key: alias.id for alias in patients.aliases_of(db, keys)}
-        due = [key for key in worklist.due(db, since, app.basis, among=keys) if key in ids and key in seen]
+        stale = worklist.due(db, since, app.clock().timestamp(), app.basis, among=keys)
+        due = [key for key in stale if key in ids and key in seen]
         loaded = events.load(db, due)
     now = app.clock().timestamp()
     batch = [compute_reassessment(app, key, ids[key], EventHistory(versions), now) for key, versions in loaded.items()]
@@ -81,3 +82,4 @@ def tidy(app: App) -> None:
         messages.purge(tx)
         if (days := app.settings.keep_forecasts_days) is not None:
             forecasts.purge(tx.db, tx.now - days * DAY)
+    app.database.scrub()

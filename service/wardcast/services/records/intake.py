@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
-from wardcast.errors import ConflictError, InputError
+from wardcast.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from wardcast.record.events import Administration, Event, Lab
 from wardcast.record.times import to_datetime
 from wardcast.record.versions import Outcome, standing
@@ -191,7 +191,11 @@ def _store(tx: Transaction, readings: Sequence[Reading], each_alone: bool) -> No
     source = f"{message.interface}:{message.sender}{replay}"
     recording.store(tx, aliases, received, source)
     if withdrawn := _misfiled(tx, aliases, received):
-        recording.store(tx, patients.lock_by_id(tx.db, withdrawn), withdrawn, source)
+        try:
+            holders = patients.lock_by_id(tx.db, withdrawn)
+        except NotFoundError:
+            raise UnavailableError("A patient was erased at the same moment. Send the message again.", 1) from None
+        recording.store(tx, holders, withdrawn, source)
     rows = {
         reference: {"reference": reference, "patient_key": patient_id and aliases[patient_id].key, "body": body}
         for reading in good

@@ -1,6 +1,7 @@
 """Storing events. A write and all that follows from it are one transaction."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import cast
 
 from pydantic import Field
@@ -11,7 +12,7 @@ from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.checks import check
 from wardcast.record.demographics import as_term, facts_at
 from wardcast.record.events import Demographic, Encounter, Event, Lab, Medication, Patient, identity
-from wardcast.record.times import to_datetime
+from wardcast.record.times import CLOCKS_AGREE_WITHIN, to_datetime
 from wardcast.record.versions import Outcome, outcome_of, standing
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
@@ -77,10 +78,18 @@ def update_patient(app: App, caller: Principal, patient_id: str, facts: Patient,
         aliases = patients.lock_by_id(tx.db, [patient_id], create=True)
         alias, change = aliases[patient_id], _Change(tx, aliases, source)
         current = [event for event in change.histories[alias.record_key].current() if event.status != "withdrawn"]
-        update = Demographic(facts=facts, updated_at=to_datetime(tx.now))
+        update = Demographic(facts=facts, updated_at=_stamp_for_facts(change.histories[alias.record_key], tx.now))
         is_first = not any(isinstance(event, Demographic) for event in current)
         change.receive(alias, [update] if is_first or changes_facts(update, current, tx.now) else [])
         change.finish()
+
+
+def _stamp_for_facts(history: EventHistory, now: float) -> datetime:
+    """Now, or just after the facts that were stamped while our clock was ahead, which must not outrank new ones."""
+    facts = [version for version in history.versions if version.event.kind == "demographic"]
+    if all(version.received_at <= now + CLOCKS_AGREE_WITHIN for version in facts):
+        return to_datetime(now)
+    return max([to_datetime(now), *(v.event.updated_at + TICK for v in facts if v.event.updated_at)])
 
 
 def changes_facts(update: Demographic, current: Sequence[Event], now: float) -> bool:

@@ -1,0 +1,58 @@
+"""JSON bodies: read only for a known caller, and refused before their faults can fill the memory."""
+
+import json
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from pydantic import ValidatorFunctionWrapHandler, WrapValidator
+from starlette.exceptions import HTTPException
+
+from wardcast.api.access import identify
+from wardcast.services.records.recording import MAX_BATCH_EVENTS
+
+MAX_FIELDS = 100
+MAX_CONTAINERS = 200_000
+ITEMS_AT_ONCE = 100
+
+
+class JsonRoute(APIRoute):
+    """FastAPI parses a body before it runs any dependency, so the caller is identified here first."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            await identify(request)
+            return await handle(_LimitedRequest(request.scope, request.receive))
+
+        return handle if self.body_field is None else guarded
+
+
+class _LimitedRequest(Request):
+    async def json(self) -> Any:
+        body = await self.body()
+        if body.count(b"{") + body.count(b"[") > MAX_CONTAINERS:
+            raise HTTPException(413, f"A body may hold {MAX_CONTAINERS} objects and lists. Send this in parts.")
+        return json.loads(body, object_hook=_with_few_fields)
+
+
+def _with_few_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    if len(fields) > MAX_FIELDS:
+        raise HTTPException(413, f"An object may have {MAX_FIELDS} fields. Send only those that /docs shows.")
+    return fields
+
+
+def _in_parts(items: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    if not isinstance(items, list) or len(items) > MAX_BATCH_EVENTS:
+        return validate(items)
+    valid: list[Any] = []
+    for start in range(0, len(items), ITEMS_AT_ONCE):
+        # What is already valid passes at once, and keeps each fault's place in the list right.
+        valid = validate(valid + items[start : start + ITEMS_AT_ONCE])
+    return valid
+
+
+InParts = WrapValidator(_in_parts)
+"""Stops at the first part of a long list that has faults. Each fault that pydantic reports costs kilobytes."""
