@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter, ValidationError
 
@@ -26,18 +25,14 @@ async def _app(request: Request) -> App:
 ThisApp = Annotated[App, Depends(_app)]
 
 
-async def identify(request: Request) -> None:
-    """Authenticates before the body is read. The route's own dependency then checks the role."""
-    request.state.principal = await run_in_threadpool(_authenticate, request, await bearer(request))
-
-
-def _authenticate(request: Request, credentials: Credentials) -> Principal:
+def authenticate(request: Request, credentials: Credentials) -> Principal:
     secret = credentials.credentials.strip() if credentials else None
     return keys.authenticate(request.app.state.wardcast, secret, request.state.request_id)
 
 
 def by_key(request: Request, credentials: Credentials, role: Role) -> Principal:
-    found: Principal = getattr(request.state, "principal", None) or _authenticate(request, credentials)
+    """A route with a JSON body has authenticated its caller already, before it read that."""
+    found: Principal = getattr(request.state, "principal", None) or authenticate(request, credentials)
     found.require(role)
     return admitted(request, found)
 

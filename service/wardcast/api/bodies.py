@@ -5,11 +5,13 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 from starlette.exceptions import HTTPException
 
-from wardcast.api.access import identify
+from wardcast.api.access import Credentials, authenticate, bearer
+from wardcast.services.context import Principal
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
 
 MAX_FIELDS = 100
@@ -20,11 +22,14 @@ ITEMS_AT_ONCE = 100
 class JsonRoute(APIRoute):
     """FastAPI parses a body before it runs any dependency, so the caller is identified here first."""
 
+    def identify(self, request: Request, credentials: Credentials) -> Principal:
+        return authenticate(request, credentials)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            await identify(request)
+            request.state.principal = await run_in_threadpool(self.identify, request, await bearer(request))
             return await handle(_LimitedRequest(request.scope, request.receive))
 
         return handle if self.body_field is None else guarded

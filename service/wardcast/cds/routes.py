@@ -6,10 +6,11 @@ from typing import Annotated, get_args
 from fastapi import APIRouter, Body, Path, Request, Response
 
 from wardcast.api import problems
+from wardcast.api.access import Reader, Writer
 from wardcast.cds import cards, protocol
 from wardcast.cds.case import PreconditionError
 from wardcast.cds.prefetch import templates
-from wardcast.cds.tokens import AnsweringClient, Client
+from wardcast.cds.tokens import HookRoute
 from wardcast.errors import NotFoundError
 from wardcast.ingest import examples
 from wardcast.ingest.requests import ThisInterfaces, base_url
@@ -22,7 +23,7 @@ USAGE = (
     "fhirServer on the site's allow-list. Decision support that a site must validate; not an approved medical device."
 )
 
-router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
+router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"], route_class=HookRoute)
 
 REFUSALS = problems.documented(*problems.MEANINGS)
 NO_DATA = REFUSALS[422] | {"description": "The patient has no result on record, and their data cannot be had."}
@@ -41,7 +42,7 @@ def discover_services(interfaces: ThisInterfaces) -> protocol.Services:
 def call_service(
     request: Request,
     interfaces: ThisInterfaces,
-    caller: Client,
+    caller: Reader,
     id: ServiceId,
     call: Annotated[protocol.Call, Body(examples=[examples.HOOK_CALL])],
 ) -> Response:
@@ -56,7 +57,7 @@ def call_service(
 
 @router.post("/{id}/feedback", responses=REFUSALS)
 def send_feedback(
-    interfaces: ThisInterfaces, caller: AnsweringClient, id: ServiceId, batch: protocol.FeedbackBatch
+    interfaces: ThisInterfaces, caller: Writer, id: ServiceId, batch: protocol.FeedbackBatch
 ) -> protocol.FeedbackResults:
     """Accepting a card acknowledges the alerts that it showed, and overriding it overrides them."""
     _check(id)

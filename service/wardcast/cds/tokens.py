@@ -1,40 +1,33 @@
 """Authenticates hook calls: an API key, or a JWT from an allow-listed issuer with this URL as its audience."""
 
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Annotated
 
 import jwt
 import structlog
-from fastapi import Depends, Request
+from fastapi import Request
 
-from wardcast.api.access import Credentials, by_key
+from wardcast.api.access import Credentials
+from wardcast.api.bodies import JsonRoute
 from wardcast.errors import UnauthorizedError, UnavailableError
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.requests import base_url
 from wardcast.services.access import keys
 from wardcast.services.alerts import cards
-from wardcast.services.context import Principal, Role
+from wardcast.services.context import Principal
 
 ALGORITHMS = [f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)]
 LEEWAY_SECONDS = 60
 KEYS_RETRY_SECONDS = 5
 
 
-def _with_role(role: Role) -> Callable[..., Principal]:
-    def caller(request: Request, credentials: Credentials) -> Principal:
+class HookRoute(JsonRoute):
+    def identify(self, request: Request, credentials: Credentials) -> Principal:
         interfaces: Interfaces = request.app.state.interfaces
         secret = credentials.credentials.strip() if credentials else ""
         if secret.count(".") == 2:
             return _signer(interfaces, secret, base_url(request) + request.scope["path"], request.state.request_id)
-        return by_key(request, credentials, role)
-
-    return caller
-
-
-Client = Annotated[Principal, Depends(_with_role("read"))]
-AnsweringClient = Annotated[Principal, Depends(_with_role("write"))]
+        return super().identify(request, credentials)
 
 
 def _signer(interfaces: Interfaces, token: str, address: str, request_id: str) -> Principal:
