@@ -241,7 +241,7 @@ def test_a_strength_is_used_only_where_it_is_beyond_doubt(name, amount, unit, ex
 
 def test_a_combination_gives_the_dose_of_what_bears_on_potassium(hospital):
     hospital.send(request(dosage(2, "tablet"), drug="Hydrochlorothiazide 50 MG / Spironolactone 25 MG Oral Tablet"))
-    assert hospital.doses(9) == [(8, None), (8, 50)]
+    assert hospital.doses(9) == [(8, 100), (8, 50)]
 
 
 def test_a_code_and_a_name_that_disagree_are_refused_and_a_local_number_is_no_rxnorm_code(hospital):

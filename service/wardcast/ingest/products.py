@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wardcast.record.catalog import find_drugs
-from wardcast.record.checks import COUNTED_UNITS
+from wardcast.record.products import PIECES
 from wardcast.record.units import spelling
 
 NAMELESS_DRUG = "unmapped drug code"
 """Name prefix for a drug that is known only by an unmapped local code."""
-PIECES = (COUNTED_UNITS - {"ml"}) | {"tbl", "pill", "pills", "each", "ea", "1", "capl", "tablet(s)", "stk"}
 # The names of RxNorm's spironolactone tablets, for senders that give the code alone.
 RXNORM_PRODUCTS = {
     "313096": "spironolactone 25 mg",

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wardcast.record.units import MASS_IN_MG, spelling
 
@@ -21,7 +21,12 @@ OTHER_SPECIMENS = re.compile(
 )
 BLOOD_SPECIMENS = frozenset(["s", "p", "b", "serum", "plasma", "whole", "blood", "gas", "poc", "abg", "vbg", "level"])
 # Potassium is only the counter-ion of these, and none is a supplement.
-SALTS_OF_POTASSIUM = frozenset(["iodide", "clavulanate", "permanganate", "penicillin", "raltegravir"])
+SALTS_OF_POTASSIUM = frozenset(
+    ["iodide", "iodate", "clavulanate", "permanganate", "penicillin", "raltegravir", "nitrate", "hydroxide"]
+) | {"perchlorate", "aminobenzoate", "guaiacolsulfonate", "oxybate", "bromide", "sorbate", "alum", "clorazepate"}
+SHORTEST_RESPELT = 7
+"""A shorter word is too easily another name, so it is taken only as the catalog spells it."""
+_WORD = re.compile(r"[^\W\d_]{3,}(?=\d)|[^\W_]+")
 
 
 @dataclass(frozen=True)
@@ -69,10 +74,37 @@ class Drug:
         return self.factors.get(spelling(unit or ""))
 
 
+class Mention(NamedTuple):
+    """A known name within a product's name, and where it stands in the `folded` text."""
+
+    start: int
+    end: int
+    key: str
+    components: tuple[str, ...]
+    """Names in `DRUGS`, and those of any ingredients that are not modelled."""
+
+
+def folded(name: str) -> str:
+    """In lower case, and without accents."""
+    return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if not unicodedata.combining(c))
+
+
 def plain(name: str) -> str:
     """Lower-case words without accents or punctuation."""
-    letters = "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if not unicodedata.combining(c))
-    return " ".join(re.findall(r"[^\W_]+", letters))
+    return " ".join(re.findall(r"[^\W_]+", folded(name)))
+
+
+@lru_cache(maxsize=8192)
+def _respelt(word: str) -> str:
+    """One spelling for the national forms of a name: `furosemide`, `Furosemid`, `furosemida` and `furosemidum`."""
+    if len(word) < SHORTEST_RESPELT or not word.isalpha():
+        return word
+    word = word.replace("ph", "f").replace("th", "t").replace("y", "i")
+    return re.sub(r"(?<=\w{7})(e|a|o|um)$", "", word[0] + word[1:].replace("k", "c"))
+
+
+def _key(name: str) -> str:
+    return " ".join(map(_respelt, _WORD.findall(folded(name))))
 
 
 def _factors(entry: dict[str, Any], unit: str) -> dict[str, float]:
@@ -99,10 +131,26 @@ _CATALOG = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding=
 ANALYTES = {name: _analyte(name, entry) for name, entry in _CATALOG["analytes"].items()}
 DRUGS = {name: _drug(name, entry) for name, entry in _CATALOG["drugs"].items()}
 _ANALYTE_NAMES = {plain(alias): analyte for analyte in ANALYTES.values() for alias in (analyte.name, *analyte.names)}
-_DRUG_NAMES: dict[str, tuple[Drug, ...]] = {
-    plain(alias): (drug,) for drug in DRUGS.values() for alias in (drug.name, *drug.names)
-} | {plain(alias): tuple(DRUGS[name] for name in names) for alias, names in _CATALOG["combinations"].items()}
+_COMPONENTS: dict[str, tuple[str, ...]] = {
+    **{_key(alias): () for alias in _CATALOG["distinct"]["phrases"]},
+    **{_key(alias): (name,) for name, aliases in _CATALOG["companions"].items() for alias in (name, *aliases)},
+    **{_key(alias): (drug.name,) for drug in DRUGS.values() for alias in (drug.name, *drug.names)},
+    **{_key(alias): (name,) for name, aliases in _CATALOG["brands"].items() for alias in aliases},
+    **{_key(alias): tuple(names) for alias, names in _CATALOG["combinations"].items()},
+}
+_MISSPELLABLE = {
+    spelt: drug.name
+    for drug in DRUGS.values()
+    for alias in (drug.name, *(drug.names if "potassium_raising" in drug.classes else ()))
+    if len(alias) >= SHORTEST_RESPELT and not re.search(r"\d", alias)
+    for spelt in (plain(alias), _key(alias))
+}
+_WITH_A_THIAZIDE = frozenset(["ace_inhibitor", "arb", "amiloride", "triamterene"])
+"""Makers sell these with hydrochlorothiazide under the same name, with `comp` or `plus` after it."""
+STRENGTHS = {_key(alias): strength for alias, strength in _CATALOG["strengths"].items()}
+"""By a mention's key."""
 _DISTINCT = frozenset(map(plain, _CATALOG["distinct"]["names"]))
+_REAL_NAMES = frozenset(map(_key, _DISTINCT)) | _COMPONENTS.keys()
 
 
 @cache
@@ -121,21 +169,31 @@ def find_analyte(name: str) -> Analyte | None:
 
 
 @lru_cache(maxsize=4096)
+def mentions(name: str) -> tuple[Mention, ...]:
+    """The known names in a product's name, the longest first at each place. A number counts only as the whole name."""
+    words = list(_WORD.finditer(folded(name)))
+    if words and words[0][0] in ("rxnorm", "rxcui"):
+        del words[0]
+    keys, found, first = [_respelt(word[0]) for word in words], [], 0
+    while first < len(words):
+        for last in range(min(first + LONGEST_NAME_WORDS, len(words)), first, -1):
+            key = " ".join(keys[first:last])
+            if key in _COMPONENTS and (len(words) == 1 or not key.isdigit()):
+                found.append(Mention(words[first].start(), words[last - 1].end(), key, _COMPONENTS[key]))
+                break
+        first = last
+    if len(found) == 1 and len(found[0].components) == 1 and (drug := DRUGS.get(found[0].components[0])):
+        marks = (word for word in words if word[0] in ("comp", "plus") and word.start() >= found[0].end)
+        if drug.classes & _WITH_A_THIAZIDE and (mark := next(marks, None)):
+            found.append(Mention(mark.start(), mark.end(), mark[0], ("hydrochlorothiazide",)))
+    return tuple(found)
+
+
+@lru_cache(maxsize=4096)
 def find_drugs(name: str) -> tuple[Drug, ...]:
     """The known ingredients in a name such as `Aldactone 25 mg tablet`, in the order written."""
-    text = plain(name).removeprefix("rxnorm ").removeprefix("rxcui ")
-    if text in _DRUG_NAMES:
-        return _DRUG_NAMES[text]
-    words = re.sub(r"(?<=[a-z]{3})(?=\d)", " ", text).split()
-    found: list[Drug] = []
-    while words:
-        for length in range(min(LONGEST_NAME_WORDS, len(words)), 0, -1):
-            phrase = " ".join(words[:length])
-            if phrase in _DRUG_NAMES and not phrase.isdigit():
-                found += _DRUG_NAMES[phrase]
-                break
-        del words[:length]
-    return tuple(dict.fromkeys(found))
+    named = (component for mention in mentions(name) for component in mention.components)
+    return tuple(DRUGS[component] for component in dict.fromkeys(named) if component in DRUGS)
 
 
 @lru_cache(maxsize=4096)
@@ -156,10 +214,21 @@ def drug_resembling(name: str) -> str | None:
     words = plain(name).split()
     if not SALTS_OF_POTASSIUM.isdisjoint(words):
         return None
-    if words[:1] in (["potassium"], ["kalium"], ["k"]):
+    if words[:1] in (["potassium"], ["kalium"]) or re.match(r"k( \d+ ?(meq|mmol)|$)", " ".join(words)):
         return "potassium_chloride"
-    match = _closest(words, _DRUG_NAMES)
-    return _DRUG_NAMES[match][0].name if match else None
+    phrases = [phrase for phrase in (" ".join(words[:2]), *words[:8]) if _key(phrase) not in _REAL_NAMES]
+    written = [spelt for phrase in phrases for spelt in {phrase, _key(phrase)} if len(spelt) >= SHORTEST_RESPELT]
+    return next((drug for spelt in written for known, drug in _MISSPELLABLE.items() if _is_slip(spelt, known)), None)
+
+
+def _is_slip(written: str, known: str) -> bool:
+    """Whether one letter is wrong, missing or out of place; or two, in a long word. Real names differ by more."""
+    allowed = 2 if len(known) >= 13 and " " not in known else 1
+    if written[0] != known[0] or abs(len(written) - len(known)) > allowed:
+        return False
+    edits = difflib.SequenceMatcher(None, written, known).get_opcodes()
+    wrong = sum(max(i2 - i1, j2 - j1) for edit, i1, i2, j1, j2 in edits if edit != "equal")
+    return wrong <= allowed + (sorted(written) == sorted(known))
 
 
 def _closest(words: list[str], names: Iterable[str]) -> str | None:

@@ -1,20 +1,17 @@
 """The rules that an event must meet to enter a record. Every interface passes its events through `check`."""
 
-import math
 import re
 from datetime import datetime, timedelta, tzinfo
 from typing import Any, TypeVar
 
 from wardcast.errors import InputError
 from wardcast.record.catalog import analyte_resembling, dose_matters, drug_resembling, find_analyte, find_drugs
+from wardcast.record.courses import route_taken
 from wardcast.record.events import Administration, Demographic, Event, Hold, Lab, Order, Procedure
+from wardcast.record.products import is_counted, label_of
 from wardcast.record.times import localize
-from wardcast.record.units import spelling
 
 CLOCK_SKEW = timedelta(hours=1)
-COUNTED_UNITS = frozenset(
-    ["tab", "tabs", "tablet", "tablets", "cap", "caps", "capsule", "capsules", "ml", "packet", "pkt", "sachet", "dose"]
-)
 
 _COMPARATORS = {
     "": None,
@@ -138,16 +135,14 @@ def _check_drug(event: Order | Administration) -> None:
         return
     if event.unit is None:
         raise InputError("A dose needs its unit, such as mg.", "unit")
-    if not drugs or not dose_matters(drugs[0]) or spelling(event.unit) in COUNTED_UNITS:
+    if not drugs or not dose_matters(first := drugs[0]) or route_taken(event) == "local":
         return
-    drug = drugs[0]
-    factor = drug.factor(event.unit)
-    if factor is None:
+    if first.factor(event.unit) is None and not is_counted(event.unit):
         raise InputError(
-            f"'{event.unit}' is not a unit of {drug.name}. Use {drug.unit}, or leave out a dose that is unknown.",
+            f"'{event.unit}' is not a unit of {first.name}. Use {first.unit}, or leave out a dose that is unknown.",
             "unit",
         )
-    if event.dose * factor > (drug.largest_dose or math.inf):
+    if drug := label_of(event.drug).exceeded_by(event.dose, event.unit):
         raise InputError(
             f"{event.dose:g} {event.unit} is more than any dose of {drug.name} "
             f"({drug.largest_dose:g} {drug.unit}). Check the dose and its unit.",

@@ -3,12 +3,13 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 
-from wardcast.record.catalog import Drug, find_drugs, plain
+from wardcast.record.catalog import Drug, plain
 from wardcast.record.events import Administration, Order, identity
-from wardcast.record.routes import find_route
+from wardcast.record.products import label_of
+from wardcast.record.routes import SYSTEMIC_ROUTES, find_route
 from wardcast.record.stays import Stay, stay_at
 from wardcast.record.times import DAY, HOUR
 
@@ -32,6 +33,16 @@ class Course:
     @property
     def repeats(self) -> bool:
         return self.order.repeats
+
+    @property
+    def unsure(self) -> str | None:
+        """Why its doses may not be those that were meant, as a sentence."""
+        return self.order.unsure
+
+    @property
+    def is_continuous(self) -> bool:
+        """An infusion in which each dose begins as the last one ends."""
+        return self.repeats and self.order.over_hours is not None and self.order.over_hours == self.order.every_hours
 
     @property
     def interval(self) -> float:
@@ -80,12 +91,17 @@ class Course:
 
 
 def ingredients(event: Order | Administration) -> Iterator[tuple[Drug, float | None]]:
-    """Each drug in a product, with its amount. Only the first ingredient's amount is known."""
-    drugs = find_drugs(event.drug) or (Drug(plain(event.drug) or event.drug),)
-    factor = drugs[0].factor(event.unit)
-    yield drugs[0], None if event.dose is None or factor is None else round(event.dose * factor, 10)
-    for drug in drugs[1:]:
-        yield drug, 0.0 if event.dose == 0 else None
+    """Each drug in a product, with its amount in the drug's own unit if that is known."""
+    label = label_of(event.drug)
+    if not label.drugs:
+        return iter([(Drug(plain(event.drug) or event.drug), None)])
+    return zip(label.drugs, label.amounts(event.dose, event.unit), strict=True)
+
+
+def route_taken(event: Order | Administration) -> str | None:
+    """Eye drops and creams are `local` by their name, unless a systemic route is stated."""
+    route = find_route(event.route)
+    return "local" if route not in SYSTEMIC_ROUTES and label_of(event.drug).is_local else route
 
 
 def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | None) -> list[Course]:
@@ -96,23 +112,40 @@ def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | 
             replaced_at[order.replaces] = order.start.timestamp()
     for order in sorted(orders, key=lambda order: order.start):
         # A single dose adds to home medication. If it took over, a further dose would lower the forecast.
-        if stay_at(stays, order.start.timestamp()) and order.repeats and find_route(order.route) != "local":
+        if _stay_of(order, stays) and order.repeats and route_taken(order) != "local":
             for drug, _ in ingredients(order):
                 inpatient_starts.setdefault(drug, []).append(order.start.timestamp())
 
     courses = []
     for order in orders:
         start, name = order.start.timestamp(), identity(order)
-        stay = stay_at(stays, start)
+        stay = _stay_of(order, stays)
         end = min(_stated_end(order), replaced_at.get(name, math.inf), stay.end if stay else math.inf)
         for drug, amount in ingredients(order):
             later = [] if stay else inpatient_starts.get(drug, [])
             position = bisect_left(later, start)
             taken_over = later[position] if position < len(later) else math.inf
-            courses.append(
-                Course(order, name, drug, amount, find_route(order.route), start, min(end, taken_over), zone)
-            )
+            courses.append(Course(order, name, drug, amount, route_taken(order), start, min(end, taken_over), zone))
+    courses = [_as_reported(course, courses, stays) if course.order.reported else course for course in courses]
     return sorted(courses, key=lambda course: (course.start, course.id, course.drug.name))
+
+
+def _stay_of(order: Order, stays: Sequence[Stay]) -> Stay | None:
+    """What a patient reports is home medication, though it is written down on the ward."""
+    return None if order.reported else stay_at(stays, order.start.timestamp())
+
+
+def _as_reported(course: Course, courses: Sequence[Course], stays: Sequence[Stay]) -> Course:
+    """A reported medicine gives way to a prescription of the same drug, and to a later report."""
+    stay = stay_at(stays, course.start)
+    since = stay.start if stay else course.start
+    successors = (
+        other.start
+        for other in courses
+        if other.drug == course.drug and other.repeats and other.route != "local"
+        if (other.start > course.start if other.order.reported else other.end > course.start or other.start >= since)
+    )
+    return replace(course, end=min(course.end, max(course.start, min(successors, default=math.inf))))
 
 
 def _stated_end(order: Order) -> float:

@@ -112,6 +112,8 @@ class Order(Medication):
         None, description="For an infusion: how long each dose takes."
     )
     as_needed: bool = False
+    unsure: Text | None = Field(None, description="Why the dosage is unsure, such as words that were not understood.")
+    reported: bool = Field(False, description="The patient reports taking it at home. An order of the drug takes over.")
     replaces: Text | None = Field(None, description="The id of an order that ends where this one starts.")
     holds: Annotated[tuple[Hold, ...], Field(max_length=200, fail_fast=True)] = ()
     status: Literal["active", "withdrawn"] = "active"

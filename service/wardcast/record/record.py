@@ -6,10 +6,9 @@ from datetime import tzinfo
 from functools import cached_property
 
 from wardcast.record.catalog import Drug, find_analyte
-from wardcast.record.courses import Course, courses_from, ingredients
+from wardcast.record.courses import Course, courses_from, ingredients, route_taken
 from wardcast.record.events import Administration, Demographic, Encounter, Event, Lab, Order, Procedure, time_of
 from wardcast.record.results import Result, Unreadable, read_lab
-from wardcast.record.routes import find_route
 from wardcast.record.schedule import Dose, dose_order
 from wardcast.record.stays import stays_from
 from wardcast.record.times import DAY
@@ -78,7 +77,7 @@ class Record:
                 self.unreadable.setdefault(analyte.name, []).append(result)
 
     def _add_administration(self, event: Administration) -> None:
-        route, time = find_route(event.route), event.given_at.timestamp()
+        route, time = route_taken(event), event.given_at.timestamp()
         end = event.end.timestamp() if event.end and event.end > event.given_at else None
         for drug, amount in ingredients(event):
             if route == "local":

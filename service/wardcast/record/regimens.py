@@ -12,6 +12,7 @@ from wardcast.record.catalog import Drug, find_drugs
 from wardcast.record.checks import check
 from wardcast.record.courses import Course
 from wardcast.record.events import Hold, Number, Order, Strict, Text, identity
+from wardcast.record.products import label_of
 from wardcast.record.record import Record
 from wardcast.record.schedule import doses_between
 from wardcast.record.timeline import Timeline
@@ -110,7 +111,7 @@ def _altered(course: Course, due: float, change: Change, now: float) -> list[Ord
     if change.action == "halve":
         if order.dose is None:
             raise InputError(f"The dose of {change.drug} is unknown, so it cannot be halved. Use `set`.", "action")
-        return _succeeded(course, now, due, dose=order.dose / 2)
+        return _succeeded(course, now, due, **label_of(order.drug).halved(order.dose, order.unit))
     # Days alternate from the last dose, so the next one due is skipped if it follows that dose within two days.
     last = course.scheduled(now - 2 * DAY, due - 1)
     start = max(due, last[-1] + 2 * DAY) if last else due

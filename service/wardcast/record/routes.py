@@ -10,8 +10,11 @@ _SPELLINGS = {
     "subcutaneous": "subcutaneous, subcutaneously, sc, s c, sq, subq, subcut, subcutaneous route",
     "intramuscular": "intramuscular, im, i m",
     "rectal": "rectal, pr",
-    "local": "topical, top, tp, cutaneous, ophthalmic, eye, both eyes, left eye, right eye, otic",
+    "local": "topical, topically, top, tp, cutaneous, skin, ophthalmic, ophth, eye, eyes, both eyes, each eye, "
+    "left eye, right eye, ou, ocular, conjunctival, intravitreal, otic, ear, both ears, left ear, right ear, "
+    "topical route, cutaneous route, ophthalmic route, otic route",
 }
+SYSTEMIC_ROUTES = frozenset(_SPELLINGS) - {"local"}
 _ROUTES = {spelling: route for route, spellings in _SPELLINGS.items() for spelling in spellings.split(", ")}
 
 

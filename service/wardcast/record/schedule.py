@@ -7,6 +7,7 @@ from typing import NamedTuple
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import Course
 from wardcast.record.routes import same_route
+from wardcast.record.times import DAY
 
 
 class Dose(NamedTuple):
@@ -30,7 +31,7 @@ class Dose(NamedTuple):
 def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: float, until: float) -> list[Dose]:
     """Doses from `since` to `until`, both included. `charted` is in time order, with amount 0 for a dose not given."""
     courses = [c for c in courses if c.start - c.interval <= until and since <= c.end + c.interval]
-    reach = max((course.interval for course in courses), default=0.0)
+    reach = max((max(course.interval, DAY * course.is_continuous) for course in courses), default=0.0)
     first = bisect_left(charted, since - reach, key=lambda dose: dose.time)
     last = bisect_left(charted, until + reach + 1, key=lambda dose: dose.time)
     near = charted[first:last]
@@ -43,6 +44,8 @@ def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: flo
         if match := _nearest_slot(dose, courses, slots):
             taken.add(match)
             course = courses[match[0]]
+            if course.is_continuous:
+                taken.update((match[0], time) for time in _covered(dose, course, slots[match[0]], match[1]))
             dose = dose._replace(
                 amount=course.amount if dose.amount is None else dose.amount,
                 route=dose.route or course.route,
@@ -56,6 +59,13 @@ def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: flo
             if (index, time) not in taken
         ]
     return [dose for dose in doses if since <= dose.time <= until and dose.amount != 0]
+
+
+def _covered(dose: Dose, course: Course, slots: list[float], first: float) -> list[float]:
+    """The doses of a continuous infusion that a charted bag stands for: until its end, or until it is used up."""
+    lasts = course.interval * dose.amount / course.amount if dose.amount and course.amount else 0.0
+    until = (dose.end or dose.time + lasts) - course.interval / 2
+    return slots[bisect_left(slots, first) : bisect_left(slots, until)]
 
 
 def _nearest_slot(dose: Dose, courses: Sequence[Course], slots: Sequence[list[float]]) -> tuple[int, float] | None:
