@@ -1,6 +1,6 @@
 """A batch of patients as padded arrays, to predict them all under many sets of population values in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ class ModeProblem(NamedTuple):
     predict: Predictor
     results: Results
     root: Array  # by set: L with L L' = Omega
+    parameters: Callable[[Rows, Array], Array]  # as `predict`, by (row, trial, period, parameter)
 
 
 def padded(rows: Sequence[Array], fill: float) -> Array:
@@ -72,17 +73,23 @@ class Batch:
         typical = self._typical(values).reshape(sets * patients, 1, self.periods, len(self.names))
         loadings = self._loadings(values, root).reshape(sets * patients, self.effects, typical[0].size)
 
-        def predict(rows: Rows, z: Array) -> Array:
+        def parameters_at(rows: Rows, z: Array) -> Array:
             random = (z @ loadings[rows]).reshape(*z.shape[:2], *typical.shape[2:])
             centre = typical[rows]
             parameters = centre * np.exp(random)
             if not self.exponential.all():
                 linear = centre + random * np.where(self.additive, 1.0, centre)
                 parameters = np.where(self.exponential, parameters, linear)
-            return self.solve(who[rows], parameters)
+            return np.asarray(parameters)
 
-        sds = (self._sd(values, f"sigma2({kind})").repeat(patients)[:, None] for kind in ("additive", "proportional"))
-        return ModeProblem(predict, Results.of(self.observed[who], ErrorModel(*sds), self.censoring[who]), root)
+        def predict(rows: Rows, z: Array) -> Array:
+            return self.solve(who[rows], parameters_at(rows, z))
+
+        logarithmic = self.model.error.log is not None
+        kinds = ("log" if logarithmic else "additive", "proportional")
+        additive, proportional = (self._sd(values, f"sigma2({kind})").repeat(patients)[:, None] for kind in kinds)
+        results = Results.of(self.observed[who], ErrorModel(additive, proportional, logarithmic), self.censoring[who])
+        return ModeProblem(predict, results, root, parameters_at)
 
     def _number_occasions(self, subject: Subject, starts: Array) -> Array:
         if subject.occasions is None or not self.model.varying_by_occasion:

@@ -1,4 +1,4 @@
-"""Compartmental kinetics in closed form, for serving and estimation: one compartment, dosed directly or by mouth.
+"""Compartmental kinetics in closed form, for serving and estimation: one or two compartments, dosed by any route.
 
 Amounts are carried from one event to the next, so parameters may change with covariates and occasions. Any one
 unit of time will do.
@@ -18,9 +18,10 @@ from wardcast.inference.residual import Array
 from wardcast.inference.search import Rows
 from wardcast.inference.subjects import Solver, Subject
 
-# What an input does. Its row is (time, action, amount or rate, interval, whether it is given by mouth).
+# What an input does. Its row is (time, action, amount or rate, interval, whether by mouth, duration).
 EMPTY, STEADY, BOLUS, INFUSE = range(4)
-_NO_MORE = (math.inf, EMPTY, 0.0, 0.0, 0.0)
+_NO_MORE = (math.inf, EMPTY, 0.0, 0.0, 0.0, 0.0)
+_ROUNDING = 1e-12  # what is left of a sum of infusion rates once all have stopped
 _Transition = tuple[float, float, float]
 
 
@@ -35,6 +36,10 @@ class OneCompartment:
     @property
     def parameters(self) -> tuple[str, ...]:
         return ("cl", "v", "ka", "lag", "f") if self.oral else ("cl", "v")
+
+    def half_life(self, parameters: Array) -> Array:
+        """The terminal one, from parameters along the last axis."""
+        return math.log(2) * parameters[..., 1] / parameters[..., 0]
 
     def solver(self, subjects: Sequence[Subject], periods: Sequence[Array]) -> Solver:
         by_subject = [self._inputs(subject) for subject in subjects]
@@ -60,19 +65,47 @@ class OneCompartment:
                 )
             if dose.duration and by_mouth:
                 raise InputError(f"Patient {subject.id} has an infusion into the gut. Give it compartment 2.")
+            if dose.duration > dose.steady_interval > 0:
+                raise InputError(
+                    f"Patient {subject.id} has a steady-state infusion that lasts longer than its interval."
+                )
             if dose.reset or dose.steady_interval:
-                rows.append((dose.time, EMPTY, 0.0, 0.0, 0.0))
+                rows.append((dose.time, EMPTY, 0.0, 0.0, 0.0, 0.0))
             if dose.steady_interval:
-                rows.append((dose.time, STEADY, dose.amount, dose.steady_interval, by_mouth))
+                rows.append((dose.time, STEADY, dose.amount, dose.steady_interval, by_mouth, dose.duration))
             if dose.duration:
                 rate = dose.amount / dose.duration
                 stop = min([dose.time + dose.duration, *(time for time in resets if time > dose.time)])
-                rows += [(dose.time, INFUSE, rate, 0.0, 0.0), (stop, INFUSE, -rate, 0.0, 0.0)]
+                rows += [(dose.time, INFUSE, rate, 0.0, 0.0, 0.0), (stop, INFUSE, -rate, 0.0, 0.0, 0.0)]
             else:
-                rows.append((dose.time, BOLUS, dose.amount, 0.0, by_mouth))
+                rows.append((dose.time, BOLUS, dose.amount, 0.0, by_mouth, 0.0))
         if not any(dose.amount for dose in subject.doses) and subject.observed.any():
             raise InputError(f"Patient {subject.id} has levels and no dose. Add their doses, or leave them out.")
         return [*sorted(rows, key=lambda row: row[0]), _NO_MORE]
+
+
+class TwoCompartments(OneCompartment):
+    """Adds a tissue compartment of volume `v2`, which exchanges with the blood at the clearance `q`."""
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return (*super().parameters, "q", "v2")
+
+    def half_life(self, parameters: Array) -> Array:
+        cl, v, q, v2 = (parameters[..., column] for column in (0, 1, -2, -1))
+        total = cl / v + q / v + q / v2
+        fast: Array = (total + np.sqrt(total**2 - 4 * cl / v * q / v2)) / 2
+        return math.log(2) * fast * v * v2 / (cl * q)
+
+
+STRUCTURES = {
+    "bolus": OneCompartment(oral=False),
+    "oral": OneCompartment(oral=True),
+    "bolus2": TwoCompartments(oral=False),
+    "oral2": TwoCompartments(oral=True),
+}
+PLAIN_TABLET = {"lag": 0.0, "f": 1.0}
+"""What an oral model holds these at, unless it says otherwise."""
 
 
 def oral_levels(
@@ -91,8 +124,8 @@ def oral_levels(
     parameters = np.empty((1, *np.shape(cl), 5))
     for column, values in enumerate((cl, v, ka, 0.0, 1.0)):
         parameters[..., column] = values
-    inputs = np.empty((len(dose_times) + 1, 5))
-    inputs[:-1], inputs[-1] = (0.0, BOLUS, 0.0, 0.0, 1.0), _NO_MORE
+    inputs = np.empty((len(dose_times) + 1, len(_NO_MORE)))
+    inputs[:-1], inputs[-1] = (0.0, BOLUS, 0.0, 0.0, 1.0, 0.0), _NO_MORE
     inputs[:-1, 0], inputs[:-1, 2] = dose_times, amounts
     first, ends = np.zeros(1, np.intp), np.concatenate([np.asarray(changes), [math.inf]])
     levels: Array = _levels(first, parameters, inputs, first, np.array([times], float), ends[None])[0]
@@ -115,17 +148,22 @@ def _transition(ka: float, k: float, elapsed: float) -> _Transition:
 
 
 @helper
-def _advance(gut: float, blood: float, shares: _Transition) -> tuple[float, float]:
-    return gut * shares[0], gut * shares[1] + blood * shares[2]
+def _steady_trough(amount: float, interval: float, duration: float, by_mouth: bool, ka: float, k: float) -> float:
+    """What is in the blood just before a dose at steady state, or by mouth just before its absorption starts."""
+    if by_mouth:
+        left = _transition(ka, k, interval)[1] / -math.expm1(-ka * interval)
+    elif duration:
+        left = -math.expm1(-k * duration) / (k * duration) * math.exp(-k * (interval - duration))
+    else:
+        left = math.exp(-k * interval)
+    return amount * left / -math.expm1(-k * interval)
 
 
 @helper
-def _steady_peak(amount: float, by_mouth: bool, ka: float, k: float, interval: float) -> tuple[float, float]:
-    """The amounts in gut and blood just after a dose at steady state."""
-    if not by_mouth:
-        return 0.0, amount / -math.expm1(-k * interval)
-    gut = amount / -math.expm1(-ka * interval)
-    return gut, gut * _transition(ka, k, interval)[1] / -math.expm1(-k * interval)
+def _rates(k: float, outward: float, inward: float) -> tuple[float, float]:
+    """The slow and the fast rate of two compartments, given those of elimination, and to and from the tissue."""
+    fast = (k + outward + inward + math.sqrt((k + outward - inward) ** 2 + 4 * outward * inward)) / 2
+    return k * inward / fast, fast
 
 
 @helper
@@ -138,23 +176,34 @@ def _next_input(inputs: Array, index: int, lagged: bool) -> int:
 
 @kernel
 def _levels(who: Rows, parameters: Array, inputs: Array, first_input: Rows, times: Array, ends: Array) -> Array:
-    """Levels by (row, trial, time), from parameters by (row, trial, period, parameter). NaN if any is impossible."""
+    """Levels by (row, trial, time), from parameters by (row, trial, period, parameter). NaN if any is impossible.
+
+    With two compartments, the amount in the blood is the sum of a slow and a fast part. Each takes a fixed share of
+    what comes in, and then behaves as one compartment does.
+    """
     levels = np.full((len(who), parameters.shape[1], times.shape[1]), math.nan)
-    oral = parameters.shape[3] > 2
+    oral, two = parameters.shape[3] > 4, parameters.shape[3] in (4, 7)
     for row in range(len(who)):
         patient = who[row]
         for trial in range(parameters.shape[1]):
             first, sample = first_input[patient], 0
             prompt, lagged = _next_input(inputs, first, False), _next_input(inputs, first, True)
             now = inputs[first, 0]  # every compartment is empty until then
-            gut = blood = infusion = 0.0
+            gut = blood = tissue = infusion = 0.0
             for period in range(ends.shape[1]):
                 own, end = parameters[row, trial, period], ends[patient, period]
                 ka, lag, available = (own[2], own[3], own[4]) if oral else (1.0, 0.0, 1.0)
-                if not (own[0] > 0 and own[1] > 0 and ka > 0 and lag >= 0 and available >= 0):
+                q, v2 = (own[-2], own[-1]) if two else (1.0, 1.0)
+                if not (own[0] > 0 and own[1] > 0 and ka > 0 and lag >= 0 and available >= 0 and q > 0 and v2 > 0):
                     break
-                k = own[0] / own[1]
-                step, shares = 0.0, (1.0, 0.0, 1.0)  # reused while the steps are equal, as in a regular regimen
+                k, k_fast, fast_share, fast, inward = own[0] / own[1], 1.0, 0.0, 0.0, q / v2
+                if two:
+                    k, k_fast = _rates(k, q / own[1], inward)
+                    fast_share = (k_fast - inward) / (k_fast - k)
+                    fast = fast_share * blood - inward * tissue / (k_fast - k)
+                slow, slow_share = blood - fast, 1 - fast_share
+                step = 0.0  # its shares are reused while the steps are equal, as in a regular regimen
+                shares = fast_shares = (1.0, 0.0, 1.0)
                 while sample < times.shape[1] and times[patient, sample] < math.inf:
                     input_time, given = inputs[prompt, 0], prompt
                     if (inputs[lagged, 0] + lag, lagged) < (input_time, prompt):
@@ -164,30 +213,47 @@ def _levels(who: Rows, parameters: Array, inputs: Array, first_input: Rows, time
                     if until > now:
                         if until - now != step:
                             step, shares = until - now, _transition(ka, k, until - now)
-                        gut, blood = _advance(gut, blood, shares)
+                            if two:
+                                fast_shares = _transition(ka, k_fast, step)
+                        slow = slow_share * gut * shares[1] + slow * shares[2]
+                        fast = fast_share * gut * fast_shares[1] + fast * fast_shares[2]
+                        gut *= shares[0]
                         if infusion:
-                            blood -= infusion * math.expm1(-k * step) / k
+                            slow -= slow_share * infusion * math.expm1(-k * step) / k
+                            fast -= fast_share * infusion * math.expm1(-k_fast * step) / k_fast
                         now = until
                     if end <= min(input_time, times[patient, sample]):
                         break
                     if times[patient, sample] <= input_time:
-                        levels[row, trial, sample] = blood / own[1]
+                        levels[row, trial, sample] = (slow + fast) / own[1]
                         sample += 1
                         continue
                     if action == EMPTY:
-                        gut = blood = 0.0
+                        gut = slow = fast = 0.0
                     elif action == STEADY:
-                        interval = inputs[given, 3]
-                        gut, blood = _steady_peak(amount * (available if by_mouth else 1.0), by_mouth, ka, k, interval)
-                        gut, blood = _advance(gut, blood, _transition(ka, k, interval - (lag if by_mouth else 0.0)))
+                        interval, duration = inputs[given, 3], inputs[given, 5]
+                        amount *= available if by_mouth else 1.0
+                        slow = slow_share * _steady_trough(amount, interval, duration, by_mouth, ka, k)
+                        fast = fast_share * _steady_trough(amount, interval, duration, by_mouth, ka, k_fast)
+                        if by_mouth:  # from the start of the last absorption to this dose
+                            gut, since = amount / -math.expm1(-ka * interval), interval - lag
+                            kept, kept_fast = _transition(ka, k, since), _transition(ka, k_fast, since)
+                            slow = slow_share * gut * kept[1] + slow * kept[2]
+                            fast = fast_share * gut * kept_fast[1] + fast * kept_fast[2]
+                            gut *= kept[0]
                     elif action == INFUSE:
                         infusion += amount
+                        if abs(infusion) < _ROUNDING * abs(amount):
+                            infusion = 0.0
                     elif by_mouth:
                         gut += available * amount
                     else:
-                        blood += amount
+                        slow, fast = slow + slow_share * amount, fast + fast_share * amount
                     if given == prompt:
                         prompt = _next_input(inputs, given + 1, False)
                     if given == lagged or action == EMPTY:
                         lagged = _next_input(inputs, given + 1, True)
+                blood = slow + fast
+                if two:
+                    tissue = ((k_fast - inward) * slow + (k - inward) * fast) / inward
     return levels

@@ -7,7 +7,7 @@ import numpy as np
 
 from wardcast.errors import InputError
 from wardcast.inference.covariates import spread
-from wardcast.inference.model import PopulationModel
+from wardcast.inference.model import PopulationModel, Value
 from wardcast.inference.residual import Array
 from wardcast.inference.subjects import Subject
 
@@ -40,7 +40,7 @@ class Coordinates:
                 least, most = max(least, -_LARGEST_CORRELATION), min(most, _LARGEST_CORRELATION)
             elif kind == "effect":
                 self.unit[index] = _usual_coefficient(model, subjects, int(path[1]))
-            elif start.value > 0 and not -math.inf < least < 0:
+            elif is_positive(start):
                 self.logged[index], least = True, max(least, 0.0)
             else:
                 self.unit[index] = abs(start.value) or 1.0
@@ -62,6 +62,11 @@ class Coordinates:
     def slopes(self, x: Array) -> Array:
         """Of each free value with respect to its coordinate."""
         return np.where(self.logged, self.values(x)[self.free] + self.offset, self.unit)
+
+
+def is_positive(typical: Value) -> bool:
+    """Whether a typical value stays above zero."""
+    return typical.value > 0 and not -math.inf < typical.lower < 0
 
 
 def usual_variance(

@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wardcast.errors import InputError
-from wardcast.inference.coordinates import Coordinates
+from wardcast.inference.coordinates import Coordinates, is_positive
 from wardcast.inference.minimise import Ending, Minimiser, Minimum
-from wardcast.inference.model import PopulationModel
+from wardcast.inference.model import Kind, PopulationModel
 from wardcast.inference.objective import Evaluation, Objective
-from wardcast.inference.residual import Array
+from wardcast.inference.residual import Array, safe_log
 from wardcast.inference.search import Status
 from wardcast.inference.subjects import Structure, Subject
 
 NORMAL_97_5 = 1.959964
 Method = Literal["sandwich", "scores"]
 _WIDEST_STEP = 0.5
+_WIDEST_LOG_MARGIN = 50.0
 _LEAST_EIGENVALUE = 1e-6  # of a matrix with a unit diagonal
 
 
@@ -74,15 +75,22 @@ class PopulationFit:
         effects |= {f"kappa2({name})": kappas[index] for index, name in enumerate(self.model.varying_by_occasion)}
         scaled = {name: column / math.sqrt(values[name]) for name, column in effects.items() if values[name]}
         residuals = [
-            ((subject.observed - each.fitted) / np.sqrt(self.residual_variance(each.fitted)))[measured(subject)]
+            self.weighted_residuals(subject.observed, each.fitted)[measured(subject)]
             for subject, each in zip(self.subjects, people, strict=True)
         ]
         scaled |= {name: np.concatenate(residuals) for name in values if name.startswith("sigma2(")}
         return {name: 1 - float(np.std(column, ddof=1)) for name, column in scaled.items() if len(column) > 1}
 
     def residual_variance(self, predicted: Array) -> Array:
-        additive, proportional = (each.value if each else 0.0 for _, each in self.model.error)
-        return additive + proportional * predicted**2
+        """On the error's own scale."""
+        additive, proportional, log = (each.value if each else 0.0 for _, each in self.model.error)
+        return additive + log + proportional * predicted**2
+
+    def on_error_scale(self, levels: Array) -> Array:
+        return safe_log(levels) if self.model.error.log else levels
+
+    def weighted_residuals(self, observed: Array, fitted: Array) -> Array:
+        return (self.on_error_scale(observed) - self.on_error_scale(fitted)) / np.sqrt(self.residual_variance(fitted))
 
 
 def measured(subject: Subject) -> NDArray[np.bool_]:
@@ -129,23 +137,35 @@ def fit_population(
     estimates = {}
     for name, (kind, start, _) in fitted.quantities.items():
         error = errors.get(name, math.nan)
-        lower, upper = np.clip(_interval(start.value, error, kind == "variance"), start.lower, start.upper).tolist()
+        interval = _interval(start.value, error, kind, is_positive(start))
+        lower, upper = np.clip(interval, start.lower, start.upper).tolist()
         estimates[name] = Estimate(start.value, error, lower, upper, start.fixed, name in bounded)
     ofv, people = float(point.shares @ weights), _individuals(objective, values, point)
     return PopulationFit(fitted, structure, subjects, ofv, people, estimates, covariance, method, ending, iterations)
 
 
-def _interval(value: float, error: float, is_variance: bool) -> tuple[float, float]:
-    """Wald's interval. A variance's is taken on the log scale, unless it is too uncertain to be told from zero."""
-    if is_variance and error < value / NORMAL_97_5:
-        factor = math.exp(NORMAL_97_5 * error / value)
+def _interval(value: float, error: float, kind: Kind, positive: bool) -> tuple[float, float]:
+    """Wald's interval, on a scale that keeps it among the values that are possible.
+
+    That is the log scale for a positive typical value, and for a variance unless it cannot be told from zero.
+    """
+    margin = NORMAL_97_5 * error
+    if (kind == "typical" and positive) or (kind == "variance" and margin < value):
+        factor = math.exp(min(margin / value, _WIDEST_LOG_MARGIN))
         return value / factor, value * factor
-    lower = value - NORMAL_97_5 * error
-    return 0.0 if is_variance and lower < 0 else lower, value + NORMAL_97_5 * error
+    if kind == "correlation":
+        centre, margin = math.atanh(value), margin / (1 - value**2)
+        return math.tanh(centre - margin), math.tanh(centre + margin)
+    return 0.0 if kind == "variance" and value < margin else value - margin, value + margin
 
 
 def _check_start(objective: Objective, point: Evaluation) -> None:
     additive = objective.model.error.additive
+    if objective.model.error.log and (zero := next((s for s in objective.subjects if s.observed.min() <= 0), None)):
+        raise InputError(
+            f"Patient {zero.id} has a result of zero or less, which has no logarithm. Give it as censored at the "
+            "assay's limit, or use another error."
+        )
     for batch, modes in zip(objective.batches, point.modes, strict=True):
         empty = (modes.fitted == 0) & ~np.isnan(batch.observed)
         if empty.any() and not (additive and additive.value):
@@ -153,7 +173,7 @@ def _check_start(objective: Objective, point: Evaluation) -> None:
             subject = batch.subjects[patient]
             raise InputError(
                 f"The model predicts zero for patient {subject.id} at time {subject.times[result]:g}, which "
-                "proportional error cannot explain. Add the doses before it, leave it out, or add additive error."
+                "this error cannot explain. Add the doses before it, leave it out, or add additive error."
             )
     if (unsolved := np.flatnonzero(np.isinf(point.shares))).size:
         raise InputError(

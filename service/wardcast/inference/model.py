@@ -9,6 +9,14 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, model_validator
 Kind = Literal["typical", "effect", "variance", "correlation"]
 
 
+class SettingError(ValueError):
+    """A fault that a model's own checks find, with the keys that lead to it, so that a file's line can be named."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -91,10 +99,11 @@ class Correlation(_Strict):
 
 
 class Residual(_Strict):
-    """Variances of the residual error. With both, the error is combined."""
+    """Variances of the residual error. With the first two, the error is combined. `log` is additive on ln(result)."""
 
     additive: Value | None = None
     proportional: Value | None = None
+    log: Value | None = None
 
 
 class ModelQuantity(NamedTuple):
@@ -112,22 +121,26 @@ class PopulationModel(_Strict):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         names = [effect.name for effect in self.effects]
-        for effect in self.effects:
+        for index, effect in enumerate(self.effects):
             if effect.parameter not in self.parameters:
-                raise ValueError(f"the effect {effect.name} needs one of the parameters {', '.join(self.parameters)}")
+                fault = f"the effect {effect.name} needs one of the parameters {', '.join(self.parameters)}"
+                raise SettingError(fault, "effects", index, "parameter")
             if names.count(effect.name) > 1:
-                raise ValueError(f"the effect {effect.name} is there twice")
+                raise SettingError(f"the effect {effect.name} is there twice", "effects", index)
         pairs = [set(pair.between) for pair in self.correlations]
-        for pair in self.correlations:
+        for index, pair in enumerate(self.correlations):
             if len(set(pair.between) & set(self.varying)) != 2 or pairs.count(set(pair.between)) > 1:
-                raise ValueError(f"{pair.name} must be given once, for two parameters that vary between patients")
+                fault = f"{pair.name} must be given once, for two parameters that vary between patients"
+                raise SettingError(fault, "correlations", index)
             if abs(pair.coefficient.value) >= 1:
-                raise ValueError(f"{pair.name} must lie between -1 and 1")
+                raise SettingError(f"{pair.name} must lie between -1 and 1", "correlations", index)
         for name, quantity in self.quantities.items():
             if quantity.kind == "variance" and quantity.start.value < 0:
-                raise ValueError(f"the variance {name} cannot be negative")
-        if not any(each and each.value for each in (self.error.additive, self.error.proportional)):
-            raise ValueError("the error needs an additive or a proportional variance above zero")
+                raise SettingError(f"the variance {name} cannot be negative", *quantity.path)
+        if not any(each and each.value for _, each in self.error):
+            raise SettingError("the error needs an additive, a proportional or a log variance above zero", "error")
+        if self.error.log and (self.error.additive or self.error.proportional):
+            raise SettingError("a log-scale error cannot be combined with another", "error", "log")
         return self
 
     @property

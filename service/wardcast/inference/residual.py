@@ -1,6 +1,6 @@
-"""Residual error: additive, proportional or combined, and the likelihood of exact and censored results."""
+"""Residual error: additive, proportional, combined or log-scale, and the likelihood of exact and censored results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple, Self
 
@@ -12,6 +12,11 @@ Array = NDArray[np.float64]
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
 _SMALLEST_VARIANCE = 1e-60  # keeps a prediction of zero finite under proportional error
+_SMALLEST_LEVEL = 1e-30  # and its logarithm
+
+
+def safe_log(levels: Array) -> Array:
+    return np.log(np.maximum(levels, _SMALLEST_LEVEL))
 
 
 class Censoring(IntEnum):
@@ -28,6 +33,8 @@ class ErrorModel:
 
     additive_sd: ArrayLike = 0.0
     proportional_sd: ArrayLike = 0.0
+    logarithmic: bool = False
+    """Whether that holds for ln y and ln f instead."""
 
 
 def additive(sd: ArrayLike) -> ErrorModel:
@@ -55,6 +62,7 @@ class Results:
     censoring: Array
     additive_variance: Array
     proportional_variance: Array
+    logarithmic: bool = False
 
     @classmethod
     def of(cls, observed: Array, error: ErrorModel, censoring: ArrayLike | None = None) -> Self:
@@ -66,13 +74,19 @@ class Results:
             zeros if censoring is None else zeros + np.asarray(censoring),
             zeros + np.square(error.additive_sd) + _SMALLEST_VARIANCE,
             zeros + np.square(error.proportional_sd),
+            error.logarithmic,
         )
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         """The given patients, whose row numbers must ascend."""
         if len(rows) == len(self.observed):
             return self
-        return type(self)(*(column[rows] for column in vars(self).values()))
+        *columns, _ = vars(self).values()
+        observed, present, censoring, additive, proportional = (column[rows] for column in columns)
+        return type(self)(observed, present, censoring, additive, proportional, self.logarithmic)
+
+    def _logged(self) -> Self:
+        return replace(self, observed=safe_log(self.observed), logarithmic=False)
 
     def deviance(self, predicted: Array) -> Array:
         """Minus twice each patient's log likelihood, without ln(2 pi); infinite where a prediction is not finite.
@@ -80,6 +94,8 @@ class Results:
         A censored result counts by the probability of lying beyond its limit (Beal's M3 method,
         J Pharmacokinet Pharmacodyn 2001;28:481).
         """
+        if self.logarithmic:
+            return self._logged().deviance(safe_log(predicted))
         variance = self.additive_variance + self.proportional_variance * predicted**2
         excess = predicted - self.observed
         terms = np.log(variance) + excess**2 / variance
@@ -89,6 +105,10 @@ class Results:
         return np.where(np.isfinite(total), total, np.inf)
 
     def derivatives(self, predicted: Array) -> Derivatives:
+        if self.logarithmic:
+            slope, curvature, information = self._logged().derivatives(safe_log(predicted))
+            level = np.where(self.present, np.maximum(predicted, _SMALLEST_LEVEL), 1.0)
+            return Derivatives(slope / level, (curvature - slope) / level**2, information / level**2)
         precision = 1 / (self.additive_variance + self.proportional_variance * predicted**2)
         growth = self.proportional_variance * predicted * precision  # of ln SD
         excess = predicted - self.observed

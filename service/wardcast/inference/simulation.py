@@ -30,12 +30,13 @@ def simulate_results(
     random = np.random.default_rng(seed)
     found: dict[int, Array] = {}
     for members, batch in zip(objective.members, objective.batches, strict=True):
-        predict, results, _ = batch.problem(objective.values[None])
+        predict, results, *_ = batch.problem(objective.values[None])
         z = random.standard_normal((len(members), count, batch.effects))
         parts = np.array_split(z, min(count, 1 + count * batch.cells // MOST_CELLS), axis=1)
         predicted = np.concatenate([predict(np.arange(len(members)), part) for part in parts], axis=1)
         variance = results.additive_variance[:, None] + results.proportional_variance[:, None] * predicted**2
-        simulated = predicted + np.sqrt(variance) * random.standard_normal(predicted.shape)
+        errors = np.sqrt(variance) * random.standard_normal(predicted.shape)
+        simulated = predicted * np.exp(errors) if results.logarithmic else predicted + errors
         found |= dict(zip(members.tolist(), simulated, strict=True))
     return [found[index][:, : len(subject.times)] for index, subject in enumerate(subjects)]
 

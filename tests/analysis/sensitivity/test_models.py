@@ -10,7 +10,7 @@ from wardcast.analysis.sensitivity import collinearity, find_model, global_sensi
 from wardcast.analysis.sensitivity.efast import efast_design
 from wardcast.analysis.sensitivity.potassium import SCENARIOS
 from wardcast.analysis.sensitivity.report import sensitivity_sections
-from wardcast.monitors.tacrolimus.model import levels_at
+from wardcast.monitors.tacrolimus.model import SHIPPED
 
 
 def test_only_aldosterone_and_sodium_intake_matter_at_24_hours():
@@ -51,7 +51,9 @@ def test_a_dose_lets_every_pair_be_told_apart_but_never_all_five():
 def test_the_tacrolimus_model_is_the_monitors():
     model = find_model("tacrolimus")
     clearances, troughs_s = np.array([15.0, 40.0]), 3600 * np.array(model.times)
-    expected = levels_at(clearances, troughs_s - troughs_s[0], np.full(len(troughs_s), 1.5), np.empty(0), troughs_s)
+    expected = SHIPPED.levels_at(
+        clearances, troughs_s - troughs_s[0], np.full(len(troughs_s), 1.5), np.empty(0), troughs_s
+    )
     assert model.run(["clearance"], clearances[:, None])[0] == pytest.approx(expected)
 
 

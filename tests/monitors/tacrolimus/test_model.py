@@ -8,7 +8,7 @@ from tests.monitors.tacrolimus.cases import STEADY, adult, assess, capsules, lev
 from wardcast.inference.map import fit_map
 from wardcast.inference.residual import proportional
 from wardcast.monitors.tacrolimus.genotype import is_nonexpresser
-from wardcast.monitors.tacrolimus.model import levels_at, steady_trough
+from wardcast.monitors.tacrolimus.model import SHIPPED
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_typical_patients_have_the_reference_troughs(genotype, wuzhi, clearance,
     assert settled.details["clearance_l_h"] == pytest.approx(clearance, abs=6e-4)
     assert settled.details["half_life_hours"] == half_life
     assert settled.trajectory[0].median == pytest.approx(steady, abs=6e-4)
-    assert steady_trough(clearance, 1.5) == pytest.approx(steady, abs=1e-3)
+    assert SHIPPED.steady_trough(clearance, 1.5) == pytest.approx(steady, abs=1e-3)
     assert assess(events, 0).trajectory[5].median == pytest.approx(after_six_doses, abs=6e-4)
 
 
@@ -49,9 +49,9 @@ def test_the_fit_agrees_with_the_general_engine(results, dose):
         (STEADY - 24 * np.arange(len(results)))[::-1] * 3600.0,
     )
     general = fit_map(
-        lambda eta: levels_at(27.79 * np.exp(eta), given_at, np.full(len(given_at), float(dose)), np.empty(0), times)[
-            0, ::-1
-        ],
+        lambda eta: SHIPPED.levels_at(
+            27.79 * np.exp(eta), given_at, np.full(len(given_at), float(dose)), np.empty(0), times
+        )[0, ::-1],
         [value for value, _ in results],
         [0.044],
         proportional(0.052**0.5),
@@ -76,7 +76,7 @@ def test_amounts_carry_over_when_wuzhi_starts_and_stops():
         amounts[0] += doses.get(time, 0)
         clock = time
     hours = [np.array(list(each)) * 3600.0 for each in (doses, switches, samples)]
-    levels = levels_at(np.array([25.0]), hours[0], np.array(list(doses.values())), hours[1], hours[2])
+    levels = SHIPPED.levels_at(np.array([25.0]), hours[0], np.array(list(doses.values())), hours[1], hours[2])
     assert levels[0] == pytest.approx(expected, rel=1e-5)
 
 
@@ -85,7 +85,7 @@ def test_intervals_and_risks_match_random_draws(genotype):
     rng, draws = np.random.default_rng(1), 400_000
     nonexpresser = rng.random(draws) < (1 if genotype else 0.6)
     clearance = 27.79 * 0.768**nonexpresser * np.exp(rng.normal(0, 0.044**0.5, draws))
-    true = steady_trough(clearance, 2.5)
+    true = SHIPPED.steady_trough(clearance, 2.5)
     results = true * rng.normal(1, 0.052**0.5, draws)
     point = assess([adult(genotype), capsules(2.5)]).trajectory[0]
     assert point.median == pytest.approx(np.median(true), rel=0.003)

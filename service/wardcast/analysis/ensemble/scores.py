@@ -9,7 +9,7 @@ from wardcast.analysis.ensemble.samples import Samples
 from wardcast.inference.accuracy import mean_absolute_error
 from wardcast.inference.residual import Array
 from wardcast.monitors.tacrolimus.ensemble.features import CLEARANCE, DOSE
-from wardcast.monitors.tacrolimus.model import steady_trough
+from wardcast.monitors.tacrolimus.model import SHIPPED
 
 COVERAGE = 0.9
 RESAMPLES = 2000
@@ -42,7 +42,7 @@ def score(observed: Array, predicted: Array) -> Scores:
 def population_prediction(samples: Samples) -> Array:
     """The population model's steady-state trough, with the daily dose in two halves."""
     dose, clearance = samples.columns([DOSE, CLEARANCE]).T
-    return steady_trough(clearance, dose / 2)
+    return SHIPPED.steady_trough(clearance, dose / 2)
 
 
 def miss_factors(observed: Array, predicted: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from wardcast.analysis.ensemble.samples import SIMULATED_ID
 from wardcast.inference.residual import Array
 from wardcast.ingest.tables.delimited import write_table
-from wardcast.monitors.tacrolimus.model import CLEARANCE_SD, RESIDUAL_SD, steady_trough, typical_clearance
+from wardcast.monitors.tacrolimus.model import SHIPPED
 
 FIRST_DAY = date(2022, 1, 1)
 RECRUITING_DAYS = 1200
@@ -29,12 +29,16 @@ def simulated_rows(patients: int, seed: int) -> list[dict[str, object]]:
     rows: list[dict[str, object]] = []
     for patient in range(patients):
         nonexpresser, wuzhi, male = (rng.random(3) < [0.6, 0.15, 0.55]).tolist()
-        clearance = typical_clearance(nonexpresser, wuzhi) * rng.lognormal(0, CLEARANCE_SD)
+        clearance = SHIPPED.typical_clearance(nonexpresser, wuzhi) * rng.lognormal(0, SHIPPED.clearance_sd)
         start, age = FIRST_DAY + timedelta(days=int(rng.integers(RECRUITING_DAYS))), int(rng.integers(18, 76))
         height_cm, bmi = rng.normal(172 if male else 160, 6), rng.lognormal(np.log(24.5), 0.14)
         for days in np.cumsum(rng.integers(7, 40, TROUGHS_EACH)).tolist():
             dose, albumin = float(rng.choice([2, 3, 3, 4, 4, 5, 6])), rng.uniform(16, 48)
-            trough = steady_trough(clearance, dose / 2) * planted_effect(albumin) * rng.normal(1, RESIDUAL_SD)
+            trough = (
+                SHIPPED.steady_trough(clearance, dose / 2)
+                * planted_effect(albumin)
+                * rng.normal(1, SHIPPED.residual_sd)
+            )
             medians = {
                 "neutrophils_10e9_l": 6.4,
                 "urea_mmol_l": 6.3,

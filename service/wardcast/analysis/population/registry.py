@@ -7,13 +7,13 @@ from pathlib import Path
 from wardcast.analysis.population.potassium import PotassiumStructure
 from wardcast.analysis.population.readers import potassium_subject, tacrolimus_subject
 from wardcast.errors import InputError
-from wardcast.inference.compartments import OneCompartment
+from wardcast.inference.compartments import PLAIN_TABLET, STRUCTURES, OneCompartment
 from wardcast.inference.subjects import Structure, Subject
 from wardcast.ingest.tables.values import quoted
-from wardcast.monitors.tacrolimus.model import NG_ML_PER_MG_L
+from wardcast.monitors.tacrolimus.model import MODEL_FILE, NG_ML_PER_MG_L
 from wardcast.record.timeline import Timeline
 
-_PLAIN_TABLET = {"lag": 0.0, "f": 1.0}
+_TEMPLATES = Path(__file__).parent / "models"
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,21 @@ class Registered:
     """It suits any drug and units, so its template's typical values mean nothing."""
     read_stay: Callable[[str, Timeline, bool], Subject] | None = None
     """Makes a subject of a stay in an events file. Without it, the model takes NONMEM-style data only."""
+    served_from: Path | None = None
+    """The model file of the monitor that it belongs to, which is also its template."""
 
     @property
     def template(self) -> Path:
-        return Path(__file__).parent / "models" / f"{self.name}.toml"
+        return self.served_from or _TEMPLATES / f"{self.name}.toml"
 
 
 MODELS = {
     each.name: each
     for each in (
-        Registered("bolus", "One compartment, dosed by bolus or infusion", OneCompartment(oral=False), generic=True),
-        Registered("oral", "One compartment, first-order absorption", OneCompartment(True), "", _PLAIN_TABLET, True),
+        Registered("bolus", "One compartment, dosed by bolus or infusion", STRUCTURES["bolus"], generic=True),
+        Registered("oral", "One compartment, first-order absorption", STRUCTURES["oral"], "", PLAIN_TABLET, True),
+        Registered("bolus2", "Two compartments, dosed by bolus or infusion", STRUCTURES["bolus2"], generic=True),
+        Registered("oral2", "Two compartments, first-order absorption", STRUCTURES["oral2"], "", PLAIN_TABLET, True),
         Registered(
             "potassium",
             "The QSP model of potassium and spironolactone",
@@ -51,8 +55,9 @@ MODELS = {
             "Tacrolimus in adult nephrotic syndrome",
             OneCompartment(oral=True, scale=NG_ML_PER_MG_L),
             "ng/mL",
-            _PLAIN_TABLET,
+            PLAIN_TABLET,
             read_stay=tacrolimus_subject,
+            served_from=MODEL_FILE,
         ),
     )
 }

@@ -1,42 +1,30 @@
 """A model specification: the TOML file in which a pharmacometrician states what to estimate."""
 
 import json
-import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field, PositiveFloat, ValidationError
 
 from wardcast.analysis.population.registry import Registered, find_model
 from wardcast.errors import InputError
-from wardcast.inference.model import Effect, Parameter, PopulationModel, Value
+from wardcast.inference.model import PopulationModel
 from wardcast.inference.simulation import population_predictions
 from wardcast.inference.subjects import Steps, Subject
+from wardcast.monitors.drug_level.file import Specification
+from wardcast.monitors.toml_file import read_toml
 
-MAX_SPEC_BYTES = 100_000
 _HALF_LIVES_TRIED = np.geomspace(1e-3, 10, 17)  # as shares of a patient's usual time from first dose to last level
 
 
-class Spec(PopulationModel):
+class Spec(Specification):
     """A statistical model, with the structural model that it is for and how to read its data."""
-
-    model: str
-    occasions: PositiveFloat | str = "occ"
-    """The column that numbers the occasions, or the length of each in the data's unit of time."""
-    carry_covariates: Literal["forward", "backward"] = "forward"
-    """A row's covariates hold from that row on, or, as in NONMEM, from the row before."""
-    candidates: tuple[Effect, ...] = Field(default=(), max_length=100)
 
     @property
     def registered(self) -> Registered:
         return find_model(self.model)
-
-    @property
-    def statistical(self) -> PopulationModel:
-        return PopulationModel(**{name: getattr(self, name) for name in PopulationModel.model_fields})
 
     def with_model(self, model: PopulationModel) -> "Spec":
         return self.model_copy(update=dict(model))
@@ -63,29 +51,8 @@ def _by_clock(subject: Subject, length: float) -> Steps:
 
 
 def read_spec(path: Path) -> Spec:
-    if path.stat().st_size > MAX_SPEC_BYTES:
-        raise InputError(f"{path} is larger than a specification may be ({MAX_SPEC_BYTES // 1000} kB).")
-    try:
-        spec = Spec.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. `wardcast models bolus` prints an example.") from None
-    except ValidationError as error:
-        fault = max(error.errors(), key=lambda each: each["type"] == "extra_forbidden")
-        where = ".".join(str(key + 1 if isinstance(key, int) else key) for key in fault["loc"])
-        cause = "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
-        raise InputError(f"{path}: {where}{': ' * bool(where)}{cause}.") from None
-    implied = {
-        name: Parameter(typical=Value(value=value, fixed=True))
-        for name, value in spec.registered.implied.items()
-        if name not in spec.parameters
-    }
-    lowered = {
-        group: tuple(effect.model_copy(update={"covariate": effect.covariate.casefold()}) for effect in effects)
-        for group, effects in (("effects", spec.effects), ("candidates", spec.candidates))
-    }
-    return spec.model_copy(update={"parameters": spec.parameters | implied, **lowered})
+    spec = read_toml(path, Spec)
+    return spec.holding(dict(spec.registered.implied))
 
 
 def write_spec(spec: Spec, path: Path) -> None:
@@ -106,11 +73,13 @@ def write_spec(spec: Spec, path: Path) -> None:
     tables.append(table("[error]\n", plain.pop("error")))
     for group in ("effects", "correlations", "candidates"):
         tables += [table(f"[[{group}]]\n", entries) for entries in plain.pop(group, ())]
+    if "monitor" in plain:
+        tables.append(table("[monitor]\n", plain.pop("monitor")))
     path.write_text("\n".join([table("", plain), *tables]), encoding="utf-8")
 
 
 def with_guessed_starts(spec: Spec, subjects: Sequence[Subject]) -> Spec:
-    """Rough starts for a one-compartment model: the half-life and volume that best fit the pooled log levels."""
+    """Rough starts for a compartmental model: the half-life and volume that best fit the pooled log levels."""
     observed = np.concatenate([subject.observed for subject in subjects])
     span = float(
         np.median([each.times[-1] - min(each.times[0], *(d.time for d in each.doses), np.inf) for each in subjects])
@@ -119,6 +88,7 @@ def with_guessed_starts(spec: Spec, subjects: Sequence[Subject]) -> Spec:
     for share in _HALF_LIVES_TRIED:
         rate = np.log(2) / (share * (span or 1.0))
         start = {"cl": rate, "v": 1.0} | ({"ka": 10 * rate} if "ka" in spec.parameters else {})
+        start |= {"q": 2 * rate, "v2": 1.0} if "q" in spec.parameters else {}
         predicted = np.concatenate(
             population_predictions(spec.statistical.with_values(start), spec.registered.structure, subjects)
         )
@@ -126,7 +96,13 @@ def with_guessed_starts(spec: Spec, subjects: Sequence[Subject]) -> Spec:
             log_volumes = np.log(predicted[usable]) - np.log(observed[usable])
             volume = np.exp(np.median(log_volumes))
             misfit = np.std(log_volumes) + 0.01 * abs(np.log(share))  # on a tie, the half-life nearest the span
-            guesses.append((-usable.sum(), misfit, start | {"cl": rate * volume, "v": volume}))
+            guesses.append(
+                (
+                    -usable.sum(),
+                    misfit,
+                    {name: value * (1 if name == "ka" else volume) for name, value in start.items()},
+                )
+            )
     if not guesses:
         raise InputError("No level above zero follows a dose. Check the columns TIME, AMT and DV.")
     start = min(guesses, key=lambda guess: guess[:2])[2]

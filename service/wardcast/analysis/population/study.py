@@ -86,7 +86,7 @@ def run_study(
     step: Step = silently,
 ) -> PopulationStudy:
     """Fit the specification, choose among its candidates, bootstrap the final model, and diagnose it."""
-    if max_iterations and spec.statistical.error.proportional:
+    if max_iterations and (spec.error.proportional or spec.error.log):
         data = _without_zeros_before_dosing(data)
     if len(data.subjects) < (2 if max_iterations else 1):
         raise InputError(" ".join(["A population needs at least two patients with results.", *data.notes]))

@@ -21,12 +21,14 @@ def _simulate(sets: Array, hours: Array) -> Sequence[Array]:
 
 
 def _scenario(name: str, whom: str, nonexpresser: bool) -> Model:
-    clearance, spread = pk.typical_clearance(nonexpresser), math.exp(1.96 * pk.CLEARANCE_SD)
+    clearance, spread = pk.SHIPPED.typical_clearance(nonexpresser), math.exp(1.96 * pk.SHIPPED.clearance_sd)
     # Clearance spans 95% of patients. Nothing is known of the others' spread, so they are halved and doubled.
     parameters = [
         Parameter("clearance", "Apparent clearance", "L/h", clearance, (clearance / spread, clearance * spread)),
-        Parameter("volume", "Apparent volume", "L", pk.VOLUME_L, _twofold(pk.VOLUME_L)),
-        Parameter("absorption", "Absorption rate", "per h", pk.ABSORPTION_PER_H, _twofold(pk.ABSORPTION_PER_H)),
+        Parameter("volume", "Apparent volume", "L", pk.SHIPPED.volume_l, _twofold(pk.SHIPPED.volume_l)),
+        Parameter(
+            "absorption", "Absorption rate", "per h", pk.SHIPPED.absorption_per_h, _twofold(pk.SHIPPED.absorption_per_h)
+        ),
     ]
     description = f"Troughs in the first week of {DOSE_MG:g} mg every {EVERY_HOURS:g} h, in {whom}."
     troughs = [EVERY_HOURS * (dose + 1) for dose in range(DOSES)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.tacrolimus.model import levels_at
+from wardcast.monitors.tacrolimus.model import Kinetics
 from wardcast.record.catalog import DRUGS, find_drugs, plain
 from wardcast.record.events import Administration
 from wardcast.record.routes import find_route
@@ -61,9 +61,9 @@ class Dosing:
             np.array(self._switches),
         )
 
-    def predict(self, clearances: Array, times: Array) -> Array:
+    def predict(self, kinetics: Kinetics, clearances: Array, times: Array) -> Array:
         """Levels by (clearance, time)."""
-        levels: Array = levels_at(clearances, *self._arrays, times)
+        levels: Array = kinetics.levels_at(clearances, *self._arrays, times)
         return levels
 
     def on_wuzhi(self, time: float) -> bool:

@@ -11,7 +11,7 @@ from wardcast.monitors.tacrolimus.cautions import OVERDUE_AFTER, cautions, is_on
 from wardcast.monitors.tacrolimus.doses import RUN_IN, TACROLIMUS, USUAL_INTERVAL, WASHOUT
 from wardcast.monitors.tacrolimus.fitted import TOXIC_NG_ML, FittedTacrolimus
 from wardcast.monitors.tacrolimus.levels import Level
-from wardcast.monitors.tacrolimus.model import STUDIED_DAILY_MG, half_life_hours, steady_trough
+from wardcast.monitors.tacrolimus.model import STUDIED_DAILY_MG
 from wardcast.monitors.tacrolimus.rules import (
     SAME_DOSE_MG,
     dose_change_since,
@@ -22,7 +22,6 @@ from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import chance, reading
 
-DOSES_MG = np.arange(0.5, 6.01, 0.5)
 STARTING_MG_PER_KG_DAY = (0.05, 0.1)
 HALF_LIVES_TO_STEADY_STATE = 4
 POOR_CHANCE = 0.4
@@ -66,7 +65,9 @@ def advise(fit: FittedTacrolimus, high_potassium: Limit) -> Decision:
         if fit.planned_daily_mg
         else "No dose is planned. If one is wanted, give"
     )
-    settling = max(RUN_IN, HALF_LIVES_TO_STEADY_STATE * half_life_hours(fit.clearance_at(fit.flags_until)) * HOUR)
+    settling = max(
+        RUN_IN, HALF_LIVES_TO_STEADY_STATE * fit.kinetics.half_life_hours(fit.clearance_at(fit.flags_until)) * HOUR
+    )
     stays_on_high = high is not None and unchanged and not dose_change_since(fit, high)
     is_unsure = fit.surprise or not fit.fitted or stays_on_high or harm
     sample_now = is_unsure and fit.dosing.established(fit.now) and fit.continuing
@@ -139,8 +140,9 @@ def _low_that_bars_a_cut(fit: FittedTacrolimus, harm: str | None) -> Level | Non
 
 def _options(fit: FittedTacrolimus, harm: str | None) -> Iterator[DoseOption]:
     clearances = fit.clearances * fit.clearance_at(fit.flags_until) / fit.clearance
-    made = fit.predictive(steady_trough(clearances[:, None], DOSES_MG))
-    for dose, trough, lower, upper, above, below in np.array([DOSES_MG, *made]).T.tolist():
+    doses = fit.kinetics.doses_mg
+    made = fit.predictive(fit.kinetics.steady_trough(clearances[:, None], doses))
+    for dose, trough, lower, upper, above, below in np.array([doses, *made]).T.tolist():
         figures = {"p_in_range": max(0.0, 1 - below - above), "p_below": below, "p_above": above}
         figures |= {"trough": trough, "lower": lower, "upper": upper}
         rounded = {name: round(value, 4) for name, value in figures.items()}
@@ -170,7 +172,7 @@ def _objection_to_more(fit: FittedTacrolimus, daily_mg: float, trough: float, ha
         return f"an unreadable {unreadable[0]} result"
     if trough * (fit.newest_over_fit or 0.0) > fit.settings.high:
         return SCALED_TOO_HIGH
-    if planned and daily_mg > max(2 * planned + SAME_DOSE_MG, 2 * DOSES_MG[0]):
+    if planned and daily_mg > max(2 * planned + SAME_DOSE_MG, 2 * fit.kinetics.doses_mg[0]):
         return "the limit of twice the dose in one step"
     if weight and not fit.fitted and daily_mg > STARTING_MG_PER_KG_DAY[1] * weight + SAME_DOSE_MG:
         return f"the largest starting dose, {STARTING_MG_PER_KG_DAY[1]:g} mg/kg a day"

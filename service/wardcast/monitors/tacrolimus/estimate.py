@@ -8,7 +8,7 @@ import numpy as np
 
 from wardcast.inference.residual import Array, Results, proportional
 from wardcast.monitors.tacrolimus.doses import Dosing
-from wardcast.monitors.tacrolimus.model import CLEARANCE_SD, CLEARANCE_VARIANCE, RESIDUAL_SD, typical_clearance
+from wardcast.monitors.tacrolimus.model import Kinetics
 from wardcast.record.results import Result
 from wardcast.record.times import DAY
 
@@ -18,7 +18,7 @@ FADES_OVER = 180 * DAY
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 _MEDIAN_STEPS = 4
-_SCAN_STEP = CLEARANCE_SD / 2
+_SCAN_STEP = math.sqrt(0.011)
 # From a twelfth of the typical clearance to twelve times it.
 _SCAN: Array = _SCAN_STEP * np.arange(-24, 25, dtype=np.float64)
 _MOST_NEWTON_STEPS = 8
@@ -29,24 +29,27 @@ _STENCIL = np.array([-_NUDGE, 0.0, _NUDGE])
 class Component(NamedTuple):
     nonexpresser: bool
     weight: float
-    eta: float = 0.0
-    variance: float = CLEARANCE_VARIANCE
+    eta: float
+    variance: float
+    typical_clearance: float
 
     @property
     def log_clearance(self) -> float:
-        return math.log(typical_clearance(self.nonexpresser)) + self.eta
+        return math.log(self.typical_clearance) + self.eta
 
 
 Estimate = tuple[Component, ...]
 
 
-def prior(nonexpresser: bool | None, nonexpresser_share: float) -> Estimate:
-    if nonexpresser is None:
-        return Component(False, 1 - nonexpresser_share), Component(True, nonexpresser_share)
-    return (Component(nonexpresser, 1.0),)
+def prior(kinetics: Kinetics, nonexpresser: bool | None, nonexpresser_share: float) -> Estimate:
+    weights = {False: 1 - nonexpresser_share, True: nonexpresser_share} if nonexpresser is None else {nonexpresser: 1.0}
+    return tuple(
+        Component(kind, weight, 0.0, kinetics.clearance_variance, kinetics.typical_clearance(kind))
+        for kind, weight in weights.items()
+    )
 
 
-def fit(population: Estimate, dosing: Dosing, troughs: Sequence[Result]) -> Estimate | None:
+def fit(kinetics: Kinetics, population: Estimate, dosing: Dosing, troughs: Sequence[Result]) -> Estimate | None:
     """The same mode and Laplace variance as `fit_map` gives, or None if no plausible clearance fits.
 
     With one unknown, a scan and a few Newton steps replace its general search, over ten times faster.
@@ -54,15 +57,17 @@ def fit(population: Estimate, dosing: Dosing, troughs: Sequence[Result]) -> Esti
     if not troughs:
         return population
     times = np.array([trough.time for trough in troughs])
-    typical = np.array([[typical_clearance(component.nonexpresser)] for component in population])
+    typical = np.array([[component.typical_clearance] for component in population])
     censoring = [trough.bound for trough in troughs]
-    results = Results.of(np.array([[trough.value for trough in troughs]]), proportional(RESIDUAL_SD), censoring)
+    results = Results.of(
+        np.array([[trough.value for trough in troughs]]), proportional(kinetics.residual_sd), censoring
+    )
 
     def evaluate(etas: Array) -> tuple[Array, Array]:
         """Predictions and objectives, by (genotype, trial)."""
         clearances = typical * np.exp(etas)
-        predicted = dosing.predict(clearances.ravel(), times).reshape(*clearances.shape, len(times))
-        return predicted, results.deviance(predicted) + etas**2 / CLEARANCE_VARIANCE
+        predicted = dosing.predict(kinetics, clearances.ravel(), times).reshape(*clearances.shape, len(times))
+        return predicted, results.deviance(predicted) + etas**2 / kinetics.clearance_variance
 
     modes = []
     for scanned in evaluate(_SCAN)[1]:
@@ -80,11 +85,13 @@ def fit(population: Estimate, dosing: Dosing, troughs: Sequence[Result]) -> Esti
         return None
 
     slopes = (predicted[:, 2] - predicted[:, 0]) / (2 * _NUDGE)
-    precisions = 1 / CLEARANCE_VARIANCE + (results.derivatives(predicted[:, 1]).information * slopes**2).sum(axis=1)
+    precisions = 1 / kinetics.clearance_variance + (results.derivatives(predicted[:, 1]).information * slopes**2).sum(
+        axis=1
+    )
     deviances = objectives[:, 1] + np.log(precisions)
     weights = np.exp((deviances.min() - deviances) / 2) * [component.weight for component in population]
     return tuple(
-        Component(component.nonexpresser, float(weight), float(mode), float(1 / precision))
+        component._replace(weight=float(weight), eta=float(mode), variance=float(1 / precision))
         for component, weight, mode, precision in zip(
             population, weights / weights.sum(), modes, precisions, strict=True
         )
@@ -97,13 +104,11 @@ def _to_vertex(objectives: list[float], spacing: float) -> float:
     return spacing * (left - right) / (2 * (left - 2 * middle + right))
 
 
-def aged(estimate: Estimate, age: float) -> Estimate:
+def aged(kinetics: Kinetics, estimate: Estimate, age: float) -> Estimate:
     """The estimate when its troughs are this old. After a month, it decays towards the population prior."""
     kept = math.exp(-max(0.0, age - FRESH_FOR) / FADES_OVER)
-    return tuple(
-        c._replace(eta=c.eta * kept, variance=CLEARANCE_VARIANCE + kept**2 * (c.variance - CLEARANCE_VARIANCE))
-        for c in estimate
-    )
+    widest = kinetics.clearance_variance
+    return tuple(c._replace(eta=c.eta * kept, variance=widest + kept**2 * (c.variance - widest)) for c in estimate)
 
 
 def median_clearance(estimate: Estimate) -> float:

@@ -77,7 +77,7 @@ def _details(fit: FittedTacrolimus, opinion: Opinion) -> TacrolimusDetails:
     clearance = fit.clearance_at(fit.now)
     details: TacrolimusDetails = {
         "clearance_l_h": round(clearance, 3),
-        "half_life_hours": round(model.half_life_hours(clearance), 1),
+        "half_life_hours": round(fit.kinetics.half_life_hours(clearance), 1),
         "planned_daily_mg": round(fit.planned_daily_mg, 3),
         "p_nonexpresser": round(sum(c.weight for c in fit.estimate if c.nonexpresser), 4),
     }

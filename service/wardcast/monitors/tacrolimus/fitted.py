@@ -15,7 +15,7 @@ from wardcast.monitors.tacrolimus.estimate import Estimate, aged, fit, median_cl
 from wardcast.monitors.tacrolimus.genotype import is_nonexpresser, written_genotype
 from wardcast.monitors.tacrolimus.interactions import Exposure, exposures
 from wardcast.monitors.tacrolimus.levels import LOWEST_FITTED_NG_ML, Level, read_levels, recent_results
-from wardcast.monitors.tacrolimus.model import RESIDUAL_SD, WUZHI_FACTOR
+from wardcast.monitors.tacrolimus.model import Kinetics
 from wardcast.monitors.tacrolimus.scope import exclusion
 from wardcast.monitors.tacrolimus.settings import TacrolimusSettings
 from wardcast.record.readings import Limit
@@ -32,7 +32,8 @@ NOT_TAKEN = "No tacrolimus dose is on record in the last week or planned. If the
 
 
 class FittedTacrolimus:
-    def __init__(self, settings: TacrolimusSettings, question: Question) -> None:
+    def __init__(self, settings: TacrolimusSettings, kinetics: Kinetics, question: Question) -> None:
+        self.kinetics = kinetics
         state, self.settings, adaptive = question.state, settings, question.model == "adaptive"
         self.state, self.now, self.model = state, state.as_of, question.model
         self.flags_until = self.now + FLAG_HORIZON_HOURS * HOUR
@@ -41,7 +42,7 @@ class FittedTacrolimus:
         self.excluded = exclusion(state)
         self.genotype = written_genotype(state.patient.genotypes)
         self.nonexpresser = is_nonexpresser(self.genotype)
-        self.population = prior(self.nonexpresser, settings.nonexpresser_share)
+        self.population = prior(kinetics, self.nonexpresser, settings.nonexpresser_share)
 
         results = recent_results(state)
         first, last = (results[0].time, results[-1].time) if results else (self.now, self.now)
@@ -52,8 +53,10 @@ class FittedTacrolimus:
         usable = [level.result for level in self.levels if not level.unfitted_because and not self.excluded]
         self.fitted = usable if adaptive else []
         self.newest_trough_time = usable[-1].time if usable else None
-        self.posterior = fit(self.population, self._past, self.fitted)
-        self.estimate: Estimate = aged(self.posterior or self.population, self.now - (self.fitted_until or self.now))
+        self.posterior = fit(kinetics, self.population, self._past, self.fitted)
+        self.estimate: Estimate = aged(
+            kinetics, self.posterior or self.population, self.now - (self.fitted_until or self.now)
+        )
         self.clearance = median_clearance(self.estimate)
         """Without Wuzhi."""
 
@@ -106,7 +109,9 @@ class FittedTacrolimus:
         return self.fitted[-1].value / self._expected(self.posterior, self.fitted[-1].time)
 
     def _expected(self, posterior: Estimate, time: float) -> float:
-        level: float = self._past.predict(np.array([median_clearance(posterior)]), np.array([time])).item()
+        level: float = self._past.predict(
+            self.kinetics, np.array([median_clearance(posterior)]), np.array([time])
+        ).item()
         return max(level, NEGLIGIBLE_NG_ML)
 
     @cached_property
@@ -120,19 +125,24 @@ class FittedTacrolimus:
             return None
         expected = self._expected(self.posterior, result.time)
         if result in self.fitted:
-            lowest, highest = expected * (1 - SURPRISE_SD * RESIDUAL_SD), expected * (1 + SURPRISE_SD * RESIDUAL_SD)
+            margin = SURPRISE_SD * self.kinetics.residual_sd
+            lowest, highest = expected * (1 - margin), expected * (1 + margin)
         else:
             lowest = expected / UNFITTED_SURPRISE_RATIO if expected > 2 * LOWEST_FITTED_NG_ML else 0.0
             highest = max(expected * UNFITTED_SURPRISE_RATIO, 2 * LOWEST_FITTED_NG_ML)
         return result.value / expected if level.above(highest) or level.below(lowest) else None
 
     def clearance_at(self, time: float) -> float:
-        return self.clearance * WUZHI_FACTOR ** self.dosing.on_wuzhi(time)
+        return self.clearance * self.kinetics.wuzhi_factor ** self.dosing.on_wuzhi(time)
 
     def predictive(self, levels: Array) -> Prediction:
         """From the true levels by (clearance, case), for `self.clearances`."""
-        spread = Predictive.around(levels[:-1], quadrature(self.estimate)[1], RESIDUAL_SD)
+        spread = Predictive.around(levels[:-1], quadrature(self.estimate)[1], self.kinetics.residual_sd)
         return spread.summary(self.settings.low, self.settings.high, centre=levels[-1])
+
+    def predict(self, times: Array) -> Prediction | None:
+        """For results at any rising times up to the horizon, of which only troughs mean anything."""
+        return None if self.refusal else self.predictive(self.dosing.predict(self.kinetics, self.clearances, times))
 
     @cached_property
     def clearances(self) -> Array:
@@ -147,7 +157,7 @@ class FittedTacrolimus:
     def points(self) -> list[Point]:
         """One for each of `troughs`, which may go past the horizon."""
         times = np.array([trough.time for trough in self.troughs])
-        return points_of(times, self.predictive(self.dosing.predict(self.clearances, times)), (4, 4))
+        return points_of(times, self.predictive(self.dosing.predict(self.kinetics, self.clearances, times)), (4, 4))
 
     @property
     def outcome(self) -> list[Point] | Flag:

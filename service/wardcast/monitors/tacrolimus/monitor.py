@@ -25,18 +25,18 @@ METHOD_REVISION = 2
 
 
 class TacrolimusMonitor(Monitor):
-    def __init__(self, settings: TacrolimusSettings | None = None) -> None:
-        settings = settings or TacrolimusSettings()
-        values = [value for name, value in sorted(vars(model).items()) if name.isupper() and isinstance(value, float)]
+    def __init__(self, settings: TacrolimusSettings | None = None, kinetics: model.Kinetics = model.SHIPPED) -> None:
+        settings = settings or TacrolimusSettings.around(*kinetics.trough_range)
+        values = kinetics.fitted_values
         version = hashlib.sha256(repr([METHOD_REVISION, values, settings.nonexpresser_share]).encode()).hexdigest()[:12]
         ensemble = read_ensemble(settings.ensemble) if settings.ensemble else None
-        fit, high_potassium = partial(FittedTacrolimus, settings), Limit("high", PotassiumSettings().high)
+        fit, high_potassium = partial(FittedTacrolimus, settings, kinetics), Limit("high", PotassiumSettings().high)
         spec = MonitorSpec(
             name="tacrolimus",
             title="Tacrolimus trough",
             analyte="tacrolimus",
             limits=Limits(low=settings.low, high=settings.high),
-            models=[ModelInfo(name=n, version=version, evidence=model.EVIDENCE) for n in ("adaptive", "population")],
+            models=[ModelInfo(name=n, version=version, evidence=kinetics.evidence) for n in ("adaptive", "population")],
             version=version,
             fit=fit,
             explain=lambda fitted: explain(fitted, self.model_info(fitted.model), ensemble),
@@ -60,4 +60,4 @@ class TacrolimusMonitor(Monitor):
 
 def _compile() -> None:
     one = np.ones(1)
-    Predictive.around(model.levels_at(one, one, one, one, one), one, model.RESIDUAL_SD).summary(1.0, 2.0)
+    Predictive.around(model.SHIPPED.levels_at(one, one, one, one, one), one, 0.2).summary(1.0, 2.0)

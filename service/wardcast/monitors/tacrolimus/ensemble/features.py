@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from wardcast.monitors.tacrolimus.model import NONEXPRESSER_FACTOR, typical_clearance
+from wardcast.monitors.tacrolimus.model import SHIPPED
 
 DOSE, CLEARANCE = "daily_dose_mg", "clearance_l_h"
 CREATININE_UMOL_PER_MG_DL = 88.4
@@ -57,7 +57,7 @@ def completed(known: Mapping[str, float | None]) -> dict[str, float]:
     """
     row = {name: math.nan if (value := known.get(name)) is None else value for name in FEATURES}
     nonexpresser = ASSUMED_NONEXPRESSER_SHARE if math.isnan(row["cyp3a5"]) else row["cyp3a5"]
-    row[CLEARANCE] = typical_clearance(False, row["wuzhi"] == 1) * NONEXPRESSER_FACTOR**nonexpresser
+    row[CLEARANCE] = SHIPPED.typical_clearance(False, row["wuzhi"] == 1) * SHIPPED.nonexpresser_factor**nonexpresser
     if math.isnan(row["bmi"]):
         row["bmi"] = row["weight_kg"] / (row["height_cm"] / 100) ** 2
     if math.isnan(row["creatinine_clearance_ml_min"]):  # Cockcroft and Gault, Nephron 1976;16:31
