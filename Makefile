@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PORT ?= 8000
+PROVIDER := tests/web/hospital/node_modules
 
 .PHONY: demo test lint soak floors openapi
 
@@ -9,7 +10,7 @@ demo: $(VENV)/.service
 	$(BIN)/wardcast serve --demo --port $(PORT)
 
 # The solvers are compiled once first, so that the test processes do not each compile them.
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(PROVIDER)
 	$(BIN)/wardcast warm
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
@@ -38,3 +39,7 @@ $(VENV)/.service: pyproject.toml | $(BIN)/pip
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/.service
+
+# The OpenID provider that the tests sign on through. Without npm, those tests skip.
+$(PROVIDER): tests/web/hospital/package.json
+	if command -v npm > /dev/null; then cd $(<D) && npm install --silent --no-package-lock --ignore-scripts && touch $(@F); fi

@@ -80,7 +80,7 @@ def test_a_form_needs_its_own_sessions_token_the_role_write_and_this_site(sqlite
     sqlite_site.send("p1", *inpatient(5.8), hours=1)
     writer, reader = Visitor(sqlite_site), Visitor(sqlite_site, "read")
     before = sqlite_site.get("/v1/patients/p1/events"), sqlite_site.alerts()
-    for path in [*FORMS, "/sign-out"]:
+    for path in FORMS:
         refusals = [
             writer.post(path, data=RESULT),
             writer.submit(path, **RESULT, token=reader.token),
@@ -112,3 +112,12 @@ def test_pages_share_the_keys_rate_limit_but_signing_out_always_works(sqlite_sit
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "60")
     assert "<h1>Not saved</h1>" in visitor.submit("/patients/p1/results", **RESULT).text
     assert visitor.submit("/sign-out").url.path == "/sign-in"
+
+
+def test_a_tab_from_an_earlier_session_signs_out_but_another_site_cannot(sqlite_site):
+    visitor = Visitor(sqlite_site)
+    visitor.post("/sign-in", data={"key": visitor.key.key})
+    assert visitor.post("/sign-out", headers={"sec-fetch-site": "cross-site"}).status_code == 403
+    copy = TestClient(sqlite_site.asgi, cookies={COOKIE: visitor.cookies[COOKIE]})
+    assert copy.get("/").url.path == "/"
+    assert visitor.submit("/sign-out").url.path == copy.get("/").url.path == "/sign-in"

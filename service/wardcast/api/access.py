@@ -9,10 +9,12 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter, ValidationError
 
 from wardcast.api.parameters import PatientId, RowId
-from wardcast.services.access import keys, limits
+from wardcast.services.access import keys, limits, sign_on
 from wardcast.services.context import App, Principal, Role
 
-bearer = HTTPBearer(auto_error=False, scheme_name="key", description="From `wardcast keys create`.")
+bearer = HTTPBearer(
+    auto_error=False, scheme_name="key", description="From `wardcast keys create`, or the hospital's provider."
+)
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
 _PATIENT_ID, _ROW_ID = TypeAdapter(PatientId), TypeAdapter(RowId)
 
@@ -27,7 +29,10 @@ ThisApp = Annotated[App, Depends(_app)]
 
 def authenticate(request: Request, credentials: Credentials) -> Principal:
     secret = credentials.credentials.strip() if credentials else None
-    return keys.authenticate(request.app.state.wardcast, secret, request.state.request_id)
+    app, request_id = request.app.state.wardcast, request.state.request_id
+    if secret and secret.count(".") == 2 and app.oidc.api_audience:
+        return sign_on.bearer_of(app, secret, request_id)
+    return keys.authenticate(app, secret, request_id)
 
 
 def by_key(request: Request, credentials: Credentials, role: Role) -> Principal:

@@ -134,6 +134,8 @@ def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Seque
         one for draft in drafts[:MOST_DRAFTS_TRIED] for one in change_a_draft(case, monitor, draft, assessment)
     ]
     chart = Link(label="Open the chart", url=f"{base_url}/patients/{quote(case.patient_id, safe='')}")
+    if case.app.smart.client_id:
+        chart = Link(label=chart.label, url=f"{base_url}/smart/launch", type="smart")
     return Card(
         uuid=str(uuid.uuid4()),
         summary=printable(summary, LONGEST_SUMMARY),

@@ -59,7 +59,7 @@ class HookCase:
         self.assumptions: list[str] = []
         self._reading = Reading(interfaces.message("fhir", caller, b""))
 
-        gathered, drafted = gather(interfaces, call), self._drafted()
+        gathered, drafted = gather(interfaces, caller, call), self._drafted()
         self._directory = Directory(self.app, interfaces.codes, [*gathered.entries, *drafted])
         self.patient_id = self._patient_id()
         self.known = cards.stored_patient(self.app, self.patient_id)

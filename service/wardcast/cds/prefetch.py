@@ -3,6 +3,7 @@
 import re
 import ssl
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -11,12 +12,14 @@ from urllib.parse import quote
 import httpx
 
 from wardcast.cds.protocol import Call
-from wardcast.errors import InputError
+from wardcast.errors import InputError, UnauthorizedError, UnavailableError
 from wardcast.ingest.code_map import ANY, IGNORE, CodeMap
 from wardcast.ingest.fhir.documents import Entry, Json, objects_in, parse, unpack
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.vocabulary import BODY_CODES, LOINC
 from wardcast.record.catalog import ANALYTES
+from wardcast.services.access.backend import backend_token
+from wardcast.services.context import Principal
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
 
 PATIENT = "{{context.patientId}}"
@@ -59,9 +62,9 @@ class Gathered:
     """By required key: why its data is missing or incomplete."""
 
 
-def gather(interfaces: Interfaces, call: Call) -> Gathered:
+def gather(interfaces: Interfaces, caller: Principal, call: Call) -> Gathered:
     gathered, sent, queries = Gathered(), call.prefetch or {}, templates(interfaces.codes)
-    server = _Server.allowed(interfaces, call)
+    server = _Server.allowed(interfaces, caller, call)
     for key in dict.fromkeys([*queries, *sent]):
         page, entries = sent.get(key), list[Entry]()
         try:
@@ -115,17 +118,22 @@ def _client() -> httpx.Client:
 
 
 class _Server:
-    def __init__(self, base: str, token: str | None, most_bytes: int) -> None:
-        self.base, self.most_bytes = base, most_bytes
-        self.headers = {"Accept": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    def __init__(self, base: str, token: Callable[[], str | None], most_bytes: int) -> None:
+        self.base, self.token, self.most_bytes = base, token, most_bytes
         self.deadline = time.monotonic() + FETCH_SECONDS
 
     @classmethod
-    def allowed(cls, interfaces: Interfaces, call: Call) -> "_Server | None":
+    def allowed(cls, interfaces: Interfaces, caller: Principal, call: Call) -> "_Server | None":
         base = (call.fhir_server or "").rstrip("/")
         if base not in {str(server).rstrip("/") for server in interfaces.settings.cds_fhir_servers}:
             return None
-        token = call.fhir_authorization.access_token if call.fhir_authorization else None
+
+        def token() -> str | None:
+            if call.fhir_authorization:
+                return call.fhir_authorization.access_token
+            # wardcast's own credentials reach every patient, so they are not lent to a caller who does not.
+            return None if caller.reach.is_limited else backend_token(interfaces.app.smart, base)
+
         return cls(base, token, interfaces.app.settings.max_body_bytes)
 
     def get(self, query: str) -> Json:
@@ -138,6 +146,8 @@ class _Server:
             document = parse(self._download(address))
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
             raise FetchError("the FHIR server did not answer") from None
+        except (UnauthorizedError, UnavailableError):
+            raise FetchError("the FHIR server gave wardcast no access token") from None
         except InputError:
             raise FetchError("the FHIR server sent no JSON") from None
         if not isinstance(document, dict) or document.get("resourceType") in (None, "OperationOutcome"):
@@ -145,10 +155,11 @@ class _Server:
         return document
 
     def _download(self, address: str) -> bytes:
-        body = bytearray()
+        body, token = bytearray(), self.token()
+        headers = {"Accept": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         if (seconds := self.deadline - time.monotonic()) <= 0:
             raise FetchError("the FHIR server took too long")
-        with _client().stream("GET", address, headers=self.headers, timeout=seconds) as response:
+        with _client().stream("GET", address, headers=headers, timeout=seconds) as response:
             if response.status_code != 200:
                 raise FetchError(f"the FHIR server answered {response.status_code}")
             for chunk in response.iter_bytes():

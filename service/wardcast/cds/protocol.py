@@ -80,7 +80,7 @@ class Suggestion(Camel):
 class Link(Camel):
     label: str
     url: str
-    type: Literal["absolute"] = "absolute"
+    type: Literal["absolute", "smart"] = "absolute"
 
 
 class Card(Camel):

@@ -13,11 +13,10 @@ from wardcast.errors import UnauthorizedError, UnavailableError
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.requests import base_url
 from wardcast.services.access import keys
+from wardcast.services.access.providers import ALGORITHMS, LEEWAY_SECONDS
 from wardcast.services.alerts import cards
 from wardcast.services.context import Principal
 
-ALGORITHMS = [f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)]
-LEEWAY_SECONDS = 60
 KEYS_RETRY_SECONDS = 5
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from wardcast.errors import ForbiddenError, InputError
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.registry import load_monitors
+from wardcast.services.access.settings import OidcSettings, SmartSettings
 from wardcast.settings import Settings
 from wardcast.storage import tables
 from wardcast.storage.database import Database, add_rows
@@ -67,6 +68,8 @@ class App:
     leases: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Rate-limit leases by caller: the minute, and the requests left to this process; -1 once the quota is spent."""
     lease_lock: threading.Lock = field(default_factory=threading.Lock)
+    oidc: OidcSettings = field(default_factory=OidcSettings)
+    smart: SmartSettings = field(default_factory=SmartSettings)
 
     @classmethod
     def open(cls, settings: Settings | None = None) -> Self:

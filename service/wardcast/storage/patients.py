@@ -51,6 +51,11 @@ def keys_of(db: Connection, record_key: int) -> list[int]:
     return [alias.key for alias in aliases_of(db, [record_key])]
 
 
+def id_of(db: Connection, key: int) -> str | None:
+    found: str | None = db.scalar(select(patients.c.id).where(patients.c.key == key))
+    return found
+
+
 def all_ids(db: Connection) -> Sequence[str]:
     return db.scalars(select(patients.c.id)).all()
 

@@ -6,8 +6,8 @@ from wardcast.storage.database import AnyRow
 from wardcast.storage.tables import sessions
 
 
-def add(db: Connection, digest: str, key_id: int | None, now: float) -> None:
-    db.execute(insert(sessions).values(hash=digest, key_id=key_id, started_at=now, seen_at=now))
+def add(db: Connection, digest: str, key_id: int | None, person: str | None, now: float) -> None:
+    db.execute(insert(sessions).values(hash=digest, key_id=key_id, person=person, started_at=now, seen_at=now))
 
 
 def by_hash(db: Connection, digest: str) -> AnyRow | None:

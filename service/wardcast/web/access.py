@@ -3,7 +3,7 @@
 import hmac
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 
 from wardcast.api.access import ThisApp, admitted
 from wardcast.errors import ForbiddenError
@@ -16,6 +16,24 @@ MOST_FIELDS = 30
 
 def session_secret(request: Request) -> str:
     return request.cookies.get(COOKIE, "")
+
+
+def is_framed(request: Request) -> bool:
+    return request.headers.get("sec-fetch-dest") in ("iframe", "frame")
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
+    """Lax, so that a link from another site arrives signed in. In the EHR's frame, it is kept apart for that EHR."""
+    app = request.app.state.wardcast
+    secure = request.url.scheme == "https" or (app.settings.public_url or "").startswith("https:")
+    plain, apart = f"SameSite=lax{'; Secure' if secure else ''}", "SameSite=None; Secure; Partitioned"
+    cookies = [(value, seconds, plain)]
+    if app.smart.frame_origins:
+        # A browser may send both kinds, so setting one clears the other.
+        used, other = (apart, plain) if is_framed(request) else (plain, apart)
+        cookies = [("", 0, other), (value, seconds, used)]
+    for text, age, scope in cookies:
+        response.headers.append("set-cookie", f"{name}={text}; Max-Age={age}; Path=/; HttpOnly; {scope}")
 
 
 def viewer(request: Request, app: ThisApp) -> Principal:

@@ -8,6 +8,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from wardcast.api import problems
+from wardcast.errors import InputError
 from wardcast.web.rendering import PLOTLY_SCRIPT, PLOTLY_URL
 from wardcast.web.routes import chart, entries, explorer, patient, performance, sign_in, ward_list
 
@@ -22,6 +23,9 @@ class RevalidatedFiles(StaticFiles):
 
 
 def install(api: FastAPI) -> None:
+    app = api.state.wardcast
+    if (app.oidc.issuer or app.smart.client_id) and not app.settings.public_url:
+        raise InputError("A provider sends the browser back to wardcast's own address, so set WARDCAST_PUBLIC_URL too.")
     api.include_router(chart.router, responses=problems.documented(*problems.MEANINGS))
     for routes in (sign_in, ward_list, patient, entries, explorer, performance):
         api.include_router(routes.router)

@@ -21,7 +21,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from wardcast.api import problems
 from wardcast.errors import UnauthorizedError
 from wardcast.record.wording import chance, level
-from wardcast.services.context import App
+from wardcast.services.context import App, Principal
 from wardcast.web.wording import Clock, amount, duration, heading, patient_url, signed, words
 
 _PLOTLY = distribution("plotly")
@@ -58,15 +58,21 @@ def clock_of(app: App) -> Clock:
 
 def page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
     app: App = request.app.state.wardcast
+    caller: Principal | None = getattr(request.state, "caller", None)
     text = TEMPLATES.get_template(f"{template}.html").render(
         clock=clock_of(app),
         monitors={name: monitor.spec for name, monitor in app.monitors.items()},
         silent=app.settings.silent,
-        caller=getattr(request.state, "caller", None),
+        caller=caller,
+        has_provider=bool(app.oidc.issuer),
         token=getattr(request.state, "form_token", None),
         **context,
     )
-    return HTMLResponse(text, status, {"content-security-policy": content_security_policy()})
+    # Only a launch's pages, and errors that show nothing of anyone, may be put in the EHR's frame.
+    may_be_framed = caller.reach.patient_key is not None if caller else template == "fault"
+    ancestors = " ".join(app.smart.frame_origins if may_be_framed else ()) or "'none'"
+    policy = f"{content_security_policy()}; frame-ancestors {ancestors}"
+    return HTMLResponse(text, status, {"content-security-policy": policy})
 
 
 def go_to(url: str) -> Response:
@@ -109,7 +115,7 @@ def page_router() -> APIRouter:
 def _fault_page(request: Request, status: int, cause: str) -> Response:
     was_form = request.method == "POST" and not request.url.path.startswith("/sign-")
     title = "Not saved" if was_form else TITLES.get(status, "This cannot be shown")
-    return page(request, "fault", status, title=title, cause=cause, cure=CURES.get(status, ""))
+    return page(request, "fault", status, title=title, cause=cause, cure=CURES.get(status, ""), way_out=True)
 
 
 @cache
@@ -119,5 +125,5 @@ def content_security_policy() -> str:
     hashes = " ".join(f"'sha256-{base64.b64encode(hashlib.sha256(style).digest()).decode()}'" for style in styles)
     return (
         f"default-src 'none'; script-src 'self'; style-src 'self' {hashes}; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        "form-action 'self'; base-uri 'none'"
     )

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from wardcast.monitors.engine.assessment import Assessment
-from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.catalog import drug_resembling, find_drugs
 from wardcast.record.regimens import Change, Regimen
 from wardcast.record.times import DAY
@@ -20,7 +19,7 @@ ACTIONS = {"halve": "Halve {}", "alternate_days": "Give {} on alternate days", "
 class PageQuery(BaseModel):
     """The patient page's query parameters. Unknown ones are ignored, since a linking site may add its own."""
 
-    monitor: str = Field(DEFAULT_MONITOR, max_length=200)
+    monitor: str = Field("", max_length=200)
     hours: int | None = Field(None, ge=1)
     compare: list[str] = Field([], max_length=100)
     drug: str = Field("", max_length=200)

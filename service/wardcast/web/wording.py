@@ -70,5 +70,7 @@ def heading(name: str) -> str:
     return text if text.startswith("eGFR") else text[:1].upper() + text[1:]
 
 
-def patient_url(patient_id: str, monitor: str, then: str = "") -> str:
-    return f"/patients/{quote(patient_id, safe='')}{then}?{urlencode({'monitor': monitor})}"
+def patient_url(patient_id: str, monitor: str = "", then: str = "") -> str:
+    """With no monitor named, the page opens on the most urgent."""
+    query = f"?{urlencode({'monitor': monitor})}" if monitor else ""
+    return f"/patients/{quote(patient_id, safe='')}{then}{query}"

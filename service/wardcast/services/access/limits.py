@@ -23,3 +23,13 @@ def require_alert(app: App, caller: Principal, alert_id: int) -> None:
             alert = alerts.by_id(db, alert_id)
             if alert is None or beyond(db, caller.reach, [alert.patient_key]):
                 raise caller.out_of_reach()
+
+
+def launched_patient(app: App, caller: Principal) -> str | None:
+    """The id of the one patient whom the EHR opened the pages for, if it did."""
+    if caller.reach.patient_key is None:
+        return None
+    with app.database.reading() as db:
+        if (patient_id := patients.id_of(db, caller.reach.patient_key)) is None:
+            raise caller.out_of_reach()
+    return patient_id

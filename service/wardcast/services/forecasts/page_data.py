@@ -78,7 +78,8 @@ def read_page_data(app: App, caller: Principal, patient_id: str, question: Quest
 def most_urgent_monitor(app: App, patient_id: str) -> str:
     with app.database.reading() as db:
         stored = worklist.summary_of(db, patients.get(db, patient_id).record_key)
-    return next((summary.monitor for summary in SUMMARIES.validate_json(stored or "[]")), DEFAULT_MONITOR)
+    names = (summary.monitor for summary in SUMMARIES.validate_json(stored or "[]"))
+    return next((name for name in names if name in app.monitors), DEFAULT_MONITOR)
 
 
 def try_regimen(app: App, chart_data: ChartData, regimen: Regimen) -> Assessment | str:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
+from urllib.parse import urlencode
 
 from fastapi import Depends, Query, Request, Response
 from pydantic import ValidationError
@@ -47,7 +48,7 @@ class Submission:
 
     def attempt(self, form: str, act: Callable[[], str]) -> Response:
         try:
-            return go_to(f"{patient_url(self.id, self.asked.monitor)}&done={act()}")
+            return go_to(f"{patient_url(self.id)}?{urlencode({'monitor': self.asked.monitor, 'done': act()})}")
         except ValidationError as error:
             fault = error.errors()[0]
             message = f"{heading(str(fault['loc'][0]))}: {fault['msg'].removeprefix('Value error, ')}."

@@ -11,7 +11,7 @@ from wardcast.api.parameters import PatientId
 from wardcast.record.catalog import ANALYTES, DRUGS
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.forecasting import Question
-from wardcast.services.forecasts.page_data import read_page_data
+from wardcast.services.forecasts.page_data import most_urgent_monitor, read_page_data
 from wardcast.web import what_if
 from wardcast.web.access import Viewer
 from wardcast.web.concerns import concerns_of, tone_of
@@ -54,7 +54,8 @@ def patient(
 def patient_page(
     request: Request, app: App, caller: Principal, patient_id: str, asked: PageQuery, refusal: Refusal | None = None
 ) -> Response:
-    page_data = read_page_data(app, caller, patient_id, Question(asked.monitor, horizon_hours=asked.hours))
+    monitor = asked.monitor or most_urgent_monitor(app, patient_id)
+    page_data = read_page_data(app, caller, patient_id, Question(monitor, horizon_hours=asked.hours))
     chart_data, compared = page_data.chart_data, what_if.compare(app, page_data, asked)
     about, timeline = chart_data.about, chart_data.timeline
     concerns = concerns_of({name: each.flags for name, each in page_data.assessments.items()}, page_data.alerts)

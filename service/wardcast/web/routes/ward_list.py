@@ -48,6 +48,8 @@ def ward_list(
     ward: Annotated[Text | None, Query()] = None,
     cursor: Annotated[Text | None, Query()] = None,
 ) -> Response:
+    if launched := limits.launched_patient(app, caller):
+        return go_to(patient_url(launched))
     listed = worklist.read_worklist(app, caller, worklist.Filter((ward,) if ward else ()), cursor, PATIENTS_PER_PAGE)
     census, due = {each.ward: each.patients for each in worklist.census(app, caller)}, _round_that_should_be_done(app)
     results = [summary.latest.time for item in listed.items for summary in item.monitors if summary.latest]

@@ -12,7 +12,7 @@ let failed = false;
 let loading = false;
 let waiting = null;
 
-const tokenOf = (page) => page.querySelector("[name=token]").value;
+const tokenOf = (page) => page.querySelector("[name=token]")?.value;
 
 function showStaleness() {
   const stale = failed || (Boolean(document.body.dataset.live) && Date.now() - loadedAt > STALE_MS);
@@ -56,8 +56,8 @@ async function load(url) {
   triedAt = Date.now();
   try {
     const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    if (response.redirected || response.status === 404) {
-      // The session has ended or the record is gone, and nothing of it should stay on the screen.
+    if (response.redirected || [403, 404].includes(response.status)) {
+      // The session has ended, or the record is gone or out of reach, and nothing of it should stay on the screen.
       location.replace(url);
       return;
     }
@@ -68,6 +68,8 @@ async function load(url) {
       if (tokenOf(page) !== tokenOf(document)) return location.replace(url);
       for (const fresh of page.querySelectorAll("[data-region]")) swap(document.getElementById(fresh.id), fresh);
       loadedAt = triedAt;
+      // The address is always that of what is on the screen, so it can be shared.
+      history.replaceState(null, "", url + location.hash);
     }
   } catch {
     failed = true;
@@ -97,9 +99,12 @@ function ask(event) {
 
 document.addEventListener("input", ask);
 document.addEventListener("submit", ask);
-document.addEventListener("change", () => address && history.replaceState(null, "", address));
 document.querySelector("[data-print]")?.addEventListener("click", () => print());
 if (address) history.replaceState(null, "", address + location.hash);
+// Each page tells the other tabs whose it is. One of another session asks again, and so closes if that has ended.
+const tabs = new BroadcastChannel("session");
+tabs.onmessage = ({ data }) => tokenOf(document) && data !== tokenOf(document) && load(address ?? location.href);
+tabs.postMessage(tokenOf(document) ?? "");
 setInterval(tick, 1000);
 document.addEventListener("visibilitychange", tick);
 addEventListener("pageshow", (event) => event.persisted && location.reload());

@@ -6,6 +6,7 @@ function signInFromLink() {
   history.replaceState(null, "", location.pathname + location.search);
   const form = document.getElementById("sign-in");
   form.elements.key.value = key;
+  form.closest("details")?.setAttribute("open", "");
   // Another site's link must not sign anyone in, unasked, under a name that is not theirs.
   if (!("fromElsewhere" in form.dataset)) form.submit();
 }
