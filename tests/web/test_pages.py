@@ -98,7 +98,10 @@ def test_a_search_opens_the_most_urgent_monitor_and_a_discharge_is_told(sqlite_s
 def test_under_a_measured_flag_the_untreated_course_comes_first(sqlite_site, visitor):
     sqlite_site.send("p1", *inpatient(6.3))
     last = sqlite_site.forecast("p1")["trajectory"][-1]
-    untreated, usual = f"{last['if_untreated']:.1f}", f"{last['median']:.1f} expected with usual treatment"
+    untreated, usual = (
+        f"{last['if_untreated']:.1f}",
+        f"{last['with_usual_care']['median']:.1f} expected with usual treatment",
+    )
     assert f"{untreated} if untreated {usual}" in visitor.rows()["p1"]
     assert f"In 24 h, if untreated {untreated} mmol/L {usual}" in visitor.read("/patients/p1")
 

@@ -9,11 +9,20 @@ from wardcast.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
     from wardcast.analysis.backtest.cohort import Cohort
+    from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
 BySource = Annotated[
     bool, typer.Option("--by-source", help="Add subgroups by the part of patient_id before its first hyphen.")
 ]
+SiteModel = Annotated[Path | None, typer.Option(help="A model file from `wardcast calibrate`, in place of the site's.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use. By default, one for each core.")]
+
+
+def site_monitor(model_file: Path | None) -> "PotassiumMonitor":
+    from wardcast.monitors.potassium.monitor import PotassiumMonitor
+    from wardcast.monitors.potassium.values import read_model
+
+    return PotassiumMonitor(model_file=read_model(model_file) if model_file else None)
 
 
 def load_cohort(events: Path) -> "Cohort":

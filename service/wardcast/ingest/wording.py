@@ -5,7 +5,7 @@ from wardcast.record.wording import chance
 
 
 def untreated(assessment: Assessment) -> str | None:
-    """Under a measured flag, the forecast assumes treatment. Whoever is to give it needs the line without."""
+    """Under a measured flag, the level that the orders as they stand lead to."""
     points = [point for point in assessment.trajectory if point.if_untreated is not None]
     if not points:
         return None
@@ -16,8 +16,8 @@ def outlook(assessment: Assessment) -> str | None:
     if not assessment.trajectory:
         return None
     last, lead = assessment.trajectory[-1], untreated(assessment)
-    expected = f"{last.median:.1f} {assessment.unit} {_ahead(assessment, last)}"
-    expected += f" (90% interval {last.lower:.1f} to {last.upper:.1f})"
+    expected = f"{last.usual.median:.1f} {assessment.unit} {_ahead(assessment, last)}"
+    expected += f" (90% interval {last.usual.lower:.1f} to {last.usual.upper:.1f})"
     if lead:
         return f"Expect {lead}. With usual treatment: {expected}."
     risks = [f"{name.replace('_', ' ')} {chance(risk)}" for name, risk in (assessment.risk or {}).items()]

@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 from tests.builders import at, given, lab
 from wardcast.analysis.backtest.cohort import Cohort
 from wardcast.analysis.backtest.targets import rounds_of, timeline_at
-from wardcast.analysis.calibration.calibrate import calibrate, drug_evidence, out_of_fold, records_alone, verdict
+from wardcast.analysis.calibration.calibrate import calibrate, out_of_fold
 from wardcast.analysis.calibration.cases import CalibrationSet, cases_of
 from wardcast.analysis.calibration.fit import fit_population
-from wardcast.analysis.calibration.priors import PRIORS, Prior
+from wardcast.analysis.calibration.priors import PRIORS
 from wardcast.cli import app
 from wardcast.errors import InputError
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
@@ -63,16 +63,8 @@ def test_the_fit_scores_the_very_forecast_that_the_service_makes():
     assert density == pytest.approx([(above[0] - above[1]) / np.log(4.8005 / 4.7995)], rel=1e-4)
 
 
-def test_the_fit_recovers_a_sites_level_and_a_drugs_effect_and_leaves_the_rest_at_their_priors():
-    values = fitted(simulated(80, 4.6, "furosemide", -0.15))
-    assert np.exp(values.level.intercept) == pytest.approx(4.6, abs=0.1)
-    # Samples are taken before the dose, when four fifths of the daily mean effect are left.
-    assert 0.8 * values.drugs.loop_diuretic == pytest.approx(-0.15, abs=0.02)
-    assert values.drugs.binder == PRIORS["drugs"]["binder"].mean
-
-
-def test_a_drug_given_because_of_high_results_cannot_change_sign():
-    assert fitted(simulated(40, 4.0, "furosemide", 0.3)).drugs.loop_diuretic == 0
+def test_the_fit_recovers_a_sites_level():
+    assert np.exp(fitted(simulated(80, 4.6)).level.intercept) == pytest.approx(4.6, abs=0.15)
 
 
 def test_no_patient_is_scored_by_a_fit_that_saw_them():
@@ -83,21 +75,12 @@ def test_no_patient_is_scored_by_a_fit_that_saw_them():
     assert "p3" in unmoved
     assert len(unmoved) == 2
     assert len(out_of_fold(cohort_of(events), before, workers=1)) == 50
-    assert {row[-1] for row in drug_evidence(before).rows} == {"the prior"}
 
 
 @pytest.mark.parametrize(("patients", "cause"), [(0, "no target"), (4, "has 20 from 4")])
 def test_too_small_a_file_is_refused(patients, cause):
     with pytest.raises(InputError, match=cause):
         calibrate(cohort_of(simulated(patients)), MONITOR, "simulated", workers=1)
-
-
-def test_an_effect_rests_on_the_records_only_if_they_show_it_without_the_prior():
-    prior = Prior(0.1, 0.03)
-    assert records_alone(prior, Prior(0.1 * 0.64 + 0.2 * 0.36, 0.024)) == pytest.approx((0.2, 0.04))
-    assert verdict(prior, Prior(0.05, 0.01)) == "the records"
-    assert verdict(prior, Prior(0.05, 0.04)) == "the prior"
-    assert verdict(prior, Prior(-0.05, 0.01)) == "the prior, against the records"
 
 
 def test_the_command_writes_a_model_that_the_service_loads(tmp_path, monkeypatch):

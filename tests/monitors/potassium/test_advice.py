@@ -49,11 +49,15 @@ def test_the_risk_limit_decides_when_it_is_the_stricter(monkeypatch):
     assert advice.options[-1].ruled_out_by == "risk limit"
 
 
+BORNE_RISK = next(o.figures["hyperkalemia"] for o in advise(case(4.9, 55, 25)).options if o.label == "25 mg daily")
+TIGHT = round(0.6 * BORNE_RISK, 2)
+
+
 def test_a_dose_that_the_patient_has_borne_is_kept_at_a_risk_that_would_rule_out_its_start():
-    advice = advise(case(4.9, 55, 25))
+    advice = advise(case(4.9, 55, 25), high_risk=TIGHT)
     assert advice.summary.startswith("Continue spironolactone at 25 mg daily")
     assert advice.details["risk_limit"] <= advice.advised.figures["hyperkalemia"] < advice.details["keep_risk_limit"]
-    assert "limit of 20%" in advice.summary
+    assert f"limit of {200 * TIGHT:g}%" in advice.summary
     assert advice.next_sample_at == at(48 + 24)
 
 
@@ -61,15 +65,15 @@ def test_a_dose_that_the_patient_has_borne_is_kept_at_a_risk_that_would_rule_out
     ("events", "settings"),
     [
         (case(5.3, 55, 25), {}),
-        (case(4.9, 55, 25), {"advice_risk": 0.1}),
-        (case(4.9, 55, 25), {"keep_risk": 0.1}),
+        (case(4.9, 55, 25), {"advice_risk": TIGHT}),
+        (case(4.9, 55, 25), {"keep_risk": TIGHT}),
         ([*case(4.9, 55), order(8)], {}),
         ([*case(4.9, 55, 25), lab(-48, 5.8)], {}),
         ([*case(4.9, None, 25), lab(6, 0.9, "creatinine"), lab(48, 1.3, "creatinine")], {}),
     ],
 )
 def test_a_dose_is_cut_by_the_forecast_if_it_is_too_risky_untried_or_under_a_safeguard(events, settings):
-    advice = advise(events, **settings)
+    advice = advise(events, high_risk=TIGHT, **settings)
     assert (daily_mg(advice.advised) < 25, advice.decided_by) == (True, "risk limit")
     assert "US label alone would allow" in advice.summary
 

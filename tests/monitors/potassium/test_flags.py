@@ -219,7 +219,7 @@ def test_a_days_load_of_potassium_in_kidney_failure_is_flagged_until_a_result_sh
 
 
 def test_the_predicted_flag_looks_72_hours_past_a_start_or_a_rise_and_says_so():
-    history = [lab(-24, 4.5), lab(0, 4.5), lab(0, 30, "egfr"), order(LONG_AGO, 25, id="O1")]
+    history = [lab(-24, 4.7), lab(0, 4.7), lab(0, 30, "egfr"), order(LONG_AGO, 25, id="O1")]
     raised = assess([*history, order(30, 100, replaces="O1")], 1)
     assert raised.risk["hyperkalemia"] < 0.1 <= raised.details["look_ahead"]["hyperkalemia"]
     assert (raised.details["look_ahead"]["hours"], len(raised.trajectory)) == (101, 25)

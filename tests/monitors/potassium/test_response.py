@@ -5,7 +5,7 @@ from scipy.special import softmax
 from tests.builders import lab, order, seconds, timeline
 from wardcast.monitors.potassium import qsp
 from wardcast.monitors.potassium.history import ANALYTES, read_history
-from wardcast.monitors.potassium.response import LOG_PRIORS, SENSITIVITIES, Population, spironolactone_response
+from wardcast.monitors.potassium.response import LOG_PRIORS, SENSITIVITIES, Population, qsp_response
 
 POPULATION = Population(qsp.OMEGA_VARIANCES)
 
@@ -13,7 +13,8 @@ POPULATION = Population(qsp.OMEGA_VARIANCES)
 @pytest.mark.parametrize(("egfr", "mg"), [(105, 25), (60, 50), (30, 25), (15, 100)])
 def test_the_grid_of_sensitivities_stands_in_for_all_five_etas(egfr, mg):
     visible, times = timeline([lab(0, 4.2), lab(0, egfr, "egfr"), order(0, mg)], 1), np.array([seconds(60)])
-    on_grid = spironolactone_response(read_history(visible, visible.results(*ANALYTES), times), POPULATION, times)[:, 0]
+    history = read_history(visible, visible.results(*ANALYTES), times)
+    on_grid = qsp_response(history, history.doses, POPULATION, np.array([seconds(0), *times]) / 3600)[:, 1]
     weights = softmax(LOG_PRIORS)
 
     etas = np.random.default_rng(0).normal(size=(2000, 5)) * np.sqrt(qsp.OMEGA_VARIANCES)

@@ -1,10 +1,8 @@
 """A site's model file, with the out-of-fold predictions that say how good it is."""
 
-import math
 import random
 from collections.abc import Mapping
 from functools import partial
-from itertools import compress
 from typing import NamedTuple
 
 from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
@@ -12,13 +10,11 @@ from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.analysis.backtest.replay import NO_TARGETS, ServiceForecaster, replay_stay
 from wardcast.analysis.calibration.cases import CalibrationSet, cases_of
 from wardcast.analysis.calibration.fit import CalibrationFit, fit_population
-from wardcast.analysis.calibration.priors import NAMES, PRIORS, Prior
-from wardcast.analysis.report import Grid
 from wardcast.errors import InputError
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.response import Population
-from wardcast.monitors.potassium.values import KIND, Drugs, PotassiumModelFile, PotassiumValues, numbers
+from wardcast.monitors.potassium.values import KIND, PotassiumModelFile, PotassiumValues, numbers
 
 FOLDS = 5
 FEWEST_PATIENTS = FOLDS
@@ -26,9 +22,6 @@ FEWEST_TARGETS = 20
 MOST_PATIENTS = 5000
 """A larger file is sampled, which bounds time and memory. Each of its patients is still scored."""
 SEED = 0
-EXPOSED_FROM = 0.05
-INFORMED_FROM = 0.1
-"""The share of the posterior's precision that the records must give, for their own estimate to be shown."""
 
 
 class Calibration(NamedTuple):
@@ -93,34 +86,3 @@ def _replay_unseen(
     stay: CohortStay, forecasters: Mapping[str, ServiceForecaster], hide_later_doses: bool
 ) -> list[BacktestPrediction]:
     return replay_stay(stay, forecasters[stay.patient_id], hide_later_doses)
-
-
-def drug_evidence(calibration: Calibration) -> Grid:
-    """Which drug effects the records support, and which rest on their priors."""
-    cases, fit, rows = calibration.cases, calibration.fit, []
-    for name, exposure in zip(Drugs.model_fields, cases.design.drugs[cases.targets].T, strict=True):
-        index, prior = NAMES.index(("drugs", name)), PRIORS["drugs"][name]
-        fitted = Prior(float(fit.numbers[index]), float(fit.sds[index]))
-        patients = len(set(compress(cases.patient_ids, exposure >= EXPOSED_FROM)))
-        alone = records_alone(prior, fitted)
-        shown = [f"{value.mean:.3f} ± {value.sd:.3f}" if value else "–" for value in (prior, alone, fitted)]
-        rows.append([name.replace("_", " "), f"{patients:,}", *shown, verdict(prior, alone)])
-    columns = ["Effect", "Patients", "Prior", "Records alone", "Fitted", "Rests on"]
-    return Grid(columns, rows, "Change in ln(potassium) on a usual daily dose, ± one SD")
-
-
-def records_alone(prior: Prior, fitted: Prior) -> Prior | None:
-    """The normal likelihood that turns the prior into the posterior."""
-    precision = fitted.sd**-2 - prior.sd**-2
-    if precision * fitted.sd**2 < INFORMED_FROM:
-        return None
-    return Prior((fitted.mean / fitted.sd**2 - prior.mean / prior.sd**2) / precision, precision**-0.5)
-
-
-def verdict(prior: Prior, alone: Prior | None) -> str:
-    if alone is None:
-        return "the prior"
-    if math.copysign(1, prior.mean) * alone.mean > 2 * alone.sd:
-        return "the records"
-    conflicts = abs(alone.mean - prior.mean) > 2 * math.hypot(alone.sd, prior.sd)
-    return "the prior, against the records" if conflicts else "the prior"

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from wardcast.analysis.backtest.cohort import CohortStay
 from wardcast.analysis.backtest.targets import rounds_of, timeline_at
@@ -14,11 +13,11 @@ from wardcast.inference.drift import run_filter
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster
 from wardcast.monitors.potassium.design import Design, design_of
+from wardcast.monitors.potassium.effects import drug_effects
 from wardcast.monitors.potassium.history import ANALYTES, read_history
 from wardcast.monitors.potassium.qsp import SolverError
-from wardcast.monitors.potassium.response import LOG_PRIORS, Population, spironolactone_response
+from wardcast.monitors.potassium.response import PRIOR_WEIGHTS, Population
 from wardcast.monitors.potassium.values import PotassiumValues
-from wardcast.record.times import HOUR
 
 
 class CalibrationCase(NamedTuple):
@@ -41,8 +40,8 @@ def cases_of(stay: CohortStay, population: Population) -> list[CalibrationCase]:
             history = read_history(timeline, results, times)
             with suppress(SolverError):
                 design = design_of(history, times)
-                response = spironolactone_response(history, population, design.hours * HOUR)
-                mean_response = softmax(LOG_PRIORS) @ response if len(response) > 1 else response[0]
+                effects = drug_effects(history, population, design.hours).values()
+                mean_response = sum(PRIOR_WEIGHTS @ effect if len(effect) > 1 else effect[0] for effect in effects)
                 levels = [*(result.value for result in history.results), target.observed]
                 cases.append(CalibrationCase(stay.patient_id, design, np.log(levels) - mean_response))
     return cases

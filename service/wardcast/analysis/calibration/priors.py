@@ -1,8 +1,4 @@
-"""The prior of each population value: normal, truncated to the model file's range.
-
-A drug's effect is the change in ln(potassium) on its usual daily dose, so 0.05 is about 0.2 mmol/L. Its range fixes
-its sign, since a drug given because of a result can seem to do the opposite of what it does.
-"""
+"""The prior of each population value: normal, truncated to the model file's range."""
 
 from typing import NamedTuple
 
@@ -29,29 +25,6 @@ PRIORS = {
         "blood_gas": Prior(0.0, 0.05),
         "hyperglycemia": Prior(0.05, 0.1),
         "acidosis": Prior(0.05, 0.1),
-    },
-    "drugs": {
-        # The share of the QSP model's response to a dose, which overshoots in full.
-        "potassium_at_once": Prior(0.2, 0.1),
-        # By mass balance. These priors are narrow, as such doses are given only to patients who are losing potassium.
-        "potassium_in_kidney_failure": Prior(0.13, 0.008),
-        "potassium_overload": Prior(0.06, 0.005),
-        # About 0.1 mmol/L per 10 mEq, and less with ongoing losses (Am Fam Physician, January 2023).
-        "potassium_retained": Prior(0.06, 0.02),
-        # As 25 mg of spironolactone: 0.26 mmol/L (Vardeny et al., Circ Heart Fail 2014;7:573).
-        "other_sparing": Prior(0.06, 0.02),
-        # 0.1 to 0.3 mmol/L (Weir and Rolfe, PMID 20150448).
-        "ace_inhibitor_or_arb": Prior(0.045, 0.015),
-        # 1.2 mmol/L in a study that was not randomised (Alappan et al., PMID 8554227).
-        "trimethoprim": Prior(0.2, 0.05),
-        # For these two the direction is known, and the size is assumed.
-        "calcineurin_inhibitor": Prior(0.04, 0.02),
-        "nsaid": Prior(0.02, 0.015),
-        # About 0.3 and 0.6 mmol/L, on the doses of the time (Morgan and Davidson, BMJ 1980;280:905).
-        "loop_diuretic": Prior(-0.07, 0.025),
-        "thiazide": Prior(-0.12, 0.04),
-        # 1.1 mmol/L in 48 h on three times the usual dose (HARMONIZE, PMID 25402495).
-        "binder": Prior(-0.16, 0.04),
     },
     "drift": {
         "lasting_sd": Prior(0.06, 0.008),

@@ -1,20 +1,16 @@
 """`wardcast backtest` and `wardcast robustness`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from wardcast.cli.cohorts import BySource, Workers, load_cohort
+from wardcast.cli.cohorts import BySource, SiteModel, Workers, load_cohort, site_monitor
 from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 from wardcast.errors import InputError
 
-if TYPE_CHECKING:
-    from wardcast.monitors.potassium.monitor import PotassiumMonitor
-
 commands = typer.Typer()
 
-SiteModel = Annotated[Path | None, typer.Option(help="A model file from `wardcast calibrate`, in place of the site's.")]
 Report = Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")]
 
 
@@ -45,7 +41,7 @@ def backtest(
     check_outputs([predictions, report], [events, model_file])
     if stay and not report:
         raise InputError("--stay chooses what the report draws. Add --report OUT.html.")
-    monitor = _monitor(model_file)
+    monitor = site_monitor(model_file)
     cohort = load_cohort(events)
     with progress_bar("Forecasting") as advance:
         forecaster = ServiceForecaster(monitor, model)
@@ -84,7 +80,7 @@ def robustness(
     from wardcast.analysis.robustness import robustness_sections
 
     check_outputs([report], [events, model_file])
-    monitor = _monitor(model_file)
+    monitor = site_monitor(model_file)
     cohort = load_cohort(events) if events else None
     with progress_bar("Replaying") as advance:
         sections = robustness_sections(
@@ -94,10 +90,3 @@ def robustness(
         write_report(report, "Robustness of the potassium forecast", sections)
         typer.echo(f"Wrote {report}.", err=True)
     print_blocks(block for section in sections for block in section.blocks)
-
-
-def _monitor(model_file: Path | None) -> "PotassiumMonitor":
-    from wardcast.monitors.potassium.monitor import PotassiumMonitor
-    from wardcast.monitors.potassium.values import read_model
-
-    return PotassiumMonitor(model_file=read_model(model_file) if model_file else None)

@@ -30,7 +30,6 @@ def calibrate(
     from wardcast.analysis.backtest.predictions import write_predictions
     from wardcast.analysis.backtest.summary import BacktestSummary
     from wardcast.analysis.calibration import calibrate as calibration
-    from wardcast.analysis.calibration.calibrate import drug_evidence
     from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
     monitor = PotassiumMonitor()
@@ -54,4 +53,4 @@ def calibrate(
     version = PotassiumMonitor(monitor.settings, fitted.model_file).version
     wrote = f"Wrote {out}, version {version}. To serve it, set WARDCAST_POTASSIUM_MODEL_FILE to its path."
     flags = map(summary.flags, summary.scorer.sides)
-    print_blocks(["\n".join(lines), summary.errors(), *flags, *summary.subgroups, drug_evidence(fitted), wrote])
+    print_blocks(["\n".join(lines), summary.errors(), *flags, *summary.subgroups, wrote])

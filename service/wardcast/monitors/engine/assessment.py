@@ -15,16 +15,31 @@ class ModelInfo(Answer):
     evidence: str = Field(description="How well founded the model is.")
 
 
-class Point(Answer):
-    time: datetime
+class Expected(Answer):
     median: float
     lower: float = Field(description="With `upper`, the 90% interval for a new result.")
     upper: float
     p_above: float | None = Field(None, description="Probability of a result above the high limit.")
     p_below: float | None = Field(None, description="Probability of a result below the low limit.")
+
+
+class Point(Expected):
+    """A new result at one time, on the orders as they stand and with nothing else done."""
+
+    time: datetime
     if_untreated: float | None = Field(
-        None, description="Under a measured flag: the latest result, plus only what recorded and planned drugs do."
+        None,
+        description="Under a measured flag, the same as `median`: the flagged result, plus only what recorded and "
+        "planned drugs do.",
     )
+    with_usual_care: Expected | None = Field(
+        None, description="Under a measured flag: what follows when such a result is treated as it usually is."
+    )
+
+    @property
+    def usual(self) -> Expected:
+        """What a real result is scored against."""
+        return self.with_usual_care or self
 
 
 class Limits(Answer):

@@ -1,12 +1,13 @@
 """Results, doses and predictions, as an assessment lists them."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
-from wardcast.monitors.engine.assessment import LeftOut, Point, UsedDose, UsedResult
+from wardcast.monitors.engine.assessment import Expected, LeftOut, Point, UsedDose, UsedResult
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.timeline import Timeline
@@ -14,17 +15,20 @@ from wardcast.record.times import to_datetime
 
 
 def points_of(
-    times: Array, prediction: Prediction, decimals: tuple[int, int], if_untreated: Array | None = None
+    times: Array, prediction: Prediction, decimals: tuple[int, int], with_usual_care: Prediction | None = None
 ) -> list[Point]:
     """A point for each of `times`. `decimals` are for the levels and for the chances."""
-    count, (level_decimals, chance_decimals) = len(times), decimals
-    levels = np.array(prediction[:3])[:, :count].round(level_decimals).tolist()
-    chances = np.array(prediction[3:])[:, :count].round(chance_decimals).tolist()
-    untreated = [None] * count if if_untreated is None else if_untreated[:count].round(level_decimals).tolist()
-    return [
-        Point(time=to_datetime(t), median=mid, lower=low, upper=high, p_above=up, p_below=down, if_untreated=line)
-        for t, mid, low, high, up, down, line in zip(times.tolist(), *levels, *chances, untreated, strict=True)
-    ]
+
+    def rows(made: Prediction) -> list[dict[str, Any]]:
+        levels = np.array(made[:3])[:, : len(times)].round(decimals[0]).tolist()
+        chances = np.array(made[3:])[:, : len(times)].round(decimals[1]).tolist()
+        return [dict(zip(Prediction._fields, row, strict=True)) for row in zip(*levels, *chances, strict=True)]
+
+    points = rows(prediction)
+    if with_usual_care:
+        for point, treated in zip(points, rows(with_usual_care), strict=True):
+            point |= {"if_untreated": point["median"], "with_usual_care": Expected(**treated)}
+    return [Point(time=to_datetime(time), **point) for time, point in zip(times.tolist(), points, strict=True)]
 
 
 def used_result(result: Result, remark: str | None = None) -> UsedResult:

@@ -131,5 +131,5 @@ def _ends(limits: Limits) -> list[Limit]:
     return high if limits.low is None else [*high, Limit("low", limits.low)]
 
 
-def _height(point: Point) -> tuple[float, float]:
-    return point.if_untreated or 0, point.median
+def _height(point: Point) -> float:
+    return point.median

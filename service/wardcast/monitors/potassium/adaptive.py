@@ -12,25 +12,14 @@ from wardcast.inference.drift import Process, Series, run_filter, weigh
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.design import Design, design_of
+from wardcast.monitors.potassium.effects import drug_effects
 from wardcast.monitors.potassium.history import History
-from wardcast.monitors.potassium.response import LOG_PRIORS, SENSITIVITIES, Population, spironolactone_response
-from wardcast.monitors.potassium.values import Drugs, PotassiumValues, numbers
+from wardcast.monitors.potassium.medication import Kind
+from wardcast.monitors.potassium.response import LOG_PRIORS, Population
+from wardcast.monitors.potassium.values import PotassiumValues, numbers
 from wardcast.record.catalog import ANALYTES
-from wardcast.record.times import HOUR
 
 UNKNOWN_KIDNEY_WIDENING = 1.2
-
-# Like spironolactone's, these effects turn on how well a patient excretes potassium, so they share the sensitivity.
-_BY_SENSITIVITY = np.isin(
-    list(Drugs.model_fields), ["potassium_in_kidney_failure", "potassium_overload", "other_sparing"]
-)
-_RESPONSE_LOG_SD = 0.5
-_RESPONSE_FACTORS = np.exp(_RESPONSE_LOG_SD * SENSITIVITIES - _RESPONSE_LOG_SD**2 / 2)
-
-
-def mmol_l(log_levels: Array) -> Array:
-    """Levels from their logarithms. None is higher than a lab can report, whatever the doses."""
-    return np.minimum(np.exp(log_levels), ANALYTES["potassium"].possible[1])
 
 
 @dataclass(frozen=True)
@@ -46,24 +35,31 @@ class Fit:
     """Where each fitted result fell in the forecast that stood before it, from 0 to 1."""
     kidneys: Array
     shifts: Array
-    spironolactone: Array
-    drugs: Array
-    """A row for each of `values.Drugs`."""
+    drugs: dict[Kind, Array]
+    """The effect of each kind that the patient has, with a row for each sensitivity or one for all."""
+
+    def mean_effect(self, kind: Kind) -> Array:
+        effect = self.drugs[kind]
+        return self.sensitivity_weights @ effect if len(effect) > 1 else effect[0]
 
     @property
     def steady_probability(self) -> float:
         return float(self.weights.reshape(2, -1)[1].sum())
 
     def prediction(self, low: float, high: float) -> Prediction:
-        within = 0.0, ANALYTES["potassium"].possible[1]
-        return Predictive(self.weights, self.means, self.sds, True, True, within).summary(low, high)
+        """With usual care."""
+        return self.around(self.means).summary(low, high)
+
+    def around(self, means: Array) -> Predictive:
+        """The forecast's spread about other means, by hypothesis, for as many of its first times."""
+        sds = np.ascontiguousarray(self.sds[:, : means.shape[1]])
+        return Predictive(self.weights, means, sds, True, True, (0.0, ANALYTES["potassium"].possible[1]))
 
 
 class AdaptiveForecaster:
     def __init__(self, values: PotassiumValues) -> None:
         self.values = values
         self.population = Population(numbers(values.omega_variances))
-        self._drugs = np.array(numbers(values.drugs))
         self._hypotheses = {len(priors): self.hypotheses(priors) for priors in (np.zeros(1), LOG_PRIORS)}
 
     def hypotheses(self, sensitivity_log_priors: Array) -> tuple[Process, Array]:
@@ -80,12 +76,11 @@ class AdaptiveForecaster:
         return process, np.add.outer(np.log([1 - steady.share, steady.share]), sensitivity_log_priors).ravel()
 
     def expected(self, design: Design) -> Array:
-        """ln(potassium) but for spironolactone and the patient's own drift."""
+        """ln(potassium) but for drugs and the patient's own drift."""
         level = self.values.level
         sample = level.hemolysed * design.hemolysed + level.blood_gas * design.blood_gas
         own = level.arrival * design.arrival + level.spike * design.spike + level.falling * design.falling
-        drugs: Array = design.drugs @ self._drugs
-        return level.intercept + own + sample + self._kidneys(design) + self._shifts(design) + drugs
+        return level.intercept + own + sample + self._kidneys(design) + self._shifts(design)
 
     def series(self, design: Design) -> Series:
         drift, noise = self.values.drift, self.values.noise
@@ -99,12 +94,10 @@ class AdaptiveForecaster:
     def fit(self, history: History, times_s: Array, kidney_known: bool) -> Fit:
         """Raises `SolverError` if the doses are beyond what the QSP model can solve."""
         count, design = len(history.results), design_of(history, times_s)
-        response = spironolactone_response(history, self.population, design.hours * HOUR)
-        drugs = design.drugs * self._drugs
-        varying = drugs @ _BY_SENSITIVITY
-        factors = _RESPONSE_FACTORS if varying.any() else np.ones(len(response))
-        process, log_priors = self._hypotheses[len(factors)]
-        expected = np.tile(self.expected(design) + response + np.outer(factors - 1, varying), (2, 1))
+        drugs = drug_effects(history, self.population, design.hours)
+        by_drugs = sum(drugs.values(), np.zeros((1, len(design.hours))))
+        process, log_priors = self._hypotheses[len(by_drugs)]
+        expected = np.tile(self.expected(design) + by_drugs, (2, 1))
         residuals = np.log([result.value for result in history.results]) - expected[:, :count]
         filtered = run_filter(process, self.series(design), residuals, 1.0 * (np.arange(count) == 0))
         # A spike was not part of the forecast that stood before its own result.
@@ -119,8 +112,7 @@ class AdaptiveForecaster:
             quantiles=quantiles,
             kidneys=self._kidneys(design)[count:],
             shifts=self._shifts(design)[count:],
-            spironolactone=by_sensitivity @ response[:, count:] if len(response) > 1 else response[0, count:],
-            drugs=(drugs[count:] * np.where(_BY_SENSITIVITY, by_sensitivity @ factors, 1.0)).T,
+            drugs={kind: effect[:, count:] for kind, effect in drugs.items()},
         )
 
     def _kidneys(self, design: Design) -> Array:

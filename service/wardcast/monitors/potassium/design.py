@@ -6,18 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.potassium.history import History
-from wardcast.monitors.potassium.medication import exposures
-from wardcast.monitors.potassium.response import potassium_response
+from wardcast.monitors.potassium.history import EGFR_RANGE, History
 from wardcast.record.results import Result
 from wardcast.record.times import HOUR
 
 REFERENCE_EGFR = 70.0
-EGFR_RANGE = (8.0, 120.0)
-RETAINING_EGFR = (15.0, 45.0)
-"""More of a potassium dose is retained as eGFR falls through this range."""
-OVERLOAD_USUAL_DOSES = 2.5
-"""Beyond 100 mEq a day, potassium builds up in proportion to the dose, whatever the kidneys."""
 ARRIVAL_FADES_H, UNSETTLED_FADES_H = 12.0, 48.0
 UNSTABLE_MMOL_L = (4.5, 6.5)
 """The drift after a result quickens as that result rises through this range, unless it has begun to fall."""
@@ -55,8 +48,6 @@ class Design(NamedTuple):
     acidosis: Array
     spike: Array
     falling: Array
-    drugs: Array
-    """A column for each of `values.Drugs`."""
 
 
 def design_of(history: History, times_s: Array) -> Design:
@@ -69,7 +60,7 @@ def design_of(history: History, times_s: Array) -> Design:
     table[0, count:] = times_s
     times, values, side, hemolysed, blood_gas = table
 
-    egfr = history.egfr_at(times).clip(*EGFR_RANGE)
+    egfr = history.egfr_at(times)
     arrivals = np.array(history.arrivals)
     since_arrival_h = (times - arrivals[arrivals.searchsorted(times, side="right") - 1]) / HOUR
     earlier = np.minimum(np.arange(len(times)), count)
@@ -84,10 +75,6 @@ def design_of(history: History, times_s: Array) -> Design:
     ahead_h = np.maximum(times - of_last_result(times, np.inf), 0) / HOUR
     is_forecast = np.arange(len(times)) >= count
     spike = np.log(np.maximum(values / np.maximum(of_last_result(values), SPIKE_ABOVE_MMOL_L), 1.0))
-    exposure = exposures(history.doses, times, egfr)
-    retained = exposure[:, 0]
-    overload = np.maximum(2**retained - 1 - OVERLOAD_USUAL_DOSES, 0)
-    failure = np.log(RETAINING_EGFR[1] / egfr.clip(*RETAINING_EGFR))
     return Design(
         hours=times / HOUR,
         side=side,
@@ -102,7 +89,6 @@ def design_of(history: History, times_s: Array) -> Design:
         acidosis=_shift(history.bicarbonate, times, SHIFTING_BICARBONATE_MMOL_L, -1),
         spike=np.where(is_forecast, of_last_result(spike) * np.exp(-ahead_h / SPIKE_FADES_H), spike),
         falling=is_forecast * fall * -np.expm1(-ahead_h / FALL_BUILDS_H),
-        drugs=np.column_stack([potassium_response(history, times), failure * retained, overload, exposure]),
     )
 
 

@@ -176,7 +176,7 @@ class _Adviser:
         return None
 
     def _risk(self, dosage: Dosage, figures: dict[str, float]) -> str:
-        treated = ", with usual treatment" if "if_untreated" in figures else ""
+        treated = ", if untreated" if "if_untreated" in figures else ""
         risk = chance(figures["hyperkalemia"])
         return (
             f"On {dosage.label.lower()}, the chance of a potassium above {level(self.settings.high)} is {risk}{treated}"
@@ -234,7 +234,7 @@ class _Adviser:
             course = f"is still {last}" if first == last else f"goes from {first} now to {last}"
             yield (
                 f"If untreated, on the planned drugs, potassium {course} mmol/L in {HORIZON_HOURS} h; "
-                f"{points[-1].median:.1f} is expected with usual treatment."
+                f"{points[-1].usual.median:.1f} is expected with usual treatment."
             )
 
     def _reasons(self, chosen: _Judged) -> Iterator[str]:

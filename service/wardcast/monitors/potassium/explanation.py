@@ -12,9 +12,8 @@ from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Breakdown, Contribution, LeftOut, ModelInfo, Posterior
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
 from wardcast.monitors.potassium.history import ANALYTES, WINDOW_S, History
-from wardcast.monitors.potassium.medication import KINDS, MODELLED_CLASSES, kind_index
+from wardcast.monitors.potassium.medication import MODELLED_CLASSES, by_kind
 from wardcast.monitors.potassium.qsp import INDIVIDUAL
-from wardcast.record.catalog import Drug
 from wardcast.record.readings import Doubt
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
@@ -29,12 +28,8 @@ STATE_DECIMALS = 8
 
 def drug_effects(history: History, fit: Fit) -> dict[str, Array]:
     """The effect on ln(potassium) at each time, by the names of the drugs that have it."""
-    kinds: dict[int | None, list[Drug]] = {}
-    for drug in {dose.drug for dose in history.doses}:
-        kinds.setdefault(kind_index(drug), []).append(drug)
-    potassium, others = fit.drugs[: 1 - len(KINDS)].sum(axis=0), fit.drugs[1 - len(KINDS) :]
-    effects = zip([None, *range(len(KINDS))], [fit.spironolactone, potassium, *others], strict=True)
-    return {drug_names(kinds[kind]): effect for kind, effect in effects if kind in kinds}
+    kinds = by_kind(history.doses).items()
+    return {drug_names(dose.drug for dose in doses): fit.mean_effect(kind) for kind, doses in kinds}
 
 
 def notable_drugs(effects: dict[str, Array], index: int, sign: int) -> str | None:

@@ -9,6 +9,7 @@ from typing import NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
+from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Breakdown, Point
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag
 from wardcast.monitors.engine.spec import Explanation, Question
@@ -16,17 +17,19 @@ from wardcast.monitors.potassium import explanation, orders
 from wardcast.monitors.potassium.adaptive import Fit
 from wardcast.monitors.potassium.flags import ranges
 from wardcast.monitors.potassium.forecasters import Forecasters
-from wardcast.monitors.potassium.history import ASSUMED_EGFR, History
+from wardcast.monitors.potassium.history import ASSUMED_EGFR, RUN_IN_S, History
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
-from wardcast.monitors.potassium.outlook import Outlook, anchor_times, if_untreated
+from wardcast.monitors.potassium.outlook import Outlook, anchor_times, given_with_no_order, untreated
 from wardcast.monitors.potassium.qsp import SolverError
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
-from wardcast.record.times import HOUR, to_datetime
+from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.record.wording import reading, when
 
 SHORTEST_LOOK_HOURS = 24
 """Asking for a shorter trajectory hides no flag."""
+LISTED_BEFORE_S = 5 * DAY
+"""Doses are listed from this long before the first fitted result. Earlier ones have little effect left."""
 FIT_FAILED = "The model could not be solved for these doses. Check each dose and its unit, and take a sample."
 
 
@@ -94,15 +97,25 @@ class FittedPotassium:
         return None
 
     def _forecast(self) -> None:
-        times, side = self.state.as_of + HOUR * np.arange(self.look_hours + 1.0), self.untreated_side
-        asked = np.concatenate([times, anchor_times(side and self.flagged[side])])
-        self.history, self.fit = self.forecasters.fit(self.state, self.readings.results, asked)
+        times = self.state.as_of + HOUR * np.arange(self.look_hours + 1.0)
+        self.history, self.fit, self.results, self.outlook = self._forecast_at(times)
+
+    def outlook_at(self, times_s: Array) -> Outlook:
+        """At any other times ahead, such as weeks away. Raises `SolverError` if the fit fails."""
+        return self._forecast_at(times_s)[-1]
+
+    def _forecast_at(self, times_s: Array) -> tuple[History, Fit, list[Result], Outlook]:
+        side, edges = self.untreated_side, self.settings.edges
+        asked = np.concatenate([times_s, anchor_times(side and self.flagged[side])])
+        history, fit = self.forecasters.fit(self.state, self.readings.results, asked)
         if self.model == "published":
-            self.results, prediction = self.forecasters.published(self.state, times)
+            results, usual = self.forecasters.published(self.state, times_s)
         else:
-            self.results, prediction = self.history.results, self.fit.prediction(*self.settings.edges)
-        untreated = side and if_untreated(self.fit, self.flagged[side], side, self.is_unordered)
-        self.outlook = Outlook(times, prediction, untreated)
+            results, usual = history.results, fit.around(fit.means[:, : len(times_s)].copy()).summary(*edges)
+        if not side:
+            return history, fit, results, Outlook(times_s, usual, None)
+        line = untreated(fit, self.flagged[side], side, given_with_no_order(self.state, history))
+        return history, fit, results, Outlook(times_s, line.summary(*edges), usual)
 
     @property
     def outcome(self) -> list[Point] | Flag:
@@ -147,7 +160,8 @@ class FittedPotassium:
     def _doses(self) -> list[Dose]:
         now = self.state.as_of
         if self.history and self.outlook:
-            doses = self.history.doses
+            since = self.history.start + RUN_IN_S - LISTED_BEFORE_S
+            doses = [dose for dose in self.history.doses if dose.time >= since]
         else:
             drugs = self.state.drugs(*MODELLED_CLASSES)
             doses = self.state.doses(drugs, now - orders.STILL_ACTING_S, now + self.horizon_hours * HOUR)
@@ -160,9 +174,8 @@ class FittedPotassium:
             return
         if self.untreated_side:
             yield (
-                "The median is what is expected with usual treatment, as abnormal levels get treated. "
-                f"The untreated line holds {reading(self.flagged[self.untreated_side])}, "
-                "and adds only what the drugs do."
+                f"The forecast holds {reading(self.flagged[self.untreated_side])}, and adds only what recorded and "
+                "planned drugs do. Such a level is usually treated, and the course with usual care is given beside it."
             )
         if self.is_unordered:
             yield (
@@ -178,6 +191,7 @@ class FittedPotassium:
         if not (self.outlook and self.fit and self.model == "adaptive"):
             return
         typical = math.exp(self.forecasters.adaptive.values.level.intercept)
+        medians = (self.outlook.with_usual_care or self.outlook.prediction).median
         treated = ", with usual treatment" if self.untreated_side else ""
         for hour in sorted({0, self.horizon_hours}):
             shifts = {"hyperglycemia or acidosis": self.fit.shifts} if self.fit.shifts[hour] > 1e-4 else {}
@@ -186,7 +200,7 @@ class FittedPotassium:
                 f"Expected in {hour} h{treated}" if hour else f"Expected now{treated}",
                 float(self.outlook.times_s[hour]),
                 typical,
-                float(self.outlook.prediction.median[hour]),
+                float(medians[hour]),
                 {name: float(effect[hour]) for name, effect in parts.items()},
             )
 

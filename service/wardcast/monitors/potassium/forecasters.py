@@ -16,12 +16,12 @@ from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise it with any change to the code that changes a posterior, so that stored ones are rebuilt."""
 
 EVIDENCE = {
-    "adaptive": "Fitted and cross-validated on hospital records. Spironolactone's effect comes from a published "
-    "mechanistic model, and is not confirmed on those records. Validate it at your site.",
+    "adaptive": "Fitted and cross-validated on hospital records. Drug effects are set from published trials, and "
+    "spironolactone's follows a mechanistic model. The records do not confirm them. Validate it at your site.",
     "published": "The method of Meid et al. (2024), from nine patients. It pulls every forecast towards 4.2 mmol/L, "
     "and so understates abnormal levels. It is here for comparison.",
 }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.potassium.medication import MODELLED_CLASSES
+from wardcast.monitors.potassium.medication import READ_CLASSES, acts
 from wardcast.record.catalog import measured_by
 from wardcast.record.results import Egfr, Result
 from wardcast.record.schedule import Dose
@@ -17,9 +17,10 @@ from wardcast.record.times import DAY
 
 ANALYTES = measured_by("potassium")
 WINDOW_S = 14 * DAY
-RUN_IN_S = 5 * DAY
+RUN_IN_S = 14 * DAY
 """Doses from this long before the window's first result still count."""
 ASSUMED_EGFR = 60.0
+EGFR_RANGE = (8.0, 120.0)
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,14 @@ class History:
     arrivals: list[float]
     """When the first result of the record, and of each stay, was collected."""
     start: float
+    weight_kg: float | None
 
     def egfr_at(self, times_s: Array) -> Array:
         if not self.kidney:
             return np.full(len(times_s), ASSUMED_EGFR)
         changes = np.array([egfr.time for egfr in self.kidney[1:]])
-        return np.array([egfr.value for egfr in self.kidney])[changes.searchsorted(times_s, side="right")]
+        values = np.array([egfr.value for egfr in self.kidney]).clip(*EGFR_RANGE)
+        return values[changes.searchsorted(times_s, side="right")]
 
 
 def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) -> History:
@@ -54,11 +57,12 @@ def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) 
     firsts = {bisect_left(usable, (stay.start - DAY,)) for stay in timeline.record.stays} | {0}
     return History(
         results=fitted,
-        doses=timeline.doses(timeline.drugs(*MODELLED_CLASSES), start, until),
+        doses=list(filter(acts, timeline.doses(timeline.drugs(*READ_CLASSES), start, until))),
         kidney=kidney[max(0, bisect_left(kidney, (start,)) - 1) :],
         sodium=timeline.results("sodium", since=start),
         glucose=timeline.results("glucose", since=start),
         bicarbonate=timeline.results("bicarbonate", since=start),
         arrivals=[-math.inf, *(usable[index].time for index in sorted(firsts) if index < len(usable))],
         start=start,
+        weight_kg=timeline.patient.weight_kg,
     )

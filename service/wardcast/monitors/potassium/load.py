@@ -10,7 +10,6 @@ import numpy as np
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.potassium.flags import PREDICTED_HIGH
-from wardcast.monitors.potassium.history import RUN_IN_S
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
@@ -30,7 +29,7 @@ def load_flags(state: ClinicalState, last: Result, hours: int, settings: Potassi
     if not state.egfr_is_below(settings.load_egfr):
         return
     until = state.as_of + hours * HOUR
-    doses = state.doses(state.drugs("potassium_salt"), state.as_of - RUN_IN_S, until)
+    doses = state.doses(state.drugs("potassium_salt"), state.as_of - 5 * DAY, until)
     ends = np.minimum([dose.end or dose.time for dose in doses], until)
     ends = ends[ends > last.time - SHOWS_AFTER_S]
     if not len(ends):

@@ -9,19 +9,20 @@ from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Limits
 from wardcast.monitors.engine.monitor import Monitor
-from wardcast.monitors.engine.spec import MonitorSpec
+from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium import dosing
 from wardcast.monitors.potassium.fitted import FittedPotassium, PotassiumDetails
 from wardcast.monitors.potassium.flags import FLAGS
 from wardcast.monitors.potassium.forecasters import Forecasters
 from wardcast.monitors.potassium.history import ANALYTES
-from wardcast.monitors.potassium.medication import MODELLED_CLASSES
+from wardcast.monitors.potassium.medication import READ_CLASSES
 from wardcast.monitors.potassium.rules import RULES
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.monitors.potassium.values import PotassiumValues, read_model
 from wardcast.record.events import Lab, Order
 from wardcast.record.record import Record
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, to_datetime
 
@@ -52,7 +53,7 @@ class PotassiumMonitor(Monitor):
             advice_details=dosing.SpironolactoneAdviceDetails,
             risks=("hyperkalemia", "hypokalemia"),
             covariates=("sodium", "creatinine", "egfr", "glucose", "bicarbonate"),
-            drug_classes=MODELLED_CLASSES,
+            drug_classes=READ_CLASSES,
             watches=_watches,
             warm=self._compile,
             chart_history_hours=7 * 24,
@@ -60,11 +61,16 @@ class PotassiumMonitor(Monitor):
         super().__init__(spec, settings)
 
     def predict(self, timeline: Timeline, times_s: Sequence[float] | Array, model: str = "adaptive") -> Prediction:
-        """A new result at each of these times, even where `assess` would withhold its trajectory.
+        """A new result at each of these times, with usual care, even where `assess` would withhold its trajectory.
 
         The times may come in any order, but none before the latest result. Raises `SolverError` if the fit fails.
         """
         return self._forecasters.predict(timeline, np.asarray(times_s, dtype=np.float64), self.model_info(model).name)
+
+    def on_the_orders(self, timeline: Timeline, times_s: Sequence[float] | Array) -> Prediction:
+        """As `predict`, but what a trajectory shows: under a measured flag, the course with nothing else done."""
+        fitted = FittedPotassium(self._forecasters, Question(ClinicalState.of(timeline), 0, "adaptive"))
+        return fitted.outlook_at(np.asarray(times_s, dtype=np.float64)).prediction
 
     def _compile(self) -> None:
         start = to_datetime(0)
@@ -72,6 +78,7 @@ class PotassiumMonitor(Monitor):
             Lab(analyte="potassium", value=4.2, unit="mmol/L", collected_at=to_datetime(DAY)),
             Order(drug="spironolactone", dose=25.0, unit="mg", start=start),
             Order(drug="potassium_chloride", dose=20.0, unit="mEq", start=start),
+            Order(drug="furosemide", dose=40.0, unit="mg", start=start),
         ]
         for model in self.spec.model_names:
             self.assess(Timeline(Record(events), DAY), 24, model)

@@ -6,35 +6,53 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.inference.predictive import Prediction
+from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Point
 from wardcast.monitors.engine.listing import points_of
-from wardcast.monitors.potassium.adaptive import Fit, mmol_l
+from wardcast.monitors.potassium.adaptive import Fit
+from wardcast.monitors.potassium.history import History
+from wardcast.monitors.potassium.medication import Kind, by_kind
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
+from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
 
 _DAY_BEFORE_S = HOUR * np.arange(-24.0, 1.0, 2.0)
 
 
 def anchor_times(flagged: Result | None) -> Array:
-    """The times, beside those of the forecast, that `if_untreated` needs at the end of a fit."""
+    """The times, beside those of the forecast, that `untreated` needs at the end of a fit."""
     return flagged.time + _DAY_BEFORE_S if flagged else np.empty(0)
 
 
-def if_untreated(fit: Fit, flagged: Result, side: Limit, may_go_on: bool) -> Array:
+def given_with_no_order(timeline: Timeline, history: History) -> set[Kind]:
+    """The kinds whose last dose was charted outside any repeating order, so that more may follow."""
+    now, found = timeline.as_of, set()
+    for kind, doses in by_kind(dose for dose in history.doses if dose.time < now).items():
+        last = doses[-1]
+        ordered = (course for course in timeline.courses([last.drug]) if course.repeats and course.start < now)
+        if last.charted and not any(c.start - c.interval / 2 <= last.time < c.end + c.interval for c in ordered):
+            found.add(kind)
+    return found
+
+
+def untreated(fit: Fit, flagged: Result, side: Limit, may_go_on: set[Kind]) -> Predictive:
     """The flagged result, plus only what recorded and planned drugs change from then on.
 
-    Spironolactone's effect ebbs before each dose. A high line takes no comfort from that: it falls only as far as the
-    effect sinks below its lowest in the day before the result. If the drug `may_go_on` beyond its planned
-    doses, the line does not fall with it at all.
+    The effect of a drug that drives the level past the limit ebbs before each dose. The line takes no comfort from
+    that: it eases only as far as the effect sinks below its least in the day before the result. If the drug
+    `may_go_on` beyond its planned doses, the line does not ease with it at all.
     """
-    count = len(fit.spironolactone) - len(_DAY_BEFORE_S)
-    others = fit.drugs.sum(axis=0)
-    ahead, before = fit.spironolactone[:count], fit.spironolactone[count:]
-    lowest = before[-1] if side.sign < 0 else 0.0 if may_go_on else before.min()
-    return mmol_l(math.log(flagged.value) + ahead - ahead.clip(lowest, before[-1]) + others[:count] - others[-1])
+    count = fit.means.shape[1] - len(_DAY_BEFORE_S)
+    means = np.full((len(fit.sensitivity_weights), count), math.log(max(flagged.value, 0.1)))
+    for kind, effect in fit.drugs.items():
+        ahead, before = kind.sign * effect[:, :count], kind.sign * effect[:, count:]
+        least = then = before[:, -1:]
+        if kind.sign == side.sign:
+            least = np.zeros_like(then) if kind in may_go_on else before.min(axis=1, keepdims=True)
+        means += kind.sign * (ahead - ahead.clip(least, then))
+    return fit.around(np.tile(means, (2, 1)))
 
 
 class Worst(NamedTuple):
@@ -43,28 +61,30 @@ class Worst(NamedTuple):
     hour: int
     probability: float
     median: float
-    if_untreated: float | None
+    with_usual_care: float | None
 
 
 @dataclass(frozen=True)
 class Outlook:
     times_s: Array
     prediction: Prediction
-    if_untreated: Array | None
+    """On the orders as they stand."""
+    with_usual_care: Prediction | None
+    """Only under a measured flag."""
 
     def points(self, hours: int) -> list[Point]:
-        return points_of(self.times_s[: hours + 1], self.prediction, (3, 4), self.if_untreated)
+        return points_of(self.times_s[: hours + 1], self.prediction, (3, 4), self.with_usual_care)
 
     def worst(self, side: Limit, hours: int) -> Worst:
         risks = (self.prediction.p_above if side.sign > 0 else self.prediction.p_below)[: hours + 1]
         hour = int(risks.argmax())
-        untreated = None if self.if_untreated is None else float(self.if_untreated[hour])
-        return Worst(hour, round(float(risks[hour]), 4), float(self.prediction.median[hour]), untreated)
+        treated = float(self.with_usual_care.median[hour]) if self.with_usual_care else None
+        return Worst(hour, round(float(risks[hour]), 4), float(self.prediction.median[hour]), treated)
 
     def untreated_sentence(self, side: Limit, hours: int) -> str:
-        if self.if_untreated is None:
+        if self.with_usual_care is None:
             return ""
-        line = self.if_untreated[: hours + 1]
+        line = self.prediction.median[: hours + 1]
         extreme = line.max() if side.sign > 0 else line.min()
         course = "stays near" if math.isclose(extreme, line[0], abs_tol=0.1) else "goes on to"
         if side.sign * (extreme - line[-1]) >= 0.2:
@@ -72,5 +92,5 @@ class Outlook:
             extreme = line[-1]
         return (
             f"If untreated, on the planned drugs, it {course} {extreme:.1f} within {hours} h; "
-            f"{self.prediction.median[hours]:.1f} is expected by then with usual treatment."
+            f"{self.with_usual_care.median[hours]:.1f} is expected by then with usual treatment."
         )

@@ -1,4 +1,7 @@
-"""What the QSP model says that spironolactone, and a dose of potassium, do to ln(potassium).
+"""What the QSP model says that spironolactone does to ln(potassium).
+
+The model answers within hours, and patients differ in it widely. Trials show a rise over days, and little added
+spread. So its response is delayed, and only a share of its differences between patients is kept.
 
 The response to spironolactone depends on the five etas almost wholly through one combination of them, which is
 called the patient's sensitivity here (an active subspace: Constantine et al., SIAM J Sci Comput 2014;36:A1500). It is
@@ -8,11 +11,14 @@ standard normal in the population, and is integrated on a fixed grid. The other 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium import qsp
 from wardcast.monitors.potassium.history import ASSUMED_EGFR, History
-from wardcast.record.times import MINUTE
+from wardcast.monitors.potassium.kinetics import grid, lagged
+from wardcast.record.schedule import Dose
+from wardcast.record.times import HOUR, MINUTE
 
 GRID_STEP = 0.7
 SENSITIVITIES = GRID_STEP * np.arange(-4.0, 5.0)
@@ -22,6 +28,11 @@ MEAN_GRADIENT = np.array([1.0, -3.9, 0.0, -0.2, 0.0])
 GFR_RANGE = (15.0, 120.0)
 SODIUM_RANGE = (110.0, 170.0)
 STEP_SCALE = 4.0
+RISES_H, FALLS_H = 44.0, 18.0
+"""Each of two delays in series. Half of the effect has come by the fourth day, as in ATHENA-HF. It wears
+off sooner: the label gives two to three days."""
+SPREAD_KEPT = 0.6
+PRIOR_WEIGHTS: Array = softmax(LOG_PRIORS)
 _TYPICAL = np.array(qsp.Parameters()[:5])
 
 
@@ -46,75 +57,33 @@ class Population:
         return sensitivity * self.eta_per_sd, self.omega - (1 - variance) * np.outer(self.eta_per_sd, self.eta_per_sd)
 
 
-def spironolactone_response(history: History, population: Population, times_s: Array) -> Array:
-    """ln(with the drug / without), by sensitivity and time. With no dose there is one row, of zeros."""
-    doses = [
-        ((dose.time - history.start) / MINUTE, dose.amount_taken)
-        for dose in history.doses
-        if "spironolactone" in dose.drug.classes
-    ]
-    if not doses:
-        return np.zeros((1, len(times_s)))
-    return _log_ratio(history, population.parameters, times_s, doses, [])
+def spironolactone_effect(history: History, doses: list[Dose], population: Population, hours: Array) -> Array:
+    """On ln(potassium), by sensitivity and time."""
+    grid_h = grid(doses[0].time / HOUR, hours.max(initial=0))
+    response = qsp_response(history, doses, population, grid_h)
+    narrowed = SPREAD_KEPT * response + (1 - SPREAD_KEPT) * PRIOR_WEIGHTS @ response
+    return lagged(grid_h, narrowed, hours, RISES_H, FALLS_H)
 
 
-def potassium_response(history: History, times_s: Array) -> Array:
-    """ln(with the potassium doses / without) in a typical person, by time."""
-    doses = [
-        qsp.PotassiumDose(
-            (dose.time - history.start) / MINUTE,
-            dose.amount_taken,
-            qsp.INTRAVENOUS_TAU_MIN if dose.route == "iv" else qsp.ORAL_TAU_MIN,
-            ((dose.end or dose.time) - dose.time) / MINUTE,
-        )
-        for dose in history.doses
-        if "potassium_salt" in dose.drug.classes
-    ]
-    if not doses:
-        return np.zeros(len(times_s))
-    response: Array = _log_ratio(history, _TYPICAL[None], times_s, [], doses)[0]
-    return response
-
-
-def _log_ratio(
-    history: History,
-    people: Array,
-    times_s: Array,
-    spironolactone: Sequence[tuple[float, float]],
-    potassium: Sequence[qsp.PotassiumDose],
-) -> Array:
-    if not len(times_s):
-        return np.zeros((len(people), 0))
-    first_min = (spironolactone or potassium)[0][0]
-    minutes = np.maximum((times_s - history.start) / MINUTE, first_min)
-    order = minutes.argsort(kind="stable")
-    minutes = minutes[order]
+def qsp_response(history: History, doses: list[Dose], population: Population, hours: Array) -> Array:
+    """ln(with the drug / without) in the QSP model itself, by sensitivity and time. `hours` must rise."""
+    minutes = (hours * HOUR - history.start) / MINUTE
     gfr = _held(history, [(egfr.time, egfr.value) for egfr in history.kidney] or [(0, ASSUMED_EGFR)], *GFR_RANGE)
     sodium = _held(history, [(result.time, result.value) for result in history.sodium], *SODIUM_RANGE)
-    # What-ifs differ after the last result. Long steps there would let a further dose lower a forecast a little.
-    last_min = (history.results[-1].time - history.start) / MINUTE if history.results else first_min
 
-    def levels(tablets: Sequence[tuple[float, float]], salts: Sequence[qsp.PotassiumDose]) -> Array:
+    def levels(tablets: Sequence[tuple[float, float]]) -> Array:
         course = qsp.plan_course(
-            first_min,
-            minutes[-1],
-            spironolactone=tablets,
-            potassium=salts,
-            gfr=gfr,
-            sodium=sodium,
-            step_scale=STEP_SCALE,
-            fine_from_min=max(last_min, first_min) if tablets or salts else np.inf,
+            minutes[0], minutes[-1], spironolactone=tablets, gfr=gfr, sodium=sodium, step_scale=STEP_SCALE
         )
-        return qsp.simulate(course, people, minutes, start="settled").checked().potassium_mmol_l
+        return qsp.simulate(course, population.parameters, minutes, start="settled").checked().potassium_mmol_l
 
-    response = np.empty((len(people), len(minutes)))
-    response[:, order] = np.log(np.maximum(levels(spironolactone, potassium) / levels([], []), 1.0))
-    return response
+    tablets = [((dose.time - history.start) / MINUTE, dose.amount_taken) for dose in doses]
+    return np.log(np.maximum(levels(tablets) / levels([]), 1.0))
 
 
 def _held(history: History, values: list[tuple[float, float]], low: float, high: float) -> list[tuple[float, float]]:
     """A covariate within the model's range, in the solver's minutes. Its first value holds from the start."""
     return [
-        ((time - history.start) / MINUTE if index else 0.0, min(max(value, low), high))
+        ((time - history.start) / MINUTE if index else -HOUR / MINUTE, min(max(value, low), high))
         for index, (time, value) in enumerate(values)
     ]

@@ -47,8 +47,8 @@ def _predicted_flag(
 ) -> Flag:
     state, causes = fitted.state, notable_drugs(fitted.effects, worst.hour, limit.sign)
     expected = f"{worst.median:.1f} mmol/L is expected"
-    if worst.if_untreated is not None:
-        expected = f"{worst.if_untreated:.1f} mmol/L if untreated, and {worst.median:.1f} expected with usual treatment"
+    if worst.with_usual_care is not None:
+        expected = f"{worst.median:.1f} mmol/L if untreated, and {worst.with_usual_care:.1f} with usual treatment"
     moment = f"at {when(state, state.as_of + worst.hour * HOUR)}" if worst.hour else "now"
     egfr = f", and eGFR {int(state.kidney_function[-1].value)}" if state.kidney_function else ""
     review = f"Review {causes}" if causes else "Look for a cause"

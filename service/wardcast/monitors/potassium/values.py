@@ -1,9 +1,10 @@
 """The adaptive forecaster's population values, as a model file holds them. Effects are on ln(potassium)."""
 
+import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from wardcast.monitors.model_file import ModelFile
 
@@ -32,23 +33,6 @@ class Level(Section):
     blood_gas: Effect
     hyperglycemia: Raises
     acidosis: Raises
-
-
-class Drugs(Section):
-    """Past the first three, these follow `medication.KINDS`."""
-
-    potassium_at_once: Raises
-    potassium_in_kidney_failure: Raises
-    potassium_overload: Raises
-    potassium_retained: Raises
-    other_sparing: Raises
-    ace_inhibitor_or_arb: Raises
-    trimethoprim: Raises
-    calcineurin_inhibitor: Raises
-    nsaid: Raises
-    loop_diuretic: Lowers
-    thiazide: Lowers
-    binder: Lowers
 
 
 class Drift(Section):
@@ -94,11 +78,19 @@ class BetweenPatient(Section):
 
 class PotassiumValues(Section):
     level: Level
-    drugs: Drugs
     drift: Drift
     steady: Steady
     noise: Noise
     omega_variances: BetweenPatient
+    set_aside: tuple[str, ...] = Field((), exclude=True)
+    """What a file of wardcast 0.1 held that is no longer used."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_drug_effects(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "drugs" in values:
+            return {name: value for name, value in values.items() if name != "drugs"} | {"set_aside": ("drugs",)}
+        return values
 
 
 PotassiumModelFile = ModelFile[PotassiumValues]
@@ -106,7 +98,15 @@ PotassiumModelFile = ModelFile[PotassiumValues]
 
 def read_model(path: Path | None = None) -> ModelFile[PotassiumValues]:
     """A site's model file, or by default the shipped one."""
-    return PotassiumModelFile.read(path or SHIPPED, kind=KIND)
+    file = PotassiumModelFile.read(path or SHIPPED, kind=KIND)
+    if file.values.set_aside:
+        logging.getLogger(__name__).warning(
+            "%s is from wardcast 0.1. Set aside: %s. Drug effects now come from trials, and its other values are "
+            "kept. Run `wardcast calibrate` again to fit the newer terms.",
+            path,
+            ", ".join(file.values.set_aside),
+        )
+    return file
 
 
 def numbers(section: Section) -> list[float]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,13 @@ from wardcast.storage.database import AnyRow, upsert
 from wardcast.storage.events import Version
 
 POINT_FIELDS = ("median", "lower", "upper", "p_above", "p_below")
+_scored = attrgetter(*POINT_FIELDS)
 # A trough may be drawn this long before the first one that was forecast.
 EARLY_SAMPLE = 2 * HOUR
 
 
 def prediction_row(key: int, assessment: Assessment) -> dict[str, Any]:
-    points = [(p.time.timestamp(), p.median, p.lower, p.upper, p.p_above, p.p_below) for p in assessment.trajectory]
+    points = [(point.time.timestamp(), *_scored(point.usual)) for point in assessment.trajectory]
     return {
         "patient_key": key,
         "monitor": assessment.monitor,

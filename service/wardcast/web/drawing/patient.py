@@ -75,13 +75,12 @@ def caption(chart_data: ChartData, clock: Clock) -> list[tuple[str, str]]:
     ]
 
 
-def _line(name: str, points: Sequence[Point], clock: Clock, untreated: bool = False) -> Series:
-    """With `untreated`, the line that assumes no treatment, wherever there is one."""
-    levels = [point.median if not untreated or point.if_untreated is None else point.if_untreated for point in points]
+def _line(name: str, points: Sequence[Point], clock: Clock, with_usual_care: bool = False) -> Series:
+    expected = [point.usual if with_usual_care else point for point in points]
+    levels = [each.median for each in expected]
     hovers = [
-        f"{name}\n{clock.when(point.time)}: {level:.1f}"
-        + (f" ({point.lower:.1f} to {point.upper:.1f})" if level == point.median else "")
-        for point, level in zip(points, levels, strict=True)
+        f"{name}\n{clock.when(point.time)}: {each.median:.1f} ({each.lower:.1f} to {each.upper:.1f})"
+        for point, each in zip(points, expected, strict=True)
     ]
     return Series(name, "line", [point.time.timestamp() for point in points], levels, BLUE, hovers=hovers)
 
@@ -99,8 +98,8 @@ def _forecast(assessment: Assessment, clock: Clock) -> Iterator[Series]:
     else:
         yield replace(median, name="90% interval", kind="band", colour=BAND, bounds=bounds, hovers=())
     if _is_untreated(assessment):
-        yield replace(_line("If untreated", points, clock, untreated=True), colour=INK)
-        yield replace(_line("Expected with usual treatment", points, clock), dash=(6, 3))
+        yield replace(_line("If untreated", points, clock), colour=INK)
+        yield replace(_line("Expected with usual treatment", points, clock, with_usual_care=True), dash=(6, 3))
     elif len(points) > 1:
         yield median
 
@@ -108,7 +107,7 @@ def _forecast(assessment: Assessment, clock: Clock) -> Iterator[Series]:
 def _regimens(regimens: Mapping[str, Assessment], clock: Clock) -> Iterator[Series]:
     for (name, forecast), (colour, dash) in zip(regimens.items(), REGIMEN_LINES, strict=False):
         label = f"{name}, if otherwise untreated" if _is_untreated(forecast) else name
-        yield replace(_line(label, forecast.trajectory, clock, untreated=True), colour=colour, dash=dash)
+        yield replace(_line(label, forecast.trajectory, clock), colour=colour, dash=dash)
 
 
 def _earlier(chart_data: ChartData, span: Span, clock: Clock) -> Series:

@@ -17,7 +17,7 @@ def trend(summary: Summary) -> Markup:
     if not summary.results:
         return Markup()
     results, ahead = [(time.timestamp(), value) for time, value in summary.results], summary.forecast
-    expected = [point.median if point.if_untreated is None else point.if_untreated for point in ahead]
+    expected = [point.median for point in ahead]
     limits = [limit for limit in (summary.limits.low, summary.limits.high) if limit is not None]
     levels = [*(value for _, value in results), *limits, *expected, *(e for p in ahead for e in (p.lower, p.upper))]
     y = scale((min(levels) * 0.999, max(levels) * 1.001 + 1e-9), HEIGHT_PX - EDGE_PX, EDGE_PX)
