@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from datetime import time
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -33,6 +34,7 @@ class Settings(BaseSettings):
     database_url: str = Field("sqlite:///wardcast.db", repr=False)
     timezone: ZoneInfo | None = None
     rounds: Annotated[tuple[time, ...], NoDecode, CommaSeparated, Field(min_length=1)] = (time(0), time(11))
+    rules_file: Path | None = None
     silent: bool = False
     background: bool = True
     public_url: str | None = None

@@ -283,7 +283,9 @@ def test_silent_mode_and_a_withheld_alert_show_no_card(hospital):
     hospital.site.send("p1", *steady(6.2, 25))
     assert hospital.cards(prefetch=prefetched(observation(238, 6.3, patient="p2")), patient="p2") == []
     hospital.site.set(silent=False)
-    assert hospital.cards() == hospital.cards("order-sign", [chloride(20)]) == []
+    assert hospital.cards() == []
+    [card] = hospital.cards("order-sign", [chloride(20)])
+    assert card["source"]["topic"]["code"] == "potassium_not_needed", "a new hazard has no alert to be withheld"
 
 
 def test_every_monitor_has_cards_and_enrolment_is_respected(hospital):

@@ -42,6 +42,8 @@ class Analyte:
     plausible: Sequence[float] = field(default=(0, math.inf), compare=False)
     names: Sequence[str] = field(default=(), compare=False)
     hemolysis: bool = field(default=False, compare=False)
+    agrees_within: float = field(default=0.1, compare=False)
+    rebounds_from: float = field(default=-math.inf, compare=False)
     decimals: int = field(default=10, compare=False)
 
     def factor(self, unit: str | None) -> float | None:

@@ -1,16 +1,20 @@
 """Which result stands, and whether it is past a limit. Every monitor, rule and page decides that here."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
 from itertools import takewhile
 from typing import Literal, NamedTuple, Self
 
 from wardcast.record.catalog import ANALYTES
 from wardcast.record.results import Result, Unreadable
-from wardcast.record.times import MINUTE
+from wardcast.record.times import DAY, MINUTE
 
 Side = Literal["high", "low"]
+REPEATS_WITHIN = DAY
 
 
 class Doubt(Enum):
@@ -19,6 +23,13 @@ class Doubt(Enum):
     IMPLAUSIBLE = "is outside the plausible range"
     HEMOLYSED = "is from a hemolysed sample"
     PRELIMINARY = "is preliminary"
+    DILUTED = "is from a draw that looks diluted"
+    AFTER_DIALYSIS = "was taken within 4 h of dialysis"
+
+    @property
+    def label(self) -> str:
+        """For a title or a list."""
+        return self.name.lower().replace("_", " ")
 
 
 class Limit(NamedTuple):
@@ -60,14 +71,51 @@ class Readings:
 
     results: Sequence[Result]
     unreadable: Sequence[Unreadable] = ()
+    draw_doubt: Callable[[Result], Doubt | None] = field(default=lambda _: None, compare=False)
+    """What the rest of the record shows about the draw."""
+
+    @cached_property
+    def _doubts(self) -> dict[Result, Doubt | None]:
+        return {}
 
     def doubt(self, result: Result) -> Doubt | None:
         """None for a sound result. A doubtful one raises the flag that its value deserves, and clears none."""
+        if result not in self._doubts:
+            doubt = self._own_doubt(result)
+            self._doubts[result] = None if doubt is None or self._is_confirmed(result) else doubt
+        return self._doubts[result]
+
+    def _own_doubt(self, result: Result) -> Doubt | None:
         if not result.is_plausible:
             return Doubt.IMPLAUSIBLE
         if result.hemolyzed and ANALYTES[result.analyte].hemolysis:
             return Doubt.HEMOLYSED
-        return Doubt.PRELIMINARY if result.preliminary else None
+        return self.draw_doubt(result) or (Doubt.PRELIMINARY if result.preliminary else None)
+
+    def _is_confirmed(self, result: Result) -> bool:
+        """A repeat that agrees makes both sound. One that also comes just after dialysis shows nothing new."""
+        place = bisect_left(self.results, result[:4])
+        pairs = [(result, later) for later in self.results[place + 1 : place + 2]]
+        pairs += [(earlier, result) for earlier in self.results[max(0, place - 1) : place] if self._own_doubt(earlier)]
+        return any(
+            MINUTE <= repeat.time - first.time <= REPEATS_WITHIN
+            and first.agrees_with(repeat)
+            and self.draw_doubt(repeat) is not Doubt.AFTER_DIALYSIS
+            for first, repeat in pairs
+        )
+
+    def sound(self, since: float, before: float = math.inf) -> list[Result]:
+        within = self.results[bisect_left(self.results, (since,)) : bisect_left(self.results, (before,))]
+        return [result for result in within if self.doubt(result) is None]
+
+    @cached_property
+    def last_sound(self) -> Result | None:
+        return next((result for result in reversed(self.results) if self.doubt(result) is None), None)
+
+    @property
+    def in_doubt(self) -> list[Result]:
+        """The doubtful results that no sound one has followed."""
+        return list(takewhile(self.doubt, reversed(self.results)))[::-1]
 
     def settles(self, result: Result, limit: Limit) -> bool:
         return self.doubt(result) is None and limit.is_decided_by(result)
@@ -89,6 +137,14 @@ class Readings:
         """The standing result that lies furthest past the limit, if any does."""
         return _furthest([result for result in self.standing(limit) if limit.is_passed_by(result)], limit)
 
+    def headline(self, *limits: Limit) -> Result | None:
+        """The abnormal result to quote: a sound one before any doubtful one, and then the newest."""
+        found: list[Result] = []
+        for limit in limits:
+            past = [result for result in self.standing(limit) if limit.is_passed_by(result)]
+            found += filter(None, [_furthest([each for each in past if not self.doubt(each)] or past, limit)])
+        return max(found, key=lambda result: (not self.doubt(result), result.time, result.value), default=None)
+
     def latest(self, limits: Sequence[Limit] = ()) -> Result | None:
         """The newest result, sound or not. Of several from one minute, the worst."""
         newest = takewhile(lambda result: self.results[-1].time - result.time < MINUTE, reversed(self.results))
@@ -102,6 +158,10 @@ class Readings:
         newest = self.unreadable[-1]
         later = takewhile(lambda result: result.time - newest.time >= MINUTE, reversed(self.results))
         return newest if all(map(self.doubt, later)) else None
+
+    def up_to(self, time: float) -> Self:
+        """Those that had been taken by then."""
+        return replace(self, results=self.results[: bisect_left(self.results, (time + 1,))])
 
     def only(self, keep: Callable[[Result], bool]) -> Self:
         return replace(self, results=[result for result in self.results if keep(result)])

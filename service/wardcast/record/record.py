@@ -92,6 +92,12 @@ class Record:
         return max((result.reported for results in self.results.values() for result in results), default=-math.inf)
 
     @cached_property
+    def event_times(self) -> list[float]:
+        """When each clinical event happened, in order. Demographics are left out, since old records are restamped."""
+        times = (time_of(event) for event in self.events if event.kind != "demographic")
+        return sorted(time.timestamp() for time in times if time)
+
+    @cached_property
     def watched_until(self) -> float:
         """The last discharge; infinite during a stay; and with no encounter, a week after the last event.
 

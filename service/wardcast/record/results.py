@@ -30,6 +30,15 @@ class Result(NamedTuple):
         return self.value + BEYOND_A_BOUND * self.bound * (self.comparator in ("<", ">"))
 
     @property
+    def key(self) -> str:
+        """Stands for this version of the result: a correction of its value or its time has another."""
+        return f"{self.id} {self.analyte} {self.time} {self.comparator or ''}{self.value}"
+
+    def agrees_with(self, other: "Result") -> bool:
+        share = ANALYTES[self.analyte].agrees_within
+        return self.bound == other.bound and abs(self.value - other.value) <= share * max(self.value, other.value)
+
+    @property
     def is_plausible(self) -> bool:
         low, high = ANALYTES[self.analyte].plausible
         return low <= self.value <= high

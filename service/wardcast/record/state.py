@@ -1,14 +1,35 @@
 """The clinical questions that several monitors ask, each answered once."""
 
+import math
+from bisect import bisect_left
 from functools import cached_property
 from typing import Self
 
-from wardcast.record.catalog import measured_by
+from wardcast.record.catalog import ANALYTES, Drug, measured_by
 from wardcast.record.conditions import Condition, terms_for
 from wardcast.record.demographics import ADULT_AGE_YEARS
+from wardcast.record.dilution import Draws
+from wardcast.record.kidney.dialysis import rebound_ends, sessions_of
 from wardcast.record.kidney.staging import Status, kidney_status
-from wardcast.record.readings import Readings
-from wardcast.record.timeline import Timeline
+from wardcast.record.medication import FORGOTTEN_AFTER, DoseChange, Use, changes_of, is_infused, use_of
+from wardcast.record.readings import Doubt, Limit, Readings
+from wardcast.record.results import Result
+from wardcast.record.timeline import Span, Timeline
+from wardcast.record.times import DAY, HOUR
+
+RAISING = ("potassium_raising", "nsaid")
+LOWERING = ("loop_diuretic", "thiazide", "potassium_binder")
+"""With `RAISING`, the classes of the drugs that move potassium."""
+
+RISING_BY = 0.3
+RECENT_IN_HOSPITAL = 72 * HOUR
+STEADY_AT_HOME = 183 * DAY
+TOLERATED_AFTER = 14 * DAY
+MRA_CHECK_DAYS = ((4, 10), (21, 35))
+LOW_MAGNESIUM = Limit("low", 0.7)
+STAY_LAPSES_AFTER = 30 * DAY
+"""A stay with no event for this long has lost its discharge, or is history being loaded."""
+WATCHED_AFTER_LAST_EVENT = 7 * DAY
 
 
 class ClinicalState(Timeline):
@@ -18,6 +39,8 @@ class ClinicalState(Timeline):
     def of(cls, timeline: Timeline) -> Self:
         return timeline if isinstance(timeline, cls) else cls(timeline.record, timeline.as_of)
 
+    # Results
+
     @cached_property
     def _readings(self) -> dict[str, Readings]:
         return {}
@@ -25,12 +48,49 @@ class ClinicalState(Timeline):
     def readings(self, analyte: str) -> Readings:
         if analyte not in self._readings:
             names = measured_by(analyte)
-            self._readings[analyte] = Readings(self.results(*names), self.unreadable(*names))
+            self._readings[analyte] = Readings(self.results(*names), self.unreadable(*names), self._draw_doubt)
         return self._readings[analyte]
+
+    @cached_property
+    def sessions(self) -> list[Span]:
+        """Of dialysis."""
+        return sessions_of(self)
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws(self, self.sessions)
+
+    def _draw_doubt(self, result: Result) -> Doubt | None:
+        highest = ANALYTES[result.analyte].rebounds_from
+        if result.comparable <= highest and rebound_ends(self.sessions, result.time):
+            return Doubt.AFTER_DIALYSIS
+        return Doubt.DILUTED if self._draws.is_diluted(result.time) else None
 
     def unreadable_among(self, *analytes: str) -> list[str]:
         """Those whose newest result could not be read, and may be abnormal."""
         return [analyte for analyte in analytes if self.readings(analyte).unrepeated]
+
+    def rise(self, analyte: str = "potassium") -> float:
+        """How far the highest standing result lies above the lowest sound one of the 48 h before it."""
+        readings = self.readings(analyte)
+        if (highest := readings.worst(Limit("high", math.inf))) is None:
+            return 0.0
+        earlier = readings.sound(highest.time - 48 * HOUR, highest.time)
+        return round(highest.value - min((each.value for each in earlier), default=highest.value), 6)
+
+    @property
+    def is_rising(self) -> bool:
+        """Of potassium."""
+        return self.rise() >= RISING_BY
+
+    def is_recent(self, time: float, steady_interval: float = STEADY_AT_HOME) -> bool:
+        """Whether a result of this time still speaks for the patient: at home, until the next test is overdue."""
+        if self.in_hospital:
+            return self.as_of - time <= RECENT_IN_HOSPITAL
+        is_missed = any(time < check.start and check.end < self.as_of for check in self.mra_checks)
+        return self.as_of - time <= steady_interval and not is_missed
+
+    # The patient
 
     def terms(self, condition: Condition) -> list[str]:
         """The record's words for this condition; empty if the patient does not have it."""
@@ -40,6 +100,41 @@ class ClinicalState(Timeline):
     def is_child(self) -> bool:
         """A patient of unknown age is taken for an adult."""
         return self.patient.age_years is not None and self.patient.age_years < ADULT_AGE_YEARS
+
+    @property
+    def has_died(self) -> bool:
+        return self.patient.deceased_at is not None and self.patient.deceased_at.timestamp() <= self.as_of
+
+    @cached_property
+    def in_hospital(self) -> bool:
+        """During a stay. At a site that sends no encounters, a ward or a dose charted in the last 2 days shows one."""
+        if self.record.stays:
+            return self.stay is not None and self._silent_for <= STAY_LAPSES_AFTER
+        charted = (doses[-1].time for doses in self.record.charted.values())
+        is_on_a_ward = self.patient.ward is not None and self._silent_for <= STAY_LAPSES_AFTER
+        return is_on_a_ward or any(self.as_of - time <= 2 * DAY for time in charted)
+
+    @cached_property
+    def is_in_care(self) -> bool:
+        """Whether every rule watches the patient: in a stay, on an MRA, or with no stay on record and a new event."""
+        if self.has_died:
+            return False
+        if self.stay:
+            return self.in_hospital
+        if self.record.stays and self.record.stays[-1].start > self.as_of:
+            return True
+        if self._silent_for <= FORGOTTEN_AFTER and any(use.scheduled for use in self.taking("mra")):
+            return True
+        if self.record.stays or self.record.event_times:
+            return not self.record.stays and self._silent_for < WATCHED_AFTER_LAST_EVENT
+        stamps = (event.at or event.updated_at for event in self.record.demographics)
+        return any(stamp and self.as_of - stamp.timestamp() < WATCHED_AFTER_LAST_EVENT for stamp in stamps)
+
+    @property
+    def _silent_for(self) -> float:
+        return self.as_of - self.record.event_times[-1] if self.record.event_times else math.inf
+
+    # The kidneys
 
     @cached_property
     def kidney(self) -> Status:
@@ -66,3 +161,57 @@ class ClinicalState(Timeline):
 
     def egfr_is_below(self, threshold: float) -> bool:
         return self.egfr is not None and self.egfr < threshold
+
+    # Drugs
+
+    @cached_property
+    def _uses(self) -> dict[Drug, Use | None]:
+        return {}
+
+    def use(self, drug: Drug) -> Use | None:
+        """None unless the drug is ordered, or was given lately."""
+        if drug not in self._uses:
+            self._uses[drug] = use_of(self, drug)
+        return self._uses[drug]
+
+    def taking(self, *classes: str) -> list[Use]:
+        """The drugs of these classes that are, or may be, taken now or later."""
+        return [use for drug in self.drugs(*classes) if (use := self.use(drug))]
+
+    def changes(self, *classes: str, since: float) -> list[DoseChange]:
+        """Each change of daily dose among these classes from `since` on, planned ones included, by time."""
+        found = [change for drug in self.drugs(*classes) for change in changes_of(self, drug, since)]
+        return sorted(found, key=lambda change: change.time)
+
+    def is_tolerated(self, drug: Drug, high: float = 5.5) -> bool:
+        """Whether it has surely been taken for 14 days with no rise of dose, no high potassium and no kidney injury."""
+        since, use, potassium = self.as_of - TOLERATED_AFTER, self.use(drug), self.readings("potassium")
+        if use is None or use.may_not_be_taken or self.kidney.is_injured or self.kidney.last_injured_at >= since:
+            return False
+        limit = Limit("high", high)
+        is_new = any(change.is_rise and change.time <= self.as_of for change in changes_of(self, drug, since))
+        has_begun = bool(use.given) or any(course.start <= self.as_of for course in self.courses([drug]))
+        was_high = potassium.past(limit) or any(map(limit.is_passed_by, potassium.sound(since)))
+        return has_begun and not is_new and not was_high
+
+    @cached_property
+    def insulin_infusion(self) -> Use | None:
+        return next((use for use in self.taking("insulin") if is_infused(use, self.as_of)), None)
+
+    @cached_property
+    def risks_from_a_low(self) -> list[str]:
+        """What makes a low potassium dangerous for this patient, in words. Empty for one who is not at risk."""
+        risks = [use.drug.label for use in self.taking("digitalis", "qt_antiarrhythmic")]
+        risks += ["an insulin infusion"] if self.insulin_infusion else []
+        magnesium = self.readings("magnesium").past(LOW_MAGNESIUM)
+        return [*risks, "a low magnesium"] if magnesium and self.is_recent(magnesium.time) else risks
+
+    @cached_property
+    def mra_checks(self) -> list[Span]:
+        """When potassium and creatinine are tested after the last start or rise of an MRA that is still taken."""
+        taken = {use.drug for use in self.taking("mra") if use.scheduled}
+        changes = self.changes("mra", since=self.as_of - FORGOTTEN_AFTER) if taken else []
+        rises = [change.time for change in changes if change.is_rise and change.drug in taken]
+        # A planned rise does not excuse the tests of the last one.
+        last = max(0, bisect_left(rises, self.as_of) - 1)
+        return [Span(at + first * DAY, at + by * DAY) for at in rises[last : last + 2] for first, by in MRA_CHECK_DAYS]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from wardcast.record.catalog import Drug
+from wardcast.record.readings import Doubt
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, to_datetime
@@ -40,6 +41,11 @@ def level(value: float) -> str:
 
 def reading(result: Result) -> str:
     return f"{result.comparator or ''}{level(result.value)} {result.unit}"
+
+
+def quoted(result: Result, doubt: Doubt | None) -> str:
+    """Whatever quotes a doubtful result says why it is doubtful."""
+    return f"{reading(result)} ({doubt.label})" if doubt else reading(result)
 
 
 def chance(probability: float) -> str:

@@ -91,7 +91,7 @@ def test_staging_agrees_with_akiflagger_on_the_cohort_but_for_the_4_mg_dl_rule(s
         theirs = AKIFlagger(padding=None).returnAKIpatients(ours[["patient_id", "time", "creatinine", "inpatient"]])
     both = ours.merge(theirs.reset_index()[["patient_id", "time", "aki"]], validate="1:1")
 
-    by_long_baseline = both.basis == "median of the past year"
+    by_long_baseline = both.basis.isin(["median of the past year", "baseline at the injury's onset"])
     by_level = (both.creatinine >= 4) & (both.aki > 0)
     expected = both.aki.where(~by_level, 3)
     assert len(both) == len(ours) > 7000

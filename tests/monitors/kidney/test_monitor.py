@@ -77,8 +77,7 @@ def test_a_prompt_repeat_is_no_baseline_for_a_high_first_result():
 
 def test_an_injury_that_outlasts_the_windows_keeps_its_alert_open_until_recovery():
     events = [creatinine(-1, 1.0), *(creatinine(day, 2.1) for day in range(12)), creatinine(12, 1.2)]
-    assert raised(events, 11) == {"aki_not_recovered": "info"}
-    assert "aki_stage_2" in assess(events, 11).lingering
+    assert raised(events, 11) == {"aki_stage_2": "warning"}
     assert has_injury(timeline(events, 11 * 24))
     assert raised(events, 12) == {}
     assert not assess(events, 12).lingering
@@ -88,7 +87,7 @@ def test_an_injury_that_outlasts_the_windows_keeps_its_alert_open_until_recovery
 def test_time_alone_neither_cures_nor_reassures():
     assert "10 days ago" in assess(INJURED, 10).flags[0].message
     assert raised(INJURED, 10) == {"aki_stage_1": "warning"}
-    assert raised(INJURED, 29) == raised([]) == {"cannot_assess": "info"}
+    assert raised(INJURED, 91) == raised([]) == {"cannot_assess": "info"}
     assert raised([creatinine(-1, 1.0), creatinine(0, 1.0)], 8) == {"cannot_assess": "info"}
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from wardcast.monitors.engine.answer import Answer
 from wardcast.record.readings import Side
+from wardcast.record.results import Result
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITY_RANK: dict[str, int] = {"info": 1, "warning": 2, "critical": 3}
@@ -28,6 +30,19 @@ class Flag(Answer):
     topic: str = Field("", exclude=True)
     stage: int | None = Field(None, exclude=True)
     excess: float | None = Field(None, exclude=True, description="How far a result is past its limit, as a share.")
+    risk: float | None = Field(None, exclude=True, description="The chance that a predicted flag states.")
+    result: SkipJsonSchema[Result | None] = Field(None, exclude=True, description="The result that it quotes.")
+    is_doubtful: bool = Field(False, exclude=True, description="Whether its severity rests on a doubtful result.")
+    at: float | None = Field(None, exclude=True, description="When its result was taken, or its order began.")
+    cause: str = Field("", exclude=True, description="Differs when the flag is raised by other results or orders.")
+    repeat_within: float | None = Field(None, exclude=True, description="Seconds, after which an answer lapses.")
+    covered_by: tuple[str, ...] = Field((), exclude=True, description="Codes whose alert would have the same cause.")
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    def resting_on(self, result: Result, is_doubtful: bool = False) -> Self:
+        return self.changed(result=result, is_doubtful=is_doubtful, at=result.time, cause=f"{result.key} {is_doubtful}")
 
 
 @dataclass(frozen=True)

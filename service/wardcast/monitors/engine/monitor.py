@@ -1,6 +1,7 @@
 """Runs a monitor's spec: its fit, its rules and the shared ones, and from them an assessment or advice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic_settings import BaseSettings
@@ -8,12 +9,17 @@ from pydantic_settings import BaseSettings
 from wardcast.errors import InputError
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Advice, Assessment, Inputs, LeftOut, Limits, ModelInfo, Point
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Lingering, in_order
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, in_order
+from wardcast.monitors.engine.hazards import Match, matches
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
 from wardcast.monitors.engine.measured import unreadable_flag
+from wardcast.monitors.engine.rules_file import SiteRules, shipped_rules
 from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Question
+from wardcast.record.catalog import find_drugs
 from wardcast.record.readings import Limit
+from wardcast.record.regimens import Change, Regimen, under
 from wardcast.record.state import ClinicalState
+from wardcast.record.testing import DueTest
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.record.wording import when
@@ -28,7 +34,30 @@ FAILED = CANNOT_ASSESS.flag(
 
 class Monitor:
     def __init__(self, spec: MonitorSpec[Any], settings: BaseSettings) -> None:
-        self.spec, self.settings, self.version = spec, settings, spec.version
+        self.settings, self.version = settings, spec.version
+        self._declared = spec
+        self.adopt(shipped_rules())
+
+    def adopt(self, site: SiteRules) -> None:
+        """Takes a site's rules in place of the shipped ones."""
+        spec, self.site, self.rows = self._declared, site, site.rows_of(self._declared.name)
+        # Rows that are switched off keep their types, which their open alerts need in order to close.
+        own = [row for row in site.hazards if row.monitor == spec.name and row.code not in spec.flag_types]
+        types = {row.code: FlagType(row.code, "order", row.side) for row in own}
+        self.spec: MonitorSpec[Any] = replace(spec, flags=(*spec.flags, *types.values()))
+
+    def hazards(self, timeline: Timeline) -> list[Match]:
+        """The hazardous orders that the patient has, the most severe first."""
+        return matches(ClinicalState.of(timeline), self.rows, self.spec.checks)
+
+    def hazards_of(self, timeline: Timeline, *changes: Change) -> list[Match]:
+        """Those that these changes' drugs would be part of, if the changes were ordered."""
+        drugs = {drug for change in changes for drug in find_drugs(change.drug)}
+        return [match for match in self.hazards(under(timeline, Regimen(changes=changes))) if match.involves & drugs]
+
+    def tests_due(self, timeline: Timeline) -> Sequence[DueTest]:
+        """The earliest first."""
+        return self.spec.schedule(ClinicalState.of(timeline)) if self.spec.schedule else ()
 
     def warm(self) -> None:
         if self.spec.warm:
@@ -57,6 +86,7 @@ class Monitor:
         points = [] if isinstance(outcome, Flag) else outcome
         findings = [finding for rule in spec.rules for finding in rule(fitted)]
         found += [finding for finding in findings if isinstance(finding, Flag)]
+        found += [match.flag(spec.flag_types[match.row.code]) for match in self.hazards(state)]
         if readings.unrepeated:
             found.append(unreadable_flag(state, spec.unreadable, readings.unrepeated))
         lingering = {finding.type.code for finding in findings if isinstance(finding, Lingering)}

@@ -10,10 +10,12 @@ from typing_extensions import TypedDict
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Point, Posterior
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, RESULT_UNREADABLE, Flag, FlagType, Lingering
+from wardcast.monitors.engine.hazards import Check
 from wardcast.record.catalog import ANALYTES, measured_by
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.state import ClinicalState
+from wardcast.record.testing import DueTest
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,10 @@ class MonitorSpec(Generic[F]):
     rules: Sequence[Rule[F]]
     flags: Sequence[FlagType]
     """All that its fit and its rules can raise, beside `cannot_assess` and `unreadable`."""
+    checks: Mapping[str, Check] = field(default_factory=dict)
+    """Conditions that its rows of hazardous orders can name."""
+    schedule: Callable[[ClinicalState], Sequence[DueTest]] | None = None
+    """The tests that are due, the earliest first."""
     unreadable: FlagType = RESULT_UNREADABLE
     dosing: Callable[[ClinicalState], Decision] | None = None
     details: type = NoDetails

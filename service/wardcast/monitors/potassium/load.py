@@ -3,50 +3,47 @@
 The forecast lets retained potassium fade over a day. In kidney failure only a result can show that it has.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.engine.flags import Flag
-from wardcast.monitors.potassium.flags import PREDICTED_HIGH
+from wardcast.monitors.engine.hazards import Evidence
 from wardcast.monitors.potassium.settings import PotassiumSettings
-from wardcast.record.results import Result
+from wardcast.record.catalog import Drug
+from wardcast.record.readings import Limit
 from wardcast.record.schedule import Dose
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
-from wardcast.record.wording import drug_names, reading, when
+from wardcast.record.wording import reading, when
 
 SHOWS_AFTER_S = 4 * HOUR
 """A sample taken sooner after a dose may not show all of it."""
+LOOKS_AHEAD_S = DAY
 REPLETE_MMOL_L = 4.0
 DEFICIT_MEQ_PER_MMOL_L = 100.0
 """The rule of thumb for repletion: 10 mEq for each 0.1 mmol/L."""
 
 
-def load_flags(state: ClinicalState, last: Result, hours: int, settings: PotassiumSettings) -> Iterator[Flag]:
-    """For the heaviest 24 h of doses, up to `hours` ahead, that the `last` sound result came too early to show."""
-    if not state.egfr_is_below(settings.load_egfr):
-        return
-    until = state.as_of + hours * HOUR
+def heavy_load(settings: PotassiumSettings, state: ClinicalState, drug: Drug) -> Evidence | None:
+    """The heaviest 24 h of doses, up to a day past the next, that the last sound result came too early to show."""
+    standing = state.readings("potassium").standing(Limit("high", settings.high))
+    if not standing or not state.egfr_is_below(settings.load_egfr):
+        return None
+    last, orders = standing[0], use.scheduled if (use := state.use(drug)) else []
+    until = min((max(state.as_of, course.start) for course in orders), default=state.as_of) + LOOKS_AHEAD_S
     doses = state.doses(state.drugs("potassium_salt"), state.as_of - 5 * DAY, until)
     ends = np.minimum([dose.end or dose.time for dose in doses], until)
     ends = ends[ends > last.time - SHOWS_AFTER_S]
-    if not len(ends):
-        return
+    if not len(ends) or all(dose.drug != drug for dose in doses):
+        return None
     loads_meq = _in_the_day_to(ends, doses)
     load_meq, end = float(loads_meq.max()), float(ends[loads_meq.argmax()])
     deficit_meq = DEFICIT_MEQ_PER_MMOL_L * max(REPLETE_MMOL_L - last.value, 0)
-    if round(load_meq - deficit_meq) >= settings.load_meq:
-        egfr = int(state.kidney_function[-1].value)
-        yield PREDICTED_HIGH.flag(
-            "warning",
-            f"{load_meq:.0f} mEq of potassium in a day at eGFR {egfr}",
-            f"Doses of {drug_names(dose.drug for dose in doses)} come to {load_meq:.0f} mEq in the 24 h to "
-            f"{when(state, end)}, with eGFR {egfr} and a last result of {reading(last)}. This flag rests on a rule "
-            "for that load in kidney failure, and not on the forecast's risk, which may understate it. Review further "
-            f"doses, and recheck at least {SHOWS_AFTER_S / HOUR:g} h after the last one.",
-        )
+    if round(load_meq - deficit_meq) < settings.load_meq:
+        return None
+    return Evidence(
+        f"Doses come to {load_meq:.0f} mEq in the 24 h to {when(state, end)}, with eGFR {int(state.egfr or 0)} and a "
+        f"last potassium of {reading(last)}."
+    )
 
 
 def _in_the_day_to(ends_s: Array, doses: list[Dose]) -> Array:

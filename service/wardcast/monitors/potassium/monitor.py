@@ -12,6 +12,7 @@ from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium import dosing
+from wardcast.monitors.potassium.checks import checks, schedule
 from wardcast.monitors.potassium.fitted import FittedPotassium, PotassiumDetails
 from wardcast.monitors.potassium.flags import FLAGS
 from wardcast.monitors.potassium.forecasters import Forecasters
@@ -22,7 +23,7 @@ from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.monitors.potassium.values import PotassiumValues, read_model
 from wardcast.record.events import Lab, Order
 from wardcast.record.record import Record
-from wardcast.record.state import ClinicalState
+from wardcast.record.state import LOWERING, ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, to_datetime
 
@@ -48,6 +49,8 @@ class PotassiumMonitor(Monitor):
             explain=FittedPotassium.explain,
             rules=RULES,
             flags=FLAGS,
+            checks=checks(settings),
+            schedule=partial(schedule, settings),
             dosing=partial(dosing.advise, self, settings),
             details=PotassiumDetails,
             advice_details=dosing.SpironolactoneAdviceDetails,
@@ -85,4 +88,6 @@ class PotassiumMonitor(Monitor):
 
 
 def _watches(timeline: Timeline) -> bool:
-    return not timeline.record.analyte_names.isdisjoint(ANALYTES) or bool(timeline.drugs("potassium_raising"))
+    return not timeline.record.analyte_names.isdisjoint(ANALYTES) or bool(
+        timeline.drugs("potassium_raising", *LOWERING)
+    )

@@ -4,11 +4,13 @@ A version changes whenever a rule does. docs/dose-advice.md says which rules wer
 source is silent.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from wardcast.monitors.engine.advice import Ceiling
+from wardcast.record.catalog import Drug
 
 LOWEST_MG, STARTING_MG, TARGET_MG = 12.5, 25.0, 50.0
 
@@ -100,6 +102,33 @@ def _esc_kidney(egfr: float, case: RuleInputs) -> Iterator[Ceiling]:
         yield Ceiling(case.dose_mg, "calls for caution at an eGFR below 30 or a creatinine above 2.5 mg/dL")
         halved_mg = max(LOWEST_MG, case.dose_at_egfr_mg / 2)
         yield Ceiling(halved_mg, "halves the dose at an eGFR below 30 or a creatinine above 2.5 mg/dL")
+
+
+class StartLimits(NamedTuple):
+    """Where a rule set allows an MRA to be started or raised, ends included, and how often it tests a steady dose."""
+
+    source: str
+    highest_potassium: float
+    lowest_egfr: float
+    highest_creatinine_mg_dl: float = math.inf
+    steady_test_days: int = 183
+
+
+_SPIRONOLACTONE_LIMITS = {
+    "us_label": StartLimits("US label", 5.0, 30),
+    "acc_aha": StartLimits("ACC/AHA 2022 guideline", math.nextafter(5.0, 0), math.nextafter(30, math.inf)),
+    "esc": StartLimits("ESC 2021 guideline", 5.0, 30, 2.5, steady_test_days=122),
+}
+_OWN_LIMITS = {
+    # The US label allows a start up to 5.5, but a rise only below 5.0.
+    "eplerenone": StartLimits("UK label of eplerenone", 5.0, math.nextafter(30, math.inf)),
+    "finerenone": StartLimits("US label of finerenone", 5.0, 25, steady_test_days=122),
+}
+
+
+def start_limits(drug: Drug, rule_set: str) -> StartLimits:
+    """Canrenone is spironolactone's active metabolite, and has its limits."""
+    return _OWN_LIMITS.get(drug.name) or _SPIRONOLACTONE_LIMITS[rule_set]
 
 
 RULE_SETS = {

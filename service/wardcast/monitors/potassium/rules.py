@@ -7,7 +7,6 @@ from wardcast.monitors.potassium import flags
 from wardcast.monitors.potassium.explanation import notable_drugs
 from wardcast.monitors.potassium.fitted import FittedPotassium
 from wardcast.monitors.potassium.forecasters import kidney_is_known
-from wardcast.monitors.potassium.load import load_flags
 from wardcast.monitors.potassium.orders import duplicate_flags, highest_daily_mg
 from wardcast.monitors.potassium.outlook import Worst
 from wardcast.record.readings import Limit
@@ -38,8 +37,6 @@ def predicted(fitted: FittedPotassium) -> Iterator[Flag | Lingering]:
             yield Lingering(flag_type)
         if worst and fitted.latest and worst.probability >= risk_limit:
             yield _predicted_flag(fitted, flag_type, limit, worst, fitted.latest, hours)
-        elif worst and limit.side == "high":
-            yield from load_flags(fitted.state, fitted.readings.standing(limit)[0], fitted.usual_hours, settings)
 
 
 def _predicted_flag(

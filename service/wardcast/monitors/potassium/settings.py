@@ -33,6 +33,8 @@ class PotassiumSettings(BaseSettings):
     load_egfr: Egfr = 30
 
     overdue_hours: Hours = 48
+    steady_overdue_hours: Hours = 168
+    critical_repeat_hours: Hours = 6
     overdue_level: Level = 5.0
     overdue_egfr: Egfr = 30
     stale_hours: Annotated[float, Field(gt=0, le=24 * 14)] = 72

@@ -29,7 +29,7 @@ NHS_YEAR_WINDOW = 366 * DAY
 NHS_RISE_MG_DL = 26 / UMOL_L_PER_MG_DL
 NHS_STAGE_3_LEVEL_MG_DL = 354 / UMOL_L_PER_MG_DL
 
-Basis = Literal["lowest of 48 hours", "lowest of 7 days", "median of the past year"]
+Basis = Literal["lowest of 48 hours", "lowest of 7 days", "median of the past year", "baseline at the injury's onset"]
 
 
 class Series(NamedTuple):
@@ -66,7 +66,7 @@ def kdigo(earlier: Series, time: float, creatinine: float) -> Finding | None:
     baseline = min(week)
     lowest_recent = min(earlier.before(time, RISE_WINDOW), default=creatinine)
     is_high = reaches(creatinine, STAGE_3_LEVEL_MG_DL)
-    if stage := _stage_by_ratio(creatinine / baseline):
+    if stage := stage_by_ratio(creatinine / baseline):
         return Finding(3 if is_high else stage, baseline, "lowest of 7 days")
     if reaches(creatinine - lowest_recent, INJURY_RISE_MG_DL):
         return Finding(3 if is_high else 1, lowest_recent, "lowest of 48 hours")
@@ -94,7 +94,7 @@ def nhs_stage(creatinine: float, baseline: float, age_years: float | None) -> in
     """The NHS stage from the ratio to a baseline."""
     child_limit = child_upper_limit(age_years)
     stage_3_level = NHS_STAGE_3_LEVEL_MG_DL if child_limit is None else 3 * child_limit
-    stage = _stage_by_ratio(creatinine / baseline)
+    stage = stage_by_ratio(creatinine / baseline)
     return 3 if stage and exceeds(creatinine, stage_3_level) else stage
 
 
@@ -103,7 +103,7 @@ def child_upper_limit(age_years: float | None) -> float | None:
     return None if age_years is None or age_years >= ADULT_AGE_YEARS else 0.4 + 0.035 * age_years
 
 
-def _stage_by_ratio(ratio: float) -> int:
+def stage_by_ratio(ratio: float) -> int:
     if not reaches(ratio, INJURY_RATIO):
         return 0
     return 3 if reaches(ratio, STAGE_3_RATIO) else 2 if reaches(ratio, STAGE_2_RATIO) else 1

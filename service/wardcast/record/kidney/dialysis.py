@@ -1,18 +1,42 @@
 """Whether a patient is on dialysis, and whether that is new."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Literal
 
 from wardcast.record.conditions import terms_for
 from wardcast.record.kidney.criteria import NHS_YEAR_WINDOW, STAGE_3_LEVEL_MG_DL, reaches
-from wardcast.record.timeline import Timeline
-from wardcast.record.times import DAY
+from wardcast.record.timeline import Span, Timeline
+from wardcast.record.times import DAY, HOUR
 
 Dialysis = Literal["acute", "chronic", "unexplained"]
 
 ONGOING_FOR = 7 * DAY
 LONGEST_GAP_IN_A_COURSE = 14 * DAY
 CHRONIC_AFTER = 90 * DAY
+USUAL_SESSION = 4 * HOUR
+CONTINUOUS_FROM = 12 * HOUR
+REBOUND = 4 * HOUR
+
+
+def sessions_of(timeline: Timeline) -> list[Span]:
+    """By time. One with no stated end is taken to last as long as most do."""
+    return [
+        Span(start, end if end > start else start + USUAL_SESSION) for start, end in timeline.procedures("dialysis")
+    ]
+
+
+def rebound_ends(sessions: Sequence[Span], time: float) -> float | None:
+    """For a sample taken during a session or soon after it, when potassium will have rebounded.
+
+    During continuous dialysis the level is steady, and a sample shows it.
+    """
+    last = bisect_left(sessions, (time,))
+    near = sessions[max(0, last - 4) : last]
+    if any(end - start >= CONTINUOUS_FROM and time < end for start, end in near):
+        return None
+    return max((end + REBOUND for _, end in near if time < end + REBOUND), default=None)
 
 
 def dialysis_state(timeline: Timeline) -> Dialysis | None:

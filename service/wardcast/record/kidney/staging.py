@@ -1,7 +1,6 @@
 """A patient's kidney status: the published rules applied to the newest creatinine, and the injury's course."""
 
 import math
-from bisect import bisect_left
 from typing import NamedTuple
 
 from wardcast.record.kidney.criteria import (
@@ -9,6 +8,7 @@ from wardcast.record.kidney.criteria import (
     INJURY_RISE_MG_DL,
     NHS_YEAR_WINDOW,
     RATIO_WINDOW,
+    STAGE_3_LEVEL_MG_DL,
     Finding,
     Series,
     exceeds,
@@ -16,6 +16,7 @@ from wardcast.record.kidney.criteria import (
     nhs,
     nhs_stage,
     reaches,
+    stage_by_ratio,
 )
 from wardcast.record.kidney.dialysis import Dialysis, dialysis_state
 from wardcast.record.readings import Limit, Readings
@@ -23,8 +24,8 @@ from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 
-INJURY_FOLLOWED_FOR = 28 * DAY
-"""How long after it last met the criteria an injury counts, unless a result shows recovery."""
+INJURY_FOLLOWED_FOR = 90 * DAY
+"""How long after its onset an injury counts, unless a result shows recovery."""
 REASSURING_FOR = 7 * DAY
 """How long a result that shows no injury speaks for the patient."""
 SURELY_NORMAL = Limit("high", 1.0)
@@ -47,6 +48,8 @@ class Status(NamedTuple):
     is_stale: bool = False
     lacks_history: bool = False
     """Every result of the year is from the last week, so the first of them may already have been an injury."""
+    last_injured_at: float = -math.inf
+    """The newest result of the last 90 days that showed an injury."""
 
     @property
     def stage(self) -> int | None:
@@ -77,48 +80,57 @@ def kidney_status(timeline: Timeline, creatinine: Readings) -> Status:
     staged = (staged_at(timeline, creatinine, result) for result in reversed(recent))
     status = max(staged, key=lambda each: (each.stage or 0, each.injury is not None), default=None)
     if status is None or (status.injury is None and timeline.as_of - recent[-1].time > REASSURING_FOR):
-        return Status(newest, None, is_stale=True)
+        return Status(newest, None, is_stale=True, last_injured_at=status.last_injured_at if status else -math.inf)
     return status
 
 
 def staged_at(timeline: Timeline, creatinine: Readings, latest: Result) -> Status:
     """What the results up to `latest` say, dialysis and their age aside."""
-    first = bisect_left(creatinine.results, (latest.time - INJURY_FOLLOWED_FOR - RATIO_WINDOW,))
-    results = [result for result in creatinine.results[first:] if result.time <= latest.time]
-    recent = _baselines(results)
-    finding = _finding(timeline, recent, latest)
-    injury = Injury(latest.time, finding) if finding and finding.stage else None
-
-    lowest_since = math.inf
-    for result in reversed(results[bisect_left(results, (latest.time - INJURY_FOLLOWED_FOR,)) :]):
-        if result == latest or not creatinine.doubt(result):
-            lowest_since = min(lowest_since, result.value)
-        then = _finding(timeline, recent, result)
-        if then and then.stage and _is_still_raised(lowest_since, then.baseline, latest.time - result.time):
-            injury = Injury(result.time, then)
-
-    # For a patient who arrived injured, the first week's results are no baseline: the older one stands in.
-    if injury and injury.finding.basis == "median of the past year" and latest.time - injury.time <= RATIO_WINDOW:
-        stage = nhs_stage(latest.value, injury.finding.baseline, timeline.patient.age_years)
-        if finding is None or stage > finding.stage:
-            finding = injury.finding._replace(stage=stage)
+    since = latest.time - INJURY_FOLLOWED_FOR
+    results = [*creatinine.sound(since - RATIO_WINDOW, latest.time), latest]
+    recent = _baselines(results[:-1])
+    injury, finding, injured_at, previous = None, None, -math.inf, math.inf
+    for result in results:
+        if result.time >= since:
+            finding = _finding(timeline, creatinine, recent, result)
+            is_rising = result.bound >= 0 and exceeds(result.value, previous)
+            if injury and not _is_still_raised(injury, result, is_rising):
+                injury = None
+            if injury and (lasting := _against_onset(timeline, injury, result, is_rising)):
+                finding = lasting if finding is None or lasting.stage > finding.stage else finding
+            if injury is None and finding and finding.stage:
+                injury = Injury(result.time, finding)
+            injured_at = result.time if injury else injured_at
+        previous = result.value
+    status = Status(latest, finding, injury, last_injured_at=injured_at)
     if injury or finding is None or finding.repeat:
-        return Status(latest, finding, injury)
+        return status
 
-    # Nor does it reassure that creatinine is little above an arrival value, which may itself have been raised.
+    # It does not reassure that creatinine is little above an arrival value, which may itself have been raised.
     week = (result for result in results if latest.time - result.time <= RATIO_WINDOW)
     if arrival := next((result for result in week if not recent.before(result.time, RATIO_WINDOW)), None):
-        if (usual := _finding(timeline, recent, arrival)) is None:
-            return Status(latest, finding, lacks_history=True)
+        if (usual := _finding(timeline, creatinine, recent, arrival)) is None:
+            return status._replace(lacks_history=True)
         if reaches(latest.value / usual.baseline, INJURY_RATIO) and latest.bound >= 0:
             finding = usual._replace(repeat=True)
-    return Status(latest, finding)
+    return status._replace(finding=finding)
 
 
-def _finding(timeline: Timeline, recent: Series, result: Result) -> Finding | None:
+def _against_onset(timeline: Timeline, injury: Injury, result: Result, is_rising: bool) -> Finding | None:
+    """The last week's results are part of the injury, so they are no baseline for it."""
+    baseline, basis = injury.finding.baseline, injury.finding.basis
+    if basis == "median of the past year":
+        stage = nhs_stage(result.value, baseline, timeline.patient.age_years)
+    else:
+        stage, basis = stage_by_ratio(result.value / baseline), "baseline at the injury's onset"
+        stage = 3 if stage and reaches(result.value, STAGE_3_LEVEL_MG_DL) else stage
+    return Finding(stage or 1, baseline, basis) if (stage or is_rising) and result.bound >= 0 else None
+
+
+def _finding(timeline: Timeline, creatinine: Readings, recent: Series, result: Result) -> Finding | None:
     finding = kdigo(recent, result.time, result.value)
     if finding is None:
-        year = _baselines(timeline.results("creatinine", since=result.time - NHS_YEAR_WINDOW))
+        year = _baselines(creatinine.sound(result.time - NHS_YEAR_WINDOW, result.time))
         finding = nhs(year, result.time, result.value, timeline.patient.age_years)
     if finding and result.bound < 0:
         return finding._replace(stage=0, repeat=False)
@@ -131,7 +143,9 @@ def _baselines(results: list[Result]) -> Series:
     return Series([result.time for result in usable], [result.value for result in usable])
 
 
-def _is_still_raised(creatinine: float, baseline: float, elapsed: float) -> bool:
-    """After a week only the ratio counts. Chawla et al. (ADQI 16), Nat Rev Nephrol 2017;13:241."""
-    has_risen = elapsed <= RATIO_WINDOW and reaches(creatinine - baseline, INJURY_RISE_MG_DL)
-    return has_risen or reaches(creatinine / baseline, INJURY_RATIO)
+def _is_still_raised(injury: Injury, result: Result, is_rising: bool) -> bool:
+    """After a week only the ratio counts, or a further rise. Chawla et al. (ADQI 16), Nat Rev Nephrol 2017;13:241."""
+    baseline = injury.finding.baseline
+    is_early = result.time - injury.time <= RATIO_WINDOW
+    has_risen = (is_early or is_rising) and reaches(result.value - baseline, INJURY_RISE_MG_DL)
+    return has_risen or reaches(result.value / baseline, INJURY_RATIO)

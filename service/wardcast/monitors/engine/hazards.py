@@ -1,0 +1,277 @@
+"""Hazardous orders: rows of data, and their matches. A flag, a card and a plan's action all come from one match."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, FlagType
+from wardcast.monitors.engine.rules_file import Bounds, Hazard
+from wardcast.record.catalog import Drug
+from wardcast.record.medication import GOES_ON_FOR, JUST_GIVEN, Use, changes_of, is_infused
+from wardcast.record.readings import Limit
+from wardcast.record.results import Result
+from wardcast.record.schedule import Dose
+from wardcast.record.state import TOLERATED_AFTER, ClinicalState
+from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import drug_names, listed, quoted, when
+
+LOOKS_AHEAD = 14 * DAY
+RESULT_COUNTS_FOR = 7 * DAY
+"""Even where it is no longer recent, since nothing has shown that it has passed."""
+STOP_COUNTS_FOR = 30 * DAY
+REGULAR_AFTER = 3 * DAY
+"""A drug that was taken for less than this was a short course, whose end is no lapse."""
+RATE_TOLERANCE = 1.05
+"""A dose charted over 58 minutes was meant to take an hour."""
+
+
+class Evidence(NamedTuple):
+    """Why one of a row's conditions holds."""
+
+    words: str = ""
+    """A sentence."""
+    result: Result | None = None
+    partners: Sequence[Drug] = ()
+    source: str | None = None
+    at: float | None = None
+    """Since when, if not since the order or the result."""
+
+
+Check = Callable[[ClinicalState, Drug], Evidence | None]
+"""A condition that a monitor works out itself, which a row asks for by name. It decides how long a dose counts."""
+
+
+@dataclass(frozen=True)
+class Match:
+    row: Hazard
+    drugs: Sequence[Drug]
+    """Those that `row.action` is to be taken on, unless the row has a `target`."""
+    partners: Sequence[Drug]
+    """The other drugs that make the hazard."""
+    order_ids: Sequence[str]
+    """The orders of `drugs` that have a dose to come. With none, the match is on a dose just given, or on a lapse."""
+    lead: str
+    """What to do, as a sentence that names the drugs."""
+    reason: str
+    source: str
+    result: Result | None
+    ordered_at: float
+    """When the newest of the orders or doses behind it began."""
+
+    @property
+    def involves(self) -> set[Drug]:
+        return {*self.drugs, *self.partners}
+
+    def flag(self, flag_type: FlagType) -> Flag:
+        title = self.row.title.replace("{drugs}", drug_names(self.drugs))
+        title = title.replace("{partners}", drug_names(self.partners) if self.partners else "")
+        at = max(self.ordered_at, self.result.time) if self.result else self.ordered_at
+        flag = flag_type.flag(self.row.severity, title[0].upper() + title[1:], self.message)
+        cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves), *self.order_ids])
+        return flag.changed(result=self.result, at=at, cause=cause if self.order_ids else f"{cause} {self.ordered_at}")
+
+    @property
+    def message(self) -> str:
+        return f"{self.lead} {self.reason} Source: {self.source}."
+
+
+def matches(
+    state: ClinicalState, rows: Iterable[Hazard], checks: Mapping[str, Check], given_within: float = JUST_GIVEN
+) -> list[Match]:
+    """The most severe first, and then in the rows' order. A dose counts for `given_within` after it was charted."""
+    found = []
+    for row in rows:
+        subjects = [drug for drug in state.record.drugs if row.concerns(drug)]
+        met = [(drug, why) for drug in subjects if (why := _evidence(state, row, drug, checks, given_within))]
+        found += [_match(state, row, dict(met))] if met else []
+    return sorted(found, key=lambda match: -SEVERITY_RANK[match.row.severity])
+
+
+def nearly_matched(state: ClinicalState, rows: Iterable[Hazard], checks: Mapping[str, Check]) -> list[Match]:
+    """With doses charted up to a day ago, so that a drug that is given daily with no order keeps its one alert."""
+    charted = [drug for drug in state.record.charted if (use := state.use(drug)) and use.given and not use.scheduled]
+    return matches(state, [row for row in rows if any(map(row.concerns, charted))], checks, GOES_ON_FOR)
+
+
+def _match(state: ClinicalState, row: Hazard, met: Mapping[Drug, list[Evidence]]) -> Match:
+    evidence = [each for why in met.values() for each in why]
+    partners = list(dict.fromkeys(drug for each in evidence for drug in each.partners))
+    uses = [use for drug in met if (use := state.use(drug))]
+    involved = [*uses, *filter(None, map(state.use, partners))]
+    orders = [course for use in uses for course in use.scheduled]
+    names = listed(use.label if use.scheduled else use.drug.label for use in uses) if uses else drug_names(met)
+    lead = row.lead if orders or row.lapsed or row.target else row.lead_if_given
+    sentences = [*(each.words for each in evidence), *(use.doubt for use in involved), row.reason]
+    starts = [each.at for each in evidence if each.at is not None]
+    starts += [course.start for use in involved for course in use.scheduled]
+    starts += [use.given[-1].time for use in involved if use.given and not use.scheduled]
+    return Match(
+        row=row,
+        drugs=list(met),
+        partners=partners,
+        order_ids=[course.id for course in orders],
+        lead=lead.replace("{drugs}", names),
+        reason=" ".join(dict.fromkeys(filter(None, sentences))),
+        source=next((each.source for each in evidence if each.source), row.source),
+        result=next((each.result for each in evidence if each.result), None),
+        ordered_at=max(starts, default=state.as_of),
+    )
+
+
+def _evidence(
+    state: ClinicalState, row: Hazard, drug: Drug, checks: Mapping[str, Check], given_within: float
+) -> list[Evidence] | None:
+    found = []
+    for evidence in _conditions(state, row, drug, checks, given_within):
+        if evidence is None:
+            return None
+        found.append(evidence)
+    return found
+
+
+def _conditions(
+    state: ClinicalState, row: Hazard, drug: Drug, checks: Mapping[str, Check], given_within: float
+) -> Iterator[Evidence | None]:
+    """Each of the row's conditions in turn, the cheapest first. None is one that does not hold."""
+    now, use = state.as_of, state.use(drug)
+    if row.lapsed:
+        yield _stopped(state, row.order, [drug])
+        yield from (_bound(state, name, bounds, None) for name, bounds in row.results.items())
+        yield _together(state, row, None, [])
+        return
+    given = [dose for dose in use.given if (dose.end or dose.time) >= now - given_within] if use else []
+    if row.check:
+        yield checks[row.check](state, drug)
+    if use is None or not (use.scheduled or given):
+        yield from [] if row.check else [None]
+        return
+    holds = Evidence()
+    yield holds if not row.repeating or any(course.repeats for course in use.scheduled) else None
+    yield holds if not row.infusion or is_infused(use, now) else None
+    # A dose that was right when it was given is no hazard because of a later result.
+    given_at = None if use.scheduled or row.infusion else given[-1].time
+    yield from (_bound(state, name, bounds, given_at) for name, bounds in row.results.items())
+    yield _together(state, row, use, given)
+    if row.without:
+        yield None if any(_is_surely_given(state, other) for other in _among(state, row.without)) else holds
+    if row.started:
+        yield holds if last_rise(state, drug) is not None else None
+    if row.after_stopping:
+        yield _stopped(state, row.after_stopping, _among(state, row.after_stopping), beside=use)
+    if row.faster_than is not None:
+        yield _too_fast(_doses(state, use, given), row.faster_than)
+
+
+def last_rise(state: ClinicalState, drug: Drug) -> float | None:
+    """When the drug starts or rises, unless that was so long ago that it has been tolerated since."""
+    rises = [change.time for change in changes_of(state, drug, state.as_of - TOLERATED_AFTER) if change.is_rise]
+    return rises[-1] if rises else None
+
+
+def _among(state: ClinicalState, names: Sequence[str]) -> list[Drug]:
+    return [drug for drug in state.record.drugs if Hazard.names(names, drug)]
+
+
+def _doses(state: ClinicalState, use: Use, given: Sequence[Dose]) -> list[Dose]:
+    """Those just given, those running in, and the first two weeks of those to come."""
+    now = state.as_of
+    until = min((max(now, course.start) for course in use.scheduled), default=now) + LOOKS_AHEAD
+    doses = state.doses([use.drug], now - DAY, until) if use.scheduled else []
+    return [*given, *(dose for dose in doses if not dose.charted and (dose.end or dose.time) >= now)]
+
+
+def _is_surely_given(state: ClinicalState, drug: Drug) -> bool:
+    if (use := state.use(drug)) is None or use.may_not_be_taken:
+        return False
+    is_due = any(course.start <= state.as_of + DAY for course in use.scheduled)
+    return is_due or any((dose.end or dose.time) >= state.as_of - JUST_GIVEN for dose in use.given)
+
+
+def _bound(state: ClinicalState, analyte: str, bounds: Bounds, given_at: float | None) -> Evidence | None:
+    if analyte == "egfr" and bounds.below is not None:
+        if state.on_dialysis:
+            return Evidence("The patient is on dialysis.")
+        return Evidence(f"eGFR is {int(state.egfr or 0)}.") if state.egfr_is_below(bounds.below) else None
+    readings = state.readings(analyte)
+    for each in [readings] if given_at is None else [readings.up_to(given_at), readings]:
+        if bounds.below is not None:
+            result = each.headline(Limit("low", bounds.below))
+        else:
+            limit = Limit("high", bounds.at_least or 0.0)
+            reached = [result for result in each.standing(limit) if limit.is_reached_by(result)]
+            result = max(reached, key=lambda result: (not readings.doubt(result), result.value), default=None)
+        if result is None or not (state.as_of - result.time <= RESULT_COUNTS_FOR or state.is_recent(result.time)):
+            return None
+    return result and result_evidence(state, analyte, result)
+
+
+def result_evidence(state: ClinicalState, analyte: str, result: Result) -> Evidence:
+    doubt = state.readings(analyte).doubt(result)
+    stated = f"{analyte.replace('_', ' ').capitalize()} was {quoted(result, doubt)} at {when(state, result.time)}"
+    return Evidence(f"{stated}{': repeat it' if doubt else ''}.", result)
+
+
+def _together(state: ClinicalState, row: Hazard, use: Use | None, given: Sequence[Dose]) -> Evidence | None:
+    """Each of the row's groups must be met by another drug that is taken at the same time."""
+    partners: list[Drug] = []
+    for group in row.together_with:
+        others = [drug for drug in _among(state, group) if use is None or drug != use.drug]
+        if use and row.within_hours:
+            met = [drug for drug in others if _is_near(state, _doses(state, use, given), drug, row.within_hours * HOUR)]
+        else:
+            met = [drug for drug in others if (other := state.use(drug)) and (use is None or use.overlaps(other))]
+        if not met:
+            return None
+        partners += met
+    near = f"within {row.within_hours:g} h of" if row.within_hours else "with"
+    if not partners:
+        return Evidence()
+    words = f"It is taken {near} {drug_names(partners)}." if use else f"The patient still takes {drug_names(partners)}."
+    return Evidence(words, partners=partners)
+
+
+def _is_near(state: ClinicalState, doses: Sequence[Dose], other: Drug, within: float) -> bool:
+    if not doses:
+        return False
+    times = sorted(dose.time for dose in doses)
+    others = (dose.time for dose in state.doses([other], times[0] - within, times[-1] + within))
+    merged = sorted([*((time, True) for time in times), *((time, False) for time in others)])
+    return any(one[1] != two[1] and two[0] - one[0] < within for one, two in pairwise(merged))
+
+
+def _stopped(
+    state: ClinicalState, kind: Sequence[str], drugs: Iterable[Drug], beside: Use | None = None
+) -> Evidence | None:
+    """That one of these drugs was regular and has stopped, or may have, and none of its kind is taken in its place."""
+    now = state.as_of
+    for use in filter(None, map(state.use, _among(state, kind))):
+        if not use.may_not_be_taken and (use.scheduled or not state.courses([use.drug])):
+            return None
+    for drug in drugs:
+        if (unsure := state.use(drug)) and unsure.may_not_be_taken:
+            return Evidence(unsure.doubt or "", partners=[drug] if beside else [])
+        changes = [change for change in changes_of(state, drug, now - STOP_COUNTS_FOR) if change.time <= now]
+        if changes and not changes[-1].after:
+            stop = changes[-1].time
+            began = max((change.time for change in changes if not change.before), default=None)
+            is_regular = began is None or stop - began > (REGULAR_AFTER if beside is None else 0)
+            was_ordered = any(course.repeats and course.end >= stop for course in state.courses([drug]))
+            was_beside = beside is None or any(course.start < stop for course in state.courses([beside.drug]))
+            if is_regular and was_beside and (was_ordered or began is None or stop - began > REGULAR_AFTER):
+                words = f"{drug.label.capitalize()} stopped at {when(state, stop)}."
+                return Evidence(words, partners=[drug] if beside else [], at=stop)
+    return None
+
+
+def _too_fast(doses: Iterable[Dose], per_hour: float) -> Evidence | None:
+    """A dose with no stated length is not judged."""
+    rates = [
+        (dose.amount * HOUR / (dose.end - dose.time), dose)
+        for dose in doses
+        if dose.amount and dose.end and dose.end > dose.time and dose.route in ("iv", None)
+    ]
+    rate, dose = max(rates, key=lambda pair: pair[0], default=(0.0, None))
+    if dose is None or rate <= per_hour * RATE_TOLERANCE:
+        return None
+    return Evidence(f"The rate is {rate:.0f} {dose.drug.unit} an hour, above {per_hour:g}.")

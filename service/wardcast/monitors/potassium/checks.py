@@ -1,0 +1,89 @@
+"""The conditions of hazardous orders that need potassium's own rules, and when its tests are due."""
+
+from functools import partial
+
+from wardcast.monitors.engine.hazards import Check, Evidence, last_rise, result_evidence
+from wardcast.monitors.potassium.load import heavy_load
+from wardcast.monitors.potassium.rule_sets import start_limits
+from wardcast.monitors.potassium.settings import PotassiumSettings
+from wardcast.record.catalog import Drug
+from wardcast.record.kidney.dialysis import rebound_ends
+from wardcast.record.readings import Limit
+from wardcast.record.results import Result
+from wardcast.record.state import STEADY_AT_HOME, ClinicalState
+from wardcast.record.testing import DueTest, Intervals, tests_due
+from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import quoted
+
+
+def checks(settings: PotassiumSettings) -> dict[str, Check]:
+    return {"mra_limits": partial(_outside_limits, settings), "potassium_load": partial(heavy_load, settings)}
+
+
+def _outside_limits(settings: PotassiumSettings, state: ClinicalState, drug: Drug) -> Evidence | None:
+    """The limit must have been passed at the start or rise, and still be. A later high is the measured flag's."""
+    limits = start_limits(drug, settings.rule_set)
+
+    def highest(known: ClinicalState, analyte: str, level: float) -> Result | None:
+        limit, readings = Limit("high", level), known.readings(analyte)
+        worst = readings.worst(limit)
+        return (readings.headline(limit) or worst) if worst and worst.comparable > level and worst.bound >= 0 else None
+
+    def against(known: ClinicalState) -> dict[str, Evidence]:
+        found = {}
+        for analyte, level in [
+            ("potassium", limits.highest_potassium),
+            ("creatinine", limits.highest_creatinine_mg_dl),
+        ]:
+            if result := highest(known, analyte, level):
+                found[analyte] = result_evidence(state, analyte, result)
+        if known.on_dialysis or known.egfr_is_below(limits.lowest_egfr):
+            words = "The patient is on dialysis." if known.on_dialysis else f"eGFR is {int(known.egfr or 0)}."
+            found["egfr"] = Evidence(words)
+        return found
+
+    if not state.use(drug) or not (now := against(state)) or (rise := last_rise(state, drug)) is None:
+        return None
+    if rise < state.as_of:
+        # A sample taken before the first dose counts, though it was reported after it.
+        then = ClinicalState(state.record, min(state.as_of, rise + 2 * HOUR))
+        unmeasured = {"potassium": not then.results("potassium", "potassium_blood_gas"), "egfr": then.egfr is None}
+        now = {name: why for name, why in now.items() if name in against(then) or unmeasured.get(name)}
+    if not now:
+        return None
+    result = next((why.result for why in now.values() if why.result), None)
+    return Evidence(" ".join(why.words for why in now.values()), result, source=limits.source)
+
+
+def steady_interval(state: ClinicalState, settings: PotassiumSettings) -> float:
+    """How often the rule set tests a steady MRA at home."""
+    days = [start_limits(use.drug, settings.rule_set).steady_test_days for use in state.taking("mra")]
+    return min(days) * DAY if days else STEADY_AT_HOME
+
+
+def schedule(settings: PotassiumSettings, state: ClinicalState) -> list[DueTest]:
+    """Each test that is due, the earliest first: the routine ones, and the repeat of an abnormal result."""
+    intervals = Intervals(
+        unsettled=settings.overdue_hours * HOUR,
+        steady_in_hospital=settings.steady_overdue_hours * HOUR,
+        steady_at_home=steady_interval(state, settings),
+        low=settings.low,
+        high=settings.overdue_level,
+        egfr=settings.overdue_egfr,
+    )
+    return sorted([*tests_due(state, intervals), *_repeat(state, settings)], key=lambda test: test.due_at)
+
+
+def _repeat(state: ClinicalState, settings: PotassiumSettings) -> list[DueTest]:
+    readings, high = state.readings("potassium"), Limit("high", settings.high)
+    result = readings.headline(high, Limit("low", settings.critical_low))
+    if result is None and (low := readings.headline(Limit("low", settings.low))) and readings.doubt(low):
+        result = low
+    if result is None or state.has_died:
+        return []
+    doubt, last = readings.doubt(result), readings.last_sound
+    is_critical = not settings.critical_low <= result.value < settings.critical_high
+    wait = 0.0 if doubt else settings.critical_repeat_hours * HOUR if is_critical else DAY
+    rebounded = rebound_ends(state.sessions, readings.results[-1].time) if readings.in_doubt else None
+    due = max(result.time + wait, rebounded or 0.0)
+    return [DueTest(due, "potassium", f"a potassium of {quoted(result, doubt)}", last and last.time, rebounded, True)]
