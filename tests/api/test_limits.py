@@ -3,7 +3,7 @@ from fastapi.testclient import TestClient
 
 from tests.builders import at, lab
 from tests.sites import body
-from wardcast.api import bodies
+from wardcast.services.records.json_size import MAX_CONTAINERS
 
 ORDER = {"drug": "potassium chloride", "dose": 10, "unit": "mmol", "every_hours": 0.25, "start": at(-720).isoformat()}
 ORDERS = [ORDER | {"id": f"o{number}"} for number in range(500)]
@@ -32,7 +32,7 @@ def test_a_request_with_a_body_counts_once_against_the_rate(sqlite_site):
     ("case", "cause"),
     [
         ({f"x{number}": 0 for number in range(101)}, "100 fields"),
-        ({"labs": [{}] * bodies.MAX_CONTAINERS}, "objects and lists"),
+        ({"labs": [{}] * MAX_CONTAINERS}, "objects and lists"),
         ({"labs": [body(lab(0, 4.2))], "orders": ORDERS}, "doses"),
     ],
     ids=["fields", "objects", "doses"],
@@ -41,6 +41,11 @@ def test_a_case_past_a_limit_is_refused(sqlite_site, case, cause):
     answer = sqlite_site.api.post("/v1/forecast", json=case)
     assert answer.status_code == 413
     assert cause in answer.json()["detail"]
+
+
+def test_a_bundle_of_too_many_objects_is_refused(sqlite_site):
+    bundle = {"resourceType": "Bundle", "entry": [{}] * MAX_CONTAINERS}
+    assert sqlite_site.api.post("/fhir", json=bundle).status_code == 413
 
 
 def test_a_long_list_is_checked_only_as_far_as_its_first_faults(sqlite_site):

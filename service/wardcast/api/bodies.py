@@ -12,10 +12,10 @@ from starlette.exceptions import HTTPException
 
 from wardcast.api.access import Credentials, authenticate, bearer
 from wardcast.services.context import Principal
+from wardcast.services.records.json_size import TOO_MANY_CONTAINERS, has_too_many_containers
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
 
 MAX_FIELDS = 100
-MAX_CONTAINERS = 200_000
 ITEMS_AT_ONCE = 100
 
 
@@ -38,8 +38,8 @@ class JsonRoute(APIRoute):
 class _LimitedRequest(Request):
     async def json(self) -> Any:
         body = await self.body()
-        if body.count(b"{") + body.count(b"[") > MAX_CONTAINERS:
-            raise HTTPException(413, f"A body may hold {MAX_CONTAINERS} objects and lists. Send this in parts.")
+        if has_too_many_containers(body):
+            raise HTTPException(413, TOO_MANY_CONTAINERS)
         return json.loads(body, object_hook=_with_few_fields)
 
 

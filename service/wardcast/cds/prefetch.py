@@ -1,7 +1,9 @@
 """The patient's data for one call: from prefetch, or else from a FHIR server on the site's allow-list."""
 
+import asyncio
 import re
 import ssl
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -110,11 +112,14 @@ def _is_failure(outcome: Json) -> bool:
 
 
 @cache
-def _client() -> httpx.Client:
-    """It follows no redirect, and keeps no cookie from one caller for the next."""
-    return httpx.Client(
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])), trust_env=False, verify=ssl.create_default_context()
-    )
+def _fetcher() -> tuple[asyncio.AbstractEventLoop, httpx.AsyncClient]:
+    """It follows no redirect, and keeps no cookie from one caller for the next.
+
+    Asynchronous only for the deadline: httpx's own timeouts start again with every byte that arrives.
+    """
+    loop, cookies = asyncio.new_event_loop(), CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    threading.Thread(target=loop.run_forever, name="prefetch", daemon=True).start()
+    return loop, httpx.AsyncClient(cookies=cookies, timeout=None, trust_env=False, verify=ssl.create_default_context())
 
 
 class _Server:
@@ -155,15 +160,22 @@ class _Server:
         return document
 
     def _download(self, address: str) -> bytes:
-        body, token = bytearray(), self.token()
+        token = self.token()
         headers = {"Accept": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-        if (seconds := self.deadline - time.monotonic()) <= 0:
-            raise FetchError("the FHIR server took too long")
-        with _client().stream("GET", address, headers=headers, timeout=seconds) as response:
+        loop, client = _fetcher()
+        in_time = asyncio.wait_for(self._stream(client, address, headers), self.deadline - time.monotonic())
+        try:
+            return asyncio.run_coroutine_threadsafe(in_time, loop).result()
+        except TimeoutError:
+            raise FetchError("the FHIR server took too long") from None
+
+    async def _stream(self, client: httpx.AsyncClient, address: str, headers: dict[str, str]) -> bytes:
+        body = bytearray()
+        async with client.stream("GET", address, headers=headers) as response:
             if response.status_code != 200:
                 raise FetchError(f"the FHIR server answered {response.status_code}")
-            for chunk in response.iter_bytes():
+            async for chunk in response.aiter_bytes():
                 body += chunk
-                if len(body) > self.most_bytes or time.monotonic() > self.deadline:
-                    raise FetchError("the FHIR server's answer is too long or too slow")
+                if len(body) > self.most_bytes:
+                    raise FetchError("the FHIR server's answer is too long")
         return bytes(body)

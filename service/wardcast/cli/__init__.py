@@ -1,5 +1,7 @@
 """The `wardcast` command."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 
@@ -31,6 +33,9 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # Most objects come from imports and never die, so collecting often, or at the exit, only costs time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, NotFoundError, ConflictError, TryLaterError, OSError) as error:

@@ -7,19 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from sqlalchemy import Connection
 
 from wardcast.errors import ForbiddenError, InputError
-from wardcast.monitors.engine.monitor import Monitor
-from wardcast.monitors.registry import load_monitors
 from wardcast.services.access.settings import OidcSettings, SmartSettings
 from wardcast.settings import Settings
 from wardcast.storage import tables
 from wardcast.storage.database import Database, add_rows
 from wardcast.storage.reach import EVERYONE, Reach, beyond
 from wardcast.storage.schema import migrate
+
+if TYPE_CHECKING:
+    from wardcast.monitors.engine.monitor import Monitor
 
 Role = Literal["read", "write", "admin"]
 ROLES: tuple[Role, ...] = ("read", "write", "admin")
@@ -80,7 +81,10 @@ class App:
         return cls(settings, database)
 
     @cached_property
-    def monitors(self) -> Mapping[str, Monitor]:
+    def monitors(self) -> Mapping[str, "Monitor"]:
+        """Imported on first use, since a command such as `keys` would spend most of its time on the solvers."""
+        from wardcast.monitors.registry import load_monitors
+
         return load_monitors()
 
     @cached_property
@@ -89,7 +93,7 @@ class App:
         parts = [f"{monitor.version} {monitor.settings.model_dump_json()}" for monitor in self.monitors.values()]
         return hashlib.sha256(f"{parts} {self.settings.timezone} {self.settings.silent}".encode()).hexdigest()[:12]
 
-    def monitor(self, name: str, field: str = "monitor") -> Monitor:
+    def monitor(self, name: str, field: str = "monitor") -> "Monitor":
         if name not in self.monitors:
             raise InputError(f"There is no monitor '{name}'. Use one of {', '.join(self.monitors)}.", field)
         return self.monitors[name]

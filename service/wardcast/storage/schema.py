@@ -1,11 +1,8 @@
 """Bringing a database to the newest revision."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import exc
 
 from wardcast.errors import CannotWriteError, InputError, UnavailableError
@@ -19,6 +16,13 @@ ADVISORY_LOCK = 0x77617264
 
 def migrate(database: Database, revision: str = "head") -> None:
     """All or nothing, and safe when several processes start at once."""
+    if revision == "head" and _is_newest(database):
+        return
+    from alembic import command
+    from alembic.config import Config
+    from alembic.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
@@ -34,6 +38,14 @@ def migrate(database: Database, revision: str = "head") -> None:
             command.upgrade(config, revision)
     except (UnavailableError, exc.DatabaseError) as error:
         raise cannot_open(database, error) from None
+
+
+def _is_newest(database: Database) -> bool:
+    """The usual case, which needs neither the write lock nor Alembic. A revision's file starts with its number."""
+    newest = max(file.name.partition("_")[0] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
+    with suppress(exc.DatabaseError, UnavailableError), database.reading() as db:
+        return bool(db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == newest)
+    return False
 
 
 def cannot_open(database: Database, error: Exception) -> InputError:

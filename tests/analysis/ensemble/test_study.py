@@ -8,6 +8,7 @@ import pytest
 
 from tests.analysis.ensemble.cohorts import QUICK, samples_from, shuffled
 from wardcast.analysis.ensemble.findings import bands, sections
+from wardcast.analysis.ensemble.learners import LEARNERS
 from wardcast.analysis.ensemble.scores import conformal_factor
 from wardcast.analysis.ensemble.simulated import simulated_rows, write_rows
 from wardcast.analysis.ensemble.study import run_study, split
@@ -103,3 +104,10 @@ def test_the_report_has_both_variants_and_every_band_in_both_periods(study):
     assert sum(row[2] for row in bands(study).rows) == len(study.sets.test) + len(study.sets.later)
     titles = [section.title for section in sections(study, [])]
     assert {"The ensemble with clearance", "The ensemble without clearance", "Error by trough band"} <= set(titles)
+
+
+@pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if learner.first_trees])
+def test_the_first_trees_of_a_boosted_fit_predict_as_a_shorter_fit_does(name):
+    rows, learner = np.random.default_rng(0).normal(size=(80, 3)), LEARNERS[name]
+    short, long = (learner.build(**learner.untuned | {"n_estimators": n}).fit(rows, rows[:, 0] ** 2) for n in (5, 12))
+    assert learner.first_trees(long, rows, 5) == pytest.approx(short.predict(rows))

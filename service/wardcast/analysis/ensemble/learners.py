@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from catboost import CatBoostRegressor
@@ -21,6 +22,8 @@ class Learner(NamedTuple):
     build: Callable[..., Any]
     grid: Mapping[str, Sequence[Any]]
     """The first value of each setting is the default before tuning."""
+    first_trees: Callable[[Any, Any, int], Any] | None = None
+    """For boosting: a model's predictions from its first so many trees, so that one fit tries every `n_estimators`."""
 
     @property
     def untuned(self) -> Settings:
@@ -31,14 +34,19 @@ def _adaboost(max_depth: int, **settings: Any) -> Any:
     return AdaBoostRegressor(DecisionTreeRegressor(max_depth=max_depth), n_estimators=50, random_state=0, **settings)
 
 
-_TREES = {"n_estimators": 120, "random_state": 0}
-_RATES = (0.05, 0.025, 0.1)
+def _staged(model: Any, rows: Any, trees: int) -> Any:
+    return next(islice(model.staged_predict(rows), trees - 1, None))
+
+
+_TREES = {"learning_rate": 0.1, "random_state": 0}
+_COUNTS = (60, 30, 120)
 
 LEARNERS = {
     "catboost": Learner(
         "CatBoost",
         partial(CatBoostRegressor, **_TREES, border_count=64, thread_count=1, verbose=False, allow_writing_files=False),
-        {"depth": (4, 6), "learning_rate": (0.08, 0.04, 0.15)},
+        {"depth": (4, 6), "n_estimators": (100, 50, 180)},
+        lambda model, rows, trees: model.predict(rows, ntree_end=trees),
     ),
     "random_forest": Learner(
         "Random forest",
@@ -48,18 +56,21 @@ LEARNERS = {
     "lightgbm": Learner(
         "LightGBM",
         partial(LGBMRegressor, **_TREES, min_child_samples=10, n_jobs=1, verbose=-1),
-        {"num_leaves": (8, 4), "learning_rate": _RATES},
+        {"num_leaves": (8, 4), "n_estimators": _COUNTS},
+        lambda model, rows, trees: model.predict(rows, num_iteration=trees),
     ),
     "gradient_boosting": Learner(
         "Gradient boosting",
         partial(GradientBoostingRegressor, **_TREES, subsample=0.7, min_samples_leaf=5),
-        {"max_depth": (3, 2), "learning_rate": _RATES},
+        {"max_depth": (3, 2), "n_estimators": _COUNTS},
+        _staged,
     ),
     "adaboost": Learner("AdaBoost", _adaboost, {"max_depth": (4, 6), "learning_rate": (0.5, 0.1)}),
     "xgboost": Learner(
         "XGBoost",
         partial(XGBRegressor, **_TREES, subsample=0.7, min_child_weight=5, max_bin=64, n_jobs=1),
-        {"max_depth": (3, 2), "learning_rate": _RATES},
+        {"max_depth": (3, 2), "n_estimators": _COUNTS},
+        lambda model, rows, trees: model.predict(rows, iteration_range=(0, trees)),
     ),
     "svr": Learner("Support vector regression", SVR, {"C": (3.0, 1.0, 10.0), "gamma": ("auto", 0.03)}),
     "mlp": Learner(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -158,7 +159,11 @@ def run_study(
     candidates[WITHOUT] = [name for name in usable if name != CLEARANCE]
     variants = {}
     # Threads only slow down fits this small. The perceptron's limit on iterations is part of its regularisation.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
         for variant, features in candidates.items():
             variants[variant] = train(sets.training, features, learners, seed, _prefixed(progress, variant))
     return EnsembleStudy(sets, faults, variants, seed)

@@ -1,6 +1,6 @@
 """One ensemble from training samples. Every choice is made here, by cross-validation, and sees no other sample."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -55,6 +55,21 @@ class Folds:
         for held_out, rows, model in self._fits(learner, settings, self.features):
             predicted[held_out] = model.predict(rows)
         return predicted
+
+    def search(self, learner: Learner) -> Iterator[tuple[Settings, Array]]:
+        """`predict` for each point of the learner's grid."""
+        grid = dict(learner.grid)
+        if learner.first_trees is None:
+            yield from ((settings, self.predict(learner, settings)) for settings in ParameterGrid(grid))
+            return
+        counts = grid.pop("n_estimators")
+        for settings in ParameterGrid(grid):
+            fits = self._fits(learner, settings | {"n_estimators": max(counts)}, self.features)
+            for trees in counts:
+                predicted = np.empty_like(self.troughs)
+                for held_out, rows, model in fits:
+                    predicted[held_out] = learner.first_trees(model, rows, trees)
+                yield settings | {"n_estimators": trees}, predicted
 
     def importances(self, learner: Learner, features: Sequence[str]) -> tuple[float, dict[str, float]]:
         """The RMSE with these features, and how much shuffling each one raises it, which suits any learner."""
@@ -129,8 +144,8 @@ def train(
 
 
 def _tune(folds: Folds, name: str, learner: Learner) -> Tuned:
-    trials = ((settings, folds.predict(learner, settings)) for settings in ParameterGrid(dict(learner.grid)))
-    return min((Tuned(folds.rmse(got), name, settings, got) for settings, got in trials), key=lambda each: each.rmse)
+    tried = (Tuned(folds.rmse(got), name, settings, got) for settings, got in folds.search(learner))
+    return min(tried, key=lambda each: each.rmse)
 
 
 def unusable(samples: Samples) -> dict[str, str]:

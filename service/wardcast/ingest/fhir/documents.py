@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from wardcast.errors import InputError, TooLargeError
 from wardcast.ingest.fhir.resources import Reference
+from wardcast.services.records.json_size import TOO_MANY_CONTAINERS, has_too_many_containers
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
 
 Json = dict[str, Any]
@@ -32,6 +33,8 @@ class Entry(NamedTuple):
 
 
 def parse(body: bytes) -> Any:
+    if has_too_many_containers(body):
+        raise TooLargeError(TOO_MANY_CONTAINERS)
     try:
         return json.loads(body, object_pairs_hook=_without_repeats)
     except RecursionError:
