@@ -148,9 +148,9 @@ def test_the_worklist_ranks_by_urgency_filters_by_ward_and_pages(site):
     while query.get("cursor", "") is not None:
         page = site.get("/v1/worklist", limit=2, **query)
         items, query = items + page["items"], {"cursor": page["next"]}
-    assert [item["patient_id"] for item in items] == ["worst", "critical", "low", "same", "calm", "untested"]
+    assert [item["patient_id"] for item in items] == ["worst", "critical", "low", "untested", "same", "calm"]
     assert (items[0]["severity"], items[0]["alerts"][0]["code"]) == ("critical", HIGH)
-    assert (items[-2]["reason"], items[-1]["reason"]) == ("No flag", "No result to assess")
+    assert (items[-2]["reason"], items[3]["reason"]) == ("No flag", "No result to assess")
     assert [item["patient_id"] for item in site.get("/v1/worklist", ward="4A")["items"]] == ["low"]
 
 

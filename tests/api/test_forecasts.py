@@ -9,7 +9,6 @@ from sqlalchemy import func, select, update
 
 from tests.builders import at, given, lab, order, patient
 from tests.sites import Site, body
-from wardcast.api import examples
 from wardcast.storage.tables import metadata, posteriors
 
 FACTS = patient(age_years=78, sex="female", indication="heart_failure")
@@ -174,19 +173,3 @@ def test_a_monitor_that_needs_enrolment_says_nothing_without_it(sqlite_site, mon
     assert sqlite_site.api.put(P, json={"monitors": [monitor[:-1]]}).status_code == 422
     sqlite_site.api.put(P, json={"monitors": [monitor]})
     assert statuses() == {200}
-
-
-def test_the_examples_in_the_spec_work(sqlite_site):
-    sqlite_site.hours, api = 12, sqlite_site.api
-    bodies = {
-        "labs": examples.LABS,
-        "orders": examples.ORDER,
-        "administrations": examples.ADMINISTRATION,
-        "encounters": examples.ENCOUNTER,
-        "procedures": examples.PROCEDURE,
-    }
-    assert api.put(P, json=examples.PATIENT).is_success
-    assert all(api.post(f"{P}/{route}", json=example).is_success for route, example in bodies.items())
-    assert api.post(f"{P}/what-if", json=examples.WHAT_IF).json()["current"]["trajectory"]
-    assert api.post("/v1/forecast", json=examples.CASE).json()["trajectory"]
-    assert sqlite_site.get(f"{P}/dose-advice")["advised"] is not None

@@ -55,3 +55,31 @@ def test_no_request_gets_a_500_or_an_answer_outside_the_spec(fuzzed, method, pat
         case.validate_response(case.call(app=site.asgi, headers=dict(api.headers)), checks=checks)
 
     holds()
+
+
+@pytest.mark.parametrize("address", ["/openapi.json", "/docs/openapi.json"])
+def test_the_examples_work_as_prefilled_a_year_on_and_the_quickest_comes_first(sqlite_site, address):
+    sqlite_site.hours = 24 * 365 + 0.5
+    paths, patient = sqlite_site.get(address)["paths"], "/v1/patients/{id}"
+
+    def run(method, path):
+        operation = paths[path][method]
+        given = [each for each in operation.get("parameters", ()) if "examples" in each["schema"]]
+        query = {each["name"]: each["schema"]["examples"][0] for each in given}
+        body = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema")
+        address = path.format(id=query.pop("id", None))
+        return (
+            sqlite_site.api.request(method, address, params=query, json=body and body["examples"][0])
+            .raise_for_status()
+            .json()
+        )
+
+    assert run("post", next(iter(paths)))["trajectory"]
+    run("put", patient)
+    for kind in ("labs", "orders", "administrations", "encounters", "procedures"):
+        run("post", f"{patient}/{kind}")
+    assert run("get", f"{patient}/forecast")["trajectory"]
+    assert run("post", f"{patient}/what-if")["current"]["trajectory"]
+    assert run("get", f"{patient}/dose-advice")["advised"]
+    if address in sqlite_site.api.get("/docs").text.split('"'):
+        assert sqlite_site.get("/v1/worklist")["items"][0]["monitors"][0]["forecast"]

@@ -142,3 +142,15 @@ def test_setting_a_dose_keeps_the_schedule_unless_it_states_another(timing):
 
     assert after() == [(56, 50), (68, 50), (80, 50)]
     assert after(every_hours=24) == [(56, 50), (80, 50)]
+
+
+def test_an_order_that_replaces_a_withdrawn_one_ends_what_that_one_replaced():
+    def running(*orders):
+        known = timeline(orders, 100)
+        return [course.amount for course in known.running(known.record.drugs)]
+
+    first, last = order(0, 25, id="A"), order(48, 12.5, replaces="B")
+    mistyped = order(24, 125, id="B", replaces="A", status="withdrawn")
+    assert running(first, mistyped, last) == [12.5]
+    assert running(first, mistyped) == [25]
+    assert running(first.changed(status="withdrawn", replaces="B"), mistyped, last) == [12.5]

@@ -6,7 +6,8 @@ from wardcast.alerts.levels import concerns
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import SEVERITY_RANK
 
-NOTHING_TO_ASSESS = -1.0
+NOT_ASSESSED = 5.0
+"""Below any flag, and above every patient who was assessed and has none."""
 # Where a flag without a probability stands among those of its severity that have one.
 FIRST_STAGE, FURTHER_STAGE = 0.5, 0.2
 UNKNOWN_RISK = 0.1

@@ -9,6 +9,7 @@ from operator import or_
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request
+from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
@@ -16,7 +17,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wardcast import logs
-from wardcast.api import problems
+from wardcast.api import examples, problems
 from wardcast.api.middleware import RequestMiddleware
 from wardcast.api.routes import admin, alerts, events, forecasts, patients, service, trials
 from wardcast.cds import routes as cds_routes
@@ -33,8 +34,11 @@ from wardcast.web import app as web
 
 ABOUT = (
     "Labs and orders in; a forecast and flags out. Decision support that a site must validate on its own patients, "
-    "and not an approved medical device. A `read` key reads, `write` also posts, and `admin` does all."
+    "and not an approved medical device. A `read` key reads, `write` also posts, and `admin` does all. "
+    "To try it, choose Authorize, and run the first route as it is filled in."
 )
+DATED_SPEC = "/docs/openapi.json"
+QUICKEST_ROUTE = "/v1/forecast"
 
 
 def create_app(app: App) -> FastAPI:
@@ -43,7 +47,7 @@ def create_app(app: App) -> FastAPI:
         version=version("wardcast"),
         description=ABOUT,
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None},
+        swagger_ui_parameters={"validatorUrl": None, "url": DATED_SPEC},
         lifespan=_lifespan,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
@@ -58,6 +62,9 @@ def create_app(app: App) -> FastAPI:
     web.install(api)
     api.include_router(service.router)
     _complete_spec(api)
+    api.add_api_route(
+        DATED_SPEC, lambda: JSONResponse(examples.dated(api.openapi(), app.clock())), include_in_schema=False
+    )
     return api
 
 
@@ -122,6 +129,8 @@ def _complete_spec(api: FastAPI) -> None:
         for operation in (operation for path in spec["paths"].values() for operation in path.values()):
             for parameter in operation.get("parameters", ()):
                 _drop_null(parameter["schema"])
+        spec["paths"][QUICKEST_ROUTE]["post"]["tags"] = ["Start here"]
+        spec["paths"] = {QUICKEST_ROUTE: spec["paths"][QUICKEST_ROUTE]} | spec["paths"]
         return spec
 
     api.openapi = completed  # type: ignore[method-assign]

@@ -1,5 +1,8 @@
-"""Bodies for the interactive docs. Sent in this order, they make one patient."""
+"""Bodies for the interactive docs. Sent in this order, they make one patient, as of `AS_OF`."""
 
+import json
+import re
+from datetime import UTC, datetime
 from typing import Any
 
 PATIENT: dict[str, Any] = {
@@ -29,3 +32,22 @@ WHAT_IF = {
         {"name": "Add ramipril", "changes": [{"action": "start", "drug": "ramipril", "dose": 5, "unit": "mg"}]},
     ],
 }
+
+_WRITTEN_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+01:00|\d{14}\+0100")
+
+
+def dated(spec: dict[str, Any], now: datetime) -> dict[str, Any]:
+    """The spec with its examples moved to the present, so that they make a patient who is being watched now."""
+    shift = now.replace(minute=0, second=0, microsecond=0) - datetime.fromisoformat(AS_OF)
+
+    def moved(written: re.Match[str]) -> str:
+        if "T" in written[0]:
+            return (datetime.fromisoformat(written[0]) + shift).astimezone(UTC).isoformat()
+        return f"{datetime.strptime(written[0], '%Y%m%d%H%M%S%z').astimezone(UTC) + shift:%Y%m%d%H%M%S%z}"
+
+    copy: dict[str, Any] = json.loads(_WRITTEN_TIME.sub(moved, json.dumps(spec)))
+    for operation in (operation for path in copy["paths"].values() for operation in path.values()):
+        for parameter in operation.get("parameters", ()):
+            if parameter["name"] == "as_of":
+                parameter["schema"].pop("examples", None)
+    return copy

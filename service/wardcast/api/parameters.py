@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from fastapi import Path
 from pydantic import BeforeValidator, Field
 
+from wardcast.api.examples import AS_OF
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.events import Moment, Strict, Text
 
@@ -32,7 +33,7 @@ class MonitorQuery(Strict):
 
 
 class TimeQuery(MonitorQuery):
-    as_of: QueryTime | None = Field(None, description="Hides labs reported later. By default now.")
+    as_of: QueryTime | None = Field(None, description="Hides labs reported later. By default now.", examples=[AS_OF])
     known_at: QueryTime | None = Field(None, description="Uses only versions received by then. By default now.")
 
 

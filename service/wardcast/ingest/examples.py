@@ -15,7 +15,7 @@ BUNDLE = {"resourceType": "Bundle", "type": "collection", "entry": [{"resource":
 RESULT_MESSAGE = (
     "MSH|^~\\&|LAB|HOSPITAL|wardcast||20260302070000+0100||ORU^R01|1|P|2.5.1\r"
     "PID|1||p1\r"
-    "OBR|1||S1|2823-3^Potassium^LN|||20260302061000\r"
+    "OBR|1||S1|2823-3^Potassium^LN|||20260302061000+0100\r"
     "OBX|1|NM|2823-3^Potassium^LN||5.8|mmol/L|||||F\r"
 )
 HOOK_CALL = {

@@ -66,6 +66,11 @@ class Drug:
     usual_daily_dose: float | None = field(default=None, compare=False)
     assumed_dose: float | None = field(default=None, compare=False)
     epoetin_iu: float = field(default=0, compare=False)
+    routes: Sequence[str] = field(default=(), compare=False)
+    usual_every_hours: float | None = field(default=None, compare=False)
+    usual_days: Sequence[str] = field(default=(), compare=False)
+    usual_dose: Sequence[float] = field(default=(), compare=False)
+    most_a_day: float | None = field(default=None, compare=False)
 
     @property
     def label(self) -> str:

@@ -7,13 +7,42 @@ from functools import cached_property
 
 from wardcast.record.catalog import Drug, find_analyte
 from wardcast.record.courses import Course, courses_from, ingredients, route_taken
-from wardcast.record.events import Administration, Demographic, Encounter, Event, Lab, Order, Procedure, time_of
+from wardcast.record.events import (
+    Administration,
+    Demographic,
+    Encounter,
+    Event,
+    Lab,
+    Order,
+    Procedure,
+    identity,
+    time_of,
+)
 from wardcast.record.results import Result, Unreadable, read_lab
 from wardcast.record.schedule import Dose, dose_order
 from wardcast.record.stays import stays_from
 from wardcast.record.times import DAY
 
 WATCHED_AFTER_LAST_EVENT = 7 * DAY
+
+
+def _not_withdrawn(events: list[Event]) -> list[Event]:
+    """An order that replaces a withdrawn one replaces what that one did, or else the oldest would run again."""
+    withdrawn = (event for event in events if event.status == "withdrawn")
+    links = {identity(event): event.replaces for event in withdrawn if isinstance(event, Order) and event.replaces}
+
+    def relinked(event: Event) -> Event:
+        if not isinstance(event, Order) or event.replaces not in links:
+            return event
+        own, replaced = identity(event), event.replaces
+        passed = {own}
+        while replaced in links and links[replaced] not in passed:
+            passed.add(replaced)
+            replaced = links[replaced]
+        return event.changed(id=own, replaces=replaced)
+
+    kept = [event for event in events if event.status != "withdrawn"]
+    return list(map(relinked, kept)) if links else kept
 
 
 class Record:
@@ -23,7 +52,7 @@ class Record:
     """
 
     def __init__(self, events: Iterable[Event], zone: tzinfo | None = None, late_result_at: float = -math.inf) -> None:
-        self.events = [event for event in events if event.status != "withdrawn"]
+        self.events = _not_withdrawn(list(events))
         self.zone = zone
         self.late_result_at = late_result_at
         self.demographics: list[Demographic] = []

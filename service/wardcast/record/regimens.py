@@ -71,7 +71,7 @@ def orders_for(timeline: Timeline, change: Change) -> list[Order]:
         if getattr(change, name) is not None and change.action not in actions:
             raise InputError(f"'{change.action}' takes no `{name}`. Leave it out, or use '{actions[0]}'.", name)
     drugs = find_drugs(change.drug)[:1]
-    ahead = [pair for drug in drugs for pair in _next_due(timeline, drug)]
+    ahead = [pair for drug in drugs for pair in next_due(timeline, drug)]
     if change.action in ("start", "set"):
         if change.dose is None:
             raise InputError(f"To {change.action} a drug, give its `dose` and `unit`.", "dose")
@@ -135,7 +135,7 @@ def _stopped(course: Course, now: float) -> Order:
     return order.changed(id=course.id, end=to_datetime(now))
 
 
-def _next_due(timeline: Timeline, drug: Drug) -> Iterator[tuple[Course, float]]:
+def next_due(timeline: Timeline, drug: Drug) -> Iterator[tuple[Course, float]]:
     """Each course that has a dose to come, and when the next that has not been charted is due."""
     now = timeline.as_of
     soon = {dose.order_id: dose.time for dose in reversed(timeline.doses([drug], now, now + SOON)) if not dose.charted}

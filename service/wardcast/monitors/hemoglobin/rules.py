@@ -20,6 +20,7 @@ MARGIN_G_DL = 0.5
 LINGER_G_DL = 0.15
 FASTEST_FALL_G_DL = 1.5
 TREND_DAYS = 14
+LONGEST_TRANSFUSION = 6 * HOUR
 IMPLAUSIBLE_WEEKLY_IU = 100_000
 _SHORT_OF_IRON = "Look for blood loss, iron deficiency, infection and missed doses"
 
@@ -81,6 +82,13 @@ def measured_flags(state: ClinicalState, settings: HemoglobinSettings) -> Iterat
     if result := state.readings(ANALYTE).past(high):
         interrupts = Limit("high", settings.interrupt_above).is_passed_by(result)
         action = f"{'Interrupt the agent' if interrupts else 'Reduce or interrupt the dose'}, and check blood pressure."
+        if blood := [
+            end for end in transfusions(state, result.time - WEEK) if end <= result.time + LONGEST_TRANSFUSION
+        ]:
+            action = (
+                f"It follows the transfusion of {date_of(state, max(blood))}, so it does not show what the dose does. "
+                f"{'Hold the agent, check' if interrupts else 'Check'} blood pressure, and repeat it within a week."
+            )
         warning = settings.target_high + MARGIN_G_DL + BEYOND_A_BOUND
         rule = OutOfRange(
             HIGH, ANALYTE, high, dict.fromkeys(get_args(Severity), action), settings.critical_high, warning

@@ -12,6 +12,7 @@ from wardcast.monitors.engine.assessment import Limits, ModelInfo, Point, Poster
 from wardcast.monitors.engine.flags import Flag, Lingering
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import Explanation, MonitorSpec
+from wardcast.monitors.kidney.baseline import baseline_results
 from wardcast.monitors.kidney.drugs import CONCERNS, DrugConcern, drugs_to_review
 from wardcast.monitors.kidney.rules import FLAGS, HIGH_NO_BASELINE, STAGES, status_flag
 from wardcast.record.kidney.criteria import RATIO_WINDOW, Basis, child_upper_limit
@@ -42,6 +43,7 @@ class KidneyDetails(TypedDict):
     stage: int | None
     baseline_mg_dl: float | None
     baseline_basis: Basis | None
+    baseline_result_ids: list[str]
     injury_since: str | None
     dialysis: Dialysis | None
     drugs_to_review: list[DrugConcern]
@@ -78,14 +80,17 @@ class Staged:
         # Nothing is fitted, so the posterior is the newest result's baseline, which does not age with the clock.
         is_staged = status.finding is not None and status.latest == latest
         lasting = status.finding if is_staged else latest and staged_at(state, creatinine, latest).finding
+        baseline = baseline_results(state, status)
         return Explanation(
-            results=week,
+            results=[result for result in baseline if result not in week] + week,
+            remarks=dict.fromkeys(baseline, "baseline"),
             covariates={"age_years": state.patient.age_years, "sex": state.patient.sex},
             notes=[SCOPE],
             details=KidneyDetails(
                 stage=status.stage,
                 baseline_mg_dl=round(status.finding.baseline, 4) if status.finding else None,
                 baseline_basis=status.finding.basis if status.finding else None,
+                baseline_result_ids=[result.id for result in baseline],
                 injury_since=to_datetime(status.injury.time).isoformat() if status.injury else None,
                 dialysis=status.dialysis,
                 drugs_to_review=self.drugs,

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from wardcast.alerts.life import Subject
-from wardcast.alerts.urgency import NOTHING_TO_ASSESS
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.record.timeline import Timeline
 from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present, is_enrolled
 from wardcast.services.forecasts.scoring import prediction_row
-from wardcast.services.forecasts.summaries import SUMMARIES, person_in, summarise, ward_of
+from wardcast.services.forecasts.summaries import SUMMARIES, person_in, summarise, urgency_of, ward_of
 from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, patients, tables, worklist
 from wardcast.storage.database import add_rows
@@ -54,7 +53,7 @@ def compute_reassessment(app: App, key: int, patient_id: str, history: EventHist
         "watched": watched,
         "ward": ward_of(timeline),
         "person": person_in(timeline).model_dump_json(),
-        "urgency": summaries[0].urgency if summaries else NOTHING_TO_ASSESS,
+        "urgency": urgency_of(summaries),
         "assessed_at": now,
         "basis": app.basis,
         "summary": SUMMARIES.dump_json(summaries).decode(),

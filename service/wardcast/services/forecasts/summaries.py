@@ -1,11 +1,12 @@
 """An assessment in brief, as the worklist keeps it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from pydantic import Field, TypeAdapter
 
-from wardcast.alerts.urgency import urgency
+from wardcast.alerts.urgency import NOT_ASSESSED, urgency
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment, Limits, Point, UsedResult
 from wardcast.monitors.engine.flags import Flag
@@ -49,6 +50,15 @@ def summarise(assessment: Assessment, about: MonitorSpec[Any], timeline: Timelin
         results=[(to_datetime(result.time), result.value) for result in results[-TREND_RESULTS:]],
         forecast=[points[place] for place in places],
     )
+
+
+def is_assessed(summaries: Sequence[Summary]) -> bool:
+    """Whether any monitor made a forecast, or had nothing to qualify."""
+    return any(summary.forecast or not summary.flags for summary in summaries)
+
+
+def urgency_of(summaries: Sequence[Summary]) -> float:
+    return max([0.0 if is_assessed(summaries) else NOT_ASSESSED, *(summary.urgency for summary in summaries)])
 
 
 class Person(Answer):

@@ -27,11 +27,12 @@ EXAMPLES: dict[str, dict[str, float]] = {
 def explorer(
     request: Request, _caller: Viewer, hour: Annotated[int, Query(ge=0, le=24, multiple_of=2)] = 12
 ) -> Response:
+    """Other parameters are ignored, since a linking site may add its own."""
     try:
-        changes = {name: float(text) for name, text in request.query_params.items() if name != "hour"}
+        changes = {name: float(text) for name, text in request.query_params.items() if name in ADJUSTABLE}
     except ValueError:
         raise InputError("A parameter's value must be a number.") from None
-    day = explore(changes if request.query_params else next(iter(EXAMPLES.values())))
+    day = explore(changes if changes or "hour" in request.query_params else next(iter(EXAMPLES.values())))
     frame = day.hours.index(hour)
     return page(
         request,

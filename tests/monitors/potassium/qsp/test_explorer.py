@@ -54,8 +54,11 @@ def test_a_dose_in_weak_kidneys_follows_the_full_model():
     assert day.quantities["canrenone"].change_percent == [None] * 13
 
 
-def test_a_smaller_volume_concentrates_the_same_amount():
-    assert explore({"v_ecf": 10_000}).potassium_mmol_l[0] == pytest.approx(6.3)
+@pytest.mark.parametrize("volume", [10_000, 25_000])
+def test_any_volume_starts_at_the_same_level_and_no_concentration_is_negative(volume):
+    day = explore({"v_ecf": volume})
+    assert day.potassium_mmol_l[0] == pytest.approx(4.2)
+    assert min(min(each.values) for each in day.quantities.values() if each.kind == "compartment") >= 0
 
 
 @given(changes)

@@ -4,7 +4,8 @@
     day.quantities["urine"].change_percent[6]                  # at day.hours[6], which is 12 h
     dataclasses.asdict(day)                                    # ready for JSON
 
-Both people start from rest, with 63 mEq of potassium outside the cells. The nephron's flows are for both kidneys.
+Both people start from rest at 4.2 mmol/L. The paper starts from 63 mEq outside the cells whatever their volume, which
+dilutes a large one below the model's range. The nephron's flows are for both kidneys.
 """
 
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from wardcast.monitors.potassium.qsp import constants as c
 from wardcast.monitors.potassium.qsp import physiology
 from wardcast.monitors.potassium.qsp.adjustable import DOSE, GFR, PARAMETERS, SODIUM, Adjustable
 from wardcast.monitors.potassium.qsp.course import Floats, plan_course
-from wardcast.monitors.potassium.qsp.solver import canrenone_ng_ml, rest_with_fixed_amount, simulate
+from wardcast.monitors.potassium.qsp.solver import REST, canrenone_ng_ml, simulate
 
 __all__ = ["ADJUSTABLE", "MOST_PARAMETERS", "PARTS", "Adjustable", "Exploration", "Quantity", "explore"]
 
@@ -150,7 +151,7 @@ def _day(changed: Mapping[str, float]) -> dict[str, Floats]:
     *own, gfr, sodium, dose_mg = (changed.get(name, each.typical) for name, each in ADJUSTABLE.items())
     person, doses = c.Parameters(*own), [(0.0, dose_mg)]
     course = plan_course(0, _TIMES_MIN[-1], spironolactone=doses, gfr=gfr, sodium=sodium, step_scale=_FINE_STEPS)
-    states = simulate(course, person, _TIMES_MIN, rest_with_fixed_amount(person.v_ecf)).checked().states
+    states = simulate(course, person, _TIMES_MIN, REST).checked().states
     plasma_k, cell_excess, *cells_k = states.T
 
     canrenone = canrenone_ng_ml(doses, _TIMES_MIN)
