@@ -1,6 +1,5 @@
 """Orders and doses by HL7 v2 and FHIR."""
 
-from datetime import time
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -21,7 +20,6 @@ from tests.ingest.senders import (
     segment,
     stay,
 )
-from wardcast.ingest.frequencies import frequency_in
 from wardcast.ingest.products import Product
 
 DAILY = [(8, 25), (32, 25), (56, 25), (80, 25)]
@@ -103,7 +101,6 @@ def test_what_is_not_an_order_is_no_exposure(hospital):
     kinds = [
         {"status": "draft"},
         {"intent": "proposal"},
-        {"intent": "plan"},
         {"doNotPerform": True},
         {"status": "cancelled"},
     ]
@@ -231,7 +228,7 @@ def test_tablets_are_multiplied_by_a_strength_from_wherever_it_is_stated(hospita
         ("Heparin 5,000 units/mL", 1, "mL", (5000, "units")),
         ("Spironolactone 12,5 mg", 2, "tab", (25, "mg")),
         ("Spironolactone 25 mg tablet", 5, "mL", (5, "mL")),
-        ("Entresto 24/26 mg", 1, "tab", (1, "tablet")),
+        ("Entresto 24/26 mg", 1, "tab", (50, "mg")),
         ("Spironolactone", 1, "mg/kg", (None, None)),
     ],
 )
@@ -248,29 +245,6 @@ def test_a_code_and_a_name_that_disagree_are_refused_and_a_local_number_is_no_rx
     assert "its name says" in hospital.refusal(rde(7, drug="9997^furosemide^RXNORM"))
     hospital.send(rde(7, drug="9997^Paracetamol^LOCAL"))
     assert hospital.doses() == []
-
-
-@pytest.mark.parametrize(
-    ("hours", "instructions"),
-    [
-        (24, "25 mg once per day; 1 tablet one time daily; take 2 daily; 25 mg OD; once each day"),
-        (12, "1 tablet by mouth 2 (two) times daily; two times daily with meals; 25 mg BD; once every 12 hours"),
-        (8, "take 2 three times daily; 3x daily; 20 mEq three times per day; every 8 (eight) hours"),
-        (84, "2 times weekly; twice a week"),
-    ],
-)
-def test_an_instruction_is_read_as_prescribers_write_it(hours, instructions):
-    for instruction in instructions.split("; "):
-        assert frequency_in(instruction) == {"every_hours": hours}, instruction
-
-
-def test_each_part_of_the_day_that_an_instruction_names_has_a_dose():
-    assert frequency_in("25 mg once in the morning") == {"times_of_day": (time(8),)}
-    assert frequency_in("25 mg daily, in the morning and evening") == {"times_of_day": (time(8), time(18))}
-
-
-def test_an_instruction_with_two_frequencies_is_not_guessed():
-    assert frequency_in("twice daily for a week, then once daily") is None
 
 
 def test_potassium_in_a_bag_of_fluid_counts(hospital):

@@ -31,7 +31,7 @@ def test_a_local_code_is_reported_never_reads_as_calm_and_comes_in_once_it_is_ma
 
 def test_ignoring_a_code_takes_back_its_flag_and_a_wildcard_does_not_hide_what_looks_modelled(hospital):
     hospital.map('[labs.LAB]\n"*" = "ignore"')
-    hospital.send(oru(238, obx(6.4, code=LOCAL), obx(2.2, code="78^Calcium^LAB")))
+    hospital.send(oru(238, obx(6.4, code=LOCAL), obx(2.2, code="78^Lipase^LAB")))
     assert [code["code"] for code in hospital.site.get("/v1/unmapped-codes")["items"]] == ["77"]
     hospital.map('[labs.LAB]\n"*" = "ignore"\n77 = "ignore"')
     assert hospital.replay() == ["stored"]
@@ -67,9 +67,9 @@ def test_mapping_a_drug_later_brings_in_its_orders_whole_history(hospital):
 
 def test_an_unknown_unit_frequency_or_near_miss_is_refused_and_can_be_mapped(hospital):
     hospital.refusal(oru(8, obx(4.2, unit="MM")))
-    hospital.refusal(rde(7, pattern="1-0-0"))
+    hospital.refusal(rde(7, pattern="F7"))
     assert "close to spironolactone" in hospital.refusal(ras(9, drug="1^Spirolactone^PHARM"))
-    hospital.map('units.MM = "mmol/L"\nfrequencies.1-0-0 = "daily"\ndrugs.PHARM.1 = "spironolactone"')
+    hospital.map('units.MM = "mmol/L"\nfrequencies.F7 = "daily"\ndrugs.PHARM.1 = "spironolactone"')
     assert len(hospital.site.asgi.state.interfaces.newly_mapped()) == 3
     assert hospital.replay() == ["stored"] * 3
     assert (hospital.results(), hospital.doses(40)) == ([4.2], [(9, 25), (32, 25)])
@@ -105,7 +105,7 @@ def test_export_and_erasure_reach_raw_messages(each_hospital):
 
 
 def test_only_messages_that_were_stored_and_hold_nothing_modelled_are_purged(hospital):
-    hospital.send(oru(8, obx(4.2, code=LOCAL)), ras(8, drug="S25"), oru(9, obx(2.2, code="78^Calcium^LAB")))
+    hospital.send(oru(8, obx(4.2, code=LOCAL)), ras(8, drug="S25"), oru(9, obx(2.2, code="78^Lipase^LAB")))
     hospital.refusal(oru(8, obx(42)))
     hospital.site.hours += 91 * 24
     tidy(hospital.site.app)

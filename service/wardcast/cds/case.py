@@ -13,7 +13,8 @@ from wardcast.cds.protocol import Call
 from wardcast.errors import InputError
 from wardcast.ingest.fhir.context import Context, Directory
 from wardcast.ingest.fhir.documents import Entry, unpack
-from wardcast.ingest.fhir.medications import product_of, read_draft, read_request
+from wardcast.ingest.fhir.medications import read_draft, read_request
+from wardcast.ingest.fhir.products import product_of
 from wardcast.ingest.fhir.reading import READERS, in_order, located, look_ahead, read_entry
 from wardcast.ingest.fhir.resources import About, Medicated, Reference
 from wardcast.ingest.interfaces import Interfaces

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from wardcast.errors import InputError
-from wardcast.ingest.frequencies import read_frequency
+from wardcast.ingest.dosage.instructions import read_frequency
 from wardcast.record.catalog import ANALYTES, analyte_resembling, drug_resembling, find_analyte, find_drugs
 from wardcast.record.events import Strict, Text
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import ANY, IGNORE, CodeMap
-from wardcast.ingest.frequencies import Schedule, read_frequency
-from wardcast.ingest.products import NAMELESS_DRUG, RXNORM_PRODUCTS, Product
+from wardcast.ingest.dosage.instructions import read_frequency, read_instruction
+from wardcast.ingest.dosage.model import Dosage
+from wardcast.ingest.products import NAMELESS_DRUG, Product, united
 from wardcast.record.catalog import (
     OTHER_SPECIMENS,
     analyte_resembling,
@@ -17,8 +19,10 @@ from wardcast.record.catalog import (
     plain,
 )
 from wardcast.record.checks import read_written_value
-from wardcast.record.routes import find_route
+from wardcast.record.routes import SYSTEMIC_ROUTES, find_route
 from wardcast.record.units import spelling
+from wardcast.services.context import App
+from wardcast.services.records import drug_codes
 from wardcast.services.records.intake import Code, printable
 
 LOINC = re.compile(r"\d{1,6}-\d")
@@ -38,7 +42,8 @@ SNOMED_ROUTES = {
     "6064005": "topical",
     "54485002": "ophthalmic",
 }
-_ROUTES = frozenset(["oral", "iv", "subcutaneous", "intramuscular", "rectal", "local"])
+_ROUTES = SYSTEMIC_ROUTES | {"local"}
+_NDC = re.compile(r"\bndc\b|2\.16\.840\.1\.113883\.6\.69$", re.IGNORECASE)
 _RXNORM = re.compile(r"rxnorm|^rxn|^rxcui$|2\.16\.840\.1\.113883\.6\.88$", re.IGNORECASE)
 _HEMOLYSIS = re.compile(r"\bh(?:a?e|a)moly[sz]|^hem$")
 _NO_HEMOLYSIS = re.compile(
@@ -65,8 +70,12 @@ class Test(NamedTuple):
 class Vocabulary:
     """Adds each code that it does not know to `unmapped`."""
 
-    def __init__(self, codes: CodeMap, unmapped: list[Code]) -> None:
-        self.codes, self._unmapped = codes, unmapped
+    def __init__(self, app: App, codes: CodeMap, unmapped: list[Code]) -> None:
+        self.app, self.codes, self._unmapped = app, codes, unmapped
+
+    def quiet(self) -> "Vocabulary":
+        """One that reports no code as unmapped."""
+        return Vocabulary(self.app, self.codes, [])
 
     def test(self, codings: Sequence[Coding], specimen: Iterable[str] = ()) -> Test:
         """`specimen` is the codes and words that say what was sampled."""
@@ -112,36 +121,54 @@ class Vocabulary:
         if (mapped := self._mapped("drugs", codings)) not in (None, IGNORE):
             return Product.named(str(mapped))
         if mapped == IGNORE:
-            return Product(_not_modelled(names))
-        known = [Product.named(name) for name in names if not name.isdigit() and find_drugs(name)]
-        for coding in codings:
-            if _RXNORM.search(coding.system) and coding.code.isdigit() and (drugs := find_drugs(coding.code)):
-                if (shown := find_drugs(coding.display)) and set(shown).isdisjoint(drugs):
-                    raise InputError(
-                        f"RxNorm {coding.code} is {drugs[0].name}, but its name says {shown[0].name}. Send one drug."
-                    )
-                by_code = Product.named(RXNORM_PRODUCTS.get(coding.code, coding.code))
-                same = [product for product in known if set(find_drugs(product.name)) == set(drugs)]
-                known = [*same, by_code]
-        if known:
-            return max(known, key=lambda product: product.strength is not None)
+            return Product.named(_not_modelled(names))
+        coded = [name for coding in codings if (name := self._drug_coded(coding))]
+        worded = [name for name in names if not name.isdigit()]
+        if not any(map(find_drugs, (*worded, *coded))):
+            worded = [drug_codes.with_ingredients(self.app, name) for name in (*worded, *coded)]
+        if known := [Product.named(name) for name in (*worded, *coded) if find_drugs(name)]:
+            return united(known)
+        if coded:
+            return Product.named(_not_modelled([*coded, *names]))
         resembles = next(filter(None, map(drug_resembling, names)), "")
         named = first._replace(display=next((coding.display for coding in codings if coding.display), ""))
         code = self._report("drugs", named, resembles)
         if resembles:
             raise InputError(f"The drug {code} is not known, but is close to {resembles}. Add it to the code map.")
-        return Product(f"{NAMELESS_DRUG} {code.code[:150]}" if code and not code.display else _not_modelled(names))
+        is_nameless = code and not code.display
+        return Product.named(f"{NAMELESS_DRUG} {first.code[:150]}" if is_nameless else _not_modelled(names))
 
-    def frequency(self, codings: Sequence[Coding], drug: str) -> Schedule:
-        """An unknown frequency is an error for a modelled drug, and counts as as-needed for any other."""
+    def _drug_coded(self, coding: Coding) -> str | None:
+        """The name of an RxNorm code or an NDC, by the catalog or by the release that the site loaded."""
+        name = None
+        if _RXNORM.search(coding.system) and coding.code.isdigit():
+            name = _catalog_name(coding.code) or drug_codes.name_of(self.app, "rxnorm", coding.code)
+        elif _NDC.search(coding.system) and coding.code:
+            name = drug_codes.name_of(self.app, "ndc", coding.code)
+        drugs, shown = find_drugs(name or ""), find_drugs(coding.display)
+        if drugs and shown and not any(one.classes == other.classes for one in drugs for other in shown):
+            raise InputError(
+                f"The code {coding.code} is {drugs[0].name}, but its name says {shown[0].name}. Send one drug."
+            )
+        return name
+
+    def known_frequency(self, codings: Sequence[Coding]) -> Dosage | None:
         words = [word for coding in codings for word in (coding.code, coding.display) if word]
-        for word in (*filter(None, map(self.codes.frequencies.get, words)), *words):
-            if (schedule := read_frequency(word)) is not None:
-                return schedule
+        meanings = map(read_frequency, (*filter(None, map(self.codes.frequencies.get, words)), *words))
+        return next(filter(None, meanings), None)
+
+    def frequency(self, codings: Sequence[Coding], drug: str) -> Dosage:
+        """Words are read as far as they can be. An unknown code is an error for a modelled drug."""
+        if known := self.known_frequency(codings):
+            return known
         first = codings[0]
         self._unmapped.append(code := Code("frequencies", "", first.code or first.display, first.display))
         if not find_drugs(drug):
-            return {"as_needed": True}
+            return Dosage(as_needed=True)
+        text = next((coding.display for coding in codings if coding.display), first.code)
+        read, *others = read_instruction(text)
+        if read.says_when or not first.code:
+            return replace(read, amounts=(), not_understood=(text,)) if others or read.amounts else read
         raise InputError(f"The frequency {code} is not known. Add it to the code map.")
 
     def says_not_given(self, words: Iterable[str]) -> bool:
@@ -187,6 +214,10 @@ def _stated(codings: Sequence[Coding], what: str) -> list[Coding]:
     if stated := [coding for coding in codings if printable(coding.code) or printable(coding.display)]:
         return [Coding(*map(printable, coding)) for coding in stated]
     raise InputError(f"The {what} is missing. Send its code or its name.")
+
+
+def _catalog_name(code: str) -> str | None:
+    return code if find_drugs(code) else None
 
 
 def _by_loinc(coding: Coding) -> str | None:

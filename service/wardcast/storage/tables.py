@@ -298,6 +298,15 @@ fhir_references = Table(
 )
 
 
+drug_codes = Table(
+    "drug_codes",
+    metadata,
+    Column("system", Text, primary_key=True),
+    Column("code", Text, primary_key=True),
+    required("name", Text),
+)
+
+
 trials = numbered(
     "trials",
     required("monitor", Text),

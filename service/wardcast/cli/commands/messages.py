@@ -13,7 +13,7 @@ from wardcast.errors import InputError
 
 commands = typer.Typer()
 messages_app = typer.Typer(help="See and replay the FHIR and HL7 v2 messages that were kept.", no_args_is_help=True)
-codes_app = typer.Typer(help="List unmapped codes, and check the code map.", no_args_is_help=True)
+codes_app = typer.Typer(help="List unmapped codes, check the code map, and load RxNorm.", no_args_is_help=True)
 commands.add_typer(messages_app, name="messages")
 commands.add_typer(codes_app, name="codes")
 
@@ -94,8 +94,8 @@ def unmapped() -> None:
 def check(file: Annotated[Path | None, typer.Argument(help="By default, WARDCAST_CODE_MAP.")] = None) -> None:
     """Read a code map, and print what each code in it will be taken for."""
     from wardcast.ingest.code_map import load_code_map
-    from wardcast.ingest.products import Product
     from wardcast.ingest.settings import InterfaceSettings
+    from wardcast.record.products import label_of
 
     if (path := file or InterfaceSettings().code_map) is None:
         raise InputError("Name the code map, or set WARDCAST_CODE_MAP.")
@@ -105,6 +105,26 @@ def check(file: Annotated[Path | None, typer.Argument(help="By default, WARDCAST
     for kind, systems in (("labs", codes.labs), ("drugs", codes.drugs)):
         for system, mapped in systems.items():
             for code, meaning in mapped.items():
-                size = Product.named(meaning).strength if kind == "drugs" else None
-                each = f"\t{size.amount:g} {size.unit} in {'1 mL' if size.per_ml else 'each'}" if size else ""
+                label = label_of(meaning)
+                each = f"\t{label}" if kind == "drugs" and any(label.strengths) else ""
                 typer.echo(f"{kind}\t{system}\t{code}\t{meaning}{each}")
+
+
+@codes_app.command()
+def load(file: Annotated[Path, typer.Argument(help="The release's zip, or its RXNCONSO.RRF.")]) -> None:
+    """Take in an RxNorm release, so that product codes, NDCs and brands are known. Kept messages are read again."""
+    from wardcast.ingest.rxnorm import read_release
+    from wardcast.ingest.service import open_interfaces
+    from wardcast.record.catalog import find_drugs
+    from wardcast.services.records import drug_codes, messages
+
+    names = read_release(file)
+    codes, ndcs = len(names["rxnorm"]), len(names["ndc"])
+    modelled = sum(bool(find_drugs(name)) for name in names["rxnorm"].values())
+    with open_site() as (app, caller):
+        drug_codes.load(app, names)
+        typer.echo(f"Loaded {codes:,} RxNorm codes, {modelled:,} of them with a modelled drug, and {ndcs:,} NDCs.")
+        waiting = messages.waiting(app, [code for code in messages.unmapped_codes(app) if code.kind == "drugs"])
+        states = Counter(done.state for done in open_interfaces(app).replay_each(caller, waiting))
+    if states:
+        typer.echo(f"Of {states.total()} kept messages with an unknown drug, {states['stored']} are now stored whole.")

@@ -82,7 +82,7 @@ class Context:
 
     def __init__(self, directory: Directory, reading: Reading, entry: Entry) -> None:
         self.directory, self.reading, self.entry = directory, reading, entry
-        self.vocabulary = Vocabulary(directory.codes, reading.unmapped)
+        self.vocabulary = Vocabulary(directory.app, directory.codes, reading.unmapped)
         self.zone = directory.app.settings.timezone
         self.received_at = reading.message.arrival.at
 

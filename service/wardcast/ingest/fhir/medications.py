@@ -1,30 +1,27 @@
-"""MedicationRequests and MedicationAdministrations, and the products that they name."""
+"""MedicationRequests, MedicationStatements and MedicationAdministrations."""
 
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from wardcast.errors import InputError
+from wardcast.ingest.dosage.instructions import read_instruction
+from wardcast.ingest.dosage.model import Amount
+from wardcast.ingest.dosage.orders import Prescription
 from wardcast.ingest.fhir.context import Context
-from wardcast.ingest.fhir.dosages import Span, dose_in, orders_of
+from wardcast.ingest.fhir.dosages import amounts_in, dosages_of, hourly_in, length_of
+from wardcast.ingest.fhir.products import product_of
 from wardcast.ingest.fhir.resources import (
-    Medicated,
-    Medication,
     MedicationAdministration,
     MedicationRequest,
-    Quantity,
-    Ratio,
+    MedicationStatement,
     Reference,
-    Resource,
 )
-from wardcast.ingest.frequencies import hours_in
-from wardcast.ingest.products import Product, Strength
+from wardcast.ingest.products import Product
 from wardcast.ingest.reconcile.doses import DoseUpdate
 from wardcast.ingest.reconcile.identity import event_id
 from wardcast.ingest.reconcile.orders import SAME_ORDER_WITHIN, OrderUpdate, Setting, State
-from wardcast.ingest.vocabulary import Coding, Vocabulary, route_of
-from wardcast.record.catalog import find_drugs
-from wardcast.record.events import Administration
-from wardcast.record.units import spelling
-from wardcast.services.records.intake import Code
+from wardcast.ingest.vocabulary import route_of
+from wardcast.record.events import Administration, Order
 
 STATES: dict[str, State] = {
     "active": "active",
@@ -34,16 +31,21 @@ STATES: dict[str, State] = {
     "stopped": "ended",
     "cancelled": "cancelled",
     "entered-in-error": "void",
+    "not-taken": "cancelled",
 }
-NOT_ORDERED = ("proposal", "plan", "option")
-DEEPEST_MIXTURE = 2
+NOT_ORDERED = ("proposal", "option")
+SHORT_COURSE = timedelta(days=28)
+LAPSED_FOR = (timedelta(days=30), timedelta(days=180))
+"""An order still called active has ended after three times its supply without a renewal, within these bounds."""
+TAKEN_BEFORE_REPORT = timedelta(days=14)
+"""A reported medicine with no start is one that the patient is settled on, not one begun today."""
 
 
 def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN) -> None:
     request = MedicationRequest.model_validate(context.entry.resource)
     fills = any(order.target.startswith("MedicationRequest/") for order in request.based_on)
     if request.status == "draft" or request.intent in NOT_ORDERED:
-        context.note("A draft, a proposal or a plan is not an active order, and is not stored.", "information")
+        context.note("A draft or a proposal is not an active order, and is not stored.", "information")
         return
     if fills and request.intent in ("filler-order", "instance-order"):
         context.note("This fulfils another order, which already gives the doses, so it is not stored.", "information")
@@ -55,11 +57,21 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
     end = context.time(valid.end, "dispenseRequest.validityPeriod.end", "end") if has_ended else None
     product, name = product_of(context, request), context.event_id(request)
     is_bare = has_ended and not (start or request.dosage_instruction)
-    parts = [] if is_bare else orders_of(context, request, product, Span(start, end, has_ended))
+    parts = (
+        []
+        if is_bare
+        else _orders(context, request, replace(_prescription(context, product, start), end=end, has_ended=has_ended))
+    )
+    if start and not has_ended:
+        parts = _within_supply(context, request, start, parts)
+    # In US Core, a plan is what the patient reports taking.
+    if request.intent == "plan" or (request.reported_boolean and _setting(request) == "home"):
+        parts = [part.changed(reported=True) for part in parts]
     prior = _order_id(request.prior_prescription)
     # A course that ended years ago is not the one that runs now, though both give the same dose.
     within = SAME_ORDER_WITHIN if has_ended else copies_within
-    update = OrderUpdate(name, state, parts, product, context.stamp(request), None, prior, within, _setting(request))
+    setting = "ward" if any(part.reported for part in parts) else _setting(request)
+    update = OrderUpdate(name, state, parts, product, context.stamp(request), None, prior, within, setting)
     context.add_statement(request.subject, update.apply)
 
 
@@ -70,10 +82,63 @@ def read_draft(context: Context) -> OrderUpdate:
     state = "cancelled" if request.do_not_perform else STATES.get(request.status, "active")
     parts = [
         part.changed(start=now) if part.start < now and (part.end is None or part.end > now) else part
-        for part in orders_of(context, request, product, Span(now, None, False))
+        for part in _orders(context, request, _prescription(context, product, now))
     ]
     name, prior = context.event_id(request), _order_id(request.prior_prescription)
     return OrderUpdate(name, state, parts, product, now, now, prior, copies_within=None)
+
+
+def read_statement(context: Context) -> None:
+    """What a patient reports taking is home medication."""
+    statement = MedicationStatement.model_validate(context.entry.resource)
+    if statement.status == "intended":
+        context.note("A medicine that is only intended is not taken yet, and is not stored.", "information")
+        return
+    state = "cancelled" if statement.taken == "n" else STATES[statement.status]
+    product, period = product_of(context, statement), statement.effective_period
+    asserted = context.time(statement.date_asserted, "dateAsserted", "start") or context.stamp(statement)
+    end = context.time(period.end, "effectivePeriod.end", "end")
+    # A year or a month is a common answer to `since when`.
+    since = period.start or statement.effective_date_time
+    start = context.time(since + "-01-01"[len(since) - 4 :] if 4 <= len(since) <= 7 else since, "effective[x]", "start")
+    if start is None:
+        start = min(asserted or context.received_at, end or context.received_at) - TAKEN_BEFORE_REPORT
+    prescription = replace(_prescription(context, product, start), end=end, has_ended=state not in ("active", "held"))
+    parts = [
+        part.changed(reported=True) for part in prescription.orders(dosages_of(context, statement.dosage, product.name))
+    ]
+    update = OrderUpdate(context.event_id(statement), state, parts, product, context.stamp(statement) or asserted)
+    context.add_statement(statement.subject, update.apply)
+
+
+def _prescription(context: Context, product: Product, start: datetime | None) -> Prescription:
+    def note(text: str, is_assumption: bool) -> None:
+        context.note(text, is_assumption=is_assumption)
+
+    return Prescription(product, start, context.zone, note, numbers_concurrent_dosages=True)
+
+
+def _orders(context: Context, request: MedicationRequest, prescription: Prescription) -> list[Order]:
+    return prescription.orders(dosages_of(context, request.dosage_instruction, prescription.product.name))
+
+
+def _within_supply(context: Context, request: MedicationRequest, start: datetime, parts: list[Order]) -> list[Order]:
+    """Many systems never close an order. One that lapsed long ago has ended, and one that lapsed lately is unsure."""
+    dispense = request.dispense_request
+    repeats, hours = dispense.number_of_repeats_allowed, length_of(dispense.expected_supply_duration)
+    supply = timedelta(hours=min(hours * (1 + (repeats or 0)), 1e5)) if hours else None
+    last = context.time(dispense.validity_period.end, "dispenseRequest.validityPeriod.end", "end")
+    if supply and (last is None or repeats is not None or supply < SHORT_COURSE):
+        last = max([start, *(part.start for part in parts[:1])]) + supply
+    running = [part for part in parts if part.end is None and part.repeats]
+    if last is None or last >= context.received_at or not running:
+        return parts
+    shortest, longest = LAPSED_FOR
+    lapsed = f"Its supply or validity ended on {last:%Y-%m-%d}."
+    if context.received_at - last <= min(max(3 * (supply or longest), shortest), longest):
+        return [part.changed(unsure=part.unsure or lapsed) if part in running else part for part in parts]
+    context.note(f"The order of {running[0].drug} is called active, but is taken as ended. {lapsed}", "information")
+    return [part.changed(end=max(last, part.start)) if part in running else part for part in parts]
 
 
 def _setting(request: MedicationRequest) -> Setting:
@@ -92,81 +157,21 @@ def read_administration(context: Context) -> None:
     words = [word for concept in (dosage.method, *given.status_reason) for word in concept.words]
     is_omitted = given.status == "not-done" or (given.status == "on-hold" and end is None) or given.not_given
     status = "not_given" if is_omitted or context.vocabulary.says_not_given(words) else "given"
-    quantity = dosage.dose if dosage.dose and dosage.dose.value is not None else None
-    if quantity is None and dosage.rate_quantity and end:
-        quantity = _infused(dosage.rate_quantity, end - start)
+    product, amounts = product_of(context, given), amounts_in(context, [dosage.dose])
+    if not amounts and end:
+        hours, rates = (end - start) / timedelta(hours=1), hourly_in(context, dosage.rate_quantity, dosage.rate_ratio)
+        amounts = tuple(Amount(round(value * hours, 6), unit) for value, unit in rates)
+    if not amounts and len(written := read_instruction(dosage.text, product.name)) == 1:
+        amounts = () if written[0].not_understood or written[0].strength else written[0].amounts
+    size = product.best_dose(amounts)
+    context.note(size.why_unknown(amounts))
     dose = Administration.model_validate(
-        dose_in(context, product_of(context, given), quantity)._asdict()
+        size._asdict()
         | {"id": context.event_id(given), "updated_at": context.stamp(given), "given_at": start, "end": end}
         | {"route": route_of(dosage.route.codings), "order_id": _order_id(given.request)}
         | {"status": "withdrawn" if given.status == "entered-in-error" else status}
     )
     context.add_statement(given.subject, DoseUpdate(dose).apply)
-
-
-def product_of(context: Context, resource: Medicated) -> Product:
-    if resource.medication_codeable_concept:
-        return context.vocabulary.product(resource.medication_codeable_concept.codings)
-    if resource.medication_reference is None:
-        raise InputError("The drug is missing. Send medicationCodeableConcept or medicationReference.")
-    return _referred(context, context.vocabulary, resource.medication_reference, resource, 0)
-
-
-def _referred(context: Context, vocabulary: Vocabulary, reference: Reference, holder: Resource, depth: int) -> Product:
-    medication = context.referred(reference, Medication, holder)
-    named = [Coding(display=reference.display)] if reference.display else []
-    if medication is None and not named:
-        raise InputError(f"{reference.target[:80] or 'The Medication'} is missing. Send it, and then replay this.")
-    if medication is None:
-        return vocabulary.product(named)
-    codings = [*medication.code.codings, *(Coding(one.system, one.value) for one in medication.identifier), *named]
-
-    # A mixture's own code matters only if none of its ingredients is known.
-    quiet, found = Vocabulary(vocabulary.codes, list[Code]()), []
-    for part in medication.ingredient if depth < DEEPEST_MIXTURE else ():
-        try:
-            if part.item_reference:
-                product = _referred(context, quiet, part.item_reference, holder, depth + 1)
-            else:
-                product = quiet.product(part.item_codeable_concept.codings if part.item_codeable_concept else [])
-        except InputError:
-            continue
-        if part.is_active and find_drugs(product.name):
-            found.append(product._replace(strength=_strength(part.strength)))
-    whole = None if found and not medication.code.codings else _known(vocabulary, codings, bool(found))
-    if whole and (whole.strength or not found or len(find_drugs(whole.name)) > len(found)):
-        return whole
-    lead = min(found, key=lambda one: "potassium_raising" not in find_drugs(one.name)[0].classes)
-    if len(found) == 1:
-        return lead._replace(name=whole.name) if whole else lead
-    return Product(" / ".join(one.name for one in found)[:150], lead.strength, find_drugs(lead.name)[0].name)
-
-
-def _known(vocabulary: Vocabulary, codings: list[Coding], has_ingredients: bool) -> Product | None:
-    if not has_ingredients:
-        return vocabulary.product(codings)
-    try:
-        product = Vocabulary(vocabulary.codes, []).product(codings)
-    except InputError:
-        return None
-    return product if find_drugs(product.name) else None
-
-
-def _strength(ratio: Ratio | None) -> Strength | None:
-    if ratio is None or not ratio.numerator.value or not (unit := ratio.numerator.code or ratio.numerator.unit):
-        return None
-    per = spelling(ratio.denominator.code or ratio.denominator.unit)
-    if per in ("g", "mg", "h"):
-        return None
-    size = (ratio.denominator.value or 1) * (1000 if per == "l" else 1)
-    return Strength(ratio.numerator.value / size, unit, per in ("ml", "l"))
-
-
-def _infused(rate: Quantity, duration: timedelta) -> Quantity | None:
-    unit, _, per = (rate.code or rate.unit).rpartition("/")
-    if rate.value is None or not (hours := hours_in(per)):
-        return None
-    return Quantity(value=round(rate.value * (duration / timedelta(hours=hours)), 6), unit=unit)
 
 
 def _order_id(reference: Reference) -> str | None:

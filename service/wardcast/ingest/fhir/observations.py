@@ -43,7 +43,7 @@ def read_observation(context: Context) -> None:
     changes: list[Apply] = []
     for part_id, part in parts.items():
         unmapped: list[Code] = []
-        vocabulary = Vocabulary(context.directory.codes, unmapped)
+        vocabulary = Vocabulary(context.directory.app, context.directory.codes, unmapped)
         test = vocabulary.test(part.code.codings, sample)
         fields = about | _value(part, test.name, vocabulary)
         if test.name in BODY_MEASURES:

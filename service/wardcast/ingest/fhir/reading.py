@@ -14,7 +14,7 @@ from wardcast.errors import InputError
 from wardcast.ingest.code_map import CodeMap
 from wardcast.ingest.fhir.context import Context, Directory
 from wardcast.ingest.fhir.documents import Entry, entries_of, parse, patients_mentioned
-from wardcast.ingest.fhir.medications import read_administration, read_request
+from wardcast.ingest.fhir.medications import read_administration, read_request, read_statement
 from wardcast.ingest.fhir.observations import note_hemolysis_index, read_observation
 from wardcast.ingest.fhir.resources import Encounter, Medication, Patient, Place, Resource, Specimen
 from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, VisitUpdate, update_facts
@@ -51,7 +51,7 @@ def _birth_date(text: str) -> date:
 
 def _read_medication(context: Context) -> None:
     medication = Medication.model_validate(context.entry.resource)
-    _remember(context, None, _content(medication, "code", "identifier", "ingredient"))
+    _remember(context, None, _content(medication, "code", "identifier", "form", "ingredient"))
 
 
 def _read_specimen(context: Context) -> None:
@@ -122,6 +122,7 @@ READERS: dict[str, Reader] = {
     "Specimen": _read_specimen,
     "Encounter": _read_encounter,
     "MedicationRequest": read_request,
+    "MedicationStatement": read_statement,
     "Observation": read_observation,
     "MedicationAdministration": read_administration,
 }

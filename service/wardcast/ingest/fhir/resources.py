@@ -112,7 +112,10 @@ class Repeat(Element):
     frequency: int | None = Field(None, ge=1, le=1000)
     frequency_max: int | None = Field(None, ge=1, le=1000)
     period: Positive | None = None
+    period_max: Positive | None = None
     period_unit: TimeUnit | None = None
+    duration: Annotated[Decimal, Field(ge=0)] | None = None
+    duration_unit: TimeUnit | None = None
     day_of_week: list[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]] = []
     time_of_day: list[Annotated[time, BeforeValidator(str)]] = Field([], max_length=24)
     when: list[Words] = Field([], max_length=24)
@@ -128,6 +131,9 @@ class DoseAndRate(Element):
     type: Concept = Concept()
     dose_quantity: Quantity | None = None
     dose_range: Range = Range()
+    rate_quantity: Quantity | None = None
+    rate_range: Range = Range()
+    rate_ratio: Ratio | None = None
 
 
 class Dosage(DoseAndRate):
@@ -135,6 +141,7 @@ class Dosage(DoseAndRate):
 
     sequence: int | None = None
     text: Words = ""
+    patient_instruction: Words = ""
     timing: Timing = Timing()
     as_needed_boolean: bool = False
     as_needed_codeable_concept: Concept | None = None
@@ -171,6 +178,7 @@ class Ingredient(Element):
 
 class Medication(Resource):
     code: Concept = Concept()
+    form: Concept = Concept()
     ingredient: list[Ingredient] = Field([], max_length=20)
 
 
@@ -250,6 +258,8 @@ class Medicated(About):
 
 class DispenseRequest(Element):
     validity_period: Period = Period()
+    number_of_repeats_allowed: int | None = Field(None, ge=0, le=10_000)
+    expected_supply_duration: Quantity = Quantity()
 
 
 class MedicationRequest(Medicated):
@@ -258,6 +268,8 @@ class MedicationRequest(Medicated):
         "proposal", "plan", "order", "original-order", "reflex-order", "filler-order", "instance-order", "option"
     ] = "order"
     do_not_perform: bool = False
+    reported_boolean: bool = False
+    reported_reference: Reference | None = None
     category: list[Concept] | Concept = []
     authored_on: Words = ""
     dosage_instruction: list[Dosage] = Field([], max_length=24)
@@ -266,11 +278,22 @@ class MedicationRequest(Medicated):
     based_on: list[Reference] = []
 
 
+class MedicationStatement(Medicated):
+    status: Literal["active", "completed", "entered-in-error", "intended", "stopped", "on-hold", "unknown", "not-taken"]
+    taken: Words = ""
+    effective_date_time: Words = ""
+    effective_period: Period = Period()
+    date_asserted: Words = ""
+    dosage: list[Dosage] = Field([], max_length=24)
+
+
 class Given(Element):
     route: Concept = Concept()
     method: Concept = Concept()
     dose: Quantity | None = None
     rate_quantity: Quantity | None = None
+    rate_ratio: Ratio | None = None
+    text: Words = ""
 
 
 class MedicationAdministration(Medicated):

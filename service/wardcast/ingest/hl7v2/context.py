@@ -28,7 +28,7 @@ def own_id(segment: Segment, field: int, codes: CodeMap) -> str | None:
 class Context:
     def __init__(self, app: App, codes: CodeMap, reading: Reading, header: Segment) -> None:
         self.codes, self.reading = codes, reading
-        self.vocabulary = Vocabulary(codes, reading.unmapped)
+        self.vocabulary = Vocabulary(app, codes, reading.unmapped)
         self.zone = app.settings.timezone
         self._offset: tzinfo | None = None
         self.sent_at: datetime | None = None

@@ -1,23 +1,25 @@
-"""RDE^O11, pharmacy orders, and RAS^O17, the doses given."""
+"""Medication orders (RDE, OMP and ORM), and the doses given (RAS)."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
-from datetime import UTC, datetime, time, timedelta
+from dataclasses import replace
+from datetime import UTC, timedelta
 from typing import NamedTuple
 
 from wardcast.errors import InputError
-from wardcast.ingest.frequencies import Schedule, frequency_in, hours_in
+from wardcast.ingest.dosage.frequencies import hours_in
+from wardcast.ingest.dosage.model import Amount, Dosage
+from wardcast.ingest.dosage.orders import Prescription
 from wardcast.ingest.hl7v2.context import Context
 from wardcast.ingest.hl7v2.segments import Group, Segment, nth
-from wardcast.ingest.products import Product, ProductDose, Strength
-from wardcast.ingest.reconcile.doses import DoseUpdate, unknown_dose_note
+from wardcast.ingest.hl7v2.timing import dosages_of, per_hours
+from wardcast.ingest.products import Product
+from wardcast.ingest.reconcile.doses import DoseUpdate
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.orders import MOST_DOSAGES, OrderUpdate, State
-from wardcast.ingest.reconcile.schedules import LONGEST_COURSE_HOURS, end_after, on_the_clock
-from wardcast.ingest.vocabulary import Coding, route_of
-from wardcast.record.catalog import find_drugs
+from wardcast.ingest.vocabulary import route_of
 from wardcast.record.events import Administration, Order
+from wardcast.record.products import MILLILITRES, Strength, is_counted, is_local_form, read_strength
+from wardcast.record.units import spelling
 
 # HL7 tables 0119, 0038 and 0322.
 CONTROLS: dict[str, State] = {
@@ -32,19 +34,25 @@ COMPLETIONS = {"": "given", "CP": "given", "PA": "given", "NA": "not_given", "RE
 UNKNOWN_AMOUNT = 999
 
 
-class Timing(NamedTuple):
-    """From a TQ1 segment, or before version 2.5 from a TQ field."""
+class Fields(NamedTuple):
+    """Where a segment has each part of a dose. The unit of a strength or a rate is in the field after it."""
 
-    pattern: list[Coding]
-    clocks: list[str]
-    hours: float | None
-    start: datetime | None
-    end: datetime | None
-    is_as_needed: bool
-    doses: float | None = None
-    follows: bool = False
-    """Whether the next timing starts when this one ends."""
-    text: str = ""
+    drug: int
+    amounts: tuple[int, ...]
+    """The largest first."""
+    unit: int
+    form: int
+    strength: int
+    per: int
+    rate: int | None = None
+    instructions: int | None = None
+
+
+FIELDS = {
+    "RXE": Fields(drug=2, amounts=(4, 3), unit=5, form=6, strength=25, per=22, rate=23, instructions=7),
+    "RXO": Fields(drug=1, amounts=(3, 2), unit=4, form=5, strength=18, per=17, rate=21, instructions=7),
+    "RXA": Fields(drug=5, amounts=(6,), unit=7, form=8, strength=13, per=12),
+}
 
 
 def read_orders(context: Context, patient: Group) -> None:
@@ -55,7 +63,7 @@ def read_orders(context: Context, patient: Group) -> None:
 
 def _orders_in(patient: Group) -> list[Group]:
     orders = list(patient.split("ORC"))
-    if not orders or any(segment.name in ("RXE", "RXA") for segment in patient[: patient.index(orders[0][0])]):
+    if not orders or any(segment.name in FIELDS for segment in patient[: patient.index(orders[0][0])]):
         raise InputError("Each order needs its ORC segment first. Send it.")
     return orders
 
@@ -66,7 +74,7 @@ def _order_id(control: Segment) -> str | None:
 
 
 def _read_order(context: Context, segments: Group) -> None:
-    control, encoded = segments[0], list(segments.split("RXE"))
+    control, encoded = segments[0], list(segments.split("RXE")) or list(segments.split("RXO"))
     if (state := CONTROLS.get(control.get(1))) is None:
         raise InputError("This order control is not known. Use NW, XO, HD, RL, DC or CA.", f"{control}-1")
     if (name := _order_id(control)) is None:
@@ -74,119 +82,91 @@ def _read_order(context: Context, segments: Group) -> None:
     if state in ("new", "active") and control.get(1) != "RL":
         state = ORDER_STATUSES.get(control.get(5), state)
     if len(encoded) > 1 or (not encoded and control.get(1) in ("NW", "XO")):
-        raise InputError("A new or changed order needs one RXE segment. Send it.")
+        raise InputError("A new or changed order needs one RXE or RXO segment. Send it.")
     effective_at = context.time(control, 15, date_is="start") or context.time(control, 9, date_is="start")
     product, parts = None, list[Order]()
     if encoded:
-        product, doses = _doses(context, encoded[0], drug=2, amounts=(4, 3), unit=5, strength=25)
         route = route_of((encoded[0].first("RXR") if encoded[0].all("RXR") else segments.first("RXR")).codings(1))
         start = effective_at or context.sent_at or context.reading.message.arrival.at
-        for timing in _timings(context, encoded[0], segments):
-            step = [order for dose in doses for order in _scheduled(context, encoded[0][0], timing, dose, route, start)]
-            parts += step
-            if timing.follows and step[0].repeats and step[0].end is None:
-                raise InputError("A timing that another follows needs its end, or its duration.")
-            start = step[0].end or step[0].start + timedelta(days=1) if timing.follows else start
+        field = FIELDS[encoded[0][0].name].instructions
+        text = " ".join(nth(parts, 2) or parts[0] for parts in encoded[0][0].repetitions(field)) if field else ""
+        for each, dose in _doses(context, encoded[0]):
+            product = product or each
+            prescription = Prescription(
+                each,
+                start,
+                context.zone,
+                lambda remark, _: context.note(encoded[0][0], remark),
+                is_single_by_default=True,
+            )
+            parts += prescription.orders(
+                dosages_of(context, encoded[0], segments, replace(dose, route=route), text, each.name)
+            )
     context.add_statement(control, OrderUpdate(name, state, parts, product, context.sent_at, effective_at).apply)
 
 
-def _doses(
-    context: Context, segments: Group, drug: int, amounts: tuple[int, ...], unit: int, strength: int
-) -> tuple[Product, list[ProductDose]]:
-    """The dose of an RXE or an RXA. For an IV bag, the doses of its additives."""
-    segment = segments[0]
-    additives = [(context.vocabulary.product(part.codings(2)), part) for part in segments.all("RXC")[:MOST_DOSAGES]]
-    additives = [(product, part) for product, part in additives if find_drugs(product.name)]
-    product = additives[0][0] if additives else context.vocabulary.product(segment.codings(drug))
-    amount = next((found for field in amounts if (found := context.number(segment, field)) is not None), None)
-    if segment.name == "RXA" and amount == UNKNOWN_AMOUNT:
-        amount = None
-    if product.strength is None and len(find_drugs(product.name)) == 1 and (size := context.number(segment, strength)):
-        mass, _, volume = next(iter(segment.words(strength + 1)), "").partition("/")
-        if volume.lower() in ("", "ml"):
-            product = product._replace(strength=Strength(size, mass, bool(volume)))
-    dose = _dose(context, product, amount, segment.words(unit))
-    is_own = len(additives) == 1 and dose.dose is not None and not dose.is_counted
-    doses = [_dose(context, one, context.number(part, 3), part.words(4)) for one, part in additives if not is_own]
-    for each in doses or [dose]:
-        context.note(segment, unknown_dose_note(each, segment.get(unit) if amount is not None else None))
-    return product, doses or [dose]
-
-
-def _dose(context: Context, product: Product, amount: float | None, units: list[str]) -> ProductDose:
-    return product.best_dose([(amount, context.codes.units.get(unit, unit)) for unit in units if not unit.isdigit()])
-
-
-def _timings(context: Context, encoded: Group, order: Group) -> Iterator[Timing]:
-    """The pharmacy's timing, or failing that the prescriber's."""
-    segments = (encoded.all("TQ1") or order.all("TQ1"))[: MOST_DOSAGES + 1]
-    for segment in segments:
-        pattern = [Coding(code=segment.get(3, 1, 1), display=segment.get(3, 1, 2))]
-        if len(segment.repetitions(3)) > 1:
-            raise InputError("Send one repeat pattern in each TQ1.", f"{segment}-3")
-        if not segment.get(3) and (hours := _hours(context, segment, 5)):
-            pattern = [Coding(code=f"Q{round(hours)}H" if hours >= 1 and hours % 1 == 0 else f"Q{round(hours * 60)}M")]
-        start, end = context.time(segment, 7, date_is="start"), context.time(segment, 8, date_is="end")
-        clocks = [parts[0] for parts in segment.repetitions(4)]
-        count, follows = context.number(segment, 14), segment.get(12) == "S" and segment is not segments[-1]
-        hours, is_as_needed = _hours(context, segment, 6), "PRN" in segment.words(9)
-        yield Timing(pattern, clocks, hours, start, end, is_as_needed, count, follows, segment.get(11))
-    if not segments:
-        segment, field = (encoded[0], 1) if encoded[0].raw(1).strip("^") else (order[0], 7)
-        if len(segment.repetitions(field)) > 1:
-            raise InputError("Send several timings as TQ1 segments, or as several orders.", f"{segment}-{field}")
-        length = re.fullmatch(r"([SMHDWLX])(\d{1,5})", segment.get(field, 3))
-        yield Timing(
-            [Coding(code=segment.get(field, 2, 1))],
-            segment.get(field, 2, 2).split(","),
-            int(length[2]) * (hours_in(length[1]) or 0) if length else None,
-            context.time(segment, field, 4, "start"),
-            context.time(segment, field, 5, "end"),
-            segment.get(field, 6) == "PRN",
-            int(length[2]) if length and length[1] == "X" else None,
+def _doses(context: Context, segments: Group) -> list[tuple[Product, Dosage]]:
+    """The product of an RXE, an RXO or an RXA, and how much of it. For an IV bag, each of its additives."""
+    segment, fields = segments[0], FIELDS[segments[0].name]
+    components = segments.all("RXC")[:MOST_DOSAGES]
+    additives = [(context.vocabulary.product(part.codings(2)), part) for part in components]
+    additives = [(product, part) for product, part in additives if product.label.drugs]
+    product = additives[0][0] if additives else context.vocabulary.product(segment.codings(fields.drug))
+    if any(map(is_local_form, segment.words(fields.form))):
+        product = product.applied_locally()
+    if not any(product.label.strengths):
+        product = product.with_strength(_strength(context, segment, fields.strength))
+    dose = _dose(context, segment, fields)
+    if not additives or (
+        len(additives) == 1 and any(not is_counted(a.unit) and product.size(*a) for a in dose.amounts)
+    ):
+        return [(product, dose)]
+    volumes = [[a for a in _amounts(context, part, 3, 4) if spelling(a.unit) in MILLILITRES] for part in components]
+    bag = next((amount for amount in dose.amounts if spelling(amount.unit) in MILLILITRES), None)
+    if bag is None and any(volumes):
+        bag = Amount(sum(each[0].value * MILLILITRES[spelling(each[0].unit)] for each in volumes if each), "mL")
+    doses = []
+    for additive, part in additives:
+        additive = additive if any(additive.label.strengths) else additive.with_strength(_strength(context, part, 5))
+        added = additive.best_dose(_amounts(context, part, 3, 4))
+        amounts = (Amount(added.dose, added.unit),) if added.dose is not None and added.unit else ()
+        # With the bag's volume beside it, the amount gives the strength at which the additive runs in.
+        is_diluted = bag and added.is_known and not is_counted(added.unit)
+        rates = dose.hourly if is_diluted or not dose.hourly else ()
+        doses.append(
+            (additive, replace(dose, amounts=(*amounts, bag) if bag and is_diluted else amounts, hourly=rates))
         )
+    return doses
 
 
-def _hours(context: Context, segment: Segment, field: int) -> float | None:
-    if (amount := context.number(segment, field)) is None:
-        return None
-    unit = hours_in(segment.get(field, 2, 1)) or hours_in(segment.get(field, 2, 2))
-    if unit is None or amount * unit > LONGEST_COURSE_HOURS:
-        raise InputError("Give a length of time with its unit, such as 7^d.", f"{segment}-{field}")
-    return amount * unit
+def _dose(context: Context, segment: Segment, fields: Fields) -> Dosage:
+    stated = [found for field in fields.amounts if (found := _amounts(context, segment, field, fields.unit))]
+    if not stated or (segment.name == "RXA" and stated[0][0].value == UNKNOWN_AMOUNT):
+        stated = [()]
+    per, rates = per_hours(segment.get(fields.per)), []
+    for value, unit in _amounts(context, segment, fields.rate, fields.rate + 1) if fields.rate else ():
+        amount_unit, _, time_unit = unit.rpartition("/")
+        if value and (hours := hours_in(time_unit) if amount_unit else per):
+            rates.append(Amount(value / hours, amount_unit or unit))
+    # The amount may itself be a rate, as in 10 mEq/h.
+    units = [(value, *unit.rpartition("/")[::2]) for value, unit in stated[0]]
+    own = [Amount(value / hours, unit) for value, unit, time in units if value and unit and (hours := hours_in(time))]
+    return Dosage(
+        amounts=() if own else stated[0],
+        hourly=(*own, *rates),
+        over_hours=None if rates or own else per,
+        is_range=len(set(stated)) > 1,
+    )
 
 
-def _scheduled(
-    context: Context, encoded: Segment, timing: Timing, dose: ProductDose, route: str | None, start: datetime
-) -> Iterator[Order]:
-    clocks = tuple(sorted({_clock(text) for text in timing.clocks if text}))
-    schedule: Schedule | None
-    written = " ".join([timing.text, *encoded.words(7)])
-    if timing.is_as_needed:
-        schedule = {"as_needed": True}
-    elif timing.pattern[0].code or timing.pattern[0].display:
-        schedule = context.vocabulary.frequency(timing.pattern, dose.drug)
-    elif (schedule := {"every_hours": 24.0} if clocks else frequency_in(written)) is None:
-        schedule = {}
-        if find_drugs(dose.drug):
-            context.note(encoded, "The order has no repeat pattern, so it is for one dose.")
-    start = timing.start or start
-    end = timing.end or (start + timedelta(hours=timing.hours) if timing.hours else None)
-    if end and end < start and timing.start is None:
-        start = end
-    for fitted, begins in on_the_clock(schedule, clocks, start, context.zone):
-        ends = max(end, begins) if end and end >= start else end
-        order = Order(**dose._asdict(), **fitted, route=route, start=begins, end=ends)
-        if timing.doses and order.repeats:
-            last = end_after(order, int(min(timing.doses, 5000)) or 1, context.zone)
-            order = order.changed(end=min(last, end or last))
-        yield order
+def _amounts(context: Context, segment: Segment, field: int, unit: int) -> tuple[Amount, ...]:
+    value, units = context.number(segment, field), [word for word in segment.words(unit) if not word.isdigit()]
+    return () if value is None else tuple(Amount(value, context.codes.units.get(unit, unit)) for unit in units)
 
 
-def _clock(text: str) -> time:
-    if not (match := re.fullmatch(r"([01]\d|2[0-4]):?([0-5]\d)?(:?[0-5]\d)?", text.strip())):
-        raise InputError(f"'{text[:20]}' is not a time of day. Write it like 0800, on the site's clock.")
-    return time(int(match[1]) % 24, int(match[2] or 0))
+def _strength(context: Context, segment: Segment, field: int) -> Strength | None:
+    read = (read_strength(f"{value:.10g} {unit[:40]}") for value, unit in _amounts(context, segment, field, field + 1))
+    return next(filter(None, read), None)
 
 
 def read_administrations(context: Context, patient: Group) -> None:
@@ -220,7 +200,13 @@ def _read_administration(
         "status": "withdrawn" if action == "D" else status,
         "updated_at": context.time(given, 22) or context.sent_at,
     }
-    for dose in _doses(context, segments, drug=5, amounts=(6,), unit=7, strength=13)[1]:
+    for product, stated in _doses(context, segments):
+        hours = (end - start) / timedelta(hours=1) if end and end > start else None
+        amounts = stated.amounts or tuple(
+            Amount(round(value * hours, 6), unit) for value, unit in stated.hourly if hours
+        )
+        dose = product.best_dose(amounts)
+        context.note(given, dose.why_unknown(amounts))
         order, code = control.get(2) or control.get(3), nth(given.words(5), 1)
         time_text = f"{start.astimezone(UTC):%Y%m%dT%H%M%S}"
         seen[key := f"{order}|{code}|{given.get(1)}|{given.get(2)}|{time_text}|{action}"] += 1

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from wardcast.ingest.products import ProductDose
 from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, interfaces_differ
-from wardcast.record.catalog import find_drugs
 from wardcast.record.courses import ingredients
 from wardcast.record.events import Administration, Order
 from wardcast.record.routes import find_route, same_route
@@ -67,14 +65,6 @@ def amount_of(event: Administration | Order) -> float | None:
 def is_same_drug(one: Administration | Order, other: Administration | Order) -> bool:
     drugs = [{drug for drug, _ in ingredients(event)} for event in (one, other)]
     return drugs[0] == drugs[1] and same_route(find_route(one.route), find_route(other.route))
-
-
-def unknown_dose_note(dose: ProductDose, unit: str | None) -> str | None:
-    if not find_drugs(dose.drug) or (dose.dose is not None and not dose.is_counted):
-        return None
-    if dose.is_counted:
-        return f"The dose of {dose.drug} counts as unknown, since its strength is unknown. Add it in the code map."
-    return f"The dose of {dose.drug} counts as unknown" + (f", since '{unit}' is not a unit of it." if unit else ".")
 
 
 def _is_duplicate(dose: Administration, name: str, other: Administration) -> bool:

@@ -1,47 +1,14 @@
 """When an order's doses are due, in a stay or at home after it, and whether two orders have the same dosing."""
 
 import math
-from collections.abc import Iterator
-from datetime import datetime, time, timedelta, tzinfo
+from datetime import datetime, tzinfo
 
-from wardcast.errors import InputError
-from wardcast.ingest.frequencies import HOURS_IN, Schedule
 from wardcast.ingest.reconcile.doses import amount_of, is_same_drug
 from wardcast.record.courses import Course, courses_from
 from wardcast.record.events import Order
 from wardcast.record.stays import Stay, stay_at, stays_from
-from wardcast.record.times import DAY, HOUR, to_datetime
+from wardcast.record.times import DAY, to_datetime
 from wardcast.services.records.staging import StagedRecord
-
-LONGEST_COURSE_HOURS = 100 * HOURS_IN["a"]
-
-
-def on_the_clock(
-    schedule: Schedule, clocks: tuple[time, ...], start: datetime, zone: tzinfo | None
-) -> Iterator[tuple[Schedule, datetime]]:
-    """A schedule with times of day, as orders and their starts. Every 48 h at 08:00 starts at the first 08:00."""
-    hours = schedule.get("every_hours")
-    if not clocks or not (hours or "times_of_day" in schedule):
-        yield schedule, start
-    elif hours is None:
-        yield schedule | {"times_of_day": clocks}, start
-    elif hours <= 24 and len(clocks) >= round(24 / hours):
-        yield {"times_of_day": clocks}, start
-    else:
-        local = start.astimezone(zone or start.tzinfo)
-        for clock in clocks if hours > 24 else clocks[:1]:
-            first = datetime.combine(local.date(), clock, local.tzinfo)
-            step = timedelta(hours=min(hours, 24))
-            yield schedule, first + step * math.ceil((local - first) / step)
-
-
-def end_after(order: Order, doses: int, zone: tzinfo | None) -> datetime:
-    """When an order for this many doses ends."""
-    course = _course(order.changed(end=None), zone)
-    if doses * course.interval > LONGEST_COURSE_HOURS * HOUR:
-        raise InputError("So many doses would take more than a century. Check their number.")
-    until = course.start + (doses + 1) * course.interval + 7 * DAY * bool(order.times_of_day)
-    return to_datetime(course.scheduled(course.start, until)[doses])
 
 
 def _course(order: Order, zone: tzinfo | None) -> Course:
