@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import RowError, write_table
 from wardcast.ingest.tables.events_file import END_OF_TIME, Entry, EventsFile
+from wardcast.record.versions import current_events
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 LAB = {"patient_id": "p", "time": "2026-03-02T06:10:00Z", "kind": "lab", "code": "potassium", "unit": "mmol/L"}
@@ -125,12 +126,13 @@ def test_shifted_dates_can_be_admitted(opened):
     assert only_event(opened(LAB | {"time": "2150-03-02T06:10:00Z"}, now=END_OF_TIME)).collected_at.year == 2150
 
 
-def test_only_an_exactly_repeated_dose_with_no_id_is_noted(opened):
+def test_only_an_exactly_repeated_dose_with_no_id_is_added_as_a_further_tablet(opened):
     others = DOSE | {"value": "50"}, DOSE | {"patient_id": "q"}, DOSE | {"id": "1"}, DOSE | {"id": "2"}, LAB, LAB
     file = opened(DOSE, *others, DOSE)
-    assert len(list(file)) == 8
+    doses = current_events(entry.event for entry in file if entry.patient_id == "p" and entry.event.kind != "lab")
+    assert sorted(dose.dose for dose in doses) == [25, 25, 25, 25, 50]
     [note] = file.notes
-    assert "counts once (line 9)" in note
+    assert "second tablet (line 9)" in note
 
 
 def test_a_long_order_with_no_interval_and_a_column_not_read_are_noted(opened):

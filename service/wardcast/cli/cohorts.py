@@ -28,12 +28,11 @@ def site_monitor(model_file: Path | None) -> "PotassiumMonitor":
 def load_cohort(events: Path) -> "Cohort":
     """With a progress bar, and the file's faults and notes on standard error."""
     from wardcast.analysis.backtest.cohort import read_cohort
+    from wardcast.ingest.tables.faults import Faults
     from wardcast.settings import Settings
 
-    with progress_bar("Reading") as advance:
-        cohort = read_cohort(events, Settings().timezone, advance)
-    for message in [*cohort.faults, *cohort.notes]:
-        typer.echo(f"{events}: {message}", err=True)
-    if unlisted := cohort.fault_count - len(cohort.faults):
-        typer.echo(f"{events}: and {unlisted:,} more rows that could not be read.", err=True)
+    with Faults() as faults, progress_bar("Reading") as advance:
+        cohort = read_cohort(events, Settings().timezone, advance, faults)
+    for message in [*faults.summary(), *(f"{events}: {note}" for note in cohort.notes)]:
+        typer.echo(message, err=True)
     return cohort

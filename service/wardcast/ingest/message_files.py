@@ -4,8 +4,9 @@ import gzip
 import json
 import re
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from wardcast.ingest.fhir.context import REFERRED_TO, Directory
 from wardcast.ingest.fhir.documents import Entry, parse, patients_mentioned, unpack
 from wardcast.ingest.fhir.reading import READERS, in_order, look_ahead, read_entry
 from wardcast.ingest.interfaces import Interfaces
+from wardcast.ingest.tables.scratch import Scratch
 from wardcast.record.versions import Outcome
 from wardcast.services.context import Principal
 from wardcast.services.records import intake
@@ -30,20 +32,19 @@ def format_of(path: Path) -> str | None:
 
 
 class _Line(NamedTuple):
-    """As text, which takes a fraction of the memory."""
-
     where: str
     body: bytes
     url: str = ""
 
 
 class MessageImport:
-    """Each patient's FHIR resources are stored together, whichever files they lie in."""
+    """Each patient's FHIR resources are stored together, whichever files they lie in. They wait on disk."""
 
-    def __init__(self, interfaces: Interfaces, caller: Principal) -> None:
-        self.interfaces, self.caller = interfaces, caller
+    def __init__(self, interfaces: Interfaces, caller: Principal, says_kept: bool = True) -> None:
+        self.interfaces, self.caller, self._says_kept = interfaces, caller, says_kept
         self.directory = Directory(interfaces.app, interfaces.codes)
-        self.waiting: dict[str, list[_Line]] = defaultdict(list)
+        self._waiting = Scratch()
+        self._groups: dict[str, int] = {}
         self.patient_ids: set[str] = set()
         self.outcomes: Counter[Outcome] = Counter()
         self.notes: Counter[str] = Counter()
@@ -77,10 +78,18 @@ class MessageImport:
             self.directory.add(entry)
             where = f"{line.where}, {entry.where}" if entry.where != entry.type else line.where
             body = line.body if entry.where == entry.type else json.dumps(entry.resource).encode()
-            self.waiting[_group(entry)].append(_Line(where, body, entry.url))
+            group = self._groups.setdefault(_group(entry), len(self._groups))
+            self._waiting.add([(group, (where, body.decode("latin-1"), entry.url))])
 
-    def store(self, group: str) -> Iterator[str]:
-        lines = {line.where: line for line in self.waiting.pop(group)}
+    def store_all(self, on_progress: Callable[[float], None]) -> Iterator[str]:
+        """Call it once, after the last file. Yields each fault."""
+        with closing(self._waiting):
+            for group, (_, items, share) in zip(self._groups, self._waiting.groups(), strict=True):
+                lines = {where: _Line(where, body.encode("latin-1"), url) for where, body, url in items}
+                yield from self._store(group, lines)
+                on_progress(share)
+
+    def _store(self, group: str, lines: dict[str, _Line]) -> Iterator[str]:
         entries = in_order([Entry(line.where, parse(line.body), line.url) for line in lines.values()])
         readings = [Reading(self.interfaces.message("fhir", self.caller, lines[entry.where].body)) for entry in entries]
         look_ahead(self.directory, readings[0], entries)
@@ -102,7 +111,7 @@ class MessageImport:
 
     def _count(self, reading: Reading, where: str) -> Iterator[str]:
         if reading.refusal:
-            yield f"{where}: {reading.cause} Kept as message {reading.kept_as}."
+            yield f"{where}: {reading.cause}" + f" Kept as message {reading.kept_as}." * self._says_kept
             return
         self.patient_ids |= reading.patient_ids
         self.with_unmapped_codes += bool(reading.unmapped)

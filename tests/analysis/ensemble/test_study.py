@@ -9,7 +9,7 @@ import pytest
 from tests.analysis.ensemble.cohorts import QUICK, samples_from, shuffled
 from wardcast.analysis.ensemble.findings import bands, sections
 from wardcast.analysis.ensemble.learners import LEARNERS
-from wardcast.analysis.ensemble.scores import conformal_factor
+from wardcast.analysis.ensemble.scores import conformal_factor, population_prediction
 from wardcast.analysis.ensemble.simulated import simulated_rows, write_rows
 from wardcast.analysis.ensemble.study import run_study, split
 from wardcast.analysis.ensemble.training import Folds, collinear, unusable
@@ -25,7 +25,7 @@ def assert_finds_the_planted_effect(study):
     assert study.found_signal
     assert min(low, high) > middle + 1.5
     assert column in np.argsort(-np.abs(values).mean(axis=0))[:2]
-    assert study.gain_over_population[0] > 0
+    assert study.is_worth_using
 
 
 def test_a_planted_nonlinear_effect_is_found(study):
@@ -36,6 +36,15 @@ def test_nothing_is_found_in_shuffled_outcomes(tmp_path):
     study = run_study(samples_from(shuffled(simulated_rows(60, seed=2), 0), tmp_path), learners=QUICK)
     assert not study.found_signal
     assert "No signal found" in render_report("", sections(study, []), study.evidence)
+
+
+def test_an_ensemble_that_beats_only_the_mean_trough_is_not_offered(tmp_path):
+    samples = samples_from(simulated_rows(80, seed=2), tmp_path)
+    noise = np.random.default_rng(0).normal(1, 0.01, len(samples))
+    study = run_study(replace(samples, troughs=noise * population_prediction(samples)), learners=QUICK)
+    assert study.found_signal
+    assert not study.is_worth_using
+    assert "worse than the population model. Do not use it" in study.evidence
 
 
 @pytest.mark.soak

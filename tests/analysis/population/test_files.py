@@ -34,6 +34,29 @@ def test_spaces_may_separate_the_cells(saved):
     assert levels(saved("  ID  TIME   AMT  DV ", "   1     0   100   . ", "# late", "1 12 . 1")) == expected
 
 
+@pytest.mark.parametrize(
+    ("columns", "cells"), [("DUR", "4"), ("TINF", "4"), ("Duration", "4"), ("RATE,DUR", "-2,4"), ("RATE,DUR", "25,4")]
+)
+def test_an_infusions_length_means_the_same_as_its_rate(saved, columns, cells):
+    expected = levels(saved("ID,TIME,AMT,DV,RATE", "1,0,100,.,25", "1,2,.,1"))
+    assert levels(saved(f"ID,TIME,AMT,DV,{columns}", f"1,0,100,.,{cells}", "1,2,.,1")) == expected
+    assert levels(saved("ID,TIME,AMT,DV", "1,0,100,.", "1,2,.,1")) > 1.5 * expected
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "cause"),
+    [
+        ("RATE,DUR", "50,4", "column DUR: AMT and RATE give a length of 2"),
+        ("DUR", "-1", "cannot be negative"),
+        ("II", "12", "column II: an interval alone"),
+        ("II,SS,ADDL", "12,0,.", "column II: an interval alone"),
+    ],
+)
+def test_a_dose_whose_timing_is_in_doubt_is_refused(saved, columns, cells, cause):
+    with pytest.raises(InputError, match=cause):
+        read_nonmem(saved(f"ID,TIME,AMT,DV,{columns}", f"1,0,100,.,{cells}", "1,2,.,1"))
+
+
 def test_minus_99_is_a_missing_covariate(saved):
     (subject,) = read_nonmem(saved("ID,TIME,AMT,DV,WT", "1,0,9,,70", "1,2,,1,-99")).subjects
     assert subject.covariates["wt"].values == [70]

@@ -73,20 +73,22 @@ def test_a_dose_under_the_skin_is_absorbed_slowly_and_in_part():
     assert level[0] == pytest.approx(9.3 * (1 + 0.425 * quad(stimulus, 0, 30)[0] / 61.3), abs=5e-3)
 
 
-def test_the_arx_fit_recovers_a_model_that_meets_its_constraints():
-    response = np.array([0.005, 0.01, 0.02, 0.012, 0.008, 0.004, 0.002, 0.0])
-    lagged = np.random.default_rng(1).uniform(0, 12, (52, 8))
+def test_the_arx_fit_recovers_persistence_and_effect_from_noisy_results():
+    rng, response = np.random.default_rng(1), np.array([0.005, 0.01, 0.02, 0.012, 0.008, 0.004, 0.002, 0.0])
+    lagged = np.lib.stride_tricks.sliding_window_view(np.repeat(rng.uniform(0, 12, 16), 16), 8)[:, ::-1]
     levels = [10.0]
     for doses in lagged:
         levels.append(0.9 * levels[-1] + 0.7 + doses @ response)
-    fitted = arx.fit_coefficients(np.array(levels), lagged)
-    assert [fitted.persistence, fitted.intercept, *fitted.response] == pytest.approx([0.9, 0.7, *response], abs=1e-6)
+    weeks = np.arange(0, len(levels), 2)
+    fitted = arx.fit_coefficients(weeks, np.array(levels)[weeks] + rng.normal(0, 0.5, len(weeks)), lagged, 0.5)
+    assert fitted.persistence == pytest.approx(0.9, abs=0.021)
+    assert fitted.response.sum() / (1 - fitted.persistence) == pytest.approx(0.61, rel=0.25)
 
 
 @given(st.integers(0, 1000))
 def test_the_arx_fit_keeps_its_constraints_on_pure_noise(seed):
     rng = np.random.default_rng(seed)
-    a, c, b = arx.fit_coefficients(rng.normal(10, 1, 31), rng.uniform(0, 12, (30, 8)))
+    a, c, b, _ = arx.fit_coefficients(np.arange(31), rng.normal(10, 1, 31), rng.uniform(0, 12, (30, 8)), 0.5)
     assert 0.7 - 1e-9 <= a <= 0.99 + 1e-9
     assert min(c, *b) >= -1e-9
     assert any(

@@ -12,6 +12,7 @@ from joblib import Parallel, cpu_count, delayed
 
 from wardcast.ingest.tables.delimited import RowError
 from wardcast.ingest.tables.events_file import END_OF_TIME, Entry, EventsFile
+from wardcast.ingest.tables.faults import Fault, Faults
 from wardcast.record.events import EVENT_TYPES, Event
 from wardcast.record.record import Record
 from wardcast.record.versions import current_events
@@ -101,7 +102,9 @@ def _work_on(batch: Cohort, work: Callable[[CohortStay], _Output]) -> list[_Outp
     return [work(stay) for stay in batch.stays()]
 
 
-def read_cohort(path: Path, zone: tzinfo | None, on_progress: OnProgress | None = None) -> Cohort:
+def read_cohort(
+    path: Path, zone: tzinfo | None, on_progress: OnProgress | None = None, faults: Faults | None = None
+) -> Cohort:
     """Rows may come in any order. Dates may lie in the future, as those of de-identified records often do."""
     file, cohort = EventsFile(path, zone, END_OF_TIME), Cohort(zone)
     for count, item in enumerate(file):
@@ -110,6 +113,8 @@ def read_cohort(path: Path, zone: tzinfo | None, on_progress: OnProgress | None 
                 cohort.add(item.patient_id, item.encounter_id, item.event)
             case RowError():
                 cohort.fault_count += 1
+                if faults:
+                    faults.add(Fault.of(path, item))
                 if cohort.fault_count <= FAULTS_KEPT:
                     cohort.faults.append(str(item))
         if on_progress and count % 1000 == 0:

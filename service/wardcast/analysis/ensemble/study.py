@@ -108,6 +108,11 @@ class EnsembleStudy:
     def found_signal(self) -> bool:
         return self.gain_over_mean[1] > 0
 
+    @property
+    def is_worth_using(self) -> bool:
+        """It would stand in for the population model, so on the test patients it must not be the worse of the two."""
+        return self.found_signal and self.gain_over_population[0] > 0
+
     @cached_property
     def explanations(self) -> tuple[Array, Array]:
         """Test rows, and their SHAP values, both by (sample, feature)."""
@@ -118,8 +123,9 @@ class EnsembleStudy:
     def verdict(self) -> str:
         if not self.found_signal:
             return "No signal found: on unseen patients, the ensemble is not clearly better than the mean trough."
-        _, low, high = self.gain_over_population
-        against = "better than" if low > 0 else "worse than" if high < 0 else "not clearly different from"
+        if not self.is_worth_using:
+            return "On unseen patients, the ensemble is worse than the population model. Do not use it."
+        against = "better than" if self.gain_over_population[1] > 0 else "not clearly different from"
         return f"On unseen patients, the ensemble is better than the mean trough, and {against} the population model."
 
     @property

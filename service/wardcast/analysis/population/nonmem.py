@@ -18,14 +18,17 @@ from wardcast.ingest.tables.delimited import Row, RowError, Table
 from wardcast.ingest.tables.values import quoted
 
 REQUIRED = ("ID", "TIME", "DV")
-OPTIONAL = ("AMT", "EVID", "MDV", "CMT", "RATE", "II", "ADDL", "SS", "CENS", "DVID", "C")
+OPTIONAL = ("AMT", "EVID", "MDV", "CMT", "RATE", "DUR", "II", "ADDL", "SS", "CENS", "DVID", "C")
 MAX_ROWS = 1_000_000  # counting each dose that ADDL implies
 MAX_CATEGORIES = 20
 
 _ALIASES = {"SUBJECT": "ID", "SUBJID": "ID", "AMOUNT": "AMT", "CONC": "DV", "GFR": "egfr", "EGFR": "egfr"}
+_ALIASES |= dict.fromkeys(("TINF", "DURATION", "INFDUR", "INFTIME", "TINFUSION", "INFUSION DURATION"), "DUR")
+_ALIASES |= {"INFUSION RATE": "RATE"}
 _MISSING = frozenset([".", "na", "n/a", "#n/a", "nan", "null", "-"])
 _MISSING_COVARIATE = re.compile(r"-99(\.0*)?")
 _CLOCK = re.compile(r"(\d+):([0-5]\d)")
+_ROUNDING = 0.02
 _INSTANT = 1e-9  # keeps rows with one time in the order of the file
 _RESULT, _DOSE, _OTHER, _RESET, _RESET_AND_DOSE = range(5)
 
@@ -93,6 +96,19 @@ def _code(row: Row, column: str, allowed: range) -> int | None:
     return int(value)
 
 
+def _infusion_length(row: Row, amount: float) -> float:
+    """From RATE or DUR, or 0 for a bolus. A RATE of -2 is NONMEM's sign that the length is given elsewhere."""
+    rate, duration = _number(row, "RATE") or 0.0, _number(row, "DUR") or 0.0
+    if duration < 0:
+        raise RowError(row.line, "an infusion's length cannot be negative.", "DUR")
+    if rate < 0 and not (rate == -2 and duration):
+        raise RowError(row.line, "an infusion needs its rate as a number above zero, or its length in DUR.", "RATE")
+    if rate > 0 and duration and abs(amount / rate - duration) > _ROUNDING * duration:
+        cause = f"AMT and RATE give a length of {amount / rate:g}, and this is {duration:g}. Keep one of them."
+        raise RowError(row.line, cause, "DUR")
+    return amount / rate if rate > 0 else duration
+
+
 class _Reader:
     def __init__(self, covariates: list[str], carry: str) -> None:
         self.columns, self.carry = covariates, carry
@@ -157,10 +173,13 @@ class _Reader:
         patient.results.append((patient.now, value, -censored))
 
     def _add_doses(self, row: Row, patient: _Patient, amount: float, reset: bool) -> None:
-        rate, interval = _number(row, "RATE") or 0.0, _number(row, "II") or 0.0
+        duration, interval = _infusion_length(row, amount), _number(row, "II") or 0.0
         more, steady = _code(row, "ADDL", range(MAX_ROWS)) or 0, _code(row, "SS", range(2))
-        if rate < 0 or (rate and steady):
-            raise RowError(row.line, "an infusion needs its rate as a number above zero, and cannot have SS.", "RATE")
+        if duration and steady:
+            raise RowError(row.line, "an infusion cannot have SS.", "RATE")
+        if interval and not steady and _number(row, "ADDL") is None:
+            cause = "an interval alone does not say how many doses were given. Add ADDL or SS, or empty it."
+            raise RowError(row.line, cause, "II")
         if (more or steady) and interval <= 0:
             raise RowError(row.line, "ADDL and SS need the interval between doses.", "II")
         if not amount and not reset and _number(row, "AMT") is None:
@@ -168,7 +187,7 @@ class _Reader:
         self._count(row, more)
         if reset or steady:
             patient.doses = [dose for dose in patient.doses if dose.time < patient.now]
-        dose = DoseRecord(patient.now, amount, _code(row, "CMT", range(100)) or 1, amount / rate if rate else 0.0)
+        dose = DoseRecord(patient.now, amount, _code(row, "CMT", range(100)) or 1, duration)
         patient.doses.append(dose._replace(steady_interval=interval if steady else 0.0, reset=reset))
         # An implied dose comes after any row with the same time.
         patient.doses += [dose._replace(time=dose.time + n * interval + 1000 * _INSTANT) for n in range(1, more + 1)]

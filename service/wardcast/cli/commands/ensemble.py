@@ -26,7 +26,7 @@ def ensemble(
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Train a tacrolimus ensemble on a site's troughs. If it finds no signal, it writes no model and exits with 1."""
+    """Train a tacrolimus ensemble on a site's troughs. It exits with 1 if the population model is better."""
     from wardcast.analysis.ensemble.samples import read_samples
 
     check_outputs([out, report], [table])
@@ -40,13 +40,13 @@ def ensemble(
 
     study = run_study(samples, later_from.date() if later_from else None, seed, lambda step: typer.echo(step, err=True))
     print_blocks([accuracy(study), bands(study), f"Features: {', '.join(study.best.features)}.", study.evidence])
-    if study.found_signal:
+    if study.is_worth_using:
         study.write_model(out)
         typer.echo(f"Wrote {out}, which holds patient data. Set WARDCAST_TACROLIMUS_ENSEMBLE to it.", err=True)
     if report:
         write_report(report, f"Tacrolimus ensemble from {table.name}", sections(study, remarks), study.evidence)
         typer.echo(f"Wrote {report}.", err=True)
-    if not study.found_signal:
+    if not study.is_worth_using:
         typer.echo("No model was written. Keep to the population model, or train again with more patients.", err=True)
         raise typer.Exit(1)
 

@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from wardcast.cli.site import open_site
-from wardcast.cli.terminal import progress_bar, tracked
+from wardcast.cli.terminal import check_outputs, progress_bar, tracked
 from wardcast.errors import InputError
 
 if TYPE_CHECKING:
     from wardcast.ingest.message_files import MessageImport
+    from wardcast.ingest.tables.events_file import RepeatedDoses
+    from wardcast.ingest.tables.faults import Faults
     from wardcast.services.context import App
     from wardcast.services.records.importing import Import
 
@@ -23,27 +25,40 @@ WHAT = "Events files; FHIR as .ndjson or .json, or HL7 v2 as .hl7, gzipped or no
 
 
 @commands.command("import")
-def import_files(paths: Annotated[list[Path], typer.Argument(exists=True, help=WHAT)]) -> None:
+def import_files(
+    paths: Annotated[list[Path], typer.Argument(exists=True, help=WHAT)],
+    repeated_doses: Annotated[
+        Literal["ask", "add", "once"], typer.Option(help="Whether two equal dose rows with no id are two tablets.")
+    ] = "ask",
+    faults_file: Annotated[Path | None, typer.Option("--faults", help="Write every bad row's cause here.")] = None,
+) -> None:
     """Store files' events. What is bad is reported, and the rest is stored. A second run changes nothing."""
     from wardcast.ingest.message_files import MessageImport, format_of
     from wardcast.ingest.service import open_interfaces
+    from wardcast.ingest.tables.faults import Faults
     from wardcast.services.records.importing import Import
 
     files = [file for path in paths for file in _files_in(path)]
+    check_outputs([faults_file], files)
     with open_site() as (app, caller):
         rows, messages = Import(app, caller, "csv"), MessageImport(open_interfaces(app), caller)
         faults = 0
-        for file in files:
-            found = messages.read(file) if format_of(file) else _read_events_file(app, file, rows)
-            faults += _report(found)
+        with Faults(faults_file) as bad_rows:
+            for file in files:
+                if format_of(file):
+                    faults += _report(messages.read(file))
+                else:
+                    _read_events_file(app, file, rows, repeated_doses, bad_rows)
+        _report(bad_rows.summary())
+        faults += bad_rows.count
         patient_ids = rows.patient_ids
         for patient_id in tracked("Storing", patient_ids):
             try:
                 rows.store(patient_id)
             except InputError as error:
                 faults += _report([f"Patient {patient_id} was not stored: {error}"])
-        for group in tracked("Storing", list(messages.waiting)):
-            faults += _report(messages.store(group))
+        with progress_bar("Storing") as advance:
+            faults += _report(messages.store_all(advance))
     _report(_remarks(messages))
     counts = rows.outcomes + messages.outcomes
     typer.echo(
@@ -84,15 +99,16 @@ def _remarks(messages: "MessageImport") -> Iterator[str]:
         yield f"{count} messages hold a code that is not mapped. `wardcast codes unmapped` lists the codes."
 
 
-def _read_events_file(app: "App", file: Path, batch: "Import") -> Iterator[str]:
+def _read_events_file(app: "App", file: Path, batch: "Import", repeated: "RepeatedDoses", faults: "Faults") -> None:
     from wardcast.ingest.tables.events_file import Entry, EventsFile
+    from wardcast.ingest.tables.faults import Fault
 
-    events = EventsFile(file, app.settings.timezone, app.clock())
+    events = EventsFile(file, app.settings.timezone, app.clock(), repeated)
     with progress_bar("Reading") as advance:
         for entry in events:
             if isinstance(entry, Entry):
                 batch.add(entry.patient_id, entry.event)
             else:
-                yield str(entry)
+                faults.add(Fault.of(file, entry))
             advance(events.share_read)
     _report(events.notes)

@@ -14,7 +14,7 @@ import re
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from wardcast.errors import InputError
-from wardcast.ingest.tables.sources import Line, is_workbook, read_sheets, text_lines
+from wardcast.ingest.tables.sources import Line, is_workbook, read_sheets, refuse_workbook_name, text_lines
 from wardcast.ingest.tables.values import Format, cell_format, parse_boolean, parse_number, parse_time, quoted
 
 MAX_COLUMNS = 1_000
@@ -50,11 +50,13 @@ class RowError(InputError):
 class Row:
     """One row. A column that the file lacks reads like an empty cell."""
 
-    __slots__ = ("_cells", "_fault", "_table", "line")
+    __slots__ = ("_cells", "_fault", "formats", "line")
 
-    def __init__(self, table: "Table", line: int, cells: dict[str, str], fault: str | None = None) -> None:
+    def __init__(
+        self, formats: Callable[[str], Set[Format]], line: int, cells: dict[str, str], fault: str | None = None
+    ) -> None:
         self.line = line
-        self._table = table
+        self.formats = formats
         self._cells = cells
         self._fault = fault
 
@@ -69,11 +71,11 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str) -> float | None:
-        return self.parse(column, lambda text: parse_number(text, lambda: self._table.formats(column)))
+        return self.parse(column, lambda text: parse_number(text, lambda: self.formats(column)))
 
     def time(self, column: str) -> datetime | None:
         """The cell's time, which is naive if it has no offset."""
-        return self.parse(column, lambda text: parse_time(text, lambda: self._table.formats(column)))
+        return self.parse(column, lambda text: parse_time(text, lambda: self.formats(column)))
 
     def boolean(self, column: str) -> bool | None:
         return self.parse(column, parse_boolean)
@@ -103,7 +105,7 @@ class Table:
 
     Header names match whatever their letter case, spaces and punctuation; `aliases` maps further names to columns.
     With `keep_others`, columns that were not asked for are read too, under their names as written. Otherwise they are
-    listed in `ignored`, and one that resembles a column which the file lacks is refused as a likely typo.
+    listed in `ignored`, and one that resembles an optional column which the file lacks is refused as a likely typo.
     Of a workbook, the one sheet that has the columns is read, unless `sheet` names it.
     """
 
@@ -127,10 +129,10 @@ class Table:
         if is_workbook(path):
             self._sheet, separators = self._choose_sheet(required, sheet), "\t"
         self._lines = self._open(self._note_progress)
-        self._header_line, self._separator, self._header = self._find_header(self._lines, required, separators)
-        if len(self._header) > MAX_COLUMNS:
+        self._header_line, self._separator, self.header = self._find_header(self._lines, required, separators)
+        if len(self.header) > MAX_COLUMNS:
             raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Remove those that are not needed.")
-        self._names = [self._known.get(_squash(name), name) for name in self._header]
+        self._names = [self._known.get(_squash(name), name) for name in self.header]
         if repeated := [name for name in self._known.values() if self._names.count(name) > 1] + [
             name for name in self._names if keep_others and name and self._names.count(name) > 1
         ]:
@@ -146,12 +148,19 @@ class Table:
         names, width, ignored = self._names, len(self._names), self.ignored
         for line, cells in _records(self._lines, self._separator):
             if cells is None:
-                yield Row(self, line, {}, 'a quotation mark is not closed. Close it, or write "" for one in a text.')
-            elif any(cells) and cells != self._header:
+                yield Row(
+                    self.formats, line, {}, 'a quotation mark is not closed. Close it, or write "" for one in a text.'
+                )
+            elif any(cells) and cells != self.header:
                 filled = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
                 for name in ignored:
                     filled.pop(name, None)
-                yield Row(self, line, filled, self._misalignment(cells) if len(cells) > width or "" in filled else None)
+                yield Row(
+                    self.formats,
+                    line,
+                    filled,
+                    self._misalignment(cells) if len(cells) > width or "" in filled else None,
+                )
 
     def formats(self, column: str) -> Set[Format]:
         """The decimal marks used in this column, and the orders of day and month used in any."""
@@ -258,16 +267,21 @@ class Table:
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    with table_writer(path, columns) as write:
+        write(rows)
+
+
+@contextmanager
+def table_writer(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Iterable[object]]], None]]:
     """Write CSV. Times become ISO 8601, and text that a spreadsheet would run gets an apostrophe before it.
 
     A name that ends in .gz is gzipped.
     """
-    if is_workbook(path):
-        raise InputError(f"{path} would hold CSV, and not a workbook. End its name in .csv.")
+    refuse_workbook_name(path)
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "wt", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_escape_formula, columns))
-        writer.writerows(map(_escape_formula, row) for row in rows)
+        yield lambda rows: writer.writerows(map(_escape_formula, row) for row in rows)
 
 
 def _escape_formula(cell: object) -> object:
@@ -291,10 +305,13 @@ def _records(lines: Iterator[Line], separator: str) -> Iterator[tuple[int, list[
 
 
 def _split(text: str, separator: str) -> list[str] | None:
-    try:
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return None
+    if separator != " " and '"' not in text:
+        cells = text.split(separator)  # the usual case, and much the faster
+    else:
+        try:
+            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return None
     if text.isascii():
         return [cell.strip() for cell in cells]
     return [unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b") for cell in cells]

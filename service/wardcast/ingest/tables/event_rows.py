@@ -15,7 +15,7 @@ from wardcast.record.units import spelling
 OPTIONAL_COLUMNS = (
     *("code", "value", "unit", "route", "reported_at", "end", "every_hours", "hemolyzed", "id", "status", "updated_at"),
     *("comparator", "unreadable", "times_of_day", "as_needed", "replaces", "order_id", "ward"),
-    *("over_hours", "days_of_week", "holds"),
+    *("over_hours", "days_of_week", "holds", "unsure", "reported"),
 )
 COLUMN_OF_FIELD = dict.fromkeys(("collected_at", "start", "given_at", "at"), "time") | {
     "analyte": "code",
@@ -27,7 +27,7 @@ Fields = dict[str, Any]
 _Choice = TypeVar("_Choice")
 
 # How databases and data frames write an empty cell. In `code`, NA is sodium.
-_MISSING = frozenset(["na", "n/a", "nan", "nat", "null", "none", "\\n", "<na>", "-", "–", "."])
+MISSING = frozenset(["na", "n/a", "nan", "nat", "null", "none", "\\n", "<na>", "-", "–", "."])
 _NUMBER_AND_UNIT = re.compile(r"([^a-zμ]*\d) ?([a-zμ].*)", re.IGNORECASE)
 _SEXES = {"f": "female", "m": "male", "u": "unknown", "o": "other", "woman": "female", "man": "male"} | {
     sex: sex for sex in ("female", "male", "other", "unknown")
@@ -42,12 +42,12 @@ MEASURES: dict[str, tuple[str, dict[str, float]]] = {
 def event_in(row: Row) -> Event:
     """Raises `RowError`, or pydantic's `ValidationError`."""
     cells = row.cells
-    for column in [name for name, text in cells.items() if text.lower() in _MISSING and name != "code"]:
+    for column in [name for name, text in cells.items() if text.lower() in MISSING and name != "code"]:
         del cells[column]
     name = _choose(row, "kind", {name: name for name in _KINDS})
     kind = _KINDS[name]
     for column in cells.keys() & (_BINDING_COLUMNS - kind.columns):
-        if column not in ("hemolyzed", "as_needed") or row.boolean(column):
+        if column not in ("hemolyzed", "as_needed", "reported") or row.boolean(column):
             raise RowError(row.line, f"a row of kind {name} cannot have this. Empty it, or check the kind.", column)
     fields = kind.read(row) | {"id": row.text("id"), "updated_at": row.time("updated_at")}
     if status := row.text("status"):
@@ -106,6 +106,8 @@ def _order(row: Row) -> Fields:
         "over_hours": row.number("over_hours"),
         "holds": row.parse("holds", _holds),
         "as_needed": row.boolean("as_needed"),
+        "unsure": row.text("unsure"),
+        "reported": row.boolean("reported"),
         "replaces": row.text("replaces"),
     }
 
@@ -202,7 +204,7 @@ class _Kind(NamedTuple):
 _SCHEDULE_COLUMNS = ("every_hours", "times_of_day", "days_of_week", "over_hours", "holds", "as_needed", "replaces")
 _KINDS = {
     "lab": _Kind("lab", _lab, frozenset(["hemolyzed", "comparator", "unreadable"])),
-    "order": _Kind("order", _order, frozenset(["end", *_SCHEDULE_COLUMNS])),
+    "order": _Kind("order", _order, frozenset(["end", "unsure", "reported", *_SCHEDULE_COLUMNS])),
     "administration": _Kind("administration", _administration, frozenset(["end"])),
     "admit": _Kind("encounter", _encounter),
     "transfer": _Kind("encounter", _encounter),

@@ -10,30 +10,42 @@ A fault of the whole file raises `InputError`, from the constructor or from the 
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import Row, RowError, Table
 from wardcast.ingest.tables.event_rows import COLUMN_OF_FIELD, OPTIONAL_COLUMNS, event_in
+from wardcast.ingest.tables.scratch import Scratch
 from wardcast.ingest.tables.values import quoted
 from wardcast.record.checks import check
-from wardcast.record.events import Event, Lab, Medication, Order, Text
+from wardcast.record.events import Administration, Event, Lab, Order, Text
 
 REQUIRED_COLUMNS = ("patient_id", "time", "kind")
 END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 """Pass as `now` to accept the future dates that de-identified records often have."""
 
-_ALIASES = {"haemolysed": "hemolyzed", "hemolysed": "hemolyzed", "haemolyzed": "hemolyzed", "units": "unit"}
+RepeatedDoses = Literal["ask", "add", "once"]
+"""What to do with a dose that has no id and equals an earlier row: it may be a second tablet, or a second copy."""
+
+ALIASES = {"haemolysed": "hemolyzed", "hemolysed": "hemolyzed", "haemolyzed": "hemolyzed", "units": "unit"}
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)
 _TEXT = TypeAdapter(Text)
 _LINES_NAMED = 5
-_REPEATED = "A dose that repeats an earlier row exactly counts once ({}). If both were given, add an id to each."
+_ASK = (
+    "this dose repeats an earlier row exactly. If both were given, as with two tablets, run again with "
+    "--repeated-doses add. If it is a copy, use --repeated-doses once."
+)
+_REPEATED = {
+    "add": "A dose that repeats an earlier row exactly is added to it, like a second tablet ({}). Remove any copies.",
+    "once": "A dose that repeats an earlier row exactly counts once ({}).",
+}
 _UNREADABLE = "A result that is impossible or cannot be read is kept, and not used ({}). Check its value and unit."
 _NO_INTERVAL = "An order that lasts days but has no every_hours counts as a single dose ({}). Add it if doses repeat."
 
@@ -49,21 +61,18 @@ class Entry(NamedTuple):
 class EventsFile:
     """Read once, a row at a time. `zone` is for times with no offset, and a lab or dose after `now` is a fault."""
 
-    def __init__(self, path: Path, zone: tzinfo | None, now: datetime) -> None:
-        self.table = Table(path, REQUIRED_COLUMNS, ("encounter_id", *OPTIONAL_COLUMNS), aliases=_ALIASES)
-        self._zone, self._now = zone, now
-        self._doses_seen: set[int] = set()
-        self._noted: dict[str, list[int]] = defaultdict(list)
+    def __init__(self, path: Path, zone: tzinfo | None, now: datetime, repeated: RepeatedDoses = "add") -> None:
+        self.table = Table(path, REQUIRED_COLUMNS, ("encounter_id", *OPTIONAL_COLUMNS), aliases=ALIASES)
+        self._reader = RowReader(zone, now, repeated)
 
     def __iter__(self) -> Iterator[Entry | RowError]:
-        for row in self.table:
-            try:
-                entry = self._read(row)
-            except RowError as fault:
-                yield RowError(fault.line, fault.cause, fault.field)  # without the traceback, which holds the row
-            else:
-                self._take_note(entry)
-                yield entry
+        with closing(self._reader):
+            for row in self.table:
+                try:
+                    if entry := self._reader.read(row):
+                        yield entry
+                except RowError as fault:
+                    yield RowError(fault.line, fault.cause, fault.field)  # without the traceback, which holds the row
 
     @property
     def share_read(self) -> float:
@@ -73,13 +82,31 @@ class EventsFile:
     @property
     def notes(self) -> list[str]:
         """Complete once the file has been read."""
-        notes = [note.format(_lines(lines)) for note, lines in self._noted.items()]
-        if self.table.ignored:
-            notes.append(f"Columns that were not read: {', '.join(map(quoted, self.table.ignored))}.")
+        return self._reader.notes(self.table)
+
+
+class RowReader:
+    """Makes checked events of one table's rows, which have the events file's columns. Close it after the last."""
+
+    def __init__(self, zone: tzinfo | None, now: datetime, repeated: RepeatedDoses) -> None:
+        self._zone, self._now, self._repeated = zone, now, repeated
+        self._doses: Scratch | None = None
+        self._counts: Counter[str] = Counter()
+        self._first_lines: dict[str, list[int]] = defaultdict(list)
+
+    def close(self) -> None:
+        if self._doses:
+            self._doses.close()
+
+    def notes(self, table: Table) -> list[str]:
+        notes = [note.format(_lines(self._first_lines[note], count)) for note, count in self._counts.items()]
+        if table.ignored:
+            notes.append(f"Columns that were not read: {', '.join(map(quoted, table.ignored))}.")
         return notes
 
-    def _read(self, row: Row) -> Entry:
-        patient_id = row.need("patient_id", lambda column: _identifier(row, column))
+    def read(self, row: Row) -> Entry | None:
+        """None for a copy that is left out. Raises `RowError`."""
+        patient_id = row.need("patient_id", lambda column: identifier(row, column))
         try:
             event = check(event_in(row), self._zone, self._now)
         except RowError:
@@ -91,18 +118,31 @@ class EventsFile:
             column = _column(str(fault["loc"][0]))
             cause = f"{quoted(row.text(column))} cannot be used. {fault['msg'].removeprefix('Value error, ')}."
             raise RowError(row.line, cause, column) from None
-        return Entry(row.line, patient_id, _identifier(row, "encounter_id"), event)
-
-    def _take_note(self, entry: Entry) -> None:
-        event = entry.event
+        entry = Entry(row.line, patient_id, identifier(row, "encounter_id"), event)
         if isinstance(event, Lab) and event.unreadable:
-            self._noted[_UNREADABLE].append(entry.line)
+            self._note(_UNREADABLE, row.line)
         if isinstance(event, Order) and _lacks_interval(event):
-            self._noted[_NO_INTERVAL].append(entry.line)
-        if isinstance(event, Medication) and event.id is None:
-            if (key := hash((entry.patient_id, event.digest))) in self._doses_seen:
-                self._noted[_REPEATED].append(entry.line)
-            self._doses_seen.add(key)
+            self._note(_NO_INTERVAL, row.line)
+        if isinstance(event, Administration) and event.status == "given" and event.id is None:
+            return self._tell_apart(entry)
+        return entry
+
+    def _tell_apart(self, entry: Entry) -> Entry | None:
+        """Without an id, content is identity. A further tablet gets an id that is the same on every run."""
+        self._doses = self._doses or Scratch()
+        if (times := self._doses.tally(f"{entry.patient_id} {entry.event.digest}")) == 1:
+            return entry
+        if self._repeated == "ask":
+            raise RowError(entry.line, _ASK)
+        self._note(_REPEATED[self._repeated], entry.line)
+        if self._repeated == "once":
+            return None
+        return entry._replace(event=entry.event.changed(id=f"{entry.event.digest} {times}"))
+
+    def _note(self, note: str, line: int) -> None:
+        self._counts[note] += 1
+        if self._counts[note] <= _LINES_NAMED:
+            self._first_lines[note].append(line)
 
 
 def _lacks_interval(order: Order) -> bool:
@@ -110,7 +150,7 @@ def _lacks_interval(order: Order) -> bool:
     return lasts_days and not (order.every_hours or order.times_of_day or order.as_needed)
 
 
-def _identifier(row: Row, column: str) -> str:
+def identifier(row: Row, column: str) -> str:
     text = row.text(column)
     if _ROUNDED_ID.fullmatch(text):
         raise RowError(row.line, f"a spreadsheet has rounded this id to {text}. Export the column as text.", column)
@@ -124,6 +164,6 @@ def _column(field: str) -> str:
     return COLUMN_OF_FIELD.get(field, field if field in OPTIONAL_COLUMNS else "value")
 
 
-def _lines(lines: list[int]) -> str:
-    more = f" and {len(lines) - _LINES_NAMED:,} more" if len(lines) > _LINES_NAMED else ""
-    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LINES_NAMED]))}{more}"
+def _lines(lines: list[int], count: int) -> str:
+    more = f" and {count - len(lines):,} more" if count > len(lines) else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}{more}"

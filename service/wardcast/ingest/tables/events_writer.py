@@ -16,7 +16,7 @@ _MEASURE_OF_FACT = {field: (code, next(iter(factors))) for code, (field, factors
 def write_events(path: Path, events: Iterable[tuple[str, str, Event]]) -> None:
     """Write each (patient id, encounter id or "", event) as it comes. A name that ends in .gz is gzipped."""
     rows = (
-        [patient_id, encounter_id, *(_cell(row.get(column)) for column in COLUMNS[2:])]
+        [patient_id, encounter_id, *(cell_of(row.get(column)) for column in COLUMNS[2:])]
         for patient_id, encounter_id, event in events
         for row in event_rows(event)
     )
@@ -40,7 +40,7 @@ def event_rows(event: Event) -> Iterator[dict[str, object]]:
         yield row | own_id | {"code": code, "value": value, "unit": unit}
 
 
-def _cell(value: object) -> object:
+def cell_of(value: object) -> object:
     match value:
         case str() | None:
             return value
@@ -55,7 +55,7 @@ def _cell(value: object) -> object:
         case Hold():
             return f"{value.start.isoformat()}/{value.end.isoformat() if value.end else ''}"
         case tuple():
-            return "; ".join(str(_cell(part)) for part in value)
+            return "; ".join(str(cell_of(part)) for part in value)
         case dict():
             return "; ".join(f"{name}={part}" for name, part in value.items())
         case _:

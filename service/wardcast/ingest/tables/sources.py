@@ -14,6 +14,7 @@ MAX_LINE_CHARS = 100_000
 MAX_WORKBOOK_BYTES = 50_000_000
 """A sheet is held in memory whole, unlike text."""
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SPREADSHEET_ROWS = 1_048_576
 _LARGEST_EXACT = 1e15
 """Spreadsheets keep 15 digits of a number."""
 _LINES_PER_REPORT = 500
@@ -26,10 +27,16 @@ def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in WORKBOOK_SUFFIXES
 
 
+def refuse_workbook_name(output: Path) -> None:
+    if is_workbook(output):
+        raise InputError(f"{output} would hold CSV, and not a workbook. End its name in .csv.")
+
+
 def text_lines(path: Path, on_progress: Progress = lambda _: None) -> Iterator[Line]:
     with path.open("rb") as raw:
         size = path.stat().st_size if raw.seekable() else 0
         binary = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
+        number = 0
         try:
             with io.TextIOWrapper(binary, encoding="utf-8-sig") as file:
                 for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), 1):
@@ -46,6 +53,11 @@ def text_lines(path: Path, on_progress: Progress = lambda _: None) -> Iterator[L
             ) from None
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{path} is not a whole gzip file ({error}). Copy or download it again.") from None
+    if number == SPREADSHEET_ROWS:
+        raise InputError(
+            f"{path} has exactly {number:,} lines, where a spreadsheet cuts a file short. "
+            "Use the original, or if this one is whole, add an empty line."
+        )
 
 
 def read_sheets(path: Path) -> dict[str, list[str]]:
@@ -85,6 +97,9 @@ def _cell_text(cell: object, timed: bool) -> str:
             return (cell + timedelta(milliseconds=500)).replace(microsecond=0).isoformat()
         case date():
             return datetime.combine(cell, time()).isoformat() if timed else cell.isoformat()
+        case timedelta():
+            minutes, seconds = divmod(round(cell.total_seconds()), 60)
+            return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         case float() | int() if abs(cell) >= _LARGEST_EXACT:
             return f"{cell:.14E}"
         case float():

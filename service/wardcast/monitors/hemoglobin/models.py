@@ -7,12 +7,12 @@ from wardcast.monitors.hemoglobin.fit import Fit, PhysiologicalFit, delay_physio
 from wardcast.monitors.hemoglobin.history import CannotAssessError, Treatment
 from wardcast.record.state import ClinicalState
 
-VERSION = "1"
+VERSION = "2"
 SIMULATION_ONLY = "Tested in simulation only."
 EVIDENCE = {
     "adaptive": "The published model for methoxy polyethylene glycol-epoetin beta, and otherwise the delay model.",
     "delay": "A reconstruction of a delay model of intravenous epoetin, with assumed priors, fitted to this patient.",
-    "arx": "A reconstruction of a constrained ARX model, fitted to this patient alone.",
+    "arx": "A reconstruction of a constrained ARX model, with assumed priors, fitted to this patient.",
     "published": "The model of Chanu et al. (2010), with an added drift, fitted to this patient.",
 }
 

@@ -1,0 +1,78 @@
+"""Peak memory of `wardcast convert` on a sample and on ten times as many patients. Run it from a clone.
+
+python -m benchmarks.convert ../shared/data
+"""
+
+import gzip
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+MOST_GROWTH = 1.1
+WARDCAST = Path(sys.executable).with_name("wardcast")
+COLUMN_MAP = """[[table]]
+file = "*.csv"
+[table.columns]
+""" + "".join(f'{name} = "{name}"\n' for name in ("patient_id", "time", "kind", "code", "value", "unit"))
+
+
+def mimic(data, folder, copies):
+    for table in (data / "raw/mimic-iv").rglob("*.gz"):
+        header, _, rows = gzip.decompress(table.read_bytes()).decode().partition("\n")
+        many = [re.sub(r"\b100(?=\d{5}\b)", str(100 + n), rows) for n in range(copies if "subject_id" in header else 1)]
+        (folder / table.stem).write_text("".join([header, "\n", *many]))
+
+
+def challenge(year):
+    def write(data, folder, copies):
+        files = sorted((data / f"raw/physionet-{year}").iterdir()) * 20 * copies
+        for number, file in enumerate(files):
+            (folder / re.sub(r"\d+", f"{number:06}", file.name)).write_bytes(file.read_bytes())
+
+    return write
+
+
+def table(data, folder, copies):
+    header, *rows = (data / "cohort/events.csv").read_text().splitlines(keepends=True)[:20_000]
+    with (folder / "site.csv").open("w") as file:
+        file.write(header)
+        file.writelines(f"{n}{row}" for n in range(copies) for row in rows)
+    (folder / "map.toml").write_text(COLUMN_MAP)
+    return ["--map", folder / "map.toml"]
+
+
+def fhir(data, folder, copies):
+    for file in (data / "fhir-mimic").iterdir():
+        with (folder / file.name).open("w") as out:
+            for n in range(1 if file.stem == "Medication" else copies):
+                # Medication is shared by all patients, so references to it keep their ids.
+                ids = r"(?<!Medication/)\b[0-9a-f]{2}(?=[0-9a-f]{6}-[0-9a-f]{4}-)"
+                text = file.read_text()
+                out.write(text if file.stem == "Medication" else re.sub(ids, rf"\g<0>{n}", text))
+
+
+def measure(source_format, write, data, copies):
+    """Peak memory in MB, and CPU seconds."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name, "in")
+        folder.mkdir()
+        options = write(data, folder, copies) or []
+        command = [WARDCAST, "convert", folder, "--from", source_format, "--out", Path(name, "out.csv"), *options]
+        process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=os.environ | {"TMPDIR": name}
+        )
+        usage = os.wait4(process.pid, 0)[2]
+        with Path(name, "out.csv").open() as written:
+            return sum(1 for _ in written) - 1, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+
+
+if __name__ == "__main__":
+    writers = {"mimic-iv": mimic, "table": table, "fhir": fhir}
+    writers |= {f"physionet-{year}": challenge(year) for year in (2012, 2019)}
+    for source_format in sys.argv[2:] or writers:
+        small, large = (measure(source_format, writers[source_format], Path(sys.argv[1]), n) for n in (1, 10))
+        runs = "; ".join(f"{rows:,} rows, {memory:.0f} MB, {seconds:.1f} s" for rows, memory, seconds in (small, large))
+        print(f"{source_format}: {runs}; memory ratio {large[1] / small[1]:.2f} (at most {MOST_GROWTH})", flush=True)

@@ -1,0 +1,114 @@
+"""A site's own tables, long or wide, read through a column map."""
+
+from collections.abc import Iterator, Set
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from wardcast.errors import InputError
+from wardcast.ingest.convert.column_map import IGNORE, TableMap, read_column_map
+from wardcast.ingest.convert.conversion import Conversion, Converted
+from wardcast.ingest.frequencies import read_frequency
+from wardcast.ingest.tables.delimited import Row, RowError, Table
+from wardcast.ingest.tables.event_rows import MISSING
+from wardcast.ingest.tables.events_file import END_OF_TIME, RowReader
+from wardcast.ingest.tables.events_writer import cell_of
+from wardcast.ingest.tables.faults import Fault
+from wardcast.ingest.tables.values import Format, quoted
+
+_DATE_ORDERS = {"day_first": Format.DAY_FIRST, "month_first": Format.MONTH_FIRST}
+_TIMES = frozenset(["admit", "transfer", "discharge"])
+"""Kinds that have no value, so that a wide column holds their time."""
+_OF_EVERY_KIND = frozenset(["patient_id", "encounter_id", "time", "updated_at", "id"])
+
+
+def convert_tables(conversion: Conversion) -> Iterator[Converted]:
+    if conversion.column_map is None:
+        raise InputError(
+            "A table needs a column map. Draft one by running this with --draft-map columns.toml in place of --out. "
+            "Check it, and then run this with --map columns.toml."
+        )
+    files = conversion.tables()
+    jobs: list[tuple[Path, TableMap]] = []
+    for mapping in read_column_map(conversion.column_map).table:
+        named = [file for file in files if file.name == mapping.file or file.absolute().match(mapping.file or "?")]
+        if not named:
+            raise InputError(f"The map names {quoted(mapping.file)}, which is not among the sources.")
+        jobs += [(file, mapping) for file in named]
+    mapped = {file for file, _ in jobs}
+    conversion.notes += [f"{file} is not in the map, and was not read." for file in files if file not in mapped]
+    for done, (file, mapping) in enumerate(jobs):
+        table = _MappedTable(conversion, file, mapping)
+        for count, converted in enumerate(table):
+            if count % 1000 == 0:
+                conversion.on_progress((done + table.source.share_read) / len(jobs))
+            yield converted
+
+
+class _MappedTable:
+    def __init__(self, conversion: Conversion, file: Path, mapping: TableMap) -> None:
+        self._conversion, self._file, self._map = conversion, file, mapping
+        self._headers = {field: mapping.headers(field) for field in mapping.columns}
+        wanted = [*(header for headers in self._headers.values() for header in headers), *mapping.wide]
+        self.source = Table(file, list(dict.fromkeys(wanted)), sheet=mapping.sheet)
+        self._words = {
+            field: {word.casefold(): meaning for word, meaning in words.items()}
+            for field, words in mapping.words.items()
+        }
+
+    def __iter__(self) -> Iterator[Converted]:
+        with closing(RowReader(self._conversion.zone, END_OF_TIME, self._conversion.repeated)) as reader:
+            for row in self.source:
+                for wide in self._map.wide or [""]:
+                    try:
+                        if (mapped := self._event_row(row, wide)) and (entry := reader.read(mapped)):
+                            yield Converted(*entry[1:])
+                    except RowError as error:
+                        column = self._source_column(wide, error.field or "")
+                        self._conversion.faults.add(Fault(str(self._file), row.line, column, error.cause))
+                        if error.field is None or (error.field in _OF_EVERY_KIND and column != wide):
+                            break  # the same for the rest of the row
+            self._conversion.notes += [f"{self._file}: {note}" for note in reader.notes(self.source)]
+
+    def _event_row(self, row: Row, wide: str) -> Row | None:
+        """The row in the events file's columns, unless it is to be left out. `wide` is the value's column, if any."""
+        cells = {field: " ".join(filter(None, map(row.text, headers))) for field, headers in self._headers.items()}
+        if wide:
+            if (value := row.text(wide)).lower() in ("", *MISSING):
+                return None
+            event = self._map.wide[wide]
+            cells |= {"time" if event.get("kind") in _TIMES else "value": value} | event
+            if cells.get("id"):
+                cells["id"] += f" {wide}"
+        for field, words in self._words.items():
+            if (meaning := words.get(cells.get(field, "").casefold())) == IGNORE:
+                self._conversion.counts[f"rows left out, since the map ignores their {field}"] += 1
+                return None
+            if meaning is not None:
+                cells[field] = meaning
+        mapped = Row(
+            partial(self._formats, wide),
+            row.line,
+            self._map.fixed | {field: text for field, text in cells.items() if text},
+        )
+        if words_of_frequency := mapped.cells.pop("frequency", ""):
+            mapped.cells.update(_schedule(row.line, words_of_frequency))
+        return mapped
+
+    def _source_column(self, wide: str, field: str) -> str | None:
+        if wide:
+            event = self._map.wide[wide]
+            if field in event or field == ("time" if event.get("kind") in _TIMES else "value"):
+                return wide
+        return next(iter(self._headers.get(field, [])), field or None)
+
+    def _formats(self, wide: str, field: str) -> Set[Format]:
+        found = self.source.formats(self._source_column(wide, field) or "")
+        return {*found, _DATE_ORDERS[self._map.dates]} if self._map.dates else found
+
+
+def _schedule(line: int, frequency: str) -> dict[str, str]:
+    if (schedule := read_frequency(frequency)) is None:
+        cure = "Under [table.words.frequency], say what it is: such as once, daily, BID, Q8H or PRN."
+        raise RowError(line, f"{quoted(frequency)} is not a known frequency. {cure}", "frequency")
+    return {field: str(cell_of(value)) for field, value in schedule.items() if value}
