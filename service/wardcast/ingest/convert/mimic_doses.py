@@ -12,11 +12,12 @@ from functools import lru_cache
 
 from wardcast.ingest.convert.conversion import Conversion
 from wardcast.ingest.convert.mimic_tables import optional_time_in, time_in
-from wardcast.ingest.frequencies import Schedule, read_frequency
+from wardcast.ingest.convert.schedules import schedule_of
 from wardcast.ingest.products import Product
 from wardcast.ingest.tables.delimited import Row
 from wardcast.record.catalog import find_drugs, plain
 from wardcast.record.events import Administration, Event, Order
+from wardcast.record.products import is_counted
 from wardcast.record.routes import find_route, same_route
 from wardcast.record.units import spelling
 
@@ -130,8 +131,8 @@ class PatientDoses:
             )
 
 
-def _schedule(frequency: str) -> Schedule | None:
-    return read_frequency(_MEALS.get(frequency.lower(), frequency)) if frequency else None
+def _schedule(frequency: str) -> dict[str, object] | None:
+    return schedule_of(_MEALS.get(frequency.lower(), frequency)) if frequency else None
 
 
 def _amount(row: Row, column: str) -> float | None:
@@ -150,7 +151,7 @@ def _dose(name: str, amount: float | None, unit: str) -> dict[str, object]:
     """A single ingredient goes by the catalog's name. A count of "doses" says nothing of their size."""
     dose = Product.named(name).dose(None if unit == "dose" else amount, unit)
     drugs = find_drugs(dose.drug)
-    is_plain = len(drugs) == 1 and "/" not in name and not dose.is_counted
+    is_plain = len(drugs) == 1 and "/" not in name and not is_counted(dose.unit)
     return {"drug": drugs[0].name if is_plain else dose.drug[:200], "dose": dose.dose, "unit": dose.unit}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from wardcast.errors import InputError
 from wardcast.ingest.convert.column_map import IGNORE, TableMap, read_column_map
 from wardcast.ingest.convert.conversion import Conversion, Converted
-from wardcast.ingest.frequencies import read_frequency
+from wardcast.ingest.convert.schedules import schedule_of
 from wardcast.ingest.tables.delimited import Row, RowError, Table
 from wardcast.ingest.tables.event_rows import MISSING
 from wardcast.ingest.tables.events_file import END_OF_TIME, RowReader
@@ -108,7 +108,7 @@ class _MappedTable:
 
 
 def _schedule(line: int, frequency: str) -> dict[str, str]:
-    if (schedule := read_frequency(frequency)) is None:
+    if (schedule := schedule_of(frequency)) is None:
         cure = "Under [table.words.frequency], say what it is: such as once, daily, BID, Q8H or PRN."
         raise RowError(line, f"{quoted(frequency)} is not a known frequency. {cure}", "frequency")
-    return {field: str(cell_of(value)) for field, value in schedule.items() if value}
+    return {field: str(cell_of(value)) for field, value in schedule.items()}
