@@ -107,6 +107,7 @@ def fit_population(
     standard_errors: bool = True,
     max_iterations: int = 100,
     counts: ArrayLike | None = None,
+    low_enough: float = -math.inf,
     on_iteration: Callable[[float], None] = lambda ofv: None,
 ) -> PopulationFit:
     """Estimate every value of `model` that is not fixed. Check the fit's `ending`.
@@ -115,6 +116,7 @@ def fit_population(
         workers: threads over which the patients are spread.
         max_iterations: with 0, the model is only evaluated at its values, like NONMEM's MAXEVAL=0.
         counts: how many times each patient counts, in a resample. Such a fit has no standard errors.
+        low_enough: an objective below which the search may stop short of the minimum.
         on_iteration: is given the objective after each step.
     """
     objective = Objective(model, structure, subjects, workers)
@@ -123,9 +125,9 @@ def fit_population(
     _check_start(objective, point)
     free = [name for name, quantity in model.quantities.items() if not quantity.start.fixed]
     covariance, method, ending, iterations, bounded = np.full((len(free), len(free)), np.nan), None, None, 0, set()
-    if max_iterations and free:
+    if max_iterations and free and point.shares @ weights >= low_enough:
         coordinates = Coordinates(objective.model, subjects)
-        minimum = Minimiser(objective, coordinates, weights).run(point, max_iterations, on_iteration)
+        minimum = Minimiser(objective, coordinates, weights).run(point, max_iterations, on_iteration, low_enough)
         x, point, _, ending, iterations = minimum
         values = coordinates.values(x)
         bounded = {free[index] for index in np.flatnonzero((x <= coordinates.lower) | (x >= coordinates.upper))}

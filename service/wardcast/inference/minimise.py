@@ -56,11 +56,15 @@ class Minimiser:
     def __init__(self, objective: Objective, coordinates: Coordinates, weights: Array) -> None:
         self.objective, self.coordinates, self.weights = objective, coordinates, weights
 
-    def run(self, point: Evaluation, max_iterations: int, on_iteration: Callable[[float], None]) -> Minimum:
+    def run(
+        self, point: Evaluation, max_iterations: int, on_iteration: Callable[[float], None], low_enough: float = -np.inf
+    ) -> Minimum:
         x, tolerance = self.coordinates.start, self.objective.accuracy.tolerance
         scores = self._scores(x, point)
         hessian, fresh, restarts = self._outer_product(scores), True, 0
         for iteration in range(max_iterations):
+            if self._total(point) < low_enough:
+                return Minimum(x, point, scores, Ending.ITERATION_LIMIT, iteration)
             gradient = scores @ self.weights
             step, promised = self._step(x, gradient, hessian)
             moved = self._line_search(x, point, step, float(gradient @ step)) if promised > tolerance else None
