@@ -12,22 +12,20 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TEST_TOOLS = ["pytest", "hypothesis", "fhir.resources"]
+TEST_TOOLS = ["pytest", "hypothesis", "fhir.resources", "playwright"]
 SMOKE_TESTS = [
-    "tests/cli/test_service.py",
-    "tests/cli/test_simulate.py",
-    "tests/cli/test_uplift.py",
-    "tests/api/test_events.py",
-    "tests/api/test_forecasts.py",
+    "tests/cli/test_start_up.py",
     "tests/api/test_limits.py",
     "tests/ingest/test_fhir_answers.py",
-    "tests/ingest/test_four_interfaces.py",
     "tests/ingest/test_cds_access.py",
+    "tests/faults/test_clock.py",
     "tests/services/test_deliveries.py",
-    "tests/web/test_pages.py",
-    "tests/monitors/hemoglobin/test_advice.py",
-    "tests/analysis/sensitivity/test_methods.py",
+    "tests/web/test_sessions.py",
     "tests/analysis/ensemble/test_serving.py",
+    "tests/analysis/sensitivity/test_methods.py",
+    "tests/monitors/hemoglobin/test_models.py",
+    "tests/cli/test_uplift.py",
+    "tests/cli/test_service.py",
 ]
 
 

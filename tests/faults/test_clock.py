@@ -1,10 +1,14 @@
 """The service ran with its clock 30 days ahead, and the clock was then corrected."""
 
+import pytest
+
 from tests.builders import lab
 from tests.postgres import wait_until
 from tests.receivers import Receiver
 from tests.services.test_deliveries import subscribe, sweep
+from wardcast.errors import UnauthorizedError
 from wardcast.jobs import engine
+from wardcast.services.access import sessions
 from wardcast.services.operations import rounds
 from wardcast.services.operations.health import health
 
@@ -67,3 +71,12 @@ def test_a_correction_needs_no_restart(sqlite_site, monkeypatch):
         site.hours = 1
         wait_until(lambda: not rounds.is_anyone_due(site.app), 30, "the round")
     assert site.alerts("hyperkalemia_measured", state="open")
+
+
+def test_a_session_from_the_future_has_ended(sqlite_site):
+    site = sqlite_site
+    site.hours = AHEAD
+    secret = sessions.sign_in(site.app, site.api.headers["Authorization"].removeprefix("Bearer "), None)
+    site.hours = 0
+    with pytest.raises(UnauthorizedError, match="clock"):
+        sessions.resume(site.app, secret, None)

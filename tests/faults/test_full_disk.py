@@ -1,6 +1,9 @@
 import resource
+import shutil
 import subprocess
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -14,12 +17,14 @@ from wardcast.storage import database
 
 
 @pytest.fixture
-def small_disk(tmp_path):
-    (folder := tmp_path / "disk").mkdir()
+def small_disk():
+    folder = Path(tempfile.mkdtemp())  # PostgreSQL's account cannot enter pytest's own folders
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], capture_output=True).returncode:
+        folder.rmdir()
         pytest.skip("it needs the right to mount a small file system")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
+    folder.rmdir()
 
 
 def fill(folder):
@@ -74,3 +79,20 @@ def test_a_read_only_postgresql_is_not_ready(cluster):
         site.app.database.engine.dispose()
         answer = site.api.get("/readyz")
         assert (answer.status_code, answer.json()["detail"]) == (503, database.READ_ONLY)
+
+
+def test_a_postgresql_whose_tables_cannot_grow_is_not_ready(cluster, small_disk):
+    with closing(Site(cluster.new_database())) as site:
+        site.send("p1", lab(0, 4.2))
+        with site.app.database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as db:
+            shutil.chown(small_disk, Path(db.exec_driver_sql("SHOW data_directory").scalar()).owner())
+            db.exec_driver_sql(f"CREATE TABLESPACE small LOCATION '{small_disk}'")
+            db.exec_driver_sql("ALTER TABLE event_versions SET TABLESPACE small")
+            try:
+                fill(small_disk)
+                labs = [body(lab(-hours, 4.4)) for hours in range(1, 200)]
+                for answer in (site.api.post("/v1/patients/p1/labs", json=labs), site.api.get("/readyz")):
+                    assert (answer.status_code, answer.json()["detail"]) == (503, database.DISK_FULL)
+            finally:
+                db.exec_driver_sql("DROP TABLE event_versions CASCADE")
+                db.exec_driver_sql("DROP TABLESPACE small")
