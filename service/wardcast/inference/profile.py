@@ -42,7 +42,7 @@ def profile_interval(fit: PopulationFit, name: str, *, workers: int = 1) -> tupl
     def distance(sd: float) -> float:
         """From the estimate, in standard errors."""
         variance = min(max(sd**2, _NEARLY_ZERO * usual, start.lower), start.upper)
-        model = refitted[min(refitted, key=lambda tried: abs(tried - sd))].with_values({name: variance}, fixed=True)
+        model = fit.model.with_values({name: variance}, fixed=True)
         # If a bound is inside the interval, it does not matter by how much.
         low_enough = fit.ofv + NORMAL_97_5**2 if sd in (least, most) else -math.inf
         try:
@@ -51,11 +51,9 @@ def profile_interval(fit: PopulationFit, name: str, *, workers: int = 1) -> tupl
             )
         except InputError:
             return math.inf
-        refitted[sd] = refit.model
         return math.sqrt(max(0.0, refit.ofv - fit.ofv))
 
     best, least, most = (math.sqrt(max(0.0, each)) for each in (start.value, start.lower, start.upper))
-    refitted = {best: fit.model}  # each refit starts from the nearest one before it
     error = fit.estimates[name].standard_error
     guess = math.sqrt(start.value + (2 * error if error > 0 else 10 * usual))
     lower, upper = _crossing(distance, best, least, least), _crossing(distance, best, min(guess, most), most)
