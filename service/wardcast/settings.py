@@ -1,6 +1,7 @@
 """The site's settings, from `WARDCAST_*` environment variables. Each monitor reads its own."""
 
 import difflib
+import os
 from collections.abc import Iterable
 from datetime import time
 from pathlib import Path
@@ -17,6 +18,12 @@ PREFIX = "WARDCAST_"
 
 def _split(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _split_paths(value: Any) -> Any:
+    """A path may hold spaces."""
+    parts = value.replace(os.pathsep, ",").split(",") if isinstance(value, str) else value
+    return [str(part).strip() for part in parts if str(part).strip()]
 
 
 CommaSeparated = BeforeValidator(_split)
@@ -43,6 +50,7 @@ class Settings(BaseSettings):
     max_patient_events: int = Field(100_000, ge=1)
     keep_forecasts_days: int | None = Field(None, ge=1)
     webhooks_allow_http: bool = False
+    monitor_files: Annotated[tuple[Path, ...], NoDecode, BeforeValidator(_split_paths)] = ()
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @field_validator("rounds")

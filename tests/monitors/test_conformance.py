@@ -31,6 +31,11 @@ EXAMPLES = {
     "kidney": Example(0.9, 3.6),
     "tacrolimus": Example(7.0, 26.0, (order(0, 2, "tacrolimus", every_hours=12),), "nephrotic_syndrome"),
     "hemoglobin": Example(10.5, 6.2, (order(0, 4000, "epoetin", unit="IU", every_hours=56),)),
+    "vancomycin": Example(
+        14.0,
+        38.0,
+        (order(0, 1000, "vancomycin", every_hours=12), patient(weight_kg=75), lab(NOW - 60, 1, "creatinine")),
+    ),
     "magnesium": Example(0.85, 4.4),
 }
 

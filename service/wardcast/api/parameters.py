@@ -29,7 +29,10 @@ Limit = Annotated[int, Field(ge=1, le=1000)]
 
 
 class MonitorQuery(Strict):
-    monitor: Text = Field(DEFAULT_MONITOR, description="potassium, kidney, tacrolimus or hemoglobin.")
+    monitor: Text = Field(
+        DEFAULT_MONITOR,
+        description="potassium, kidney, magnesium, tacrolimus, hemoglobin, vancomycin, or a site's own.",
+    )
 
 
 class TimeQuery(MonitorQuery):

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 BySource = Annotated[
     bool, typer.Option("--by-source", help="Add subgroups by the part of patient_id before its first hyphen.")
 ]
-SiteModel = Annotated[Path | None, typer.Option(help="A model file from `wardcast calibrate`, in place of the site's.")]
+SiteModel = Annotated[
+    Path | None, typer.Option(help="A model file from `calibrate` or `estimate`, in place of the site's.")
+]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes to use. By default, one for each core.")]
 
 

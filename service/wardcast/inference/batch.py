@@ -41,6 +41,21 @@ def period_starts(model: PopulationModel, subject: Subject) -> Array:
     return np.unique([-np.inf, *(time for history in histories for time in history.changes(subject.times[-1]))])
 
 
+def omega_root(model: PopulationModel, values: Array) -> Array:
+    """By set of values: L with L L' = Omega. NaN for a set whose correlations contradict each other."""
+    varying, column = model.varying, dict(zip(model.quantities, values.T, strict=True))
+    root = np.tile(np.eye(len(varying)), (len(values), 1, 1))
+    for pair in model.correlations:
+        first, second = map(varying.index, pair.between)
+        root[:, first, second] = root[:, second, first] = column[pair.name]
+    if model.correlations:
+        possible = np.linalg.eigvalsh(root)[:, 0] > 1e-9
+        root[possible], root[~possible] = np.linalg.cholesky(root[possible]), np.nan
+    for row, name in enumerate(varying):
+        root[:, row] *= np.sqrt(column[f"omega2({name})"])[:, None]
+    return root
+
+
 class Batch:
     """A patient's whitened effects z are the etas, then the kappas of each occasion in turn."""
 
@@ -69,7 +84,7 @@ class Batch:
         """`values` has a row for each set, in the order of `PopulationModel.quantities`."""
         sets, patients = len(values), len(self.subjects)
         who = np.tile(np.arange(patients), sets)
-        root = self._omega_root(values)
+        root = omega_root(self.model, values)
         typical = self._typical(values).reshape(sets * patients, 1, self.periods, len(self.names))
         loadings = self._loadings(values, root).reshape(sets * patients, self.effects, typical[0].size)
 
@@ -115,20 +130,6 @@ class Batch:
             else:
                 factor[..., column] *= 1 + change if effect.form == "linear" else np.exp(change)
         return typical * factor
-
-    def _omega_root(self, values: Array) -> Array:
-        """NaN for a set whose correlations contradict each other."""
-        varying = self.model.varying
-        root = np.tile(np.eye(self.etas), (len(values), 1, 1))
-        for pair in self.model.correlations:
-            first, second = map(varying.index, pair.between)
-            root[:, first, second] = root[:, second, first] = values[:, self.position[pair.name]]
-        if self.model.correlations:
-            possible = np.linalg.eigvalsh(root)[:, 0] > 1e-9
-            root[possible], root[~possible] = np.linalg.cholesky(root[possible]), np.nan
-        for row, name in enumerate(varying):
-            root[:, row] *= self._sd(values, f"omega2({name})")[:, None]
-        return root
 
     def _loadings(self, values: Array, root: Array) -> Array:
         """How each whitened effect moves each parameter, by (set, patient, effect, period, parameter)."""

@@ -80,11 +80,11 @@ def diagnose(fit: PopulationFit, simulations: int = 1000, *, seed: int = 0) -> D
         if kept.any():
             observed, fitted = subject.observed[kept], person.fitted[kept]
             jacobian = person.jacobian[:, kept] / (fitted if fit.model.error.log else 1.0)
-            person = person._replace(fitted=fit.on_error_scale(fitted), jacobian=jacobian)
-            columns[0, kept] = fit.weighted_residuals(observed, fitted)
-            observed = fit.on_error_scale(observed)
-            columns[1, kept] = _conditional_weighted(observed, person, fit.residual_variance(fitted))
-            columns[2, kept] = _normalised_errors(observed, fit.on_error_scale(draws[:, kept]))
+            person = person._replace(fitted=fit.model.error.on_its_scale(fitted), jacobian=jacobian)
+            columns[0, kept] = fit.model.error.weighted(observed, fitted)
+            observed = fit.model.error.on_its_scale(observed)
+            columns[1, kept] = _conditional_weighted(observed, person, fit.model.error.variance_at(fitted))
+            columns[2, kept] = _normalised_errors(observed, fit.model.error.on_its_scale(draws[:, kept]))
         residuals.append(columns)
     iwres, cwres, npde = np.concatenate(residuals, axis=1)
     return Diagnostics(

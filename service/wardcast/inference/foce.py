@@ -13,7 +13,7 @@ from wardcast.inference.coordinates import Coordinates, is_positive
 from wardcast.inference.minimise import Ending, Minimiser, Minimum
 from wardcast.inference.model import Kind, PopulationModel
 from wardcast.inference.objective import Evaluation, Objective
-from wardcast.inference.residual import Array, safe_log
+from wardcast.inference.residual import Array
 from wardcast.inference.search import Status
 from wardcast.inference.subjects import Structure, Subject
 
@@ -75,22 +75,11 @@ class PopulationFit:
         effects |= {f"kappa2({name})": kappas[index] for index, name in enumerate(self.model.varying_by_occasion)}
         scaled = {name: column / math.sqrt(values[name]) for name, column in effects.items() if values[name]}
         residuals = [
-            self.weighted_residuals(subject.observed, each.fitted)[measured(subject)]
+            self.model.error.weighted(subject.observed, each.fitted)[measured(subject)]
             for subject, each in zip(self.subjects, people, strict=True)
         ]
         scaled |= {name: np.concatenate(residuals) for name in values if name.startswith("sigma2(")}
         return {name: 1 - float(np.std(column, ddof=1)) for name, column in scaled.items() if len(column) > 1}
-
-    def residual_variance(self, predicted: Array) -> Array:
-        """On the error's own scale."""
-        additive, proportional, log = (each.value if each else 0.0 for _, each in self.model.error)
-        return additive + log + proportional * predicted**2
-
-    def on_error_scale(self, levels: Array) -> Array:
-        return safe_log(levels) if self.model.error.log else levels
-
-    def weighted_residuals(self, observed: Array, fitted: Array) -> Array:
-        return (self.on_error_scale(observed) - self.on_error_scale(fitted)) / np.sqrt(self.residual_variance(fitted))
 
 
 def measured(subject: Subject) -> NDArray[np.bool_]:

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, model_validator
 
+from wardcast.inference.residual import Array, safe_log
+
 Kind = Literal["typical", "effect", "variance", "correlation"]
 
 
@@ -104,6 +106,18 @@ class Residual(_Strict):
     additive: Value | None = None
     proportional: Value | None = None
     log: Value | None = None
+
+    def variance_at(self, predicted: Array) -> Array:
+        """On the error's own scale."""
+        additive, proportional, log = (each.value if each else 0.0 for _, each in self)
+        return additive + log + proportional * predicted**2
+
+    def on_its_scale(self, levels: Array) -> Array:
+        return safe_log(levels) if self.log else levels
+
+    def weighted(self, observed: Array, predicted: Array) -> Array:
+        """Residuals, in SDs."""
+        return (self.on_its_scale(observed) - self.on_its_scale(predicted)) / self.variance_at(predicted) ** 0.5
 
 
 class ModelQuantity(NamedTuple):

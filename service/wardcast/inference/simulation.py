@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from wardcast.inference.batch import Batch
 from wardcast.inference.model import PopulationModel
 from wardcast.inference.objective import MOST_CELLS, Objective
 from wardcast.inference.residual import Array
@@ -20,6 +21,13 @@ def population_predictions(model: PopulationModel, structure: Structure, subject
         predicted = predict(np.arange(len(members)), np.zeros((len(members), 1, batch.effects)))[:, 0]
         found |= dict(zip(members.tolist(), predicted, strict=True))
     return [found[index][: len(subject.times)] for index, subject in enumerate(subjects)]
+
+
+def typical_parameters(model: PopulationModel, structure: Structure, subjects: Sequence[Subject]) -> Array:
+    """By (patient, parameter): with their first covariates, and every random effect at zero."""
+    batch = Batch(model, structure, subjects)
+    problem = batch.problem(np.array([list(model.values.values())]))
+    return problem.parameters(np.arange(len(subjects)), np.zeros((len(subjects), 1, batch.effects)))[:, 0, 0]
 
 
 def simulate_results(

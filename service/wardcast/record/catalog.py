@@ -6,7 +6,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ NEAR_MISS_RATIO = 0.84
 LONGEST_NAME_WORDS = 6
 OTHER_SPECIMENS = re.compile(
     r"\b(urine|urinary|u|stool|fluid|csf|dialysate|rbc|red|erythrocytes?|sweat|clearance|ratio|excretion|a1c|a2"
+    r"|mic|resistant|resistance|screen|susceptibility|sensitivity"
     r"|glycated|glycosylated|corpuscular|free)\b"
 )
 BLOOD_SPECIMENS = frozenset(["s", "p", "b", "serum", "plasma", "whole", "blood", "gas", "poc", "abg", "vbg", "level"])
@@ -158,6 +159,32 @@ STRENGTHS = {_key(alias): strength for alias, strength in _CATALOG["strengths"].
 """By a mention's key."""
 _DISTINCT = frozenset(map(plain, _CATALOG["distinct"]["names"]))
 _REAL_NAMES = frozenset(map(_key, _DISTINCT)) | _COMPONENTS.keys()
+
+
+def add_drug(name: str, unit: str, names: Sequence[str]) -> Drug:
+    """For a site's model file. The drug gets a class of its own name, and one that is known keeps its facts."""
+    known = DRUGS.get(name) or _drug(name, {"classes": [], "unit": unit})
+    DRUGS[name] = replace(known, classes=known.classes | {name}, names=tuple(dict.fromkeys([*known.names, *names])))
+    _COMPONENTS.update({_key(alias): (name,) for alias in (name, *names)})
+    if len(name) >= SHORTEST_RESPELT:
+        _MISSPELLABLE.update({plain(name): name, _key(name): name})
+    forget_lookups()
+    return DRUGS[name]
+
+
+def add_analyte(name: str, unit: str, names: Sequence[str], factors: Mapping[str, float], highest: float) -> Analyte:
+    """Likewise. `factors` and `highest` are for one that is not known."""
+    others = {other: factor for other, factor in factors.items() if spelling(other) != spelling(unit)}
+    known = ANALYTES.get(name) or _analyte(name, {"unit": unit, "factors": others, "possible": (0, highest)})
+    ANALYTES[name] = replace(known, names=tuple(dict.fromkeys([*known.names, *names])))
+    _ANALYTE_NAMES.update({plain(alias): ANALYTES[name] for alias in (name, *ANALYTES[name].names)})
+    forget_lookups()
+    return ANALYTES[name]
+
+
+def forget_lookups() -> None:
+    for lookup in (measured_by, find_analyte, mentions, find_drugs, analyte_resembling, drug_resembling):
+        lookup.cache_clear()
 
 
 @cache

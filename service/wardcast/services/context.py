@@ -72,6 +72,11 @@ class App:
     oidc: OidcSettings = field(default_factory=OidcSettings)
     smart: SmartSettings = field(default_factory=SmartSettings)
 
+    def __post_init__(self) -> None:
+        # A bad model file stops the start, and a good one's drug is in the catalog before any event is read.
+        if self.settings.monitor_files:
+            _ = self.monitors
+
     @classmethod
     def open(cls, settings: Settings | None = None) -> Self:
         """Opens the application, and migrates its database to the newest revision."""
@@ -85,7 +90,7 @@ class App:
         """Imported on first use, since a command such as `keys` would spend most of its time on the solvers."""
         from wardcast.monitors.registry import load_monitors
 
-        return load_monitors()
+        return load_monitors(self.settings.monitor_files)
 
     @cached_property
     def basis(self) -> str:

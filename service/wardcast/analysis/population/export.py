@@ -1,17 +1,21 @@
-"""Estimated potassium variances, as the model file that the service loads."""
+"""Estimates, as the model files that the service loads."""
 
 import math
 from typing import NamedTuple
 
 from wardcast.analysis.population.potassium import PotassiumStructure
+from wardcast.analysis.population.spec import Spec
 from wardcast.errors import InputError
 from wardcast.inference.foce import Estimate, PopulationFit
 from wardcast.inference.minimise import Ending
+from wardcast.monitors.drug_level.file import MOST_EVIDENCE
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium.values import BetweenPatient, PotassiumModelFile, PotassiumValues
 
 CAP_CV = 0.8  # Meid et al., Pharmaceuticals 2024;17:1041, section 2
 LARGEST_VARIANCE = 2.0  # that a model file may hold
+LEAST_VARIANCE = 1e-4
+_STARTED_FROM = " The model that the fit started from: "
 
 
 class Choice(NamedTuple):
@@ -50,13 +54,35 @@ def _choose(estimate: Estimate | None, before: float, limit: float) -> Choice:
     return Choice(before, value, why)
 
 
+def _require_convergence(fit: PopulationFit) -> None:
+    if fit.ending is not Ending.CONVERGED:
+        raise InputError("No model file was written, because the fit did not converge. Try other starting values.")
+
+
+def monitor_file(fit: PopulationFit, spec: Spec) -> Spec:
+    """The specification with its estimates, and evidence that says where they came from."""
+    _require_convergence(fit)
+    about = spec.served
+    free = [name for name, estimate in fit.estimates.items() if not estimate.fixed]
+    if lost := [name for name in free if name.startswith("omega2(") and fit.estimates[name].value < LEAST_VARIANCE]:
+        raise InputError(
+            f"No model file was written, because {', '.join(lost)} fell to about zero, and the monitor would then "
+            "ignore what a patient's levels say of it. Hold it fixed, or leave it out, or fit more patients."
+        )
+    results = sum(len(subject.times) for subject in fit.subjects)
+    evidence = (
+        f"Refitted at this site, to {results:,} levels of {len(fit.subjects):,} patients, and not validated on others: "
+        f"{', '.join(free)}.{_STARTED_FROM}{about.evidence.rpartition(_STARTED_FROM)[2]}"
+    )
+    return spec.model_copy(update={"monitor": about.model_copy(update={"evidence": evidence[:MOST_EVIDENCE]})})
+
+
 def potassium_model_file(
     fit: PopulationFit, base: ModelFile[PotassiumValues], *, cap: bool = True
 ) -> ModelFile[PotassiumValues]:
     """`base` with the fit's between-patient variances."""
     choices = choose_variances(fit, base, cap=cap)
-    if fit.ending is not Ending.CONVERGED:
-        raise InputError("No model file was written, because the fit did not converge. Try other starting values.")
+    _require_convergence(fit)
     variances = BetweenPatient(**{name: choice.written for name, choice in choices.items()})
     account = "; ".join(f"{name} {choice.why}" for name, choice in choices.items())
     return PotassiumModelFile(

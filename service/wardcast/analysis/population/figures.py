@@ -7,11 +7,15 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 from scipy.special import ndtri
 
+from wardcast.analysis.population.individuals import Curves
 from wardcast.analysis.report import COLOURS, plot_text
 from wardcast.inference.diagnostics import PERCENTILES, Diagnostics, PredictiveCheck
+from wardcast.inference.foce import PopulationFit
 from wardcast.inference.residual import Array
 
 MOST_POINTS = 4000
+MOST_PATIENTS = 12
+_FITS_IN_A_ROW = 4
 _TREND_BINS = 8
 _GUIDE = {"color": COLOURS[-1], "width": 1, "dash": "dash"}
 _BANDS = {False: "rgba(0, 114, 178, 0.2)", True: "rgba(213, 94, 0, 0.25)"}
@@ -67,6 +71,42 @@ def residuals(found: Diagnostics, name: str, values: Array) -> go.Figure:
         bins = [part for part in np.array_split(np.array(ordered, dtype=int), _TREND_BINS) if part.size]
         trend = [x[part].mean() for part in bins], [values[part].mean() for part in bins]
         _line(figure, column, *trend, {"color": COLOURS[1], "width": 2})
+    return figure
+
+
+def individual_fits(patients: Sequence[Curves], unit: str) -> go.Figure:
+    rows, titles = -(-len(patients) // _FITS_IN_A_ROW), [plot_text(each.subject.id) for each in patients]
+    figure = make_subplots(
+        rows, _FITS_IN_A_ROW, subplot_titles=titles, x_title="Time", y_title=_with_unit("Result", unit)
+    )
+    for index, (subject, times, population, individual) in enumerate(patients):
+        row, column = divmod(index, _FITS_IN_A_ROW)
+        traces = [
+            ("Population prediction", times, population, {"mode": "lines", "line": _GUIDE}),
+            (
+                "Individual prediction",
+                times,
+                individual,
+                {"mode": "lines", "line": {"color": COLOURS[0], "width": 1.5}},
+            ),
+            ("Observed", subject.times, subject.observed, {"mode": "markers", "marker": {"color": COLOURS[1]}}),
+        ]
+        for name, x, y, style in traces:
+            figure.add_scatter(x=x, y=y, name=name, showlegend=not index, row=row + 1, col=column + 1, **style)
+    return figure.update_annotations(font_size=12).update_layout(title="Individual fits", height=160 + 180 * rows)
+
+
+def etas_against(covariate: str, values: Array, fit: PopulationFit) -> go.Figure:
+    known = np.flatnonzero(np.isfinite(values)).tolist()
+    x, ids, etas = values[known], [fit.subjects[i].id for i in known], np.array([fit.individuals[i].eta for i in known])
+    name = plot_text(covariate)
+    figure = _panels(f"Etas against {name}, with a straight-line trend", "Eta", [name] * len(fit.model.varying))
+    for column, (parameter, eta) in enumerate(zip(fit.model.varying, etas.T, strict=True), 1):
+        ends = [x.min(), x.max()]
+        _scatter(figure, column, x, eta, ids)
+        _line(figure, column, ends, [0, 0], _GUIDE)
+        _line(figure, column, ends, np.polyval(np.polyfit(x, eta, 1), ends).tolist(), {"color": COLOURS[1], "width": 2})
+        figure.update_xaxes(title=f"{name}, for the eta of {plot_text(parameter)}", col=column)
     return figure
 
 

@@ -1,11 +1,14 @@
 """How each model reads a stay as a subject. Times are hours from the first result."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import replace
 
 import numpy as np
 
 from wardcast.inference.subjects import DoseRecord, Steps, Subject, constant
+from wardcast.monitors.drug_level.covariates import PATIENT_COVARIATES, within_a_day_of
+from wardcast.monitors.drug_level.history import History
+from wardcast.monitors.drug_level.model import DrugModel
 from wardcast.monitors.potassium import published
 from wardcast.monitors.potassium.qsp.constants import REFERENCE_GFR, REFERENCE_SODIUM_MMOL_L
 from wardcast.monitors.tacrolimus.doses import MEMORY, Dosing
@@ -14,12 +17,12 @@ from wardcast.monitors.tacrolimus.interactions import exposures
 from wardcast.monitors.tacrolimus.levels import read_levels
 from wardcast.monitors.tacrolimus.settings import TacrolimusSettings
 from wardcast.record.results import Result
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR, MINUTE
 
 FITTED_DAYS = 14  # of a long stay, as in the service
 COMEDICATION = ("potassium_salt", "loop_diuretic", "thiazide", "ace_inhibitor", "arb")
-_LATE_DOSE = 2 * HOUR  # by this much, a daily dose makes no gap
 
 
 class UnsuitableStayError(Exception):
@@ -45,7 +48,9 @@ def potassium_subject(name: str, timeline: Timeline, untreated_too: bool) -> Sub
     if timeline.doses(timeline.drugs("potassium_binder"), origin - DAY, end):
         raise UnsuitableStayError("a potassium binder")
     tablets = [DoseRecord((dose.time - origin) / HOUR, dose.amount_taken) for dose in doses]
-    covariates = {each: _within_a_day_of(timeline, each, origin - memory_s, end, origin) for each in COMEDICATION}
+    covariates = {
+        each: within_a_day_of(timeline, timeline.drugs(each), origin - memory_s, end, origin) for each in COMEDICATION
+    }
     for covariate, rows, usual in [
         ("egfr", [(each.time, each.value) for each in timeline.kidney_function], REFERENCE_GFR),
         ("sodium", [(each.time, each.value) for each in timeline.results("sodium")], REFERENCE_SODIUM_MMOL_L),
@@ -70,10 +75,30 @@ def tacrolimus_subject(name: str, timeline: Timeline, untreated_too: bool) -> Su
     nonexpresser = is_nonexpresser(written_genotype(timeline.patient.genotypes))
     covariates = {
         "nonexpresser": constant(TacrolimusSettings().nonexpresser_share if nonexpresser is None else nonexpresser),
-        "wuzhi": _within_a_day_of(timeline, "wuzhi", since, until, origin),
+        "wuzhi": within_a_day_of(timeline, timeline.drugs("wuzhi"), since, until, origin),
     }
     doses = [DoseRecord((dose.time - origin) / HOUR, dose.amount or 0.0) for dose in dosing.doses]
     return _subject(name, timeline, troughs, doses, covariates)
+
+
+def drug_subject(model: DrugModel, name: str, timeline: Timeline, untreated_too: bool) -> Subject:
+    """Only adults, and the levels that a model file's monitor would fit. Times are hours from the first dose."""
+    state = ClinicalState.of(timeline)
+    if not (results := state.results(model.analyte.name)):
+        raise UnsuitableStayError(f"no {model.analyte.name} level")
+    if state.is_child:
+        raise UnsuitableStayError("an age under 18")
+    history = History(model, state, results[0].time, results[-1].time)
+    if not (fitted := [result for result in results if not history.level(result).unfitted_because]):
+        raise UnsuitableStayError("no level that the model can follow")
+    history = History(model, state, history.times[0], results[-1].time)
+    if missing := [each for each in model.covariates if each not in history.covariates]:
+        raise UnsuitableStayError(f"no {missing[0].replace('_', ' ')}")
+    if "dialysis" not in model.covariates and (state.on_dialysis or state.procedures("dialysis")):
+        raise UnsuitableStayError("dialysis")
+    others = [*PATIENT_COVARIATES, *(effect.covariate for effect in model.file.candidates)]
+    covariates = {each: steps for each in others if (steps := history.covariate(each))} | history.covariates
+    return replace(history.subject(np.array([each.time for each in fitted]), fitted), id=name, covariates=covariates)
 
 
 def _subject(
@@ -97,16 +122,3 @@ def _carried_forward(rows: Sequence[tuple[float, float]], usual: float, origin: 
     first = next((value for time, value in reversed(rows) if time <= origin), usual)
     later = [((time - origin) / HOUR, value) for time, value in rows if time > origin]
     return Steps([0.0, *(hours for hours, _ in later)], [first, *(value for _, value in later)])
-
-
-def _within_a_day_of(timeline: Timeline, drug_class: str, since: float, until: float, origin: float) -> Steps:
-    """1 from a dose until a day has passed without one. A sample at the very time of a dose is before it."""
-    times = [dose.time + 1 for dose in timeline.doses(timeline.drugs(drug_class), since - DAY, until)]
-    hours, values = [-np.inf], [0.0]
-    for time, following in pairwise([*times, np.inf]):
-        hours.append((time - origin) / HOUR)
-        values.append(1.0)
-        if following > time + DAY + _LATE_DOSE:
-            hours.append((time + DAY - origin) / HOUR)
-            values.append(0.0)
-    return Steps(hours, values)

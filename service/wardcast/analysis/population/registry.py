@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from wardcast.analysis.population.potassium import PotassiumStructure
-from wardcast.analysis.population.readers import potassium_subject, tacrolimus_subject
+from wardcast.analysis.population.readers import drug_subject, potassium_subject, tacrolimus_subject
 from wardcast.errors import InputError
 from wardcast.inference.compartments import PLAIN_TABLET, STRUCTURES, OneCompartment
 from wardcast.inference.subjects import Structure, Subject
 from wardcast.ingest.tables.values import quoted
+from wardcast.monitors.drug_level.model import VANCOMYCIN_FILE, DrugModel
 from wardcast.monitors.tacrolimus.model import MODEL_FILE, NG_ML_PER_MG_L
 from wardcast.record.timeline import Timeline
 
@@ -36,6 +38,13 @@ class Registered:
         return self.served_from or _TEMPLATES / f"{self.name}.toml"
 
 
+def of_monitor(model: DrugModel, path: Path | None = None) -> Registered:
+    """A model file with a `[monitor]` knows its units and its drug, and so also reads events files."""
+    implied = PLAIN_TABLET if model.structure.oral else {}
+    read = partial(drug_subject, model)
+    return Registered(model.name, model.about.title, model.structure, model.analyte.unit, implied, False, read, path)
+
+
 MODELS = {
     each.name: each
     for each in (
@@ -59,6 +68,7 @@ MODELS = {
             read_stay=tacrolimus_subject,
             served_from=MODEL_FILE,
         ),
+        of_monitor(DrugModel.read(VANCOMYCIN_FILE), VANCOMYCIN_FILE),
     )
 }
 

@@ -4,15 +4,19 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+import plotly.graph_objects as go
 from scipy import stats
 
 from wardcast.analysis.population import figures
 from wardcast.analysis.population.export import Choice
+from wardcast.analysis.population.individuals import covariates_by_patient, individual_curves
 from wardcast.analysis.population.study import PopulationStudy
 from wardcast.analysis.report import Grid, Section
+from wardcast.inference.compartments import OneCompartment
 from wardcast.inference.diagnostics import PERCENTILES
 from wardcast.inference.foce import Estimate, PopulationFit
 from wardcast.inference.residual import Array
+from wardcast.inference.simulation import typical_parameters
 from wardcast.inference.stepwise import FALL_TO_ENTER, RISE_TO_STAY
 
 HIGH_SHRINKAGE = 0.3
@@ -29,7 +33,7 @@ _STANDARD_ERRORS = {
 
 def study_sections(study: PopulationStudy) -> list[Section]:
     selection = [_selection_section(study)] if study.trials else []
-    return [*selection, _estimates_section(study), _diagnostics_section(study)]
+    return [*selection, _estimates_section(study), _diagnostics_section(study), _individual_section(study)]
 
 
 def model_file_section(choices: Mapping[str, Choice]) -> Section:
@@ -55,7 +59,13 @@ def _spread(fit: PopulationFit, name: str) -> str | None:
         return None
     form = path[1] if path[0] == "error" else fit.model.parameters[str(path[1])].variability
     sd = math.sqrt(start.value)
-    return _cv(start.value) if form == "exponential" else f"{sd:.1%}" if form == "proportional" else f"SD {sd:.3g}"
+    return (
+        _cv(start.value)
+        if form in ("exponential", "log")
+        else f"{sd:.1%}"
+        if form == "proportional"
+        else f"SD {sd:.3g}"
+    )
 
 
 def _range(lower: float, upper: float) -> str | None:
@@ -102,6 +112,8 @@ def _estimates_section(study: PopulationStudy) -> Section:
 
 def _cautions(study: PopulationStudy) -> list[str]:
     fit, cautions = study.fit, []
+    if flip_flop := _flip_flop(fit):
+        cautions.append(flip_flop)
     if resampled := study.bootstrap:
         count = len(next(iter(resampled.samples.values())))
         cautions.append(
@@ -124,6 +136,37 @@ def _cautions(study: PopulationStudy) -> list[str]:
     if lost := sum(not person.status.usable for person in fit.individuals):
         cautions.append(f"For {lost:,} patients, the search for their own values was still moving when it stopped.")
     return cautions
+
+
+def _flip_flop(fit: PopulationFit) -> str | None:
+    """Levels after doses by mouth alone are the same when the rates of absorption and elimination are swapped."""
+    if not (isinstance(fit.structure, OneCompartment) and fit.structure.oral):
+        return None
+    parameters = typical_parameters(fit.model, fit.structure, fit.subjects)
+    absorption, elimination = parameters[:, 2], math.log(2) / fit.structure.half_life(parameters)
+    if np.mean(absorption < elimination) < 0.5:
+        return None
+    return (
+        f"Absorption ({np.median(absorption):.3g}) is slower than elimination ({np.median(elimination):.3g}), so this "
+        "may be a flip-flop: without doses by vein, the data fit about as well with the two rates swapped, and v and "
+        "ka are then wrong. Unless the product is slow-release, fit again from a larger ka and v."
+    )
+
+
+def _individual_section(study: PopulationStudy) -> Section:
+    fit, unit = study.fit, study.spec.registered.unit
+    blocks: list[str | go.Figure] = [
+        f"The fits of {min(len(fit.subjects), figures.MOST_PATIENTS)} of the {len(fit.subjects):,} patients are drawn, "
+        "evenly from the best to the worst by their weighted residuals.",
+        figures.individual_fits(individual_curves(fit, figures.MOST_PATIENTS), unit),
+    ]
+    if fit.model.varying and (covariates := covariates_by_patient(fit.subjects)):
+        blocks.append(
+            "A trend in an eta against a covariate, taken as each patient's median, suggests an effect that the model "
+            "lacks. High shrinkage can hide or make one."
+        )
+        blocks += [figures.etas_against(name, values, fit) for name, values in covariates.items()]
+    return Section("Individuals", blocks)
 
 
 def _selection_section(study: PopulationStudy) -> Section:

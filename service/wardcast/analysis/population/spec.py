@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from wardcast.analysis.population.registry import Registered, find_model
+from wardcast.analysis.population.registry import Registered, find_model, of_monitor
 from wardcast.errors import InputError
-from wardcast.inference.model import PopulationModel
+from wardcast.inference.model import PopulationModel, SettingError
 from wardcast.inference.simulation import population_predictions
 from wardcast.inference.subjects import Steps, Subject
 from wardcast.monitors.drug_level.file import Specification
-from wardcast.monitors.toml_file import read_toml
+from wardcast.monitors.drug_level.model import DrugModel
+from wardcast.monitors.toml_file import fault_in, read_toml
 
 _HALF_LIVES_TRIED = np.geomspace(1e-3, 10, 17)  # as shares of a patient's usual time from first dose to last level
 
@@ -24,7 +25,7 @@ class Spec(Specification):
 
     @property
     def registered(self) -> Registered:
-        return find_model(self.model)
+        return of_monitor(DrugModel(self)) if self.monitor and self.model != "tacrolimus" else find_model(self.model)
 
     def with_model(self, model: PopulationModel) -> "Spec":
         return self.model_copy(update=dict(model))
@@ -52,7 +53,10 @@ def _by_clock(subject: Subject, length: float) -> Steps:
 
 def read_spec(path: Path) -> Spec:
     spec = read_toml(path, Spec)
-    return spec.holding(dict(spec.registered.implied))
+    try:
+        return spec.holding(dict(spec.registered.implied))
+    except SettingError as error:
+        raise fault_in(path, error) from None
 
 
 def write_spec(spec: Spec, path: Path) -> None:
@@ -73,8 +77,10 @@ def write_spec(spec: Spec, path: Path) -> None:
     tables.append(table("[error]\n", plain.pop("error")))
     for group in ("effects", "correlations", "candidates"):
         tables += [table(f"[[{group}]]\n", entries) for entries in plain.pop(group, ())]
-    if "monitor" in plain:
-        tables.append(table("[monitor]\n", plain.pop("monitor")))
+    if spec.monitor:
+        about = plain.pop("monitor")
+        parts = {name: about.pop(name) for name in list(about) if isinstance(about[name], dict)}
+        tables += [table("[monitor]\n", about), *(table(f"[monitor.{name}]\n", each) for name, each in parts.items())]
     path.write_text("\n".join([table("", plain), *tables]), encoding="utf-8")
 
 

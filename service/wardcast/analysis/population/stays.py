@@ -7,20 +7,24 @@ from functools import partial
 from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
 from wardcast.analysis.population.nonmem import Data
 from wardcast.analysis.population.readers import UnsuitableStayError
-from wardcast.analysis.population.registry import MODELS
+from wardcast.analysis.population.registry import MODELS, Registered, find_model
 from wardcast.errors import InputError
 from wardcast.inference.subjects import Subject
 from wardcast.record.timeline import Timeline
 
 
 def subjects_from_cohort(
-    cohort: Cohort, model: str, *, untreated_too: bool = False, on_progress: OnProgress | None = None
+    cohort: Cohort, model: str | Registered, *, untreated_too: bool = False, on_progress: OnProgress | None = None
 ) -> Data:
     """One subject for each stay that suits the model. `untreated_too` keeps stays without spironolactone."""
-    readers = {name: each.read_stay for name, each in MODELS.items() if each.read_stay}
-    if model not in readers:
-        raise InputError(f"An events file suits {' and '.join(readers)}. Give the {model} model NONMEM-style data.")
-    found = list(cohort.map(partial(_subject_or_reason, readers[model], untreated_too), on_progress=on_progress))
+    chosen = find_model(model) if isinstance(model, str) else model
+    if chosen.read_stay is None:
+        suited = ", ".join(name for name, each in MODELS.items() if each.read_stay)
+        raise InputError(
+            f"An events file suits {suited}, and a specification with a [monitor] section. "
+            f"Give the {chosen.name} model NONMEM-style data."
+        )
+    found = list(cohort.map(partial(_subject_or_reason, chosen.read_stay, untreated_too), on_progress=on_progress))
     notes = list(cohort.notes)
     if cohort.fault_count:
         notes.append(f"Rows that could not be read: {cohort.fault_count:,}. The first is {cohort.faults[0]}")

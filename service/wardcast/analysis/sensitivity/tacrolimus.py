@@ -20,14 +20,14 @@ def _simulate(sets: Array, hours: Array) -> Sequence[Array]:
     ]
 
 
-def _scenario(name: str, whom: str, nonexpresser: bool) -> Model:
-    clearance, spread = pk.SHIPPED.typical_clearance(nonexpresser), math.exp(1.96 * pk.SHIPPED.clearance_sd)
+def _scenario(kinetics: pk.Kinetics, name: str, whom: str, nonexpresser: bool) -> Model:
+    clearance, spread = kinetics.typical_clearance(nonexpresser), math.exp(1.96 * kinetics.clearance_sd)
     # Clearance spans 95% of patients. Nothing is known of the others' spread, so they are halved and doubled.
     parameters = [
         Parameter("clearance", "Apparent clearance", "L/h", clearance, (clearance / spread, clearance * spread)),
-        Parameter("volume", "Apparent volume", "L", pk.SHIPPED.volume_l, _twofold(pk.SHIPPED.volume_l)),
+        Parameter("volume", "Apparent volume", "L", kinetics.volume_l, _twofold(kinetics.volume_l)),
         Parameter(
-            "absorption", "Absorption rate", "per h", pk.SHIPPED.absorption_per_h, _twofold(pk.SHIPPED.absorption_per_h)
+            "absorption", "Absorption rate", "per h", kinetics.absorption_per_h, _twofold(kinetics.absorption_per_h)
         ),
     ]
     description = f"Troughs in the first week of {DOSE_MG:g} mg every {EVERY_HOURS:g} h, in {whom}."
@@ -40,7 +40,8 @@ def _twofold(typical: float) -> tuple[float, float]:
     return typical / 2, typical * 2
 
 
-SCENARIOS = (
-    _scenario("expresser", "a CYP3A5 expresser", nonexpresser=False),
-    _scenario("nonexpresser", "a CYP3A5 non-expresser", nonexpresser=True),
-)
+def scenarios_of(kinetics: pk.Kinetics) -> list[Model]:
+    return [
+        _scenario(kinetics, "expresser", "a CYP3A5 expresser", nonexpresser=False),
+        _scenario(kinetics, "nonexpresser", "a CYP3A5 non-expresser", nonexpresser=True),
+    ]

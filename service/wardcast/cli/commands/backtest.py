@@ -1,13 +1,16 @@
 """`wardcast backtest` and `wardcast robustness`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wardcast.cli.cohorts import BySource, SiteModel, Workers, load_cohort, site_monitor
 from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 from wardcast.errors import InputError
+
+if TYPE_CHECKING:
+    from wardcast.analysis.backtest.levels import LevelReplay
 
 commands = typer.Typer()
 
@@ -17,7 +20,15 @@ Report = Annotated[Path | None, typer.Option(help="Write a self-contained HTML r
 @commands.command()
 def backtest(
     events: Annotated[Path, typer.Argument(help="An events file.")],
-    model: Annotated[Literal["adaptive", "published"], typer.Option(help="The forecaster.")] = "adaptive",
+    name: Annotated[
+        str | None, typer.Option("--monitor", help="Any monitor that forecasts. By default, potassium.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The forecaster. For potassium, adaptive (the default) or published.")
+    ] = None,
+    ahead_hours: Annotated[
+        float, typer.Option(min=0, max=84 * 24, help="For another monitor, forecast each result from this long before.")
+    ] = 0,
     predictions: Annotated[Path | None, typer.Option(help="Write each target's forecast to this CSV file.")] = None,
     model_file: SiteModel = None,
     report: Report = None,
@@ -30,7 +41,8 @@ def backtest(
     by_source: BySource = False,
     workers: Workers = None,
 ) -> None:
-    """Replay an events file, with no database, and score the potassium forecast beside the last value."""
+    """Replay an events file, with no database, and score a monitor's forecast beside the last value."""
+    from wardcast.analysis.backtest.levels import LevelReplay
     from wardcast.analysis.backtest.metrics import Thresholds
     from wardcast.analysis.backtest.predictions import write_predictions
     from wardcast.analysis.backtest.replay import FIT_FAILED, NO_TARGETS, ServiceForecaster, replay
@@ -39,9 +51,18 @@ def backtest(
     from wardcast.analysis.report import write_report
 
     check_outputs([predictions, report], [events, model_file])
+    if name != "potassium" and (name or (model_file and model_file.suffix.casefold() == ".toml")):
+        if stay or by_source:
+            raise InputError("--stay and --by-source are for the potassium monitor. Leave them out.")
+        replay_levels = LevelReplay(name, model_file, model, ahead_hours, hide_later_doses)
+        _backtest_levels(replay_levels, events, predictions, report, workers)
+        return
+    if ahead_hours:
+        raise InputError("Potassium is forecast from the last round before each result. Leave out --ahead-hours.")
     if stay and not report:
         raise InputError("--stay chooses what the report draws. Add --report OUT.html.")
     monitor = site_monitor(model_file)
+    model = monitor.model_info(model).name
     cohort = load_cohort(events)
     with progress_bar("Forecasting") as advance:
         forecaster = ServiceForecaster(monitor, model)
@@ -64,6 +85,25 @@ def backtest(
         write_report(report, f"Potassium backtest of {events.name}", sections, " ".join(lines))
         typer.echo(f"Wrote {report}.", err=True)
     print_blocks(["\n".join(lines), summary.errors(), *map(summary.flags, summary.scorer.sides), *summary.subgroups])
+
+
+def _backtest_levels(
+    replay: "LevelReplay", events: Path, predictions: Path | None, report: Path | None, workers: int | None
+) -> None:
+    from wardcast.analysis.backtest.levels import level_section, write_level_predictions
+    from wardcast.analysis.report import write_report
+
+    replay.check()
+    cohort = load_cohort(events)
+    with progress_bar("Forecasting") as advance:
+        outcomes = [outcome for stay in cohort.map(replay, workers, advance) for outcome in stay]
+    section = level_section(replay, outcomes)
+    if predictions:
+        write_level_predictions(predictions, outcomes)
+    if report:
+        write_report(report, f"{replay.monitor.spec.title} backtest", [section])
+        typer.echo(f"Wrote {report}.", err=True)
+    print_blocks(section.blocks)
 
 
 @commands.command()

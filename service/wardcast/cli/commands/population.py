@@ -27,7 +27,7 @@ ModelName = Annotated[
 SpecFile = Annotated[Path | None, typer.Option("--spec", help="Your own specification, in place of --model.")]
 Replicates = Annotated[int, typer.Option("--bootstrap", min=0, max=10_000, help="Resamples of the patients.")]
 Patients = Annotated[int, typer.Option(min=2, help="The most patients to fit, chosen at random.")]
-ModelOut = Annotated[Path | None, typer.Option(help="Write the potassium variances into a model file for the service.")]
+ModelOut = Annotated[Path | None, typer.Option(help="Write a model file for the service, with the estimates.")]
 Cap = Annotated[bool, typer.Option(help="Cap the model file's variances at a CV of 80%, as the paper does.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=256, help="By default, one for each core.")]
 Seed = Annotated[int, typer.Option(min=0)]
@@ -79,12 +79,12 @@ def estimate(
     check_outputs([report, predictions, etas, spec_out, model_out], [data, spec_file])
     if evaluate and model_out:
         raise InputError("--model-out needs estimates. Leave out --evaluate.")
-    base = read_model(PotassiumSettings().model_file) if model_out else None
     with _steps() as step:
         spec, source = _read(data, model, spec_file, model_out, step)
+        base = read_model(PotassiumSettings().model_file) if model_out and not spec.monitor else None
         if isinstance(source, Cohort):
-            name, advance = spec.registered.name, step("Choosing the stays")
-            source = subjects_from_cohort(source, name, untreated_too=all_stays, on_progress=advance)
+            advance = step("Choosing the stays")
+            source = subjects_from_cohort(source, spec.registered, untreated_too=all_stays, on_progress=advance)
         study = run_study(
             spec,
             sample_of(source, patients, seed),
@@ -159,8 +159,11 @@ def _read(
     name = spec.registered.name
     if model and model.casefold() != name:
         raise InputError(f"{spec_file} is for the {name} model. Leave out --model.")
-    if model_out and name != "potassium":
-        raise InputError("--model-out is for the potassium model. Keep other estimates with --spec-out.")
+    if model_out and name != "potassium" and not spec.monitor:
+        raise InputError(
+            "--model-out needs the potassium model, or a specification with a [monitor] section, as `wardcast models "
+            "vancomycin` shows. Keep other estimates with --spec-out."
+        )
     source = read_source(data, spec, Settings().timezone, step)
     if isinstance(source, Data) and not spec_file:
         if not model:
@@ -191,10 +194,16 @@ def _write(path: Path | None, write: Callable[[Path], None]) -> None:
 
 
 def _write_model_file(study: "PopulationStudy | None", cap: bool, path: Path) -> None:
-    from wardcast.analysis.population.export import potassium_model_file
+    from wardcast.analysis.population.export import monitor_file, potassium_model_file
+    from wardcast.analysis.population.spec import write_spec
     from wardcast.monitors.potassium.settings import PotassiumSettings
     from wardcast.monitors.potassium.values import read_model
+    from wardcast.monitors.registry import monitor_from_file
 
     if study is None:
         raise InputError("No model file was written, because fewer than two patients suit the model.")
+    if study.spec.monitor:
+        write_spec(monitor_file(study.fit, study.spec), path)
+        monitor_from_file(path)  # names now whatever would stop the service's start
+        return
     potassium_model_file(study.fit, read_model(PotassiumSettings().model_file), cap=cap).write(path)

@@ -26,7 +26,7 @@ commands = typer.Typer()
 group = typer.Typer(help="Find which of a model's parameters matter, and which can be estimated.", no_args_is_help=True)
 commands.add_typer(group, name="sensitivity")
 
-Name = Annotated[str, typer.Option("--model", help="`wardcast sensitivity models` lists them.")]
+Name = Annotated[str, typer.Option("--model", help="One of `wardcast sensitivity models`, or a model file.")]
 OneScenario = Annotated[str | None, typer.Option(help="By default, the model's first.")]
 Scenarios = Annotated[list[str] | None, typer.Option(help="May be repeated. By default, all.")]
 Ranges = Annotated[

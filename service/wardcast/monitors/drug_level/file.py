@@ -8,6 +8,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 from wardcast.inference.model import Effect, PopulationModel, SettingError
 from wardcast.record.events import Strict, Text
 
+MOST_EVIDENCE = 5000
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{1,29}$")]
 Positive = Annotated[float, Field(gt=0, le=1e9, strict=True)]
 Aliases = Annotated[tuple[Text, ...], Field(max_length=200)]
@@ -82,7 +83,7 @@ class CreatinineClearance(Strict):
 class MonitorSection(Strict):
     name: Name
     title: Text
-    evidence: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=5000)]
+    evidence: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MOST_EVIDENCE)]
     drug: DrugSection
     analyte: AnalyteSection
     target: Target

@@ -104,7 +104,7 @@ class Monitor:
             trajectory=points,
             peak=max(points, key=_height, default=None),
             trough=min(points, key=_height, default=None),
-            risk=None if isinstance(outcome, Flag) else self._risk(points),
+            risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(points)),
             flags=in_order(found),
             inputs=Inputs(
                 results=[used_result(result, about.remarks.get(result)) for result in about.results],

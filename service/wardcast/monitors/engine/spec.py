@@ -7,6 +7,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from typing_extensions import TypedDict
 
+from wardcast.inference.predictive import Prediction
+from wardcast.inference.residual import Array
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Point, Posterior
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, RESULT_UNREADABLE, Flag, FlagType, Lingering
@@ -35,6 +37,8 @@ class Explanation:
     model: ModelInfo | None = None
     limits: Limits | None = None
     modelled_classes: Sequence[str] | None = None
+    risk: Mapping[str, float] | None = None
+    """For a monitor whose target is not a range of single results."""
 
 
 class Fitted(Protocol):
@@ -85,6 +89,8 @@ class MonitorSpec(Generic[F]):
     schedule: Callable[[ClinicalState], Sequence[DueTest]] | None = None
     """The tests that are due, the earliest first."""
     unreadable: FlagType = RESULT_UNREADABLE
+    predict: Callable[[F, Array], Prediction | None] | None = None
+    """For a backtest: new results at rising times within the horizon, or None where it gives no forecast."""
     dosing: Callable[[ClinicalState], Decision] | None = None
     details: type = NoDetails
     advice_details: type = NoDetails

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from typing_extensions import TypedDict
 
-from wardcast.inference.predictive import Predictive
+from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import LeftOut, Point, Posterior
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Lingering
@@ -63,10 +63,16 @@ class FittedHemoglobin:
         self.daily = self._points(times[:-1], *self.fitted)
         self.outcome = self.daily[: math.ceil(hours / 24)] + self._points(times[-1:], *self.fitted)
 
+    def predict(self, times: Array) -> Prediction | None:
+        return self._new_results(times, *self.fitted) if self.fitted and self.daily else None
+
     def _points(self, times: Array, history: Treatment, fit: Fit) -> list[Point]:
+        return points_of(times, self._new_results(times, history, fit), (3, 3))
+
+    def _new_results(self, times: Array, history: Treatment, fit: Fit) -> Prediction:
         days, dosing = (times - history.start) / DAY, history.dosing.then(Dosing.of(self.ahead, history.start))
         result = predictive(fit.mean(days, dosing), np.sqrt(fit.covariance(days, dosing).diagonal() + fit.noise_sd**2))
-        return points_of(times, result.summary(self.settings.target_low, self.settings.target_high), (3, 3))
+        return result.summary(self.settings.target_low, self.settings.target_high)
 
     def findings(self) -> Iterator[Flag | Lingering]:
         state, settings = self.state, self.settings

@@ -29,6 +29,7 @@ class HemoglobinMonitor(Monitor):
             models=[describe(name) for name in EVIDENCE],
             version=f"{VERSION}.{settings.min_results}.{settings.min_history_days:g}",
             fit=partial(FittedHemoglobin, settings),
+            predict=FittedHemoglobin.predict,
             explain=FittedHemoglobin.explain,
             rules=[FittedHemoglobin.findings],
             flags=FLAGS,

@@ -14,7 +14,13 @@ from wardcast.monitors.tacrolimus.doses import LONGEST_INTERVAL, MEMORY, WASHOUT
 from wardcast.monitors.tacrolimus.estimate import Estimate, aged, fit, median_clearance, prior, quadrature
 from wardcast.monitors.tacrolimus.genotype import is_nonexpresser, written_genotype
 from wardcast.monitors.tacrolimus.interactions import Exposure, exposures
-from wardcast.monitors.tacrolimus.levels import LOWEST_FITTED_NG_ML, Level, read_levels, recent_results
+from wardcast.monitors.tacrolimus.levels import (
+    EARLIEST_TROUGH_HOURS,
+    LOWEST_FITTED_NG_ML,
+    Level,
+    read_levels,
+    recent_results,
+)
 from wardcast.monitors.tacrolimus.model import Kinetics
 from wardcast.monitors.tacrolimus.scope import exclusion
 from wardcast.monitors.tacrolimus.settings import TacrolimusSettings
@@ -141,8 +147,11 @@ class FittedTacrolimus:
         return spread.summary(self.settings.low, self.settings.high, centre=levels[-1])
 
     def predict(self, times: Array) -> Prediction | None:
-        """For results at any rising times up to the horizon, of which only troughs mean anything."""
-        return None if self.refusal else self.predictive(self.dosing.predict(self.kinetics, self.clearances, times))
+        """For results at any rising times up to the horizon, if each is a trough."""
+        is_peak = any(self.dosing.any_between(time - EARLIEST_TROUGH_HOURS * HOUR + 1, time - 1) for time in times)
+        if self.refusal or not self.treated or is_peak:
+            return None
+        return self.predictive(self.dosing.predict(self.kinetics, self.clearances, times))
 
     @cached_property
     def clearances(self) -> Array:

@@ -39,6 +39,7 @@ class TacrolimusMonitor(Monitor):
             models=[ModelInfo(name=n, version=version, evidence=kinetics.evidence) for n in ("adaptive", "population")],
             version=version,
             fit=fit,
+            predict=FittedTacrolimus.predict,
             explain=lambda fitted: explain(fitted, self.model_info(fitted.model), ensemble),
             rules=[rules.measured, cautions, rules.predicted],
             flags=FLAGS,

@@ -1,0 +1,67 @@
+"""The monitor that a model file declares."""
+
+from functools import partial
+
+import numpy as np
+from pydantic_settings import BaseSettings
+
+from wardcast.monitors.drug_level import rules
+from wardcast.monitors.drug_level.covariates import RENAL_COVARIATES
+from wardcast.monitors.drug_level.dosing import DrugAdviceDetails, advise
+from wardcast.monitors.drug_level.explanation import DrugDetails, explain
+from wardcast.monitors.drug_level.fitted import FLAG_HORIZON_HOURS, FittedDrug
+from wardcast.monitors.drug_level.individual import DRAWS, Regimen, new_result, steady_state
+from wardcast.monitors.drug_level.model import DrugModel
+from wardcast.monitors.engine.assessment import Limits, ModelInfo
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.spec import MonitorSpec, Question
+from wardcast.record.catalog import ANALYTES
+from wardcast.record.state import ClinicalState
+from wardcast.record.times import HOUR
+
+METHOD_REVISION = 1
+
+
+class DrugLevelMonitor(Monitor):
+    def __init__(self, model: DrugModel) -> None:
+        model.check_ready()
+        about, types, version = model.about, rules.FlagTypes.of(model.name), f"{METHOD_REVISION}.{model.file.version}"
+        renal = {"creatinine"} if any(name in RENAL_COVARIATES for name in model.covariates) else set()
+        spec = MonitorSpec(
+            name=about.name,
+            title=about.title,
+            analyte=model.analyte.name,
+            limits=Limits(low=model.low_trough, high=model.high_trough),
+            models=[ModelInfo(name=n, version=version, evidence=about.evidence) for n in ("adaptive", "population")],
+            version=version,
+            fit=partial(FittedDrug, model),
+            predict=FittedDrug.predict,
+            explain=lambda fitted: explain(fitted, self.model_info(fitted.model_name)),
+            rules=[
+                partial(rule, types) for rule in (rules.measured, rules.unexplained, rules.predicted, rules.level_due)
+            ],
+            flags=types,
+            dosing=lambda state: advise(FittedDrug(model, Question(state, FLAG_HORIZON_HOURS, "adaptive"))),
+            details=DrugDetails,
+            advice_details=DrugAdviceDetails,
+            risks=("above_target", "below_target"),
+            covariates=tuple(sorted(renal | (ANALYTES.keys() & model.covariates))),
+            drug_classes=(model.drug.name,),
+            watches=partial(_watches, model),
+            needs_enrolment=True,
+            warm=partial(_compile, model),
+            default_horizon_hours=FLAG_HORIZON_HOURS,
+            max_horizon_hours=14 * 24,
+            chart_history_hours=round(model.stale_after / HOUR),
+            real_change=0.25,
+        )
+        super().__init__(spec, BaseSettings())
+
+
+def _watches(model: DrugModel, state: ClinicalState) -> bool:
+    return model.drug in state.record.drugs or model.analyte.name in state.record.analyte_names
+
+
+def _compile(model: DrugModel) -> None:
+    steady_state(model, np.ones((1, len(model.structure.parameters))), [Regimen(1.0, 12.0, 0.0)])
+    new_result(model, np.ones((1 + DRAWS, 1))).summary(1.0, 2.0)
