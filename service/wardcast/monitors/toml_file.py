@@ -39,11 +39,11 @@ def read_toml(path: Path, schema: type[Schema]) -> Schema:
 
 def fault_in(path: Path, error: SettingError) -> InputError:
     where = ".".join(str(key + 1 if isinstance(key, int) else key) for key in error.path)
-    line = _line_of(path.read_text(encoding="utf-8-sig"), error.path)
+    line = line_of(path.read_text(encoding="utf-8-sig"), error.path)
     return InputError(f"{path}, line {line}: {where}{': ' * bool(where)}{error}.")
 
 
-def _line_of(text: str, keys: Sequence[str | int]) -> int:
+def line_of(text: str, keys: Sequence[str | int]) -> int:
     """The line of the first statement after which the file holds as many of the keys as it ever does."""
     starts = [match.start() for match in _STATEMENT.finditer(text)] or [0]
     ends, deepest = [*starts[1:], len(text)], _depth(tomllib.loads(text), keys)

@@ -161,9 +161,9 @@ _DISTINCT = frozenset(map(plain, _CATALOG["distinct"]["names"]))
 _REAL_NAMES = frozenset(map(_key, _DISTINCT)) | _COMPONENTS.keys()
 
 
-def add_drug(name: str, unit: str, names: Sequence[str]) -> Drug:
+def add_drug(name: str, unit: str, names: Sequence[str], route: str) -> Drug:
     """For a site's model file. The drug gets a class of its own name, and one that is known keeps its facts."""
-    known = DRUGS.get(name) or _drug(name, {"classes": [], "unit": unit})
+    known = DRUGS.get(name) or _drug(name, {"classes": [], "unit": unit, "routes": [route]})
     DRUGS[name] = replace(known, classes=known.classes | {name}, names=tuple(dict.fromkeys([*known.names, *names])))
     _COMPONENTS.update({_key(alias): (name,) for alias in (name, *names)})
     if len(name) >= SHORTEST_RESPELT:

@@ -98,7 +98,7 @@ def test_the_workflow_puts_every_step_in_one_report(tmp_path):
         (["levels.csv", "--model", "potassium"], "impossible potassium result"),
         (["events.csv", "--model", "oral"], "NONMEM-style"),
         (["events.csv", "--model", "tacrolimus"], "at least two patients.*10 with no tacrolimus level"),
-        (["levels.csv", "--model", "bolus", "--model-out", "m.json"], "for the potassium model"),
+        (["levels.csv", "--model", "bolus", "--model-out", "m.json"], "needs the potassium model"),
         (["levels.csv", "--model", "bolus", "--predictions", "levels.csv"], "already an input"),
     ],
 )

@@ -94,6 +94,6 @@ def test_the_report_warns_of_a_flip_flop_and_draws_individuals(starts, is_flippe
 
 
 def test_a_volume_that_is_poorly_determined_has_a_positive_interval():
-    volume = oral_study([0.2, 0.4, 0.6], 8).fit.estimates["v"]
+    volume = oral_study([0.1, 0.2, 0.3], 8).fit.estimates["v"]
     assert volume.standard_error > volume.value / 1.96
     assert 0 < volume.lower < volume.value < volume.upper

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from tests.builders import at, lab, order, patient, timeline
@@ -88,14 +89,15 @@ def test_a_drug_from_a_file_alone_is_served_over_http(sqlite_url, tmp_path, monk
             k: advised[k] for k in ("dose", "every_hours")
         }
         tried = post("/v1/patients/p1/what-if", {"monitor": "theophylline", "regimens": [{"changes": [change]}]})
-        assert tried["regimens"][0]["assessment"]["risk"]["above_target"] < 0.5 < after["risk"]["above_target"]
+        assert tried["regimens"][0]["forecast"]["risk"]["above_target"] < 0.5 < after["risk"]["above_target"]
 
         draft = request(dosage(600, start=74, frequency=3, period=1, periodUnit="d"), drug="theophylline", id="d1")
         cards = post("/cds-services/wardcast", hook_call("order-sign", [draft]))["cards"]
         assert (cards[0]["indicator"], "Theophylline" in cards[0]["summary"]) == ("critical", True)
 
-        site.api.post("/login", data={"key": site.api.headers["Authorization"].split()[1]})
-        page = site.api.get("/patients/p1", params={"monitor": "theophylline"})
+        browser = TestClient(site.asgi)
+        browser.post("/sign-in", data={"key": site.api.headers["Authorization"].split()[1]})
+        page = browser.get("/patients/p1", params={"monitor": "theophylline"})
         assert "Invented for a test." in page.text
         assert advised["label"] in page.text
 

@@ -139,6 +139,15 @@ def test_advice_keeps_a_dose_that_is_on_target_and_holds_on_a_toxic_level():
     assert 0 < restart.dose / restart.every_hours < 1000 / 12
 
 
+def test_a_level_is_due_three_days_into_a_course_and_then_weekly():
+    def due(*events):
+        return [test.due_at for test in MONITOR.tests_due(timeline(events, 49))]
+
+    assert (due(*USUAL), due(*USUAL, level(47.5, 14))) == ([at(72).timestamp()], [at(47.5 + 168).timestamp()])
+    assert due(*USUAL[:2], ordered(end=at(30))) == []
+    assert alerts(*USUAL, now=73) == {"level_due": "warning"}
+
+
 def test_a_kidney_injury_bars_a_higher_dose():
     small = adult(), creatinine(-1, 0.7), ordered(500), level(47.5, 5)
     daily = [(each := advise(*small, creatinine(48, value)).advised).dose / each.every_hours for value in (0.7, 1.2)]
@@ -157,5 +166,6 @@ def test_an_advised_dose_is_never_expected_to_overshoot_or_to_run_against_the_le
         daily = advised.dose * 24 / advised.every_hours
         assert advised.figures["expected"] <= 600
         assert advised.figures["trough"] <= 20
-        assert daily <= min(4500, 4 * dose) and (trough <= 20 or daily < 2 * dose)
+        assert daily <= min(4500, 4 * dose)
+        assert trough <= 20 or daily < 2 * dose
         assert np.isclose(sum(advised.figures[name] for name in ("p_in_range", "p_above", "p_below")), 1, atol=1e-3)

@@ -33,7 +33,10 @@ def individual_curves(fit: PopulationFit, most: int) -> list[Curves]:
         times = subject.times
         if isinstance(fit.structure, OneCompartment) and subject.doses:  # a closed form can be drawn between results
             times = np.union1d(times, np.linspace(min(subject.doses[0].time, times[0]), times[-1], CURVE_POINTS))
-        batch = Batch(fit.model, fit.structure, [replace(subject, times=times, observed=0 * times, censoring=None)])
+        drawn = replace(
+            subject, times=times, observed=np.interp(times, subject.times, subject.observed), censoring=None
+        )
+        batch = Batch(fit.model, fit.structure, [drawn])
         predict = batch.problem(np.array([list(fit.model.values.values())])).predict
         curves.append(Curves(subject, times, *predict(np.zeros(1, np.intp), np.array([[0 * person.z, person.z]]))[0]))
     return curves

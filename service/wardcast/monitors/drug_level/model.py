@@ -152,7 +152,7 @@ def _drug(section: DrugSection) -> Drug:
     for name in (section.name, *section.names):
         if (others := catalog.find_drugs(name)) and others != (known,):
             raise SettingError(f"'{name}' already means {others[0].name}", "monitor", "drug", "names")
-    return catalog.add_drug(section.name, section.unit, section.names)
+    return catalog.add_drug(section.name, section.unit, section.names, section.route)
 
 
 def _analyte(section: AnalyteSection, highest: float) -> Analyte:

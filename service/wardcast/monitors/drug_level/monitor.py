@@ -41,7 +41,8 @@ class DrugLevelMonitor(Monitor):
                 partial(rule, types) for rule in (rules.measured, rules.unexplained, rules.predicted, rules.level_due)
             ],
             flags=types,
-            dosing=lambda state: advise(FittedDrug(model, Question(state, FLAG_HORIZON_HOURS, "adaptive"))),
+            dosing=lambda state: advise(_fit(model, state)),
+            schedule=lambda state: rules.schedule(_fit(model, state)),
             details=DrugDetails,
             advice_details=DrugAdviceDetails,
             risks=("above_target", "below_target"),
@@ -56,6 +57,10 @@ class DrugLevelMonitor(Monitor):
             real_change=0.25,
         )
         super().__init__(spec, BaseSettings())
+
+
+def _fit(model: DrugModel, state: ClinicalState) -> FittedDrug:
+    return FittedDrug(model, Question(state, FLAG_HORIZON_HOURS, "adaptive"))
 
 
 def _watches(model: DrugModel, state: ClinicalState) -> bool:

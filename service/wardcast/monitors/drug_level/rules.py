@@ -10,6 +10,7 @@ from wardcast.monitors.drug_level.history import Level
 from wardcast.monitors.engine.flags import Flag, FlagType, Lingering, Severity
 from wardcast.monitors.engine.measured import OutOfRange
 from wardcast.record.readings import Limit
+from wardcast.record.testing import DueTest
 from wardcast.record.times import DAY
 from wardcast.record.wording import chance, reading, when
 
@@ -152,8 +153,15 @@ def _high_ahead(fit: FittedDrug) -> tuple[Severity, str] | None:
     return None
 
 
+def schedule(fit: FittedDrug) -> list[DueTest]:
+    if fit.excluded or not fit.continuing or fit.state.has_died:
+        return []
+    last = fit.fitted[-1].time if fit.fitted else None
+    return [DueTest(fit.level_due_at, fit.model.analyte.name, f"the doses of {fit.model.drug.label}", last)]
+
+
 def level_due(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag]:
-    if not fit.excluded and fit.continuing and fit.now > fit.level_due_at:
+    if any(test.due_at < fit.now for test in schedule(fit)):
         name = fit.model.drug.label
         message = f"Doses of {name} go on with no recent level that can be fitted. Measure a trough."
         yield types.level_due.flag("warning", f"{name.capitalize()} level due", message)

@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,6 +12,7 @@ from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from wardcast.errors import InputError
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Severity
+from wardcast.monitors.toml_file import line_of
 from wardcast.record.catalog import ANALYTES, DRUGS, Drug
 from wardcast.record.events import Number, Strict
 from wardcast.record.readings import Side
@@ -157,7 +157,7 @@ class SiteRules:
 
     def refusal(self, place: Place, why: str) -> InputError:
         key = next((f"`{part}`: " for part in reversed(place) if isinstance(part, str)), "")
-        return InputError(f"{self.path}, line {_line_of(self.text, place)}: {key}{why.rstrip('.')}.")
+        return InputError(f"{self.path}, line {line_of(self.text, place)}: {key}{why.rstrip('.')}.")
 
 
 @cache
@@ -214,25 +214,3 @@ def _check_names(source: SiteRules, place: Place, row: Hazard, others: Sequence[
             raise source.refusal((*place, key), why)
     for name in row.results.keys() - {analyte.measures for analyte in ANALYTES.values()}:
         raise source.refusal((*place, "results", name), "The catalog has no such analyte")
-
-
-def _line_of(text: str, place: Place) -> int:
-    """The line that ends the value at this place, or else the nearest table around it. TOML's reader keeps none."""
-    lines = text.split("\n")
-
-    def depth(count: int) -> int:
-        """How much of the place exists in the longest readable text of at most this many lines."""
-        for end in range(count, max(0, count - 50), -1):
-            try:
-                node: Any = tomllib.loads("\n".join(lines[:end]))
-            except tomllib.TOMLDecodeError:
-                continue
-            for found, part in enumerate(place):
-                try:
-                    node = node[part]
-                except (LookupError, TypeError):
-                    return found
-            return len(place)
-        return 0
-
-    return max(1, bisect_left(range(len(lines) + 1), depth(len(lines)), key=depth))
