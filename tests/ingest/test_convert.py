@@ -171,6 +171,17 @@ def test_held_doses_frequencies_and_stays_are_read():
     assert (admit.type, discharge.at - admit.at) == ("admit", timedelta(days=3, hours=7))
 
 
+def test_ids_that_an_export_has_changed_are_mended_or_named():
+    drafted(
+        a=LABS.replace("\n1,", "\n001,"),
+        b=DOSES.replace("\n1,", "\n1.0,") + DOSES.splitlines()[1].replace("1", "NULL", 1),
+    )
+    done = convert_tables()
+    assert {patient for patient, *_ in entries("out.csv")} == {"001", "1"}
+    assert "b.csv: only 0 of its 1 patients" in done.stderr
+    assert "line 3, column MRN: 'NULL' is not an id" in done.stderr
+
+
 def test_a_map_settles_day_and_month():
     path = drafted(labs="MRN,Collected,Test,Result\n1,11/03/2026 06:00,potassium,4.5 mmol/L\n")
     with pytest.raises(InputError, match="No event could be read"):

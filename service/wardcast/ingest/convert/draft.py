@@ -70,10 +70,15 @@ def draft_map(files: Sequence[Path]) -> str:
     lines = [f'# Drafted from the headers. Check every line, and replace each "{TO_FILL_IN}".']
     for file in files:
         is_unique = sum(other.name == file.name for other in files) == 1
-        for sheet in list(read_sheets(file)) if is_workbook(file) else [None]:
+        sheets: list[str | None] = [*read_sheets(file)] if is_workbook(file) else [None]
+        sampled = {sheet: _sample(file, sheet) for sheet in sheets}
+        patient_keys = set(map(_key, _names("patient_id")))
+        of_patients = [sheet for sheet in sheets if patient_keys.intersection(map(_key, sampled[sheet]))] or sheets
+        lines += [f"\n# Not read: {_text(f'{file.name}, {sheet}')}" for sheet in sheets if sheet not in of_patients]
+        for sheet in of_patients:
             lines += ["", "[[table]]", f"file = {_text(file.name if is_unique else file.as_posix())}"]
             lines += [f"sheet = {_text(sheet)}"] if sheet else []
-            lines += _draft(_sample(file, sheet))
+            lines += _draft(sampled[sheet])
     return "\n".join(lines) + "\n"
 
 

@@ -140,7 +140,7 @@ def _amount(row: Row, column: str) -> float | None:
     text = row.text(column)
     if re.fullmatch(r"[1-9]\d{0,2}(,000)+|\d\d,500", text):
         return float(text.replace(",", ""))
-    return row.number(column) if re.fullmatch(r"[\d.,]*\d([eE][+-]?\d+)?", text) else None
+    return row.number(column) if re.fullmatch(r"[\d.,\s'’]*\d([eE][+-]?\d+)?", text) else None
 
 
 def _unit(row: Row, column: str) -> str:

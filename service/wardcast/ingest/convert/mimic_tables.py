@@ -80,6 +80,7 @@ class MimicTables:
                 self.conversion.on_progress((1 + share) / 2)
 
     def _wanted(self, table: Table, layout: Layout, report: Callable[[], None]) -> Iterator[Row]:
+        row = None
         for row in table:
             if row.line % 5000 == 0:
                 report()
@@ -89,6 +90,8 @@ class MimicTables:
                     yield row
             except RowError as error:
                 self.conversion.faults.add(Fault.of(table.path, error))
+        if row is None:
+            self.conversion.notes.append(f"{table.path} has no rows, so all that it should hold is missing.")
 
 
 def _tidy(row: Row) -> Row:

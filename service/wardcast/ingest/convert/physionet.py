@@ -84,6 +84,8 @@ class _Stay:
 
     def events(self, table: Table, read: Callable[[Row], Iterable[Event]]) -> Iterator[Converted]:
         found = list(self._conversion.events_of(self._file, table, read))
+        if not any(event.kind == "lab" for event in found):
+            self._conversion.counts["stays with no result"] += 1
         end = self._end + timedelta(hours=1)
         for event in (Encounter(type="admit", at=self._start), *found, Encounter(type="discharge", at=end)):
             yield Converted(self._name, self._name, event)

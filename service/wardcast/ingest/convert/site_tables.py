@@ -1,5 +1,6 @@
 """A site's own tables, long or wide, read through a column map."""
 
+import re
 from collections.abc import Iterator, Set
 from contextlib import closing
 from functools import partial
@@ -14,9 +15,12 @@ from wardcast.ingest.tables.event_rows import MISSING
 from wardcast.ingest.tables.events_file import END_OF_TIME, RowReader
 from wardcast.ingest.tables.events_writer import cell_of
 from wardcast.ingest.tables.faults import Fault
+from wardcast.ingest.tables.scratch import Scratch
 from wardcast.ingest.tables.values import Format, quoted
 
 _DATE_ORDERS = {"day_first": Format.DAY_FIRST, "month_first": Format.MONTH_FIRST}
+_FLOAT_ID = re.compile(r"^(\d+)[.,]0$")
+"""A data frame writes whole numbers so, once their column has an empty cell."""
 _TIMES = frozenset(["admit", "transfer", "discharge"])
 """Kinds that have no value, so that a wide column holds their time."""
 _OF_EVERY_KIND = frozenset(["patient_id", "encounter_id", "time", "updated_at", "id"])
@@ -37,12 +41,21 @@ def convert_tables(conversion: Conversion) -> Iterator[Converted]:
         jobs += [(file, mapping) for file in named]
     mapped = {file for file, _ in jobs}
     conversion.notes += [f"{file} is not in the map, and was not read." for file in files if file not in mapped]
-    for done, (file, mapping) in enumerate(jobs):
-        table = _MappedTable(conversion, file, mapping)
-        for count, converted in enumerate(table):
-            if count % 1000 == 0:
-                conversion.on_progress((done + table.source.share_read) / len(jobs))
-            yield converted
+    with closing(Scratch()) as seen:
+        for done, (file, mapping) in enumerate(jobs):
+            table, patients, shared = _MappedTable(conversion, file, mapping), 0, 0
+            for count, converted in enumerate(table):
+                if count % 1000 == 0:
+                    conversion.on_progress((done + table.source.share_read) / len(jobs))
+                if seen.tally(f"{done}\t{converted.patient_id}") == 1:
+                    patients += 1
+                    shared += seen.tally(converted.patient_id) > 1
+                yield converted
+            if done and shared < patients / 2:
+                conversion.notes.append(
+                    f"{file}: only {shared:,} of its {patients:,} patients are in the files before it. "
+                    "Check that the ids are the same, with any leading zeros."
+                )
 
 
 class _MappedTable:
@@ -73,6 +86,8 @@ class _MappedTable:
     def _event_row(self, row: Row, wide: str) -> Row | None:
         """The row in the events file's columns, unless it is to be left out. `wide` is the value's column, if any."""
         cells = {field: " ".join(filter(None, map(row.text, headers))) for field, headers in self._headers.items()}
+        for field in cells.keys() & {"patient_id", "encounter_id"}:
+            cells[field] = _FLOAT_ID.sub(r"\1", cells[field])
         if wide:
             if (value := row.text(wide)).lower() in ("", *MISSING):
                 return None

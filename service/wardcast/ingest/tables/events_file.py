@@ -21,7 +21,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import Row, RowError, Table
-from wardcast.ingest.tables.event_rows import COLUMN_OF_FIELD, OPTIONAL_COLUMNS, event_in
+from wardcast.ingest.tables.event_rows import COLUMN_OF_FIELD, MISSING, OPTIONAL_COLUMNS, event_in
 from wardcast.ingest.tables.scratch import Scratch
 from wardcast.ingest.tables.values import quoted
 from wardcast.record.checks import check
@@ -35,7 +35,8 @@ RepeatedDoses = Literal["ask", "add", "once"]
 """What to do with a dose that has no id and equals an earlier row: it may be a second tablet, or a second copy."""
 
 ALIASES = {"haemolysed": "hemolyzed", "hemolysed": "hemolyzed", "haemolyzed": "hemolyzed", "units": "unit"}
-_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
+_ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _TEXT = TypeAdapter(Text)
 _LINES_NAMED = 5
 _ASK = (
@@ -154,6 +155,8 @@ def identifier(row: Row, column: str) -> str:
     text = row.text(column)
     if _ROUNDED_ID.fullmatch(text):
         raise RowError(row.line, f"a spreadsheet has rounded this id to {text}. Export the column as text.", column)
+    if text.lower() in MISSING or _ERROR_CELL.fullmatch(text):
+        raise RowError(row.line, f"{quoted(text)} is not an id. Fill it in.", column)
     try:
         return text and _TEXT.validate_python(text)
     except ValidationError:
