@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wardcast.record.events import Administration, Demographic, Encounter, Event, Lab, Order, Patient, identity
+from wardcast.record.versions import Version
 from wardcast.services.access import keys
 from wardcast.services.context import SERVICE, App
 from wardcast.services.operations import rounds
@@ -52,7 +53,7 @@ def admit(app: App, numbers: range, days: int) -> None:
         with app.database.writing() as db:
             own = {alias.key: stays[name] for name, alias in patients.lock_by_id(db, stays, create=True).items()}
             versions = (
-                stored_events.Version(key, identity(event), event, "benchmark", now.timestamp())
+                Version(key, identity(event), event, "benchmark", now.timestamp())
                 for key, events in own.items()
                 for event in events
             )

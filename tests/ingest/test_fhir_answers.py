@@ -45,7 +45,7 @@ def test_a_bundles_response_answers_each_entry_and_says_what_was_not_read(hospit
 
 
 def test_every_error_is_an_operation_outcome(hospital):
-    api, bad = hospital.api, bundle(observation(8, 4.2), observation(9, 42, id="k2"))
+    api, bad = hospital.api, bundle(observation(8, 4.2), observation(9, 42, id="k2"), type="transaction")
     responses = [
         (400, api.post("/fhir", content="<Bundle/>")),
         (401, api.post("/fhir", json=bad, headers={"Authorization": ""})),

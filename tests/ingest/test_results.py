@@ -148,13 +148,15 @@ def test_serum_beside_urine_in_one_order_still_counts(hospital):
     assert "specimen is not blood" in hospital.send(oru(10, obx(6.4), segment("SPM", f4="UR"), order="S3"))
 
 
-def test_a_message_with_one_bad_result_stores_none(hospital):
+def test_a_result_with_a_bad_unit_is_unreadable_until_it_is_sent_again(hospital):
     creatinine = "14682-9^Creatinine^LN"
     for unit in ("umol", ""):
         assert "unit" in hospital.refusal(oru(8, obx(4.2), obx(88.4, code=creatinine, unit=unit)))
-    assert hospital.api.get("/v1/patients/p1").status_code == 404
+    assert (hospital.results(), len(hospital.timeline().unreadable("creatinine"))) == ([4.2], 1)
+    assert "record_incomplete" in hospital.flags()
     hospital.send(oru(8, obx(88.4, code=creatinine, unit="µmol/L")))
     assert hospital.results("creatinine") == [pytest.approx(1.0)]
+    assert "record_incomplete" not in hospital.flags()
 
 
 def test_a_message_in_latin_1_keeps_its_micro_sign(hospital):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.builders import at, lab, patient, timeline
 from wardcast.record.events import restore
-from wardcast.record.versions import current_events, outcome_of
+from wardcast.record.versions import Version, current_events, outcome_of
 
 
 def values(*arrivals):
@@ -15,7 +15,10 @@ def values(*arrivals):
 def test_a_replay_of_a_corrected_result_changes_nothing():
     first, corrected = lab(0, 6.1, id="L"), lab(0, 4.1, id="L", status="corrected")
     assert values(first, corrected, first) == [4.1]
-    assert outcome_of(first, [first, corrected]) == ("ignored_replay", False)
+    assert outcome_of(Version(0, "L", first), [Version(0, "L", first), Version(0, "L", corrected)]) == (
+        "ignored_replay",
+        False,
+    )
 
 
 def test_a_replay_stands_again_when_updated_at_says_it_is_newer():

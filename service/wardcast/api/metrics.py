@@ -18,6 +18,7 @@ _seconds = Histogram("wardcast_request_seconds", "Time to answer.", ["method", "
 GAUGES = {
     "patients_watched": "Patients on the worklist.",
     "oldest_assessment_seconds": "Age of the oldest assessment. If above the round interval, rounds have stopped.",
+    "records_incomplete": "Patients with the flag record_incomplete: a kept message may hold their result or drug.",
     "deliveries_waiting": "Webhook deliveries not yet accepted.",
     "oldest_delivery_seconds": "Age of the oldest waiting delivery.",
 }

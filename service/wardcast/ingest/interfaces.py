@@ -1,17 +1,18 @@
 """Receives FHIR and HL7 v2 messages, and replays kept ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import structlog
 
-from wardcast.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from wardcast.errors import ConflictError, InputError, NotFoundError, TooLargeError, UnavailableError
 from wardcast.ingest.code_map import ANY, CodeMap, load_code_map
 from wardcast.ingest.fhir import reading as fhir
 from wardcast.ingest.hl7v2 import reading as hl7v2
-from wardcast.ingest.hl7v2.acknowledgement import acknowledge
+from wardcast.ingest.hl7v2.acknowledgement import acknowledge, acknowledge_batch
+from wardcast.ingest.hl7v2.segments import has_batch_header, messages_in
 from wardcast.ingest.settings import InterfaceSettings
 from wardcast.monitors.engine.answer import Answer
 from wardcast.services.context import App, Principal
@@ -21,11 +22,12 @@ from wardcast.services.records.messages import InterfaceName
 from wardcast.services.records.staging import Arrival
 
 BROKEN_MAP_RETRY_SECONDS = 30
+MOST_IN_A_BATCH = 1000
 
 
 class Replayed(Answer):
     id: int
-    state: Literal["stored", "unmapped", "refused"]
+    state: Literal["stored", "unmapped", "partial", "refused"]
     cause: str
 
 
@@ -52,10 +54,26 @@ class Interfaces:
         intake.store(self.app, caller, reading)
         return reading, document
 
-    def receive_hl7(self, caller: Principal, body: bytes) -> tuple[Reading, bytes]:
-        reading, header = hl7v2.read_message(self.app, self.codes, self.message("hl7v2", caller, body))
-        intake.store(self.app, caller, reading)
-        return reading, acknowledge(reading, header, self.app.clock())
+    def receive_hl7(self, caller: Principal, body: bytes) -> tuple[list[Reading], bytes]:
+        """One message, or a batch of them with or without its headers. The answer has an ACK for each."""
+        is_batch, bodies = has_batch_header(body), messages_in(body)
+        if not is_batch and (len(bodies) < 2 or not bodies[0].startswith(b"MSH")):
+            bodies = [body]
+        if len(bodies) > MOST_IN_A_BATCH:
+            error = TooLargeError(
+                f"A batch may hold {MOST_IN_A_BATCH} messages. Send it in parts, or use `wardcast import`."
+            )
+            reading = Reading(self.message("hl7v2", caller, b""), refusal=error)
+            return [reading], acknowledge(reading, None, self.app.clock())
+        codes, takes_training = self.codes, self.settings.hl7_store_training
+        read = [
+            hl7v2.read_message(self.app, codes, self.message("hl7v2", caller, one), takes_training) for one in bodies
+        ]
+        readings = [reading for reading, _ in read]
+        for together in by_patient(readings):
+            intake.store_batch(self.app, caller, together)
+        answers = [acknowledge(reading, header, self.app.clock()) for reading, header in read]
+        return readings, acknowledge_batch(answers, self.app.clock()) if is_batch else b"".join(answers)
 
     def replay(self, caller: Principal, message_id: int) -> Replayed:
         """Reprocesses a kept message as of its first arrival. It is deleted once it is stored with all codes mapped."""
@@ -63,9 +81,7 @@ class Interfaces:
         read = fhir.read_message if message.interface == "fhir" else hl7v2.read_message
         reading, _ = read(self.app, self.codes, message)
         intake.store(self.app, caller, reading)
-        if reading.refusal:
-            return Replayed(id=message_id, state="refused", cause=reading.cause)
-        return Replayed(id=message_id, state="unmapped" if reading.unmapped else "stored", cause=reading.cause)
+        return Replayed(id=message_id, state=reading.state or "stored", cause=reading.cause)
 
     def replay_each(self, caller: Principal, message_ids: Iterable[int]) -> Iterator[Replayed]:
         for message_id in message_ids:
@@ -83,3 +99,27 @@ class Interfaces:
             or (not code.resembles and codes.find(code.kind, code.system, ANY))
         ]
         return messages.waiting(self.app, mapped)
+
+
+def by_patient(readings: Sequence[Reading]) -> list[list[Reading]]:
+    return [[readings[place] for place in group] for group in sharing_a_patient([one.mentions for one in readings])]
+
+
+def sharing_a_patient(mentions: Sequence[Collection[str]]) -> list[list[int]]:
+    """The places of messages, in groups that have no patient in common, each in its order."""
+    leaders = list(range(len(mentions)))
+
+    def leader(place: int) -> int:
+        while leaders[place] != place:
+            leaders[place] = leaders[leaders[place]]
+            place = leaders[place]
+        return place
+
+    first: dict[str, int] = {}
+    for place, names in enumerate(mentions):
+        for name in names:
+            leaders[leader(place)] = leader(first.setdefault(name, place))
+    groups: dict[int, list[int]] = {}
+    for place in range(len(mentions)):
+        groups.setdefault(leader(place), []).append(place)
+    return list(groups.values())

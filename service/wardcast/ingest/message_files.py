@@ -2,7 +2,7 @@
 
 import gzip
 import json
-import re
+import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,7 +15,10 @@ from wardcast.errors import InputError
 from wardcast.ingest.fhir.context import REFERRED_TO, Directory
 from wardcast.ingest.fhir.documents import Entry, parse, patients_mentioned, unpack
 from wardcast.ingest.fhir.reading import READERS, in_order, look_ahead, read_entry
-from wardcast.ingest.interfaces import Interfaces
+from wardcast.ingest.fhir.stakes import Stakes
+from wardcast.ingest.hl7v2 import reading as hl7v2
+from wardcast.ingest.hl7v2.segments import messages_in
+from wardcast.ingest.interfaces import Interfaces, sharing_a_patient
 from wardcast.ingest.tables.scratch import Scratch
 from wardcast.record.versions import Outcome
 from wardcast.services.context import Principal
@@ -24,7 +27,6 @@ from wardcast.services.records.intake import Reading
 
 FORMATS = {".ndjson": "ndjson", ".jsonl": "ndjson", ".json": "json", ".hl7": "hl7"}
 LARGEST_DOCUMENT_BYTES = 256 * 2**20
-_BATCH_SEGMENTS = (b"FHS", b"BHS", b"BTS", b"FTS")
 
 
 def format_of(path: Path) -> str | None:
@@ -38,20 +40,23 @@ class _Line(NamedTuple):
 
 
 class MessageImport:
-    """Each patient's FHIR resources are stored together, whichever files they lie in. They wait on disk."""
+    """Each patient's messages wait on disk, whichever files they lie in, and are then stored and assessed together."""
 
     def __init__(self, interfaces: Interfaces, caller: Principal, says_kept: bool = True) -> None:
         self.interfaces, self.caller, self._says_kept = interfaces, caller, says_kept
         self.directory = Directory(interfaces.app, interfaces.codes)
         self._waiting = Scratch()
         self._groups: dict[str, int] = {}
+        self._hl7 = tempfile.TemporaryFile()  # noqa: SIM115
+        self._hl7_places: list[tuple[str, int, int]] = []
+        self._hl7_patients: list[set[str]] = []
         self.patient_ids: set[str] = set()
         self.outcomes: Counter[Outcome] = Counter()
         self.notes: Counter[str] = Counter()
         self.with_unmapped_codes = 0
 
     def read(self, path: Path) -> Iterator[str]:
-        """Yields each fault. HL7 v2 messages are stored as they are read, since their order matters."""
+        """Yields each fault."""
         if not path.stat().st_size:
             self.notes[f"{path} is empty."] += 1
             return
@@ -59,18 +64,20 @@ class MessageImport:
             with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
                 for line in _SPLITTERS[str(format_of(path))](file, str(path)):
                     if format_of(path) == "hl7":
-                        yield from self._count(self.interfaces.receive_hl7(self.caller, line.body)[0], line.where)
+                        self._add_hl7(line)
                     else:
                         yield from self._add(line)
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise InputError(f"{path} is not a whole gzip file. Fetch it again.") from None
 
     def _add(self, line: _Line) -> Iterator[str]:
+        broken = Reading(self.interfaces.message("fhir", self.caller, line.body))
         try:
-            entries = list(unpack(parse(line.body)))
+            entries = list(unpack(parse(line.body), part=broken.part))
         except InputError:
             yield from self._count(self.interfaces.receive_fhir(self.caller, line.body)[0], line.where)
             return
+        yield from (f"{line.where}: {intake.placed(error)}" for error in broken.errors)
         for entry in entries:
             if entry.type not in READERS:
                 self.notes[f"wardcast does not read a {entry.type[:40]}."] += 1
@@ -81,37 +88,55 @@ class MessageImport:
             group = self._groups.setdefault(_group(entry), len(self._groups))
             self._waiting.add([(group, (where, body.decode("latin-1"), entry.url))])
 
+    def _add_hl7(self, line: _Line) -> None:
+        self._hl7_places.append((line.where, self._hl7.tell(), self._hl7.write(line.body)))
+        self._hl7_patients.append(hl7v2.mentioned(line.body, self.directory.codes))
+
     def store_all(self, on_progress: Callable[[float], None]) -> Iterator[str]:
         """Call it once, after the last file. Yields each fault."""
-        with closing(self._waiting):
-            for group, (_, items, share) in zip(self._groups, self._waiting.groups(), strict=True):
-                lines = {where: _Line(where, body.encode("latin-1"), url) for where, body, url in items}
-                yield from self._store(group, lines)
+        with closing(self._waiting), self._hl7:
+            for _, items, share in self._waiting.groups():
+                yield from self._store_fhir(
+                    {where: _Line(where, body.encode("latin-1"), url) for where, body, url in items}
+                )
                 on_progress(share)
+            groups = sharing_a_patient(self._hl7_patients)
+            for done, group in enumerate(groups, 1):
+                yield from self._store_hl7([self._hl7_places[place] for place in group])
+                on_progress(done / len(groups))
 
-    def _store(self, group: str, lines: dict[str, _Line]) -> Iterator[str]:
+    def _store_hl7(self, places: list[tuple[str, int, int]]) -> Iterator[str]:
+        app, read = self.interfaces.app, []
+        for _, start, size in places:
+            self._hl7.seek(start)
+            message = self.interfaces.message("hl7v2", self.caller, self._hl7.read(size))
+            read.append(hl7v2.read_message(app, self.directory.codes, message))
+        intake.store_batch(app, self.caller, [reading for reading, _ in read])
+        for (where, _, _), (reading, header) in zip(places, read, strict=True):
+            if header and (use := hl7v2.NOT_FOR_PRODUCTION.get(header.get(11).upper())):
+                self.notes[f"MSH-11 marks a message as one for {use}. It is read, since it came in a file."] += 1
+            yield from self._count(reading, where)
+
+    def _store_fhir(self, lines: dict[str, _Line]) -> Iterator[str]:
         entries = in_order([Entry(line.where, parse(line.body), line.url) for line in lines.values()])
         readings = [Reading(self.interfaces.message("fhir", self.caller, lines[entry.where].body)) for entry in entries]
         look_ahead(self.directory, readings[0], entries)
         for entry, reading in zip(entries, readings, strict=True):
-            try:
-                read_entry(self.directory, reading, entry._replace(where=entry.type))
-            except InputError as error:
-                reading.refusal = error
+            alone = entry._replace(where=entry.type)
+            reading.stakes = Stakes(self.directory, reading.message, [alone]).of
+            with reading.part(alone.where):
+                read_entry(self.directory, reading, alone)
             reading.mentions = patients_mentioned(
                 reading.message.body, [entry], self.directory.codes.patient_identifier_system
             )
-        try:
-            intake.store_batch(self.interfaces.app, self.caller, readings)
-        except InputError as error:
-            yield f"{group} was not stored: {error}"
-            return
+        intake.store_batch(self.interfaces.app, self.caller, readings)
         for entry, reading in zip(entries, readings, strict=True):
             yield from self._count(reading, entry.where)
 
     def _count(self, reading: Reading, where: str) -> Iterator[str]:
-        if reading.refusal:
+        if reading.errors:
             yield f"{where}: {reading.cause}" + f" Kept as message {reading.kept_as}." * self._says_kept
+        if reading.refusal:
             return
         self.patient_ids |= reading.patient_ids
         self.with_unmapped_codes += bool(reading.unmapped)
@@ -142,9 +167,7 @@ def _whole(file: BufferedIOBase, name: str) -> Iterator[_Line]:
 
 def _messages(file: BufferedIOBase, name: str) -> Iterator[_Line]:
     [(_, text, _)] = _whole(file, name)
-    segments = [part.removeprefix(b"\xef\xbb\xbf").strip() for part in re.split(rb"[\r\n\x0b\x1c]+", text)]
-    kept = b"\r".join(segment for segment in segments if segment and not segment.startswith(_BATCH_SEGMENTS))
-    for number, body in enumerate(re.split(rb"\r(?=MSH)", kept), 1):
+    for number, body in enumerate(messages_in(text), 1):
         yield _Line(f"{name}, message {number}", body)
 
 

@@ -9,6 +9,7 @@ from wardcast.api import problems
 from wardcast.api.access import Admin, ThisApp, Writer
 from wardcast.api.parameters import Limit, Position, RowId
 from wardcast.ingest import examples
+from wardcast.ingest.hl7v2.segments import has_batch_header
 from wardcast.ingest.interfaces import Replayed
 from wardcast.ingest.requests import Body, ThisInterfaces
 from wardcast.record.events import Strict, Text
@@ -48,9 +49,9 @@ class MessagesQuery(ReplayQuery):
     openapi_extra={"requestBody": {"required": True, "content": {"text/plain": _SENT}}},
 )
 def post_hl7_message(interfaces: ThisInterfaces, caller: Writer, body: Body) -> Response:
-    """One message, under any content type. It is acknowledged only after the commit."""
-    reading, answer = interfaces.receive_hl7(caller, body)
-    is_hl7 = reading.refusal is None or b"MSH" in body[:16]
+    """One message or a batch, under any content type. It is acknowledged only after the commit."""
+    _, answer = interfaces.receive_hl7(caller, body)
+    is_hl7 = has_batch_header(body) or b"MSH" in body.lstrip()[:16]
     return Acknowledgement(answer, 200 if is_hl7 else 400)
 
 

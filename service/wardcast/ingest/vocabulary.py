@@ -45,12 +45,6 @@ SNOMED_ROUTES = {
 _ROUTES = SYSTEMIC_ROUTES | {"local"}
 _NDC = re.compile(r"\bndc\b|2\.16\.840\.1\.113883\.6\.69$", re.IGNORECASE)
 _RXNORM = re.compile(r"rxnorm|^rxn|^rxcui$|2\.16\.840\.1\.113883\.6\.88$", re.IGNORECASE)
-_HEMOLYSIS = re.compile(r"\bh(?:a?e|a)moly[sz]|^hem$")
-_NO_HEMOLYSIS = re.compile(
-    r"\b(no|not|non|without|nicht|keine|free of|negative for)( \w+)?( (evidence|signs?) of( \w+)?|( \w+){1,3} or)? "
-    r"h(a?e|a)moly|\b(if|rule out|exclude) h(a?e|a)moly|"
-    r"moly\w+( index| is| was)* (no|none|not|absent|neg|negative|normal|0)\b"
-)
 
 
 class Coding(NamedTuple):
@@ -200,14 +194,15 @@ def is_not_blood(specimen: Iterable[str]) -> bool:
     return any(not NOT_BLOOD_WORDS.isdisjoint(plain(words).split()) for words in specimen)
 
 
+def split_unit(text: str) -> tuple[str, str]:
+    """A value written with its unit, such as `6.8 mmol/L`, as the two. Any other text has no unit."""
+    match = re.fullmatch(r"([^\d]{0,30}\d[\d.,]{0,20}) ?([^\W\d]\S{0,12}/\S{1,20})", text.strip())
+    return (match[1], match[2]) if match and read_written_value(match[1]) else (text, "")
+
+
 def route_of(codings: Sequence[Coding]) -> str | None:
     words = [printable(word) for c in codings for word in (SNOMED_ROUTES.get(c.code), c.display, c.code) if word]
     return next((word for word in words if find_route(word) in _ROUTES), words[0] if words else None) or None
-
-
-def says_hemolysed(texts: Iterable[str]) -> bool:
-    sentences = (plain(sentence) for text in texts for sentence in re.split(r"[.;\n]", text[:4000]))
-    return any(_HEMOLYSIS.search(sentence) and not _NO_HEMOLYSIS.search(sentence) for sentence in sentences)
 
 
 def _stated(codings: Sequence[Coding], what: str) -> list[Coding]:

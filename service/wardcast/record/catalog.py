@@ -18,7 +18,7 @@ LONGEST_NAME_WORDS = 6
 OTHER_SPECIMENS = re.compile(
     r"\b(urine|urinary|u|stool|fluid|csf|dialysate|rbc|red|erythrocytes?|sweat|clearance|ratio|excretion|a1c|a2"
     r"|mic|resistant|resistance|screen|susceptibility|sensitivity"
-    r"|glycated|glycosylated|corpuscular|free)\b"
+    r"|orina|urin|urina|urinaire|urinario|harn|glycated|glycosylated|corpuscular|free)\b"
 )
 BLOOD_SPECIMENS = frozenset(["s", "p", "b", "serum", "plasma", "whole", "blood", "gas", "poc", "abg", "vbg", "level"])
 # Potassium is only the counter-ion of these, and none is a supplement.
@@ -157,6 +157,9 @@ _WITH_A_THIAZIDE = frozenset(["ace_inhibitor", "arb", "amiloride", "triamterene"
 """Makers sell these with hydrochlorothiazide under the same name, with `comp` or `plus` after it."""
 STRENGTHS = {_key(alias): strength for alias, strength in _CATALOG["strengths"].items()}
 """By a mention's key."""
+_TRANSLATIONS: dict[str, str] = {
+    plain(word): name for name, words in _CATALOG["translations"].items() for word in words
+}
 _DISTINCT = frozenset(map(plain, _CATALOG["distinct"]["names"]))
 _REAL_NAMES = frozenset(map(_key, _DISTINCT)) | _COMPONENTS.keys()
 
@@ -238,6 +241,8 @@ def analyte_resembling(name: str) -> str | None:
         return None
     if set(words) - BLOOD_SPECIMENS == {"k"}:
         return "potassium"
+    if translated := next(filter(None, map(_TRANSLATIONS.get, words[:8])), None):
+        return translated
     match = _closest(words, _ANALYTE_NAMES)
     return _ANALYTE_NAMES[match].name if match else None
 

@@ -72,7 +72,8 @@ _PATTERNS: dict[Condition, _Pattern] = {
         unless=r"\b(failed|(transplant|graft) failure)\b",
     ),
     "heart_failure": _Pattern(
-        r"^(((chronic|congestive|systolic) )*(heart|cardiac) failure( with reduced ejection fraction)?|c?hf|hfref)$"
+        r"^(((acute|on|chronic|congestive|systolic|left|sided) )*(heart|cardiac) failure|c?hf|hfref|herzinsuffizienz)"
+        r"( with reduced ejection fraction| unspecified| disorder| nyha( class)? (i{1,3}|iv|[1-4]))*$"
     ),
     "nephrotic_syndrome": _Pattern(r"nephrotic|membranous|minimal change|glomerul|fsgs|肾病综合征|^n04"),
     # Those that Meid et al. (Pharmaceuticals 2024;17:1041) list as moving potassium in ways that are not modelled.
@@ -91,6 +92,26 @@ _PATTERNS: dict[Condition, _Pattern] = {
     "marrow_disorder": _Pattern(r"chemotherapy|myelodysplas"),
 }
 
+# ICD-10 with its national variants, ICD-9-CM and SNOMED CT. The first that fits counts.
+_CODES = {
+    "heart failure with preserved ejection fraction": r"i50 ?3\d?|428 3\d?|418304008|446221000|443343001|441530006",
+    "right heart failure": r"i50 ?81\d?|367363000|10335000",
+    "heart failure": (
+        r"i50( ?\d{1,3})?|i11 ?0\d?|i13 ?[02]\d?|428( \d{1,2})?|84114007|42343007|48447003|88805009|85232009|417996009"
+        r"|703272007|703273002|703274008|441481004|443254009|443253003|56675007|10633002|195111005|698296002"
+    ),
+    "dialysis": r"z99 ?2|z49 ?[123]\d?|v45 11|105502003|236435004|236436003|428937001|428982002|429075005",
+    "end stage kidney disease": r"n18 ?6|585 6|46177005",
+    "kidney transplant": r"z94 ?0|v42 0|737295003|161665007|70536003|313030004",
+    "transplant": r"z94 ?[1-4]|z94 ?8\d?|737294004",
+    "nephrotic syndrome": r"n04( ?\w{1,2})?|52254009",
+}
+
+
+def term_for_code(code: str) -> str | None:
+    """The condition that a diagnosis code means. The code is in lower case, with a space for its dot."""
+    return next((term for term, codes in _CODES.items() if re.fullmatch(codes, code)), None)
+
 
 def terms_for(patient: Facts, condition: Condition) -> list[str]:
     """The patient's indication and conditions that state this one, in the record's words."""
@@ -101,6 +122,7 @@ def terms_for(patient: Facts, condition: Condition) -> list[str]:
 @lru_cache(maxsize=8192)
 def states(term: str, condition: Condition) -> bool:
     pattern, term = _PATTERNS[condition], term.replace("_", " ")
+    term = term_for_code(term) or term
 
     def is_cancelled(found: re.Match[str]) -> bool:
         before = re.search(rf"\b({pattern.cancelled_before})( ({_FILLERS}))* $", term[: found.start()])

@@ -43,13 +43,18 @@ def facts_at(demographics: Iterable[Demographic], encounters: Iterable[Encounter
     A statement with no time holds at all times, and is as new as its `updated_at`.
     """
     statements: dict[str, list[tuple[bool, float, str, Any]]] = {}
+    diagnoses: set[str] = set()
     for event in demographics:
+        if event.diagnosis:
+            diagnoses.add(event.diagnosis)
         stamp = event.at or event.updated_at
         made = stamp.timestamp() if stamp else -math.inf
         holds = event.at is None or made <= as_of
         for name in event.facts.model_fields_set:
             value = getattr(event.facts, name)
             if name in PLAUSIBLE and value is not None and not PLAUSIBLE[name][0] <= value <= PLAUSIBLE[name][1]:
+                continue
+            if name == "bed" and not holds:
                 continue
             if name in ("birth_date", "age_years"):
                 if value is None and (event.facts.birth_date or event.facts.age_years) is not None:
@@ -66,7 +71,7 @@ def facts_at(demographics: Iterable[Demographic], encounters: Iterable[Encounter
     known |= {
         "age_years": _age(born, stated, as_of),
         "indication": known.get("indication") and as_term(known["indication"]),
-        "conditions": tuple(map(as_term, known.get("conditions") or ())),
+        "conditions": tuple(dict.fromkeys(map(as_term, [*(known.get("conditions") or ()), *sorted(diagnoses)]))),
         "monitors": tuple(map(as_term, known.get("monitors") or ())),
         "genotypes": {gene.upper(): value for gene, value in (known.get("genotypes") or {}).items()},
     }

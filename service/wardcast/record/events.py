@@ -172,6 +172,7 @@ class Demographic(BaseEvent):
     kind: ClassVar[str] = "demographic"
 
     facts: Patient
+    diagnosis: Text | None = Field(None, description="One condition, which adds to the patient's `conditions`.")
     at: Moment | None = Field(None, description="When they were measured. Without it, they hold at all times.")
     status: Literal["active", "withdrawn"] = "active"
 

@@ -1,12 +1,14 @@
 """One patient's current events, read once, from which a timeline can be cut at any time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 from functools import cached_property
 
 from wardcast.record.catalog import Drug, find_analyte
 from wardcast.record.courses import Course, courses_from, ingredients, route_taken
+from wardcast.record.demographics import facts_at
 from wardcast.record.events import (
     Administration,
     Demographic,
@@ -18,12 +20,14 @@ from wardcast.record.events import (
     identity,
     time_of,
 )
+from wardcast.record.gaps import Gap
 from wardcast.record.results import Result, Unreadable, read_lab
 from wardcast.record.schedule import Dose, dose_order
 from wardcast.record.stays import stays_from
 from wardcast.record.times import DAY
 
 WATCHED_AFTER_LAST_EVENT = 7 * DAY
+LATEST_TIME = 1e10
 
 
 def _not_withdrawn(events: list[Event]) -> list[Event]:
@@ -51,10 +55,17 @@ class Record:
     `late_result_at` is when a result that states no time of report last came in after the discharge.
     """
 
-    def __init__(self, events: Iterable[Event], zone: tzinfo | None = None, late_result_at: float = -math.inf) -> None:
+    def __init__(
+        self,
+        events: Iterable[Event],
+        zone: tzinfo | None = None,
+        late_result_at: float = -math.inf,
+        gaps: Sequence[Gap] = (),
+    ) -> None:
         self.events = _not_withdrawn(list(events))
         self.zone = zone
         self.late_result_at = late_result_at
+        self.gaps = gaps
         self.demographics: list[Demographic] = []
         self.encounters: list[Encounter] = []
         self.procedures: list[Procedure] = []
@@ -82,7 +93,10 @@ class Record:
                 case "procedure", Procedure():
                     self.procedures.append(event)
         self.stays = stays_from(self.encounters)
+        has_death = any(event.facts.deceased_at for event in self.demographics)
+        died = facts_at(self.demographics, (), LATEST_TIME).deceased_at if has_death else None
         for course in courses_from(self.orders, self.stays, zone):
+            course = replace(course, end=min(course.end, died.timestamp())) if died else course
             if course.route == "local":
                 self.locally_applied.add(course.drug.name)
             else:
@@ -136,4 +150,7 @@ class Record:
             discharge, reported = self.stays[-1].end, max(self.last_reported, self.late_result_at)
             return discharge if reported <= discharge else reported + WATCHED_AFTER_LAST_EVENT
         times = (time_of(event) or event.updated_at for event in self.events)
-        return max((time.timestamp() for time in times if time), default=-math.inf) + WATCHED_AFTER_LAST_EVENT
+        lacking = (gap.time or gap.received_at for gap in self.gaps)
+        return (
+            max((*lacking, *(time.timestamp() for time in times if time)), default=-math.inf) + WATCHED_AFTER_LAST_EVENT
+        )

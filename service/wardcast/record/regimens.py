@@ -61,7 +61,7 @@ def with_orders(timeline: Timeline, orders: list[Order]) -> Timeline:
         return timeline
     new = {identity(order): order for order in orders}
     kept = [event for event in timeline.record.events if event.kind != "order" or identity(event) not in new]
-    return Timeline(Record([*kept, *new.values()], timeline.record.zone), timeline.as_of)
+    return Timeline(Record([*kept, *new.values()], timeline.record.zone, gaps=timeline.record.gaps), timeline.as_of)
 
 
 def orders_for(timeline: Timeline, change: Change) -> list[Order]:

@@ -1,14 +1,34 @@
 """Which version of an event stands."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from wardcast.record.checks import CLOCK_SKEW
 from wardcast.record.events import Event, Lab, identity
+from wardcast.record.provenance import Provenance
 
 Outcome = Literal["stored", "unchanged", "ignored_replay"]
 
 
-def standing(versions: Sequence[Event]) -> Event:
+class Version(NamedTuple):
+    patient_key: int
+    """The key of the patient id that the event was sent for."""
+    identity: str
+    event: Event
+    source: str = ""
+    """Who sent it, in words for a reader."""
+    received_at: float = math.inf
+    provenance: Provenance = Provenance()
+
+    @property
+    def is_postdated(self) -> bool:
+        """Whether its `updated_at` lay in the future when it arrived. It must not outrank all that follows."""
+        stamp = self.event.updated_at
+        return stamp is not None and (stamp - CLOCK_SKEW).timestamp() > self.received_at
+
+
+def standing(versions: Sequence[Version]) -> Version:
     """The current one of an event's versions, given in their order of arrival.
 
     Versions with `updated_at` are ordered by it. One without follows everything that arrived before it.
@@ -16,17 +36,27 @@ def standing(versions: Sequence[Event]) -> Event:
     """
     if len(versions) == 1:
         return versions[0]
-    has_final = any(isinstance(lab, Lab) and lab.status in ("final", "corrected") for lab in versions)
-    newest = float("-inf")
+    has_final = any(isinstance(v.event, Lab) and v.event.status in ("final", "corrected") for v in versions)
+    newest = newest_postdated = -math.inf
     ranked = []
     for arrival, version in enumerate(versions):
-        if version.updated_at is None:
+        event, precedence = version.event, version.provenance.precedence
+        stamp = event.updated_at.timestamp() if event.updated_at else None
+        if stamp is not None and version.is_postdated:
+            if stamp < newest_postdated and precedence == "by_time":
+                precedence = "superseded"
+            newest_postdated = max(stamp, newest_postdated)
+            stamp = None
+        if precedence == "superseded":
+            rank = (-math.inf, -arrival, 0, "")
+        elif stamp is None or precedence == "supersedes":
+            newest = max(newest, stamp or newest)
             rank = (newest, arrival + 1, 0, "")
         else:
             # Equal stamps are settled by content, so that arrival has no say.
-            rank = (version.updated_at.timestamp(), 0, _finality(version), version.digest)
-            newest = max(newest, rank[0])
-        if not (has_final and version.status == "preliminary"):
+            rank = (stamp, 0, _finality(event), event.digest)
+            newest = max(newest, stamp)
+        if not (has_final and event.status == "preliminary"):
             ranked.append((rank, version))
     return max(ranked, key=lambda pair: pair[0])[1]
 
@@ -35,25 +65,31 @@ def _finality(event: Event) -> int:
     return {"corrected": 1, "withdrawn": 2}.get(event.status, 0)
 
 
-def outcome_of(event: Event, versions: Sequence[Event]) -> tuple[Outcome, bool]:
-    """What receiving `event` does to the versions already held of it, and whether it must be kept."""
-    same = [version for version in versions if version.digest == event.digest]
+def outcome_of(new: Version, versions: Sequence[Version]) -> tuple[Outcome, bool]:
+    """What receiving a version does to those already held of its event, and whether it must be kept."""
+    event = new.event
+    same = [version.event for version in versions if version.event.digest == event.digest]
     if not same:
         return "stored", True
     stamps = [version.updated_at for version in same if version.updated_at is not None]
     is_newer = event.updated_at is not None and all(event.updated_at > stamp for stamp in stamps)
-    if standing(versions).digest == event.digest:
-        return "unchanged", is_newer
-    if is_newer and standing([*versions, event]) is event:
+    current = standing(versions)
+    if current.event.digest == event.digest:
+        known = {number for version in versions for number in version.provenance.numbers}
+        is_now_a_copy = new.provenance.duplicates not in (None, current.provenance.duplicates)
+        has_new_number = bool(known) and not known.issuperset(new.provenance.numbers)
+        return "unchanged", is_newer or is_now_a_copy or has_new_number
+    if (is_newer or new.provenance.precedence == "supersedes") and standing([*versions, new]) is new:
         return "stored", True
     return "ignored_replay", is_newer
 
 
 def current_events(arrivals: Iterable[Event]) -> list[Event]:
-    """The versions that stand after these have arrived, withdrawn ones included."""
-    held: dict[tuple[str, str], list[Event]] = {}
+    """The versions that stand after these have arrived through one interface, withdrawn ones included."""
+    held: dict[tuple[str, str], list[Version]] = {}
     for event in arrivals:
-        versions = held.setdefault((event.kind, identity(event)), [])
-        if outcome_of(event, versions)[1]:
-            versions.append(event)
-    return [standing(versions) for versions in held.values()]
+        new = Version(0, identity(event), event)
+        versions = held.setdefault((event.kind, new.identity), [])
+        if outcome_of(new, versions)[1]:
+            versions.append(new)
+    return [standing(versions).event for versions in held.values()]

@@ -2,34 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from functools import lru_cache
 
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, select
 
-from wardcast.record.events import Event, restore
+from wardcast.record.events import restore
+from wardcast.record.provenance import Provenance
+from wardcast.record.versions import Version
 from wardcast.storage.database import add_rows
 from wardcast.storage.tables import event_versions, patients
 
-
-class Version(NamedTuple):
-    patient_key: int
-    """The key of the patient id that the event was sent for."""
-    identity: str
-    event: Event
-    source: str
-    received_at: float
-
-
+_PROVENANCE = TypeAdapter(Provenance)
 _c = event_versions.c
+_VERSION = (_c.patient_key, _c.identity, _c.kind, _c.body, _c.digest, _c.source, _c.received_at, _c.provenance)
 _OF_RECORDS = (
-    select(patients.c.record_key, _c.patient_key, _c.identity, _c.kind, _c.body, _c.digest, _c.source, _c.received_at)
+    select(patients.c.record_key, *_VERSION)
     .join_from(patients, event_versions)
     .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
     .order_by(_c.arrival)
 )
 IDS_PER_QUERY = 5000
 _ELSEWHERE = (
-    select(patients.c.id, _c.identity, _c.kind, _c.body, _c.digest)
+    select(patients.c.id, *_VERSION)
     .join_from(patients, event_versions)
     .where(_c.identity.in_(bindparam("ids", expanding=True)), patients.c.record_key != bindparam("record"))
     .order_by(_c.arrival)
@@ -39,9 +34,18 @@ _ELSEWHERE = (
 def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version]]:
     found: dict[int, list[Version]] = {key: [] for key in record_keys}
     rows = db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all()
-    for record_key, key, identity, kind, body, digest, source, received_at in rows:
-        found[record_key].append(Version(key, identity, restore(kind, body, digest), source, received_at))
+    for record_key, *columns in rows:
+        found[record_key].append(_version(*columns))
     return found
+
+
+def _version(key: int, name: str, kind: str, body: str, digest: str, source: str, at: float, origin: str) -> Version:
+    return Version(key, name, restore(kind, body, digest), source, at, _provenance(origin))
+
+
+@lru_cache(maxsize=4096)
+def _provenance(text: str) -> Provenance:
+    return _PROVENANCE.validate_json(text)
 
 
 def add(db: Connection, versions: Iterable[Version]) -> None:
@@ -54,17 +58,19 @@ def add(db: Connection, versions: Iterable[Version]) -> None:
             "body": version.event.model_dump_json(exclude_unset=True),
             "source": version.source,
             "received_at": version.received_at,
+            "provenance": _PROVENANCE.dump_json(version.provenance, exclude_defaults=True).decode(),
         }
         for version in versions
     ]
     add_rows(db, event_versions, rows)
 
 
-def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[tuple[str, str], list[Event]]:
+def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[tuple[str, str], list[Version]]:
     """Their versions in other records than this one, by patient id and event id."""
     found = defaultdict(list)
     for start in range(0, len(event_ids), IDS_PER_QUERY):
         asked = {"ids": event_ids[start : start + IDS_PER_QUERY], "record": record_key}
-        for patient_id, event_id, kind, body, digest in db.execute(_ELSEWHERE, asked):
-            found[patient_id, event_id].append(restore(kind, body, digest))
+        for patient_id, *columns in db.execute(_ELSEWHERE, asked):
+            version = _version(*columns)
+            found[patient_id, version.identity].append(version)
     return found

@@ -6,15 +6,30 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, case, delete, func, select
 
+from wardcast.record.gaps import Gap
 from wardcast.storage.database import AnyRow, add_rows, insert_for
-from wardcast.storage.tables import message_codes, message_patients, messages
+from wardcast.storage.tables import message_codes, message_gaps, message_patients, messages, patients
 
 _HEAD = [column for column in messages.c if column.name not in ("digest", "body")]
 _CODE = (message_codes.c.kind, message_codes.c.system, message_codes.c.code)
 _FORGET = delete(messages).where(messages.c.digest == bindparam("content"))
+_GAP_FIELDS = ("kind", "name", "time", "sent_as", "stamp")
+_GAPS = (
+    select(patients.c.record_key, *message_gaps.c[_GAP_FIELDS], messages.c.id, messages.c.received_at)
+    .join_from(patients, message_gaps, message_gaps.c.patient_id == patients.c.id)
+    .join(messages)
+    .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
+    .order_by(messages.c.id, message_gaps.c.place)
+)
 
 
-def keep(db: Connection, row: dict[str, Any], patient_ids: Collection[str], codes: Iterable[Mapping[str, str]]) -> int:
+def keep(
+    db: Connection,
+    row: dict[str, Any],
+    patient_ids: Collection[str],
+    codes: Iterable[Mapping[str, str]],
+    gaps: Iterable[tuple[str, Gap]],
+) -> int:
     """A resent message keeps its id, and the time it was first stored (or first refused, if never stored)."""
     statement = insert_for(db.dialect.name, messages).values(row | {"digest": _digest(row["body"])})
     first = case((messages.c.state == "refused", row["received_at"]), else_=messages.c.received_at)
@@ -23,10 +38,35 @@ def keep(db: Connection, row: dict[str, Any], patient_ids: Collection[str], code
     )
     kept = statement.on_conflict_do_update(index_elements=["digest"], set_=anew).returning(messages.c.id)
     message_id: int = db.execute(kept).scalar_one()
-    for table, rows in ((message_patients, [{"patient_id": name} for name in patient_ids]), (message_codes, codes)):
+    named = [{"patient_id": name} for name in patient_ids]
+    lacking = [
+        {"place": place, "patient_id": name} | {field: getattr(gap, field) for field in _GAP_FIELDS}
+        for place, (name, gap) in enumerate(gaps)
+    ]
+    for table, rows in ((message_patients, named), (message_codes, codes), (message_gaps, lacking)):
         db.execute(delete(table).where(table.c.message_id == message_id))
         add_rows(db, table, [{**row, "message_id": message_id} for row in rows])
     return message_id
+
+
+def gaps_of(db: Connection, record_keys: Collection[int]) -> dict[int, list[Gap]]:
+    found: dict[int, list[Gap]] = {key: [] for key in record_keys}
+    for record_key, *columns in db.execute(_GAPS, {"keys": list(record_keys)}):
+        found[record_key].append(Gap(*columns))
+    return found
+
+
+def close_gaps(db: Connection, patient_ids: Collection[str], gaps: Iterable[Gap]) -> None:
+    for gap in gaps:
+        same = [message_gaps.c[field].is_not_distinct_from(getattr(gap, field)) for field in _GAP_FIELDS]
+        own = message_gaps.c.message_id == gap.message_id, message_gaps.c.patient_id.in_(patient_ids)
+        db.execute(delete(message_gaps).where(*own, *same))
+
+
+def count_incomplete(db: Connection) -> int:
+    """The records that have a gap."""
+    query = select(func.count(patients.c.record_key.distinct()))
+    return db.scalar(query.join_from(patients, message_gaps, message_gaps.c.patient_id == patients.c.id)) or 0
 
 
 def forget(db: Connection, bodies: Iterable[bytes]) -> None:

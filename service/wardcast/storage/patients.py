@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from wardcast.errors import NotFoundError
 from wardcast.storage.database import insert_for
-from wardcast.storage.tables import patients
+from wardcast.storage.tables import patient_numbers, patients
 
 
 class Alias(NamedTuple):
@@ -108,6 +108,17 @@ def move(db: Connection, alias: Alias, with_keys: Collection[int], into: Alias |
     record_key = into.record_key if into else alias.key
     db.execute(update(patients).where(_KEYS).values(record_key=record_key), {"keys": list(with_keys)})
     db.execute(update(patients).where(patients.c.key == alias.key).values(merged_into=into and into.key))
+
+
+def authorities_of(db: Connection, number: str) -> dict[str, str]:
+    """By assigning authority, the id of the patient whom it means by this number."""
+    query = select(patient_numbers.c.authority, patients.c.id).join_from(patient_numbers, patients)
+    return dict(db.execute(query.where(patient_numbers.c.number == number)).all())
+
+
+def assign(db: Connection, number: str, authority: str, key: int) -> None:
+    insert = insert_for(db.dialect.name, patient_numbers).on_conflict_do_nothing()
+    db.execute(insert, {"number": number, "authority": authority, "patient_key": key})
 
 
 def erase(db: Connection, record_key: int) -> None:

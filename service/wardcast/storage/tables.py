@@ -62,6 +62,16 @@ event_versions = Table(
     required("body", Text),
     required("source", Text),
     required("received_at", Double),
+    required("provenance", Text, server_default="{}"),
+)
+
+# Which patient an HL7 v2 assigning authority means by a number. Two authorities may give one number to two people.
+patient_numbers = Table(
+    "patient_numbers",
+    metadata,
+    Column("number", Text, primary_key=True),
+    Column("authority", Text, primary_key=True),
+    patient_key(index=True),
 )
 
 posteriors = Table(
@@ -246,6 +256,20 @@ messages = numbered(
 # Keyed by external id, since a refused message may name a patient who is not stored.
 message_patients = Table(
     "message_patients", metadata, _message_id(), Column("patient_id", Text, primary_key=True, index=True)
+)
+
+# The items of kept messages that leave a patient's record incomplete. The columns are the fields of a `Gap`.
+message_gaps = Table(
+    "message_gaps",
+    metadata,
+    _message_id(),
+    Column("place", Integer, primary_key=True),
+    required("patient_id", Text, index=True),
+    required("kind", Text),
+    Column("name", Text),
+    Column("time", Double),
+    Column("sent_as", Text),
+    Column("stamp", Double),
 )
 
 message_codes = Table(

@@ -14,7 +14,7 @@ from wardcast.ingest.tables.delimited import Row, RowError
 from wardcast.ingest.tables.event_rows import MEASURES
 from wardcast.ingest.tables.faults import Fault
 from wardcast.ingest.tables.values import parse_time
-from wardcast.ingest.vocabulary import says_hemolysed
+from wardcast.ingest.hemolysis import says_hemolysed
 from wardcast.record.checks import read_written_value
 from wardcast.record.events import Demographic, Encounter, Event, Lab, Patient, Procedure
 

@@ -1,18 +1,21 @@
 """The resources that wardcast returns."""
 
+import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import quote
 
 from wardcast.ingest.fhir.documents import Json
 from wardcast.ingest.fhir.reading import READERS
+from wardcast.ingest.reconcile.identity import fingerprint
 from wardcast.ingest.wording import outlook
 from wardcast.monitors.engine.assessment import Assessment, UsedResult
 from wardcast.monitors.engine.spec import MonitorSpec
-from wardcast.services.records.intake import Note, Reading, printable
+from wardcast.services.records.intake import Note, Reading, placed, printable
 
 MEDIA_TYPE = "application/fhir+json"
 MOST_ISSUES = 100
@@ -45,22 +48,54 @@ def failure(status: int, text: str, where: str | None = None) -> Json:
 
 def receipt(reading: Reading, document: Json) -> Json:
     """For a Bundle, a response with one entry for each of its own; for a resource, an OperationOutcome."""
-    unmapped = [issue("warning", "code-invalid", reading.cause)] if reading.unmapped else []
+    unmapped = [issue("warning", "code-invalid", reading.not_mapped)] if reading.unmapped else []
     if document["resourceType"] != "Bundle":
-        return outcome([*unmapped, *_issues(reading, reading.notes, list(reading.outcomes))])
-    notes, places = defaultdict[str, list[Note]](list), defaultdict[str, list[str]](list)
+        return outcome(
+            [
+                *_faults(reading, list(reading.faults)),
+                *unmapped,
+                *_issues(reading, reading.notes, list(reading.outcomes)),
+            ]
+        )
+    notes, places, failed = (
+        defaultdict[str, list[Note]](list),
+        defaultdict[str, list[str]](list),
+        defaultdict[str, list[str]](list),
+    )
     for note in reading.notes:
         notes[_outermost(note.where)].append(note)
     for where in reading.outcomes:
         places[_outermost(where)].append(where)
+    for where in reading.faults:
+        failed[_outermost(where)].append(where)
     entries = []
-    for index in range(len(document.get("entry") or [])):
+    for index, sent in enumerate(document.get("entry") or []):
         name = f"Bundle.entry[{index}]"
-        issues = [*(unmapped if index == 0 else []), *_issues(reading, notes[name], places[name])]
+        issues = [
+            *_faults(reading, failed[name]),
+            *(unmapped if index == 0 else []),
+            *_issues(reading, notes[name], places[name]),
+        ]
         is_new = any(reading.outcomes[where]["stored"] for where in places[name])
-        entries.append({"response": {"status": "201 Created" if is_new else "200 OK", "outcome": outcome(issues)}})
-    kind = "batch-response" if document.get("type") == "batch" else "transaction-response"
+        response = {"status": "422 Unprocessable Entity" if failed[name] else "201 Created" if is_new else "200 OK"}
+        if is_new and not failed[name] and (address := location(sent.get("resource") or sent)):
+            response["location"] = address
+        entries.append({"response": response | {"outcome": outcome(issues)}})
+    kind = "transaction-response" if document.get("type") != "batch" and not reading.faults else "batch-response"
     return {"resourceType": "Bundle", "type": kind} | ({"entry": entries} if entries else {})
+
+
+def location(resource: Json) -> str | None:
+    """`Type/id`. A resource that came with no id is named by its content."""
+    if resource.get("resourceType") not in READERS:
+        return None
+    name = str(resource.get("id") or fingerprint(json.dumps(resource, sort_keys=True)))
+    return f"{resource['resourceType']}/{quote(name.encode(errors='replace'), safe='')}"
+
+
+def _faults(reading: Reading, places: Sequence[str]) -> list[Json]:
+    errors = [reading.faults[where] for where in places[:MOST_ISSUES]]
+    return [issue("error", "invalid", f"{placed(one)} Kept as message {reading.kept_as}.", one.field) for one in errors]
 
 
 def _outermost(where: str) -> str:
@@ -157,7 +192,7 @@ def capabilities(base: str, now: datetime) -> Json:
                 "mode": "server",
                 "security": {"description": "Send a wardcast API key as a bearer token."},
                 "resource": [*taken, made],
-                "interaction": [{"code": "transaction"}],
+                "interaction": [{"code": "transaction"}, {"code": "batch"}],
             }
         ],
     }

@@ -14,12 +14,13 @@ from wardcast.ingest.fhir.documents import Entry, Json
 from wardcast.ingest.fhir.resources import Identifier, Patient, Reference, Resource
 from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, event_id, fingerprint, midday, on_day
 from wardcast.ingest.vocabulary import Vocabulary
+from wardcast.record.checks import CLOCK_SKEW
 from wardcast.record.times import localize
 from wardcast.services.context import App
 from wardcast.services.records import intake
 from wardcast.services.records.intake import Note, Reading, Statement, printable
 
-REFERRED_TO = ("Patient", "Medication", "Specimen")
+REFERRED_TO = ("Patient", "Medication", "Specimen", "Condition")
 R = TypeVar("R", bound=Resource)
 
 
@@ -92,8 +93,8 @@ class Context:
         if text:
             self.reading.notes.append(Note(self.entry.where, text, severity, is_assumption))
 
-    def add_statement(self, subject: Reference, apply: intake.Apply) -> None:
-        self.reading.statements.append(Statement(self.entry.where, self.directory.patient_id(subject), apply))
+    def add_statement(self, subject: Reference, apply: intake.Apply, is_item: bool = True) -> None:
+        self.reading.statements.append(Statement(self.entry.where, self.directory.patient_id(subject), apply, is_item))
 
     def event_id(self, resource: Resource) -> str:
         """The event id: from the resource's id, else its identifier, else a hash of its content."""
@@ -115,7 +116,12 @@ class Context:
         return kind.model_validate(found) if found and found.get("resourceType") == kind.__name__ else None
 
     def stamp(self, resource: Resource) -> datetime | None:
-        return self.time(resource.meta.last_updated, "meta.lastUpdated", "start")
+        """A time in the future would outrank every real change, and is ignored."""
+        stamp = self.time(resource.meta.last_updated, "meta.lastUpdated", "start")
+        if stamp and stamp - CLOCK_SKEW > self.received_at:
+            self.note("meta.lastUpdated is in the future, and is ignored. Check the sender's clock.")
+            return None
+        return stamp
 
     def time(self, text: str, field: str, date_is: Literal["start", "midday", "end"] = "midday") -> datetime | None:
         if not text:

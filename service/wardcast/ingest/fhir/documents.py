@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from wardcast.errors import InputError, TooLargeError
@@ -11,6 +12,7 @@ from wardcast.services.records.json_size import TOO_MANY_CONTAINERS, has_too_man
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
 
 Json = dict[str, Any]
+Part = Callable[[str], AbstractContextManager[Any]]
 
 DEEPEST_BUNDLE = 4
 _MENTION = re.compile(r'Patient/([^/"?\\]{1,200})')
@@ -56,34 +58,57 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     return content
 
 
-def entries_of(document: Any) -> list[Entry]:
+def entries_of(document: Any, part: Part = nullcontext) -> list[Entry]:
     """The resources of one request."""
-    entries = list(unpack(document))
+    entries = list(unpack(document, part=part))
     if len(entries) > MAX_BATCH_EVENTS:
         raise TooLargeError(f"A Bundle may hold {MAX_BATCH_EVENTS} resources. Send it in parts.")
     return entries
 
 
-def unpack(resource: Any, where: str = "", url: str = "", depth: int = 0) -> Iterator[Entry]:
-    """The resource itself, or those in it if it is a Bundle."""
+def unpack(resource: Any, where: str = "", url: str = "", depth: int = 0, part: Part = nullcontext) -> Iterator[Entry]:
+    """The resource itself, or those in it if it is a Bundle. `part` may catch the fault of an entry."""
     if not isinstance(resource, dict) or not isinstance(kind := resource.get("resourceType"), str):
         raise InputError("This is not a FHIR resource: it has no resourceType.", where)
     if not re.fullmatch(r"[A-Z][a-z][A-Za-z]+", kind):
         raise InputError(f"'{kind[:40]}' is not a resourceType. Spell it as FHIR does, such as Observation.", where)
     if kind != "Bundle":
-        yield Entry(where or kind[:40], resource, url)
+        yield (entry := Entry(where or kind[:40], resource, url))
+        if kind == "DiagnosticReport":
+            yield from _results_in(entry)
         return
     entries = resource.get("entry") or []
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+    if not isinstance(entries, list):
         raise InputError("Send a list of objects.", f"{where or 'Bundle'}.entry")
     if depth >= DEEPEST_BUNDLE:
         raise InputError("Bundles are nested too deeply.", where)
-    for index, entry in enumerate(entries):
-        place, request = f"{where or 'Bundle'}.entry[{index}]", entry.get("request")
-        if isinstance(request, dict) and request.get("method") in ("DELETE", "PATCH"):
-            raise InputError("Send the whole resource. To withdraw it, give it the status entered-in-error.", place)
-        inner = entry if "resourceType" in entry else entry.get("resource")
-        yield from unpack(inner, f"{place}.resource", str(entry.get("fullUrl") or ""), depth + 1)
+    for index, item in enumerate(entries):
+        place = f"{where or 'Bundle'}.entry[{index}]"
+        with part(place):
+            if not isinstance(item, dict):
+                raise InputError("Send an object.", place)
+            if isinstance(request := item.get("request"), dict) and request.get("method") in ("DELETE", "PATCH"):
+                raise InputError("Send the whole resource. To withdraw it, give it the status entered-in-error.", place)
+            inner = item if "resourceType" in item else item.get("resource")
+            yield from unpack(inner, f"{place}.resource", str(item.get("fullUrl") or ""), depth + 1, part)
+
+
+def _results_in(report: Entry) -> Iterator[Entry]:
+    """A report's contained Observations, as resources of their own with what the report says of them all."""
+    resource, contained = report.resource, objects_in(report.resource.get("contained"))
+    specimens = [one for one in contained if one.get("resourceType") == "Specimen"]
+    shared: Json = {name: resource[name] for name in ("subject", "meta", "issued") if name in resource}
+    times = {name: resource[name] for name in ("effectiveDateTime", "effectivePeriod") if name in resource}
+    if len(sampled := objects_in(resource.get("specimen"))) == 1:
+        shared["specimen"] = sampled[0]
+    # A contained id means nothing outside its report.
+    name = resource.get("id") or next((one.get("value") for one in objects_in(resource.get("identifier"))), None)
+    for index, result in enumerate(contained):
+        if result.get("resourceType") == "Observation":
+            has_time = any(field.startswith("effective") for field in result)
+            own = {"id": name and f"{name}#{result.get('id') or index}", "contained": specimens}
+            own |= {"status": resource["status"]} if resource.get("status") in ("cancelled", "entered-in-error") else {}
+            yield Entry(f"{report.where}.contained[{index}]", shared | ({} if has_time else times) | result | own)
 
 
 def patients_mentioned(body: bytes, entries: list[Entry], system: str | None) -> set[str]:

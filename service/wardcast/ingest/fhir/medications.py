@@ -19,9 +19,10 @@ from wardcast.ingest.fhir.resources import (
 from wardcast.ingest.products import Product
 from wardcast.ingest.reconcile.doses import DoseUpdate
 from wardcast.ingest.reconcile.identity import event_id
-from wardcast.ingest.reconcile.orders import SAME_ORDER_WITHIN, OrderUpdate, Setting, State
+from wardcast.ingest.reconcile.orders import OrderUpdate, Setting, State
 from wardcast.ingest.vocabulary import route_of
 from wardcast.record.events import Administration, Order
+from wardcast.services.records.duplicates import SAME_ORDER_WITHIN
 
 STATES: dict[str, State] = {
     "active": "active",
@@ -171,7 +172,7 @@ def read_administration(context: Context) -> None:
         | {"route": route_of(dosage.route.codings), "order_id": _order_id(given.request)}
         | {"status": "withdrawn" if given.status == "entered-in-error" else status}
     )
-    context.add_statement(given.subject, DoseUpdate(dose).apply)
+    context.add_statement(given.subject, DoseUpdate(dose, has_sender_id=bool(given.id)).apply)
 
 
 def _order_id(reference: Reference) -> str | None:

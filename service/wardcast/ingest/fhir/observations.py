@@ -1,18 +1,18 @@
 """Observations as lab results, weights and heights."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from wardcast.ingest.code_map import BODY_MEASURES, HEMOLYSIS_INDEX
 from wardcast.ingest.fhir.context import Context
 from wardcast.ingest.fhir.resources import Concept, Measured, Observation, Specimen
+from wardcast.ingest.hemolysis import says_hemolysed
 from wardcast.ingest.reconcile.people import update_measure
 from wardcast.ingest.reconcile.results import ResultUpdate, withdraw_order
-from wardcast.ingest.vocabulary import Vocabulary, says_hemolysed
+from wardcast.ingest.vocabulary import Vocabulary, split_unit
 from wardcast.record.catalog import find_analyte
 from wardcast.services.records.intake import Apply, Code
-from wardcast.services.records.staging import StagedRecord
+from wardcast.services.records.staging import Place
 
 STATUSES = {
     "preliminary": "preliminary",
@@ -40,23 +40,24 @@ def read_observation(context: Context) -> None:
     parts: dict[str, Measured] = {f"{name}:{n}": part for n, part in enumerate(observation.component, 1)}
     if not (parts or observation.has_member) or _value(observation, "", None):
         parts = {name: observation} | parts
-    changes: list[Apply] = []
+    changes: list[tuple[Apply, bool]] = []
     for part_id, part in parts.items():
         unmapped: list[Code] = []
         vocabulary = Vocabulary(context.directory.app, context.directory.codes, unmapped)
         test = vocabulary.test(part.code.codings, sample)
         fields = about | _value(part, test.name, vocabulary)
+        place = Place(group=None if part is observation else name, has_sender_id=bool(observation.id))
         if test.name in BODY_MEASURES:
-            changes.append(partial(update_measure, test.name, part_id, fields))
+            changes.append((partial(update_measure, test.name, part_id, fields), True))
         elif test.name != HEMOLYSIS_INDEX and (is_lab or find_analyte(test.name)):
             context.reading.unmapped += unmapped
             fields["hemolyzed"] |= says_hemolysed(_remarks(part))
-            changes.append(ResultUpdate(part_id, test, fields).apply)
+            changes.append((ResultUpdate(part_id, test, fields, place).apply, True))
     if about["status"] == "withdrawn" and not observation.component:
-        changes.append(partial(withdraw_order, f"{name}:", about["updated_at"]))
-    if changes:
-        context.add_statement(observation.subject, partial(_each, changes))
-    else:
+        changes.append((partial(withdraw_order, name, about["updated_at"]), not changes))
+    for change, is_item in changes:
+        context.add_statement(observation.subject, change, is_item)
+    if not changes:
         context.note("This has no lab result, weight or height, and is not stored.", "information")
 
 
@@ -110,10 +111,12 @@ def _value(part: Measured, analyte: str, vocabulary: Vocabulary | None) -> dict[
     if value is None:
         reason = _words(part.data_absent_reason) or (span and "a range")
         return {"unreadable": reason} if reason else {}
-    # A value sent as text has no unit of its own.
+    value, written = split_unit(value) if isinstance(value, str) else (value, "")
+    # A value sent as text may have no unit of its own.
     limits = [limit for span in part.reference_range for limit in (span.low, span.high) if limit]
     spellings = [unit for one in ([quantity] if quantity else limits) for unit in (one.code, one.unit)]
-    return {"value": value, "comparator": comparator, "unit": vocabulary and vocabulary.unit(analyte, spellings)}
+    unit = vocabulary and vocabulary.unit(analyte, [written] if written else spellings)
+    return {"value": value, "comparator": comparator, "unit": unit}
 
 
 def _remarks(part: Measured) -> list[str]:
@@ -123,8 +126,3 @@ def _remarks(part: Measured) -> list[str]:
 
 def _words(concept: Concept) -> str:
     return concept.text or next(iter(reversed(concept.words)), "")
-
-
-def _each(changes: Iterable[Apply], staged: StagedRecord) -> None:
-    for apply in changes:
-        apply(staged)

@@ -12,15 +12,17 @@ from pydantic import ValidationError
 
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import CodeMap
+from wardcast.ingest.fhir.conditions import read_condition, read_procedure, read_reasons
 from wardcast.ingest.fhir.context import Context, Directory
-from wardcast.ingest.fhir.documents import Entry, entries_of, parse, patients_mentioned
+from wardcast.ingest.fhir.documents import Entry, entries_of, objects_in, parse, patients_mentioned
 from wardcast.ingest.fhir.medications import read_administration, read_request, read_statement
 from wardcast.ingest.fhir.observations import note_hemolysis_index, read_observation
 from wardcast.ingest.fhir.resources import Encounter, Medication, Patient, Place, Resource, Specimen
-from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, VisitUpdate, update_facts
+from wardcast.ingest.fhir.stakes import Stakes
+from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, VisitUpdate, update_bed, update_death, update_facts
 from wardcast.record import events
 from wardcast.services.context import App
-from wardcast.services.records.intake import FhirReference, Message, Reading, Statement, fault_at, printable
+from wardcast.services.records.intake import FhirReference, Merge, Message, Reading, Statement, fault_at, printable
 
 STAY_CLASSES = frozenset(["IMP", "ACUTE", "NONAC", "EMER", "OBSENC", "SS", "I", "E"])
 _STAY_WORDS = re.compile(r"\b(inpatient|emergency)\b", re.IGNORECASE)
@@ -32,10 +34,21 @@ def _read_patient(context: Context) -> None:
     patient = Patient.model_validate(context.entry.resource)
     patient_id = context.directory.id_of(patient, context.entry.url)
     facts: dict[str, Any] = {"sex": patient.gender} if patient.gender else {}
+    reading, where, stamp = context.reading, context.entry.where, context.stamp(patient)
     if patient.birth_date:
         facts["birth_date"] = _birth_date(patient.birth_date)
-    apply = partial(update_facts, facts, context.stamp(patient))
-    context.reading.statements.append(Statement(context.entry.where, patient_id, apply))
+    changes = [partial(update_facts, facts, stamp)]
+    if patient.deceased_date_time or patient.deceased_boolean is not None:
+        has_day = len(patient.deceased_date_time) > len("2026-03")
+        died = context.time(patient.deceased_date_time, "deceasedDateTime", "end") if has_day else None
+        changes.append(partial(update_death, patient.deceased_boolean is not False, died, stamp))
+    for link in patient.link:
+        if link.type in ("replaced-by", "replaces"):
+            other = context.directory.patient_id(link.other)
+            reading.merges.append(
+                Merge(where, *((other, patient_id) if link.type == "replaces" else (patient_id, other)))
+            )
+    reading.statements += [Statement(where, patient_id, apply) for apply in changes]
     system = context.directory.codes.patient_identifier_system
     named = {"identifier": [{"system": system, "value": patient_id}]} if system else {"id": patient_id}
     _remember(context, patient_id, named)
@@ -82,6 +95,15 @@ def _read_encounter(context: Context) -> None:
     elif encounter.status not in ("planned", "cancelled", "entered-in-error"):
         moves = list(_moves(context, encounter, name))
     context.add_statement(encounter.subject, VisitUpdate(name, moves, context.stamp(encounter), is_whole=True).apply)
+    beds = [place for place in encounter.location if _is_bed(place) and place.status not in ("planned", "reserved")]
+    if moves and beds and (bed := _ward(beds[-1])):
+        since = context.time(beds[-1].period.start, "location.period.start", "start")
+        stamp = since or context.stamp(encounter) or context.received_at
+        context.add_statement(encounter.subject, partial(update_bed, bed, stamp), is_item=False)
+
+
+def _is_bed(place: Place) -> bool:
+    return not {"bd", "ro"}.isdisjoint(place.physical_type.words)
 
 
 def _moves(context: Context, encounter: Encounter, name: str) -> Iterator[events.Encounter]:
@@ -97,6 +119,7 @@ def _moves(context: Context, encounter: Encounter, name: str) -> Iterator[events
     if end and end < start:
         raise InputError("The end is before the start. Check both times.", "period.end")
     places = [place for place in encounter.location if place.status not in ("planned", "reserved") and _ward(place)]
+    places = [place for place in places if not _is_bed(place)] or places
     began = [context.time(place.period.start, "location.period.start", "start") for place in places]
     first = [place for place, time in zip(places, began, strict=True) if time is None or time <= start]
     ward = _ward(first[-1]) if first else None
@@ -116,6 +139,12 @@ def _ward(place: Place) -> str:
     return printable(place.location.display or place.location.target.removeprefix("Location/"))
 
 
+def _read_report(context: Context) -> None:
+    """Its contained Observations are entries of their own."""
+    if not all(str(one.get("reference")).startswith("#") for one in objects_in(context.entry.resource.get("result"))):
+        context.note("Results that a report only refers to are stored when they are sent themselves.", "information")
+
+
 READERS: dict[str, Reader] = {
     "Patient": _read_patient,
     "Medication": _read_medication,
@@ -125,6 +154,9 @@ READERS: dict[str, Reader] = {
     "MedicationStatement": read_statement,
     "Observation": read_observation,
     "MedicationAdministration": read_administration,
+    "DiagnosticReport": _read_report,
+    "Condition": read_condition,
+    "Procedure": read_procedure,
 }
 
 
@@ -166,6 +198,8 @@ def read_entry(directory: Directory, reading: Reading, entry: Entry, readers: Ma
         return
     with located(entry):
         readers[entry.type](context)
+        if entry.type in ("MedicationRequest", "MedicationStatement", "Encounter"):
+            read_reasons(context)
 
 
 def read_message(app: App, codes: CodeMap, message: Message, expected: str | None = None) -> tuple[Reading, Any]:
@@ -173,20 +207,19 @@ def read_message(app: App, codes: CodeMap, message: Message, expected: str | Non
     reading, entries, document = Reading(message), list[Entry](), None
     try:
         document = parse(message.body)
-        entries = entries_of(document)
+        entries = entries_of(document, reading.part)
         kind = document["resourceType"]
+        reading.is_whole = kind == "Bundle" and document.get("type") == "transaction"
+        directory = Directory(app, codes, entries)
+        reading.stakes = Stakes(directory, message, entries).of
         if expected not in (None, kind, f"{kind}/{document.get('id')}"):
             raise InputError("The resource's type or id is not the one in the address. Check both.")
         if kind != "Bundle" and kind not in READERS:
             raise InputError(not_read(kind))
-        directory = Directory(app, codes, entries)
         look_ahead(directory, reading, entries)
         for entry in in_order(entries):
-            try:
+            with reading.part(entry.where):
                 read_entry(directory, reading, entry)
-            except InputError as error:
-                # The rest is read all the same, so that the report lists every unmapped code at once.
-                reading.refusal = reading.refusal or error
     except InputError as error:
         reading.refusal = error
     reading.mentions = patients_mentioned(message.body, entries, codes.patient_identifier_system)

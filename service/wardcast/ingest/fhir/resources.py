@@ -164,9 +164,17 @@ class Resource(Element):
     contained: list[dict[str, Any]] = Field([], max_length=100)
 
 
+class PatientLink(Element):
+    other: Reference = Reference()
+    type: Words = ""
+
+
 class Patient(Resource):
     gender: Literal["female", "male", "other", "unknown"] | None = None
     birth_date: Words = ""
+    deceased_boolean: bool | None = None
+    deceased_date_time: Words = ""
+    link: list[PatientLink] = Field([], max_length=50)
 
 
 class Ingredient(Element):
@@ -202,6 +210,29 @@ class Place(Element):
     location: Reference = Reference()
     status: Words = ""
     period: Period = Period()
+    physical_type: Concept = Concept()
+
+
+class Condition(About):
+    code: Concept = Concept()
+    clinical_status: Concept | Words = ""
+    verification_status: Concept | Words = ""
+    abatement_date_time: Words = ""
+
+
+class Procedure(About):
+    status: Words = ""
+    code: Concept = Concept()
+    performed_date_time: Words = ""
+    performed_period: Period = Period()
+
+
+class Reasoned(About):
+    """What says why a drug is given, or why the patient came."""
+
+    status: Words = ""
+    reason_code: list[Concept] = Field([], max_length=50)
+    reason_reference: list[Reference] = Field([], max_length=50)
 
 
 class Encounter(About):

@@ -137,29 +137,37 @@ def search_risk_assessments(
 
 @router.post("/", include_in_schema=False)
 @router.post("", responses={200: {"content": _resource("Bundle")}, **REFUSALS}, openapi_extra=_sent(examples.BUNDLE))
-def post_bundle(interfaces: ThisInterfaces, caller: Writer, body: Body) -> Response:
-    """A Bundle of any type is stored whole or not at all."""
-    return _receive(interfaces, caller, body, "Bundle")
+def post_bundle(request: Request, interfaces: ThisInterfaces, caller: Writer, body: Body) -> Response:
+    """A transaction is stored whole or not at all. In any other Bundle, each entry stands alone."""
+    return _receive(request, interfaces, caller, body, "Bundle")
 
 
 @router.post("/{type}", responses=TAKEN | REFUSALS, openapi_extra=_sent(examples.OBSERVATION))
-def post_resource(interfaces: ThisInterfaces, caller: Writer, type: ResourceType, body: Body) -> Response:
+def post_resource(
+    request: Request, interfaces: ThisInterfaces, caller: Writer, type: ResourceType, body: Body
+) -> Response:
     """The resource's own id is kept, so that a later version reaches it."""
     if type in ("metadata", "RiskAssessment"):
         raise HTTPException(405, not_read(type), {"Allow": "GET"})
-    return _receive(interfaces, caller, body, type)
+    return _receive(request, interfaces, caller, body, type)
 
 
 @router.put("/{type}/{id}", responses=TAKEN | REFUSALS, openapi_extra=_sent(examples.OBSERVATION))
-def put_resource(interfaces: ThisInterfaces, caller: Writer, type: ResourceType, id: PathText, body: Body) -> Response:
-    return _receive(interfaces, caller, body, f"{type}/{id}")
+def put_resource(
+    request: Request, interfaces: ThisInterfaces, caller: Writer, type: ResourceType, id: PathText, body: Body
+) -> Response:
+    return _receive(request, interfaces, caller, body, f"{type}/{id}")
 
 
-def _receive(interfaces: Interfaces, caller: Principal, body: bytes, expected: str) -> Response:
+def _receive(request: Request, interfaces: Interfaces, caller: Principal, body: bytes, expected: str) -> Response:
     reading, document = interfaces.receive_fhir(caller, body, expected)
-    if error := reading.refusal:
+    is_batch = isinstance(document, dict) and document.get("type") == "batch"
+    # A batch is answered entry by entry, even if each has failed.
+    if (error := reading.refusal) and not (is_batch and error in reading.faults.values()):
         status = 413 if isinstance(error, TooLargeError) else 400 if document is None else 422
         text = f"{reading.cause} Nothing was stored. Kept as message {reading.kept_as}."
         return FhirResponse(answers.failure(status, text, error.field), status)
     is_new = document["resourceType"] != "Bundle" and any(counts["stored"] for counts in reading.outcomes.values())
-    return FhirResponse(answers.receipt(reading, document), 201 if is_new else 200)
+    address = answers.location(document)
+    headers = {"Location": f"{base_url(request)}/fhir/{address}"} if address else None
+    return FhirResponse(answers.receipt(reading, document), 201 if is_new else 200, headers)

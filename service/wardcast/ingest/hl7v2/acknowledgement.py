@@ -5,7 +5,7 @@ from datetime import datetime
 
 from wardcast.ingest.hl7v2.reading import UnsupportedError
 from wardcast.ingest.hl7v2.segments import CHARACTER_SETS, Delimiters, Segment
-from wardcast.services.records.intake import Reading, printable
+from wardcast.services.records.intake import LONGEST_CAUSE, Reading, placed, printable
 
 MOST_WARNINGS = 20
 # HL7 table 0357.
@@ -21,14 +21,19 @@ def acknowledge(reading: Reading, header: Segment | None, now: datetime) -> byte
     marks = header.delimiters
     # With MSH-15 and MSH-16 both stated, the sender is in enhanced mode and waits for an accept acknowledgement.
     mode = "C" if header.get(15) not in ("", "NE") and header.get(16) else "A"
-    code = mode + ("R" if is_rejected else "E" if reading.refusal else "A")
+    code = mode + ("R" if is_rejected else "E" if reading.errors else "A")
 
     faults = [(ACCEPTED, "W", f"{note.where}: {note.text}") for note in reading.notes[:MOST_WARNINGS]]
-    if reading.refusal:
-        kept = f" Kept as message {reading.kept_as}." if reading.kept_as else ""
-        faults = [(UNSUPPORTED if is_rejected else APPLICATION_ERROR, "E", reading.cause + kept)]
-    elif reading.unmapped:
-        faults.insert(0, (NOT_IN_TABLE, "W", reading.cause))
+    if reading.unmapped:
+        faults.insert(0, (NOT_IN_TABLE, "W", reading.not_mapped))
+    if reading.errors:
+        kept = "" if reading.refusal else " The rest was stored."
+        kept += f" Kept as message {reading.kept_as}." if reading.kept_as else ""
+        condition = UNSUPPORTED if is_rejected else APPLICATION_ERROR
+        errors = [
+            (condition, "E", printable(placed(error), LONGEST_CAUSE) + kept) for error in reading.errors[:MOST_WARNINGS]
+        ]
+        faults = errors if reading.refusal else errors + faults
 
     def text(words: str) -> str:
         return marks.escaped(printable(words, 1200))
@@ -49,3 +54,8 @@ def acknowledge(reading: Reading, header: Segment | None, now: datetime) -> byte
     ]
     message = "".join(marks.field.join(segment) + "\r" for segment in segments)
     return message.encode(CHARACTER_SETS.get(charset, "utf-8"), errors="replace")
+
+
+def acknowledge_batch(answers: list[bytes], now: datetime) -> bytes:
+    """A batch is answered by a batch, with an ACK for each of its messages."""
+    return b"".join([f"BHS|^~\\&|wardcast||||{now:%Y%m%d%H%M%S%z}\r".encode(), *answers, b"BTS|%d\r" % len(answers)])

@@ -1,28 +1,30 @@
 """The context for reading an HL7 v2 segment: the header, the patient, and the site's codes."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime, time, tzinfo
-from typing import Literal
-
-from pydantic import ValidationError
+from typing import Any, Literal
 
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import CodeMap
-from wardcast.ingest.hl7v2.segments import Segment, nth, read_time
+from wardcast.ingest.hl7v2.segments import Segment, read_time
 from wardcast.ingest.reconcile.identity import midday, on_day
 from wardcast.ingest.vocabulary import Vocabulary
+from wardcast.record.checks import CLOCK_SKEW
 from wardcast.record.times import localize
 from wardcast.services.context import App
-from wardcast.services.records.intake import Apply, Note, Reading, Statement, fault_at, printable
+from wardcast.services.records.intake import Apply, Note, Reading, Statement, printable
+from wardcast.services.records.patient_numbers import PatientNumber
 
 
-def own_id(segment: Segment, field: int, codes: CodeMap) -> str | None:
+def own_id(segment: Segment, field: int, codes: CodeMap) -> PatientNumber | None:
     """The patient id from the assigning authority that the code map names or, if it names none, the first."""
-    authority = codes.patient_assigning_authority
-    listed = (parts for parts in segment.repetitions(field) if parts[0])
-    return next((parts[0] for parts in listed if authority in (None, nth(parts, 4), nth(parts, 5))), None)
+    wanted = codes.patient_assigning_authority
+    for each in segment.repeated(field):
+        authority = each.get(field, 4) or each.get(field, 4, 2)
+        if each.get(field) and wanted in (None, authority, each.get(field, 5)):
+            return PatientNumber(each.get(field), printable(authority, 40).upper())
+    return None
 
 
 class Context:
@@ -33,34 +35,42 @@ class Context:
         self._offset: tzinfo | None = None
         self.sent_at: datetime | None = None
         if re.match(r"\d{10}", header.get(7)):
-            self.sent_at = self.time(header, 7)
-            self._offset = read_time(header.get(7))[0].tzinfo
+            try:
+                self._offset = read_time(header.get(7))[0].tzinfo
+                self.sent_at = self.stamp(header, 7)
+            except InputError as error:
+                self.note(header, f"The time of the message is ignored. {error}")
         self.patient_id = ""
 
-    def add_statement(self, segment: Segment, apply: Apply) -> None:
-        self.reading.statements.append(Statement(str(segment), self.patient_id, apply))
+    def stamp(self, segment: Segment, field: int) -> datetime | None:
+        """When something was last changed. A time in the future would outrank every real change, and is ignored."""
+        if (stamp := self.time(segment, field)) and stamp - CLOCK_SKEW > self.reading.message.arrival.at:
+            self.note(segment, f"Field {field} is in the future, and is ignored. Check the sender's clock.")
+            return None
+        return stamp
+
+    def add_statement(self, segment: Segment, apply: Apply, is_item: bool = True) -> None:
+        self.reading.statements.append(Statement(str(segment), self.patient_id, apply, is_item))
 
     def note(self, segment: Segment, text: str | None) -> None:
         if text:
             self.reading.notes.append(Note(str(segment), text))
 
-    @contextmanager
-    def part(self, segment: Segment) -> Iterator[None]:
-        """A fault refuses the message. The rest is read all the same, so that every unmapped code is listed."""
-        try:
-            yield
-        except (InputError, ValidationError) as error:
-            is_placed = isinstance(error, InputError) and "[" in (error.field or "")
-            self.reading.refusal = self.reading.refusal or fault_at("" if is_placed else str(segment), error)
+    def part(self, segment: Segment) -> AbstractContextManager[None]:
+        return self.reading.part(str(segment))
 
-    def identifier(self, segment: Segment, field: int) -> str:
+    def identifier(self, segment: Segment, field: int, **facts: Any) -> str:
+        """The id by which the reading names this patient. `facts` are further fields of a `PatientNumber`."""
         if (found := own_id(segment, field, self.codes)) is None:
             authority = self.codes.patient_assigning_authority
             whose = f" from {authority}, which the code map names" if authority else ""
             raise InputError(f"There is no patient id{whose}. Send it.", f"{segment}-{field}")
-        if found != printable(found) or "\ufffd" in found:
+        if found.number != printable(found.number) or "\ufffd" in found.number:
             raise InputError("The patient's id is too long, or not readable text.", f"{segment}-{field}")
-        return found
+        numbers = self.reading.numbers
+        name = found.number if numbers.get(found.number, found).authority == found.authority else found.qualified
+        numbers[name] = numbers.get(name, found)._replace(**facts)
+        return name
 
     def time(
         self, segment: Segment, field: int, component: int = 1, date_is: Literal["start", "midday", "end"] = "midday"

@@ -103,8 +103,10 @@ class Listener:
                 break
             except RateLimitError as error:
                 await asyncio.sleep(error.retry_after_seconds)
-        reading, answer = await asyncio.to_thread(self.interfaces.receive_hl7, caller, body)
-        structlog.get_logger().info("mllp_message", request_id=caller.request_id, refused=reading.refusal is not None)
+        readings, answer = await asyncio.to_thread(self.interfaces.receive_hl7, caller, body)
+        structlog.get_logger().info(
+            "mllp_message", request_id=caller.request_id, refused=any(one.errors for one in readings)
+        )
         return answer
 
 

@@ -19,7 +19,9 @@ from wardcast.ingest.reconcile.orders import MOST_DOSAGES, OrderUpdate, State
 from wardcast.ingest.vocabulary import route_of
 from wardcast.record.events import Administration, Order
 from wardcast.record.products import MILLILITRES, Strength, is_counted, is_local_form, read_strength
+from wardcast.record.provenance import OrderNumber
 from wardcast.record.units import spelling
+from wardcast.services.records.intake import printable
 
 # HL7 tables 0119, 0038 and 0322.
 CONTROLS: dict[str, State] = {
@@ -59,6 +61,24 @@ def read_orders(context: Context, patient: Group) -> None:
     for order in _orders_in(patient):
         with context.part(order[0]):
             _read_order(context, order)
+
+
+def read_general_orders(context: Context, patient: Group) -> None:
+    """ORM orders tests and diets too. Only its drug orders are read."""
+    for order in _orders_in(patient):
+        if any(segment.name in ("OBR", "ODS", "ODT", "RQD") for segment in order) and not order.all("RXO"):
+            context.note(order[0], "This is not an order for a drug, and is not stored.")
+            continue
+        with context.part(order[0]):
+            _read_order(context, order)
+
+
+def _numbers(control: Segment) -> tuple[OrderNumber, ...]:
+    placer, filler = (
+        (printable(control.get(field)), printable(control.get(field, 2) or control.get(field, 3)).upper())
+        for field in (2, 3)
+    )
+    return tuple(one for one in (OrderNumber("placer", *placer), OrderNumber("filler", *filler)) if one.number)
 
 
 def _orders_in(patient: Group) -> list[Group]:
@@ -102,7 +122,8 @@ def _read_order(context: Context, segments: Group) -> None:
             parts += prescription.orders(
                 dosages_of(context, encoded[0], segments, replace(dose, route=route), text, each.name)
             )
-    context.add_statement(control, OrderUpdate(name, state, parts, product, context.sent_at, effective_at).apply)
+    update = OrderUpdate(name, state, parts, product, context.sent_at, effective_at, numbers=_numbers(control))
+    context.add_statement(control, update.apply)
 
 
 def _doses(context: Context, segments: Group) -> list[tuple[Product, Dosage]]:
@@ -198,7 +219,7 @@ def _read_administration(
     about = {"given_at": start, "end": end, "route": route, "order_id": _order_id(control)}
     about |= {
         "status": "withdrawn" if action == "D" else status,
-        "updated_at": context.time(given, 22) or context.sent_at,
+        "updated_at": context.stamp(given, 22) or context.sent_at,
     }
     for product, stated in _doses(context, segments):
         hours = (end - start) / timedelta(hours=1) if end and end > start else None
@@ -210,7 +231,6 @@ def _read_administration(
         order, code = control.get(2) or control.get(3), nth(given.words(5), 1)
         time_text = f"{start.astimezone(UTC):%Y%m%dT%H%M%S}"
         seen[key := f"{order}|{code}|{given.get(1)}|{given.get(2)}|{time_text}|{action}"] += 1
-        name = event_id(HL7_PREFIX, order, code, f"{given.get(1)}.{given.get(2)}.{seen[key]}", time_text)
-        series = name.rpartition(":")[0] + ":" if action in ("U", "D") else None
-        charted = Administration.model_validate(dose._asdict() | about | {"id": name})
+        series = event_id(HL7_PREFIX, order, code, f"{given.get(1)}.{given.get(2)}.{seen[key]}", "")
+        charted = Administration.model_validate(dose._asdict() | about | {"id": series + time_text})
         context.add_statement(given, DoseUpdate(charted, series, is_first_version=action in ("", "A")).apply)

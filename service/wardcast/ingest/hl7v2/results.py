@@ -2,19 +2,23 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import BODY_MEASURES, HEMOLYSIS_INDEX
+from wardcast.ingest.hemolysis import says_hemolysed
 from wardcast.ingest.hl7v2.context import Context
 from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.people import update_measure
 from wardcast.ingest.reconcile.results import ResultUpdate, withdraw_order
-from wardcast.ingest.vocabulary import LOINC, is_not_blood, says_hemolysed
+from wardcast.ingest.vocabulary import LOINC, is_not_blood, split_unit
 from wardcast.record.checks import read_written_value
+from wardcast.services.records.staging import Place
 
 # HL7 table 0085.
 STATUSES = (
@@ -29,27 +33,76 @@ COMMENTS = ("TX", "FT")
 
 
 def read_results(context: Context, patient: Group) -> None:
-    orders = list(patient.split("OBR"))
-    if not orders or len(patient.all("OBX")) > sum(len(order.all("OBX")) for order in orders):
+    orders = list(orders_in(patient))
+    if not orders:
         raise InputError("Results need an OBR segment before them. Send it.")
     for order in orders:
         with context.part(order[0]):
             _Order(context, order).read()
 
 
+def read_measures(context: Context, patient: Group) -> None:
+    """The weights and heights of an ADT message. One with no time of its own is as old as the message."""
+    for result in patient.all("OBX"):
+        with suppress(InputError):
+            if context.vocabulary.quiet().test(result.codings(3)).name in BODY_MEASURES:
+                with context.part(result):
+                    request = Segment("OBR", result.delimiters, 0)
+                    _Order(context, Group([request, result]), context.sent_at).read()
+
+
+def orders_in(patient: Group) -> Iterator[Group]:
+    """Each OBR with its results and its specimens. Results that come before any OBR get an empty one.
+
+    ORU puts a specimen after its order's results, and OUL^R22 before all its orders.
+    """
+    names = [segment.name for segment in patient if segment.name in ("SPM", "OBR")]
+    for group in patient.split("SPM") if names[:1] == ["SPM"] else [patient]:
+        orders = list(group.split("OBR"))
+        before = Group(group[1 : group.index(orders[0][0])] if orders else group[1:])
+        if before.all("OBX"):
+            yield Group([Segment("OBR", group[0].delimiters, 0), *before, *group[:1] * (group[0].name == "SPM")])
+        for order in orders:
+            # What is observed of a specimen, such as its hemolysis, bears on each of its orders.
+            remarks = [one for one in before if one.name == "NTE"] if group[0].name == "SPM" else []
+            yield Group([order[0], *remarks, *order[1:], group[0]]) if group[0].name == "SPM" else order
+
+
+def group_of(request: Segment) -> str | None:
+    """What the results of a lab order have in common."""
+    number = request.get(3) or request.get(2)
+    return event_id(HL7_PREFIX, number, "", "", "")[:-2] if number else None
+
+
+def sample_of(order: Group, result: Segment) -> list[str]:
+    """An order with both urine and serum leaves it to each result's code."""
+    request = order[0]
+    if specimens := [words for specimen in order.all("SPM") if (words := specimen.words(4))]:
+        return specimens[0] if all(map(is_not_blood, specimens)) else []
+    if any(source := [request.get(15, 1, 1), request.get(15, 1, 2)]):
+        return source
+    has_loinc = any(LOINC.fullmatch(coding.code) for coding in result.codings(3))
+    return ["urine"] if re.search(r"(?i)\burin", request.get(4, 2)) and not has_loinc else []
+
+
 class _Order:
-    def __init__(self, context: Context, segments: Group) -> None:
+    def __init__(self, context: Context, segments: Group, default_time: datetime | None = None) -> None:
+        self.default_time = default_time
         self.context, self.segments, self.request = context, segments, segments[0]
         self.number = self.request.get(3) or self.request.get(2)
-        self.prefix = event_id(HL7_PREFIX, self.number, "", "", "")[:-2] if self.number else None
-        self.changed_at = context.time(self.request, 22) if len(self.request.get(22)) > 8 else None
+        self.group = group_of(self.request)
+        self.changed_at = None
+        try:
+            self.changed_at = context.stamp(self.request, 22) if len(self.request.get(22)) > 8 else None
+        except InputError as error:
+            context.note(self.request, f"The time of the report is ignored. {error}")
         self.specimen = segments.first("SPM")
         self.seen: Counter[str] = Counter()
 
     def read(self) -> None:
         context, results = self.context, list(self.segments.split("OBX"))
-        if self.request.get(25) == "X" and not results and self.prefix:
-            context.add_statement(self.request, partial(withdraw_order, self.prefix, context.sent_at))
+        if self.request.get(25) == "X" and not results and self.group:
+            context.add_statement(self.request, partial(withdraw_order, self.group, context.sent_at))
         is_hemolysed = self._is_hemolysed(results)
         measured = {result.get(3) for result, *_ in results if result.get(3) and read_written_value(_value(result))}
         for result in results:
@@ -82,7 +135,7 @@ class _Order:
         if flag not in STATUSES:
             raise InputError(f"'{flag[:10]}' is not a result status. Use F, P, C, D, W, X, U or I.", f"{result}-11")
         status = "corrected" if flag == "F" and self.request.get(25) == "C" else STATUSES[flag]
-        test = context.vocabulary.test(result.codings(3), self._sample(result))
+        test = context.vocabulary.test(result.codings(3), sample_of(self.segments, result))
         if test.name == HEMOLYSIS_INDEX:
             return
         collected_at = self._collected_at(result)
@@ -93,25 +146,18 @@ class _Order:
         if flag == "X" or not text:
             fields["unreadable"] = text or next(iter(_notes(segments)), "no result could be obtained")
         else:
+            text, unit = (text, "") if result.get(6) else split_unit(text)
             number = read_written_value(text)
             fields |= {"value": number[0], "comparator": number[1]} if number else {"value": text}
-            fields["unit"] = context.vocabulary.unit(test.name, result.words(6))
-        name = self._id(result, collected_at)
+            fields["unit"] = context.vocabulary.unit(test.name, [*result.words(6), unit])
+        name, series = self._id(result, collected_at)
         if test.name in BODY_MEASURES:
             context.add_statement(result, partial(update_measure, test.name, name, fields))
         else:
             confirms = flag == "U" and not text
-            update = ResultUpdate(name, test, fields, self.prefix, confirms, not self.changed_at)
+            place = Place(group=self.group, series=series if self.group else None)
+            update = ResultUpdate(name, test, fields, place, confirms, not self.changed_at)
             context.add_statement(result, update.apply)
-
-    def _sample(self, result: Segment) -> list[str]:
-        """An order with both urine and serum leaves it to each result's code."""
-        if specimens := [words for specimen in self.segments.all("SPM") if (words := specimen.words(4))]:
-            return specimens[0] if all(map(is_not_blood, specimens)) else []
-        if any(source := [self.request.get(15, 1, 1), self.request.get(15, 1, 2)]):
-            return source
-        has_loinc = any(LOINC.fullmatch(coding.code) for coding in result.codings(3))
-        return ["urine"] if re.search(r"(?i)\burin", self.request.get(4, 2)) and not has_loinc else []
 
     def _collected_at(self, result: Segment) -> datetime | None:
         """Some labs put the time of analysis in OBX-14, so a specimen's own time comes first."""
@@ -119,16 +165,17 @@ class _Order:
         places.insert(0 if len(self.segments.all("SPM")) == 1 else 2, (self.specimen, 17))
         stated = [(segment, field) for segment, field in places if segment.get(field)]
         exact = [(segment, field) for segment, field in stated if len(segment.get(field)) > 8]
-        return self.context.time(*(exact or stated)[0]) if stated else None
+        return self.context.time(*(exact or stated)[0]) if stated else self.default_time
 
-    def _id(self, result: Segment, collected_at: datetime | None) -> str:
-        """The id includes the collection time: an order may have several samples, and senders reuse order numbers."""
+    def _id(self, result: Segment, collected_at: datetime | None) -> tuple[str, str]:
+        """The id and its series. The id has the time too: an order may have several samples, and numbers are reused."""
         code, time = result.get(3) or result.get(3, 4) or result.get(3, 2), ""
         if collected_at is not None:
             time = f"{collected_at.astimezone(UTC):%Y%m%dT%H%M%S}"
         self.seen[key := f"{code}|{result.get(4)}|{time}"] += 1
         again = f".{self.seen[key]}" if self.seen[key] > 1 and result.get(11) not in ("C", "D", "W") else ""
-        return event_id(HL7_PREFIX, self.number, code, result.get(4) + again, time)
+        series = event_id(HL7_PREFIX, self.number, code, result.get(4) + again, "")
+        return series + time, series
 
 
 def _value(result: Segment) -> str:

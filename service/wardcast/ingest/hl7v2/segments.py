@@ -14,6 +14,8 @@ from wardcast.errors import InputError, TooLargeError
 from wardcast.ingest.vocabulary import Coding
 
 MOST_SEGMENTS = 10_000
+LONGEST_NOTE = 4000
+_BATCH_SEGMENTS = (b"FHS", b"BHS", b"BTS", b"FTS")
 CHARACTER_SETS = {f"8859/{part}": f"iso8859-{part}" for part in (1, 2, 3, 4, 5, 6, 7, 8, 9, 15)} | {
     "GB 18030-2000": "gb18030",
     "BIG-5": "big5",
@@ -69,6 +71,11 @@ class Segment:
             for repetition in self.raw(field).split(marks.repetition)
         ]
 
+    def repeated(self, field: int) -> Iterator["Segment"]:
+        """For each repetition of the field, a segment that has only that."""
+        for repetition in self.raw(field).split(self.delimiters.repetition):
+            yield Segment(self.name + self.delimiters.field * field + repetition, self.delimiters, self.place)
+
     def get(self, field: int, component: int = 1, subcomponent: int = 1) -> str:
         marks = self.delimiters
         first = self.raw(field).partition(marks.repetition)[0]
@@ -107,6 +114,17 @@ class Group(list[Segment]):
             yield Group(self[start:end])
 
 
+def messages_in(text: bytes) -> list[bytes]:
+    """The messages of a file or a batch, without the batch's own headers and trailers."""
+    segments = [part.removeprefix(b"\xef\xbb\xbf").strip() for part in re.split(rb"[\r\n\x0b\x1c]+", text)]
+    kept = b"\r".join(segment for segment in segments if segment and not segment.startswith(_BATCH_SEGMENTS))
+    return re.split(rb"\r(?=MSH)", kept) if kept else []
+
+
+def has_batch_header(body: bytes) -> bool:
+    return body.removeprefix(b"\xef\xbb\xbf").lstrip(b"\x0b\r\n\t ").startswith(_BATCH_SEGMENTS[:2])
+
+
 def parse(body: bytes) -> Group:
     """Segments may end in CR, LF or both, and the message may have a byte-order mark or its MLLP frame."""
     if body.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -123,6 +141,10 @@ def parse(body: bytes) -> Group:
         raise TooLargeError(f"A message may have {MOST_SEGMENTS} segments. Send this in parts.")
     segments, counts = Group(), dict[str, int]()
     for line in lines:
+        if segments and segments[-1].name == "NTE" and delimiters.field not in line:
+            # A line break that was typed into a note.
+            segments[-1].fields[-1] += f"\n{line}" if len(segments[-1].fields[-1]) < LONGEST_NOTE else ""
+            continue
         counts[line[:3]] = counts.get(line[:3], 0) + 1
         segments.append(Segment(line, delimiters, counts[line[:3]]))
     return segments
@@ -131,7 +153,7 @@ def parse(body: bytes) -> Group:
 def check_whole(segments: Group) -> None:
     for before, segment in pairwise(segments):
         if segment.name == "MSH":
-            raise InputError("This holds several messages. Send each alone, or use `wardcast import`.")
+            raise InputError("This holds several messages. Send it again, and each is read on its own.")
         if not re.fullmatch(r"[A-Z][A-Z0-9]{2}", segment.name):
             raise InputError("The next line is not a segment. Write a line break in a field as \\.br\\.", str(before))
 

@@ -1,21 +1,12 @@
-"""Event ids, whose prefix identifies the interface, and default times for date-only values."""
+"""Event ids from what a sender calls an item, and default times for date-only values."""
 
 import hashlib
 from datetime import UTC, date, datetime, time, tzinfo
-from functools import lru_cache
 from urllib.parse import quote
 
 LONGEST_PART = 64
 HL7_PREFIX = "hl7:"
 GENERATED_PREFIX = "fhir:"
-_PREFIXES = (
-    HL7_PREFIX,
-    GENERATED_PREFIX,
-    "Encounter/",
-    "Observation/",
-    "MedicationRequest/",
-    "MedicationAdministration/",
-)
 
 
 def event_id(prefix: str, *parts: str) -> str:
@@ -27,20 +18,6 @@ def event_id(prefix: str, *parts: str) -> str:
 
 def fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
-
-
-def interfaces_differ(one_id: str, other_id: str) -> bool:
-    """Whether the other id came through a different interface, so that both may refer to one event."""
-    return not other_id.startswith(_prefix_of(one_id))
-
-
-@lru_cache(maxsize=16)
-def _prefix_of(own_id: str) -> str:
-    return next(prefix for prefix in _PREFIXES if own_id.startswith(prefix))
-
-
-def minute(moment: datetime) -> int:
-    return int(moment.timestamp() // 60)
 
 
 def on_day(day: date, clock: time, zone: tzinfo | None) -> datetime:

@@ -1,29 +1,34 @@
 """Orders. Hospital systems send an order's current state, but a new event version would rewrite its history too.
 
 So a change of dose becomes a new order that `replaces` the old one, a stop sets an `end`, and a pause adds a hold.
-The order `X` goes on as `X~2` after a change, and its second dosage is `X#2`. If it duplicates a stored order, the
-withdrawn `X=copy` names that order in `replaces`, so that what comes later under `X` still reaches it.
+Each dosage of an order is such a series of changes. If it duplicates a stored order, it is kept as that order's copy,
+and what comes later under its id changes the original.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from wardcast.errors import InputError
 from wardcast.ingest.products import NAMELESS_DRUG, Product
-from wardcast.ingest.reconcile.doses import amount_of
-from wardcast.ingest.reconcile.duplicates import COPY, find_duplicate
-from wardcast.ingest.reconcile.schedules import discharge_after, ended, first_due, for_home, same_dosing, same_times
+from wardcast.ingest.reconcile.order_numbers import order_id
+from wardcast.ingest.reconcile.schedules import discharge_after, first_due, for_home
 from wardcast.record.catalog import find_drugs
 from wardcast.record.events import Hold, Order
-from wardcast.services.records.staging import SAME_STAMP, StagedRecord
+from wardcast.record.likeness import amount_of, ended, is_same_drug, same_dosing, same_times
+from wardcast.record.provenance import OrderNumber, Provenance
+from wardcast.services.records.duplicates import SAME_ORDER_WITHIN, match_order
+from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
 
 State = Literal["new", "active", "held", "ended", "cancelled", "void"]
 Setting = Literal["ward", "home", "discharge"]
 
 MOST_DOSAGES = 24
-SAME_ORDER_WITHIN = timedelta(days=1)
+RENEWED_AFTER = timedelta(days=7)
+"""An order for the same dosing that starts this long after another renews it."""
+RENEWED_WITH_ANOTHER_DOSE_AFTER = timedelta(days=180)
+_HISTORY = ("id", "start", "end", "holds", "replaces")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class OrderUpdate:
     """How far apart the starts of this order and a duplicate may be. None turns duplicate matching off."""
     setting: Setting = "ward"
     """Where it is to be taken. A prescription for the discharge is for home, and not before."""
+    numbers: tuple[OrderNumber, ...] = ()
+    """An HL7 v2 order is found by these, and `id` is then only its id if no other order has that."""
 
     def apply(self, staged: StagedRecord) -> None:
         if len(self.parts) > MOST_DOSAGES:
@@ -47,57 +54,58 @@ class OrderUpdate:
         parts: list[Order] = [staged.checked(part) for part in self.parts]
         if self.setting != "ward":
             parts = [for_home(part, self.setting == "discharge", staged) for part in parts]
-        names = [self.id, *(f"{self.id}#{number}" for number in range(2, MOST_DOSAGES + 1))]
-        orders = staged.current("order")
-        is_known = self.id in orders or self.id + COPY in orders
-        if not parts and not is_known:
+        name = order_id(staged, self.numbers, parts) if self.numbers else self.id
+        stored = dosages_of(staged, name)
+        if not parts and not stored:
             raise InputError("This changes an order that has not been received. Send the order, and then replay this.")
-        for index, name in enumerate(names):
-            part = parts[index] if index < len(parts) else None
-            if name in orders or name + COPY in orders:
-                own = name if name in orders else orders[name + COPY].replaces
-                is_dropped = part is None and bool(parts) and self.state != "void"
-                _Chain(replace(self, state="ended") if is_dropped else self, staged, own, own != name).follow(part)
-            elif part is None:
-                return
-            elif duplicate := self._duplicate(staged, part):
-                staged.claimed.add(duplicate)
-                _Chain(self, staged, duplicate, is_copy=True).follow(part)
-                staged.add(part.changed(id=name + COPY, status="withdrawn", replaces=duplicate))
-            else:
-                _Chain(self, staged, name).begin(part, is_added=is_known)
+        for dosage in sorted({*stored, *range(1, len(parts) + 1)}):
+            part = parts[dosage - 1] if dosage <= len(parts) else None
+            is_dropped = part is None and bool(parts) and self.state != "void"
+            own_id = stored.get(dosage) or (name if dosage == 1 else f"{name}#{dosage}")
+            place = Place(group=name, dosage=dosage, numbers=self.numbers)
+            chain = _Chain(replace(self, state="ended") if is_dropped else self, staged, own_id, place)
+            if dosage in stored or staged.find("order", own_id):
+                chain.follow(part)
+            elif part is not None:
+                chain.begin(part, is_added=bool(stored))
 
-    def _duplicate(self, staged: StagedRecord, part: Order) -> str | None:
-        if self.copies_within is None:
-            return None
-        stopped_at = self.stamp if self.state in ("ended", "cancelled") else None
-        return find_duplicate(self.id, part, stopped_at, self.copies_within, staged)
+
+def dosages_of(staged: StagedRecord, name: str) -> dict[int, str]:
+    """By their place, the ids of the dosages of the order that a sender knows by this id."""
+    origins = {each: staged.origin("order", each) for each in staged.history.ids_by("order", "group", name)}
+    return {origin.dosage: each for each, origin in origins.items() if origin.group == name and origin.series is None}
 
 
 class _Chain:
     """One dosage of one order, through its changes."""
 
-    def __init__(self, update: OrderUpdate, staged: StagedRecord, name: str, is_copy: bool = False) -> None:
-        self.update, self.staged, self.name, self.is_copy = update, staged, name, is_copy
-        self.zone = staged.app.settings.timezone
+    def __init__(self, update: OrderUpdate, staged: StagedRecord, name: str, place: Place) -> None:
+        self.update, self.staged, self.name, self.place, self.zone = update, staged, name, place, staged.zone
         self.state, self.now = update.state, update.stamp or staged.arrival.at
 
     @property
     def links(self) -> list[Order]:
-        orders, links = self.staged.current("order"), list[Order]()
-        while (name := f"{self.name}~{len(links) + 1}" if links else self.name) in orders:
-            links.append(orders[name].changed(id=name))
-        return links
+        return self.staged.changes_of(self.name)
+
+    @property
+    def is_copy(self) -> bool:
+        return self.staged.original("order", self.name) != self.name
 
     def begin(self, part: Order, is_added: bool) -> None:
         """Stores a new dosage. One added to an existing order starts at its next due dose, not retroactively."""
+        prior = self.update.replaces and dosages_of(self.staged, self.update.replaces).get(1)
+        part = part.changed(replaces=self.staged.changes_of(prior)[-1].id if prior else self.update.replaces)
+        stopped_at = self.update.stamp if self.state in ("ended", "cancelled") else None
+        within = self.update.copies_within
+        if within is not None and (original := match_order(self.staged, part, within, stopped_at)):
+            self._join(original, part)
+            return
         stated = self.update.effective_at
         now = stated if stated and stated > part.start else self.now
         if is_added and part.repeats:
             due = first_due(part, now, self.zone)
             part = part.changed(start=min(due, part.end or due))
-        prior = self.update.replaces and _Chain(self.update, self.staged, self.update.replaces).links
-        order = part.changed(id=self.name, replaces=prior[-1].id if prior else self.update.replaces)
+        order = part.changed(id=self.name)
         if self.state in ("cancelled", "void"):
             order = order.changed(status="withdrawn")
         elif self.state == "held":
@@ -107,9 +115,66 @@ class _Chain:
             order = order.changed(as_needed=True)
         elif self.state == "ended" and order.repeats:
             order = ended(order, now)
-        self._put(order)
+        self._put(order if within is None else self._renewing(order, part.end))
+
+    def _join(self, original: str, part: Order) -> None:
+        """Keeps the dosage as a copy. It may add a stop, a hold or a new dose, but undoes nothing."""
+        self._keep_copy(part, original)
+        stored = self.staged.find("order", original)
+        if stored.replaces is None and part.replaces not in (None, original):
+            self._put(stored := stored.changed(replaces=part.replaces))
+        alike = [link for link in self.links if same_dosing(link, part, loosely=True)]
+        was_corrected = any(same_dosing(one, part, True) for one in self._versions(self.links[:1]))
+        if self.state not in ("new", "active") or not (alike or was_corrected):
+            self._change(part)
+        elif alike and (last := alike[-1]).status == "active":
+            if amount_of(last) is None and amount_of(part) is not None:
+                last = part.changed(**{name: getattr(last, name) for name in _HISTORY})
+            self._put(ended(last, part.end) if part.end and part.repeats else last)
+
+    def _keep_copy(self, part: Order, original: str) -> bool:
+        """Records what the sender now says of its copy, and tells whether that is new."""
+        holds = (Hold(start=self.update.stamp or part.start),) if self.state == "held" else ()
+        has_ended = self.state in ("ended", "cancelled", "void")
+        said = part.changed(id=self.name, replaces=None, holds=holds, status="withdrawn" if has_ended else "active")
+        before = self.staged.find("order", self.name)
+        provenance = self.staged.provenance("supersedes", original, **self.place)
+        if before is not None and before.digest == said.digest:
+            return False
+        self.staged.store(self.staged.checked(said.changed(updated_at=self.update.stamp)), provenance)
+        return True
+
+    def _renewing(self, order: Order, stated_end: datetime | None) -> Order:
+        """An EHR often leaves a prescription active when it is renewed. Each ends where its renewal starts."""
+        if not order.repeats or order.status != "active":
+            return order
+        earlier = []
+        for name, other in self.staged.orders_like(order).items():
+            origin = self.staged.origin("order", name)
+            if origin.group == self.place["group"] or origin.series or other.status != "active":
+                continue
+            if len(self.staged.changes_of(name)) == 1 and _renews(order.changed(end=stated_end), other):
+                earlier.append(other)
+            elif origin.interface in ("fhir", "hl7v2") and _renews(self.staged.versions("order", name)[0].event, order):
+                replaced = other.replaces and self.staged.find("order", other.replaces)
+                if not other.replaces or (replaced and _renews(order, replaced)):
+                    self.staged.store(other.changed(replaces=order.id), self.staged.provenance("supersedes"))
+        if earlier and order.replaces is None:
+            return order.changed(replaces=max(earlier, key=lambda other: other.start).id)
+        return order
 
     def follow(self, part: Order | None) -> None:
+        if self.is_copy:
+            stamp, newest = self.update.stamp, self.staged.stamp("order", self.name)
+            own, original = self.staged.find("order", self.name), self.staged.original("order", self.name)
+            is_old = stamp is not None and newest is not None and newest - stamp >= SAME_STAMP
+            is_resent = self.state == "new" and part is not None and same_dosing(own, part) and own.end == part.end
+            if is_old or is_resent or not self._keep_copy(part or own, original):
+                self.staged.received.append((own, "ignored_replay" if is_old else "unchanged"))
+                return
+        self._change(part)
+
+    def _change(self, part: Order | None) -> None:
         self._identify()
         links = self.links
         if self._is_stale(links, part):
@@ -124,19 +189,20 @@ class _Chain:
                 self._put(link.changed(status="withdrawn"))
         elif self.state in ("ended", "cancelled"):
             end = min(now, part.end) if part and part.end else now
-            for link in reversed(live):
+            # A dosing that the sender has as an order of its own outlasts this one.
+            for link in reversed([link for link in live if not self._is_another_order(link)]):
                 self._put(ended(link, end))
                 if link.start < end:
                     break
         elif live:
             self._continue(live[-1], part, now, len(links))
         elif part is not None:
-            self._put(self._paused(part.changed(id=self.name), now))
+            self._put(self._paused(part.changed(id=links[0].id), now))
 
     def _continue(self, last: Order, part: Order | None, now: datetime, count: int) -> None:
         discharge = discharge_after(last, self.staged) if self.update.setting != "ward" else None
         if part and discharge and discharge <= part.start.timestamp():
-            self._put(self._paused(part.changed(id=f"{self.name}~{count + 1}", replaces=last.id), now))
+            self._append(self._paused(part.changed(replaces=last.id), now))
         elif part is None or same_dosing(last, part, self.is_copy):
             order = last
             if part is not None:
@@ -157,12 +223,12 @@ class _Chain:
             start = part.start
             if start <= last.start:
                 start = now if part.times_of_day or not last.repeats else first_due(last, now, self.zone)
-            following = part.changed(id=f"{self.name}~{count + 1}", start=start, replaces=last.id)
+            following = part.changed(start=start, replaces=last.id)
             if following.end and following.end <= start:
                 self._put(ended(last, max(now, following.end)))
             else:
                 self._put(self._paused(last, now))
-                self._put(self._paused(following, now))
+                self._append(self._paused(following, now))
 
     def _identify(self) -> None:
         """Once a code is mapped, applies its drug and strength to the order's whole history."""
@@ -176,25 +242,48 @@ class _Chain:
             if not drugs or (set(drugs) == set(find_drugs(product.name)) and self.staged.arrival.replay_of):
                 dose = product.dose(link.dose, link.unit)
                 if not drugs or (amount_of(link) is None and dose.dose != link.dose):
-                    self.staged.supersede(link.changed(**dose._asdict()))
+                    self.staged.store(self.staged.checked(link.changed(**dose._asdict())), self._provenance)
 
     def _is_stale(self, links: list[Order], part: Order | None) -> bool:
-        stamp, newest = self.update.stamp, max((link.updated_at for link in links if link.updated_at), default=None)
+        # Another system's clock never keeps an order from stopping.
+        interface = None if self.state in ("new", "active") else self.staged.interface
+        stamps = (self.staged.stamp("order", str(link.id), interface) for link in links)
+        stamp, newest = self.update.stamp, max(filter(None, stamps), default=None)
         if stamp and newest and newest - stamp >= SAME_STAMP:
             return True
         if stamp is None and any(self.staged.is_overtaken("order", str(link.id)) for link in links):
             return True
         is_newer = stamp is not None and (newest is None or stamp - newest >= SAME_STAMP)
+        last = links[-1]
+        if (
+            is_newer
+            and stamp
+            and self.staged.versions("order", str(last.id))[-1].provenance.interface != self.staged.interface
+        ):
+            # Another interface has had the last word, so this must be later than what that did.
+            changed_at = (last.start if len(links) > 1 else None, last.end, *(hold.start for hold in last.holds))
+            is_newer = last.status == "active" and all(stamp > time for time in changed_at if time)
         if part is None or self.state not in ("new", "active") or (is_newer and self.state == "active"):
             return False
 
         def says_the_same(order: Order) -> bool:
             return same_dosing(order, part, self.is_copy) and order.end == part.end and order.status == "active"
 
-        last = links[-1]
         if says_the_same(last):
-            return self.state == "new" and bool(last.holds)
-        return any(says_the_same(version) for link in links for version in self.staged.versions("order", str(link.id)))
+            was_held_elsewhere = (
+                self.staged.versions("order", str(last.id))[-1].provenance.interface != self.staged.interface
+            )
+            return (self.state == "new" or was_held_elsewhere) and bool(last.holds)
+        return any(map(says_the_same, self._versions(links)))
+
+    def _versions(self, links: list[Order]) -> list[Any]:
+        return [version.event for link in links for version in self.staged.versions("order", str(link.id))]
+
+    def _is_another_order(self, link: Order) -> bool:
+        copies = self.staged.history.ids_by("order", "duplicates", link.id)
+        origins = (self.staged.origin("order", name) for name in (str(link.id), *copies))
+        groups = {one.group for one in origins if one.interface == self.staged.interface and one.series is None}
+        return bool(groups) and self.place["group"] not in groups
 
     def _paused(self, order: Order, now: datetime) -> Order:
         """The order with a hold open if it is held, and otherwise with none."""
@@ -204,5 +293,36 @@ class _Chain:
             holds = [*order.holds, *([Hold(start=now)] if all(hold.end for hold in order.holds) else [])]
         return order.changed(holds=tuple(holds))
 
+    def _append(self, order: Order) -> None:
+        """Adds a new dosing to the series. Another interface may have sent it already, as an order of its own."""
+        links = self.links
+        first = self.staged.origin("order", str(links[0].id)).series or str(links[0].id)
+        name = f"{first[:190]}~{len(self.staged.history.ids_by('order', 'series', first)) + 2}"
+        order = self.staged.checked(order.changed(id=name, updated_at=self.update.stamp))
+        found = match_order(self.staged, order)
+        is_same = (
+            found
+            and all(found != link.id for link in links)
+            and same_dosing(self.staged.find("order", found), order, True)
+        )
+        self.staged.store(order, self.staged.provenance("supersedes", found if is_same else None, **self.place | Place(series=first)))
+
+    @property
+    def _provenance(self) -> Provenance:
+        return self.staged.provenance("supersedes", **(Place() if self.is_copy else self.place))
+
     def _put(self, order: Order) -> None:
-        self.staged.supersede(order.changed(updated_at=self.update.stamp))
+        self.staged.store(self.staged.checked(order.changed(updated_at=self.update.stamp)), self._provenance)
+
+
+def _renews(later: Any, earlier: Order) -> bool:
+    """Whether the later order carries on the earlier one. A short course on top of a lasting one does not."""
+    if not (later.repeats and earlier.repeats and is_same_drug(later, earlier)):
+        return False
+    if earlier.end and earlier.end <= later.start:
+        return False
+    outlasts = later.end is None or (earlier.end is not None and later.end >= earlier.end)
+    if same_dosing(later, earlier, loosely=True):
+        return outlasts and later.start - earlier.start >= RENEWED_AFTER
+    is_same_clock = later.times_of_day == earlier.times_of_day
+    return bool(outlasts and is_same_clock and later.start - earlier.start >= RENEWED_WITH_ANOTHER_DOSE_AFTER)

@@ -5,11 +5,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.ingest.reconcile.identity import interfaces_differ, minute
 from wardcast.record.events import Demographic, Encounter, Patient
 from wardcast.record.units import spelling
 from wardcast.services.records.recording import changes_facts
-from wardcast.services.records.staging import StagedRecord
+from wardcast.services.records.staging import SAME_STAMP, StagedRecord
 
 ADMIT, DISCHARGE = ":admit", ":discharge"
 HANDOVER = timedelta(days=1)
@@ -23,9 +22,42 @@ _BODY_UNITS = {
 def update_facts(facts: dict[str, Any], stamp: datetime | None, staged: StagedRecord) -> None:
     """Every message repeats the demographics, so a version is added only when they change."""
     said = staged.checked(Demographic(facts=Patient(**facts), updated_at=stamp or staged.arrival.at))
-    current = [*staged.current("demographic").values(), *staged.current("encounter").values()]
-    if changes_facts(said, current, staged.app.clock().timestamp()):
+    if changes_facts(said, staged, staged.app.clock().timestamp()):
         staged.add(said)
+
+
+def update_bed(bed: str | None, since: datetime, staged: StagedRecord) -> None:
+    """A move gives the patient this bed, or none that is known."""
+    if staged.facts(since.timestamp()).bed != bed:
+        staged.add(Demographic(facts=Patient(bed=bed), at=since))
+
+
+def update_death(has_died: bool, at: datetime | None, stamp: datetime | None, staged: StagedRecord) -> None:
+    """With no time stated, a death is timed by the first message that tells of it."""
+    now = staged.arrival.at
+    is_dead = staged.facts(staged.app.clock().timestamp()).deceased_at is not None
+    if has_died and at and at - timedelta(days=1) > now:
+        raise InputError("The time of death is in the future. Check the date.")
+    # A date alone is the end of that day, which may be still to come.
+    if has_died != is_dead or (has_died and at and at <= now):
+        update_facts({"deceased_at": min(at or stamp or now, now) if has_died else None}, stamp, staged)
+
+
+def update_diagnosis(name: str, term: str | None, stamp: datetime | None, staged: StagedRecord) -> None:
+    """Adds a condition to those of the patient, or with no term takes it back."""
+    stored = staged.find("demographic", name)
+    if term is not None:
+        staged.add(Demographic(id=name, facts=Patient(), diagnosis=term, updated_at=stamp))
+    elif stored is not None:
+        staged.add(stored.changed(status="withdrawn", updated_at=stamp))
+
+
+def update_indication(name: str, term: str | None, staged: StagedRecord) -> None:
+    """Why an order is given. It has no stamp, so that an indication which a person states outranks it."""
+    if term is not None:
+        staged.supersede(Demographic(id=name, facts=Patient(indication=term)))
+    elif stored := staged.find("demographic", name):
+        staged.supersede(stored.changed(status="withdrawn"))
 
 
 def update_measure(measure: str, event_id: str, fields: dict[str, Any], staged: StagedRecord) -> None:
@@ -43,7 +75,7 @@ def update_measure(measure: str, event_id: str, fields: dict[str, Any], staged: 
 
 @dataclass(frozen=True)
 class VisitUpdate:
-    """Admissions, transfers and discharges of one visit. Their ids start with the visit's id and a colon."""
+    """Admissions, transfers and discharges of one visit."""
 
     id: str
     moves: list[Encounter]
@@ -53,48 +85,55 @@ class VisitUpdate:
 
     def apply(self, staged: StagedRecord) -> None:
         moves = {str(move.id): staged.checked(move.changed(updated_at=self.stamp)) for move in self.moves}
-        own = {name: move for name, move in staged.current("encounter").items() if name.startswith(f"{self.id}:")}
+        own = staged.by("encounter", "group", self.id)
         if self.is_whole:
-            newest = max((move.updated_at for move in own.values() if move.updated_at), default=None)
-            if self.stamp and newest and newest - self.stamp >= timedelta(milliseconds=1):
+            newest = max(filter(None, (staged.stamp("encounter", name) for name in own)), default=None)
+            if self.stamp and newest and newest - self.stamp >= SAME_STAMP:
                 staged.notes.append("Ignored: a later version of this visit is stored.")
                 return
             gone = {name: move.changed(status="withdrawn", updated_at=self.stamp) for name, move in own.items()}
             moves = gone | moves
         for name, move in moves.items():
-            # A discharge overlapped by another visit is stored as a transfer; `resolve_overlaps` rechecks it.
-            is_same = name in own and name.endswith(DISCHARGE) and move.status == "active"
-            if name not in own and _is_copy(staged, move):
-                continue
-            staged.add(move.changed(type=own[name].type) if is_same else move)
+            if name not in own:
+                staged.add(move, group=self.id, move=move.type)
+            else:
+                # A discharge overlapped by another visit is stored as a transfer; `resolve_overlaps` rechecks it.
+                staged.add(move.changed(type=own[name].type))
         resolve_overlaps(staged, self.id)
+
+
+def moves_of(staged: StagedRecord, visit_id: str | None, kind: str) -> list[Encounter]:
+    """A visit's admission, transfers or discharge, withdrawn ones included; with no visit, those of all."""
+    moves = staged.by("encounter", "group", visit_id) if visit_id else staged.by("encounter", "all")
+    return [move for name, move in moves.items() if kind == (staged.origin("encounter", name).move or move.type)]
 
 
 def cancel_move(visit_id: str | None, kind: str, stamp: datetime | None, staged: StagedRecord) -> None:
     """Withdraw the visit's latest move of a kind. Without its admission, a visit has no transfers either."""
-    moves = {
-        name: move.changed(id=name)
-        for name, move in staged.current("encounter").items()
-        if (visit_id is None or name.startswith(f"{visit_id}:"))
-        and kind == ("discharge" if name.endswith(DISCHARGE) else move.type)
-        and not (stamp and move.status == "active" and move.updated_at and move.updated_at - stamp > timedelta(0, 1))
-    }
+    moves = [
+        move
+        for move in moves_of(staged, visit_id, kind)
+        if not (stamp and move.status == "active" and move.updated_at and move.updated_at - stamp > timedelta(0, 1))
+    ]
     if not moves:
         staged.notes.append(f"No {kind} that this cancels is on record.")
         return
-    latest = max(moves.values(), key=lambda move: (move.status == "active" and kind == "transfer", move.at))
-    for name, move in list(staged.current("encounter").items()):
-        follows = kind == "admit" and move.at >= latest.at and name.startswith(f"{visit_id}:" if visit_id else "")
-        if name == latest.id or (follows and move.type == "transfer"):
-            staged.supersede(move.changed(id=name, status="withdrawn", updated_at=stamp))
-    resolve_overlaps(staged, latest.id.rpartition(":")[0])
+    latest = max(moves, key=lambda move: (move.status == "active" and kind == "transfer", move.at))
+    transfers = moves_of(staged, visit_id, "transfer") if kind == "admit" else []
+    for move in (latest, *(move for move in transfers if move.at >= latest.at)):
+        staged.supersede(move.changed(status="withdrawn", updated_at=stamp))
+    resolve_overlaps(staged, staged.origin("encounter", str(latest.id)).group)
 
 
-def resolve_overlaps(staged: StagedRecord, changed: str) -> None:
+def resolve_overlaps(staged: StagedRecord, changed: str | None) -> None:
     """A discharge overlapped by another visit, as from emergency to a ward, becomes a transfer: monitoring goes on."""
-    moves = {name: move for name, move in staged.current("encounter").items() if move.status == "active"}
-    began = {name.removesuffix(ADMIT): move.at for name, move in moves.items() if name.endswith(ADMIT)}
-    ended = {name.removesuffix(DISCHARGE): move for name, move in moves.items() if name.endswith(DISCHARGE)}
+    began, ended = dict[str, datetime](), dict[str, Encounter]()
+    for name, move in staged.counted(staged.by("encounter", "all")).items():
+        origin = staged.origin("encounter", name)
+        if origin.group and move.status == "active" and origin.move == "admit":
+            began[origin.group] = move.at
+        elif origin.group and move.status == "active" and origin.move == "discharge":
+            ended[origin.group] = move
     for visit, move in ended.items():
         is_within = changed in began and began[changed] <= move.at <= ended.get(changed, move).at
         if not (is_within or visit == changed or move.type == "transfer"):
@@ -106,13 +145,3 @@ def resolve_overlaps(staged: StagedRecord, changed: str) -> None:
         )
         if (kind := "transfer" if overlaps else "discharge") != move.type:
             staged.supersede(move.changed(type=kind))
-
-
-def _is_copy(staged: StagedRecord, move: Encounter) -> bool:
-    """Whether another interface sent this move. A duplicate admission might never get its discharge."""
-    return any(
-        interfaces_differ(str(move.id), name)
-        and (other.type, minute(other.at), other.status) == (move.type, minute(move.at), move.status)
-        and move.ward in (None, other.ward)
-        for name, other in staged.at("encounter", move.at).items()
-    )

@@ -1,21 +1,17 @@
-"""Lab results. A correction or a withdrawal must reach its original, and a copy must not count twice."""
+"""Lab results from messages. A correction or a withdrawal must reach its original, though its id may differ."""
 
-import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, HL7_PREFIX, interfaces_differ, minute
 from wardcast.ingest.vocabulary import Test
 from wardcast.record.catalog import find_analyte
 from wardcast.record.events import Lab
-from wardcast.services.records.intake import printable
-from wardcast.services.records.staging import SAME_STAMP, StagedRecord
-
-ROUNDING = 0.012
-"""Relative tolerance: two interfaces may report one result in different units, each rounded."""
+from wardcast.record.likeness import minute, same_result, tested
+from wardcast.services.records.intake import UnreadableResultError, printable
+from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
 
 
 @dataclass(frozen=True)
@@ -25,8 +21,7 @@ class ResultUpdate:
     id: str
     test: Test
     fields: dict[str, Any]
-    order: str | None = None
-    """The id prefix shared by all results of its lab order."""
+    place: Place = field(default_factory=Place)
     confirms: bool = False
     is_stamped_on_sending: bool = False
     """True if `updated_at` is the time of sending, so that a resend is no evidence of a newer result."""
@@ -34,7 +29,7 @@ class ResultUpdate:
     def apply(self, staged: StagedRecord) -> None:
         fields = self._fields()
         staged.notes += [self.test.remark] if self.test.remark else []
-        original = staged.current("lab").get(self.id) or self._original(staged, fields)
+        original = staged.find("lab", self.id) or self._original(staged, fields)
         if self.confirms or (fields["status"] == "withdrawn" and original):
             if original is None:
                 raise InputError("This confirms a result that has not been received. Send it with its value.")
@@ -49,13 +44,24 @@ class ResultUpdate:
             lab = Lab(id=self.id, **fields)
         else:
             known = {"id": original.id, "collected_at": original.collected_at} if original else {"id": self.id}
-            lab = staged.checked(Lab(**known | fields))
+            lab = self._checked(staged, Lab(**known | fields), original)
         if original is not None:
             self._revise(staged, original, lab)
-        elif not _is_copy(staged, lab):
-            if lab.status == "withdrawn":
-                staged.notes.append("No result that this withdraws is on record.")
-            staged.add(lab)
+            return
+        staged.add(lab, **self.place)
+        if lab.status == "withdrawn" and staged.original("lab", self.id) == self.id:
+            staged.notes.append("No result that this withdraws is on record.")
+
+    def _checked(self, staged: StagedRecord, lab: Lab, original: Lab | None) -> Lab:
+        try:
+            checked: Lab = staged.checked(lab)
+        except InputError as error:
+            if original is not None or error.field not in ("value", "unit", "comparator"):
+                raise
+            said = f"{lab.comparator or ''}{lab.value} {lab.unit or ''}"
+            unreadable = lab.changed(value=None, unit=None, comparator=None, unreadable=printable(said))
+            raise UnreadableResultError(error, lambda record: record.add(unreadable, **self.place)) from None
+        return checked
 
     def _fields(self) -> dict[str, Any]:
         fields = {name: value for name, value in self.fields.items() if value is not None and value != ""}
@@ -73,93 +79,57 @@ class ResultUpdate:
         return fields | {"analyte": analyte}
 
     def _original(self, staged: StagedRecord, fields: dict[str, Any]) -> Lab | None:
-        """The result that this one revises, though its id differs."""
-        status, time = fields["status"], fields.get("collected_at")
-        revises = self.confirms or status in ("corrected", "withdrawn")
-        if not revises and self.order is None:
-            return None
-        current = staged.current("lab") if self.order else staged.at("lab", time) if time else {}
-        series = self.id.rpartition(":")[0] + ":"
-        repeats = [lab for name, lab in current.items() if self.order and name.startswith(series)]
-        if not revises:
+        """The sender's own result that this one revises, though its id differs."""
+        status, time, series = fields["status"], fields.get("collected_at"), self.place.get("series")
+        repeats: list[Lab] = list(staged.by("lab", "series", series).values()) if series else []
+        if not (self.confirms or status in ("corrected", "withdrawn")):
             return repeats[0] if [lab.status for lab in repeats] == ["preliminary"] and status == "final" else None
-        is_modelled = find_analyte(fields["analyte"]) is not None
-        labs: list[Lab] = [lab.changed(id=name) for name, lab in current.items() if is_modelled and _is(lab, fields)]
-        of_order = repeats or [lab for lab in labs if self.order and str(lab.id).startswith(self.order)]
-        of_order = [lab for lab in of_order if _is_at(lab, time)] or of_order
-        if len(of_order) > 1:
+        analyte = find_analyte(fields["analyte"])
+        of_order = list(staged.by("lab", "group", self.place.get("group")).values()) if series else []
+        found = repeats or [lab for lab in of_order if tested(lab.analyte) == analyte]
+        found = [lab for lab in found if _is_at(lab, time)] or found
+        if len(found) > 1:
             raise InputError("This revises one of several results of its order. Send that result's time of collection.")
-        if of_order:
-            found: Lab = of_order[0]
-            return found
-        has_no_id = self.id.startswith(GENERATED_PREFIX)
-        loose = [lab for lab in labs if _is_at(lab, time) and (has_no_id or interfaces_differ(self.id, str(lab.id)))]
-        loose = [lab for lab in loose if lab.id not in staged.claimed and lab.status != "withdrawn"]
-        if status == "withdrawn" and fields["value"] is not None:
-            withdrawn = staged.checked(Lab(**fields | {"status": "final"})) if loose else None
-            loose = [lab for lab in loose if withdrawn and _agree(lab, withdrawn)]
-        if len(loose) > 1:
+        if found or time is None or (self.place.get("has_sender_id", True) and not self.confirms):
+            return found[0] if found else None
+        near = staged.counted(staged.near("lab", time)).values()
+        found = [lab for lab in near if tested(lab.analyte) == analyte and lab.status != "withdrawn"]
+        if self.confirms and self.place.get("has_sender_id", True):
+            found = [lab for lab in found if not staged.has_sent("lab", str(lab.id))]
+        if found and status == "withdrawn" and fields["value"] is not None:
+            withdrawn = staged.checked(Lab(**fields | {"status": "final"}))
+            found = [lab for lab in found if same_result(lab, withdrawn)]
+        if len(found) > 1:
             staged.notes.append("Several results share this one's time, so none was changed. Withdraw the wrong one.")
-        return loose[0] if len(loose) == 1 else None
+        return found[0] if len(found) == 1 else None
 
     def _revise(self, staged: StagedRecord, original: Lab, lab: Lab) -> None:
-        is_seen = any(version.digest == lab.digest for version in staged.versions("lab", str(lab.id)))
+        is_seen = any(version.event.digest == lab.digest for version in staged.versions("lab", str(lab.id)))
         was_revised, revises = (x.status in ("corrected", "withdrawn") for x in (original, lab))
-        stamp, before = lab.updated_at, original.updated_at
+        stamp, before = lab.updated_at, staged.stamp("lab", str(lab.id))
         is_newer = stamp is not None and (before is None or stamp - before >= SAME_STAMP)
-        if was_revised and not revises and (not is_newer or (is_seen and self.is_stamped_on_sending)):
-            if before and not is_seen:
-                staged.add(lab.changed(updated_at=min(stamp or before, before - SAME_STAMP)))
-            else:
+        is_ours = staged.versions("lab", str(lab.id))[-1].provenance.interface == staged.interface
+        is_resent = is_seen and (self.is_stamped_on_sending or not is_ours)
+        if was_revised and not revises and (not is_newer or is_resent):
+            if is_seen:
                 staged.received.append((original, "ignored_replay"))
+            else:
+                staged.receive(lab, staged.provenance("superseded"))
             staged.notes.append("Ignored: this result has since been corrected or withdrawn.")
-        elif revises and not (was_revised or is_seen) and (lab.id != self.id or self.id.startswith(HL7_PREFIX)):
+        elif revises and not (was_revised or is_seen) and (lab.id != self.id or staged.interface == "hl7v2"):
             # Whatever the senders' clocks say, a correction comes after what it corrects.
             staged.supersede(lab)
         else:
-            staged.add(lab.changed(updated_at=None) if is_seen and self.is_stamped_on_sending else lab)
+            staged.add(lab.changed(updated_at=None) if is_resent else lab)
 
 
-def withdraw_order(order: str, stamp: datetime | None, staged: StagedRecord) -> None:
+def withdraw_order(group: str, stamp: datetime | None, staged: StagedRecord) -> None:
     """Withdraws a cancelled order's results, except those updated after the cancellation."""
-    for name, lab in list(staged.current("lab").items()):
-        if name.startswith(order) and not (stamp and lab.updated_at and lab.updated_at - stamp >= SAME_STAMP):
+    for name, lab in staged.by("lab", "group", group).items():
+        newest = staged.stamp("lab", name)
+        if not (stamp and newest and newest - stamp >= SAME_STAMP):
             staged.supersede(lab.changed(status="withdrawn", updated_at=stamp))
-
-
-def _is_copy(staged: StagedRecord, lab: Lab) -> bool:
-    """Whether this result already arrived through another interface. It may have been corrected since."""
-    if lab.status == "withdrawn":
-        return False
-    for name, other in staged.at("lab", lab.collected_at).items():
-        if name in staged.claimed:
-            continue
-        if interfaces_differ(str(lab.id), name) and any(
-            _agree(version, lab) for version in staged.versions("lab", name)
-        ):
-            staged.claimed.add(name)
-            if other.status != "withdrawn" and _agree(other, lab):
-                status = lab.status if other.status == "preliminary" else other.status
-                other = other.changed(id=name, status=status, hemolyzed=other.hemolyzed or lab.hemolyzed)
-            staged.supersede(other)
-            return True
-    return False
-
-
-def _is(lab: Lab, fields: dict[str, Any]) -> bool:
-    return (find_analyte(lab.analyte) or lab.analyte) == (find_analyte(fields["analyte"]) or fields["analyte"])
 
 
 def _is_at(lab: Lab, time: datetime | None) -> bool:
     return time is not None and minute(lab.collected_at) == minute(time)
-
-
-def _agree(one: Lab, other: Lab) -> bool:
-    if not _is(one, {"analyte": other.analyte}) or one.comparator != other.comparator:
-        return False
-    analyte = find_analyte(one.analyte)
-    if analyte is None or not (isinstance(one.value, float) and isinstance(other.value, float)):
-        return one.value == other.value
-    factors = analyte.factor(one.unit) or 0, analyte.factor(other.unit) or 0
-    tolerance = 1e-9 if factors[0] == factors[1] else ROUNDING
-    return math.isclose(one.value * factors[0], other.value * factors[1], rel_tol=tolerance)

@@ -88,6 +88,7 @@ class Lingering(NamedTuple):
 
 
 CANNOT_ASSESS = FlagType("cannot_assess", "missing_data")
+RECORD_INCOMPLETE = FlagType("record_incomplete", "missing_data")
 RESULT_UNREADABLE = FlagType("result_unreadable", "missing_data")
 
 

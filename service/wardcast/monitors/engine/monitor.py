@@ -11,6 +11,7 @@ from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Advice, Assessment, Inputs, LeftOut, Limits, ModelInfo, Point
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, in_order
 from wardcast.monitors.engine.hazards import Match, matches
+from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
 from wardcast.monitors.engine.measured import unreadable_flag
 from wardcast.monitors.engine.rules_file import SiteRules, shipped_rules
@@ -65,6 +66,10 @@ class Monitor:
 
     def watches(self, timeline: Timeline) -> bool:
         state = ClinicalState.of(timeline)
+        if any(
+            is_own(self.spec, gap) and (gap.kind == "result" or self.spec.takes_unnamed_items) for gap in gaps_of(state)
+        ):
+            return True
         if self.spec.watches:
             return self.spec.watches(state)
         readings = state.readings(self.spec.analyte)
@@ -89,6 +94,7 @@ class Monitor:
         found += [match.flag(spec.flag_types[match.row.code]) for match in self.hazards(state)]
         if readings.unrepeated:
             found.append(unreadable_flag(state, spec.unreadable, readings.unrepeated))
+        found += filter(None, [incomplete_flag(spec, state)])
         lingering = {finding.type.code for finding in findings if isinstance(finding, Lingering)}
         limits = about.limits or spec.limits
         latest = readings.latest(_ends(limits))

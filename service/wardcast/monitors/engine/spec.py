@@ -11,7 +11,14 @@ from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Point, Posterior
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, RESULT_UNREADABLE, Flag, FlagType, Lingering
+from wardcast.monitors.engine.flags import (
+    CANNOT_ASSESS,
+    RECORD_INCOMPLETE,
+    RESULT_UNREADABLE,
+    Flag,
+    FlagType,
+    Lingering,
+)
 from wardcast.monitors.engine.hazards import Check
 from wardcast.record.catalog import ANALYTES, measured_by
 from wardcast.record.results import Result
@@ -83,7 +90,7 @@ class MonitorSpec(Generic[F]):
     explain: Callable[[F], Explanation]
     rules: Sequence[Rule[F]]
     flags: Sequence[FlagType]
-    """All that its fit and its rules can raise, beside `cannot_assess` and `unreadable`."""
+    """All that its fit and its rules can raise, beside `cannot_assess`, `record_incomplete` and `unreadable`."""
     checks: Mapping[str, Check] = field(default_factory=dict)
     """Conditions that its rows of hazardous orders can name."""
     schedule: Callable[[ClinicalState], Sequence[DueTest]] | None = None
@@ -102,6 +109,8 @@ class MonitorSpec(Generic[F]):
     """The catalog classes whose doses a chart shows, and whose draft orders concern this monitor."""
     watches: Callable[[ClinicalState], bool] | None = None
     """Whether to assess a patient at each write and round. By default, once they have a result."""
+    takes_unnamed_items: bool = False
+    """Whether it alerts on an item that was not taken in and may be any test or drug. One monitor should."""
     needs_enrolment: bool = False
     """If so, the service runs it only for patients whose `monitors` name it."""
     warm: Callable[[], object] | None = None
@@ -127,4 +136,4 @@ class MonitorSpec(Generic[F]):
 
     @cached_property
     def flag_types(self) -> Mapping[str, FlagType]:
-        return {each.code: each for each in (*self.flags, CANNOT_ASSESS, self.unreadable)}
+        return {each.code: each for each in (*self.flags, CANNOT_ASSESS, RECORD_INCOMPLETE, self.unreadable)}

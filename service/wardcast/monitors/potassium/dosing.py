@@ -110,9 +110,9 @@ class _Adviser:
 
     def _refusal(self) -> str | None:
         patient = self.state.patient
-        if patient.indication is None:
+        if patient.indication is None and not self.state.terms("heart_failure"):
             return "The rules are for heart failure, and the record states no indication."
-        if not states(patient.indication, "heart_failure"):
+        if patient.indication is not None and not states(patient.indication, "heart_failure"):
             stated = patient.indication.replace("_", " ")
             return f"The rules are for heart failure, and the stated indication is {stated}."
         if self.state.is_child:

@@ -57,6 +57,7 @@ class PotassiumMonitor(Monitor):
             risks=("hyperkalemia", "hypokalemia"),
             covariates=("sodium", "creatinine", "egfr", "glucose", "bicarbonate"),
             drug_classes=READ_CLASSES,
+            takes_unnamed_items=True,
             watches=_watches,
             warm=self._compile,
             chart_history_hours=7 * 24,

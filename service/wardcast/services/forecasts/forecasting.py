@@ -123,7 +123,7 @@ def forecast_from(app: App, events: Sequence[Event], question: Question) -> Asse
     """From checked events alone. Nothing is stored."""
     history = EventHistory()
     for event in events:
-        history.receive(event, 0, "", 0)
+        history.receive(event)
     assessment = answer(app, timeline_at(app, history, question.as_of), question)
     if OVERLOADED in assessment.flags:
         raise TooLargeError(OVERLOADED.message, "orders")

@@ -100,9 +100,15 @@ def _chart_data(app: App, opened: OpenedRecord, question: Question) -> ChartData
 
 
 def _by_hand(history: EventHistory) -> list[EventView]:
-    entered = {version.identity for version in history.versions if version.source == BY_HAND}
-    views = event_views(EventHistory(version for version in history.versions if version.identity in entered))
-    return [view for view in views if view.current and view.source == BY_HAND and view.event["status"] != "withdrawn"]
+    entered = [version for version in history.versions if version.provenance.interface == BY_HAND]
+    names = {version.identity for version in entered}
+    names |= {str(version.provenance.duplicates) for version in history.versions if version.identity in names}
+    views = event_views(EventHistory(version for version in history.versions if version.identity in names))
+    return [
+        view
+        for view in views
+        if view.current and view.provenance.interface == BY_HAND and view.event["status"] != "withdrawn"
+    ]
 
 
 def _advice(monitor: Monitor, timeline: Timeline) -> Advice | None:

@@ -12,8 +12,8 @@ from wardcast.services.context import App, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present, is_enrolled
 from wardcast.services.forecasts.scoring import prediction_row
 from wardcast.services.forecasts.summaries import SUMMARIES, person_in, summarise, urgency_of, ward_of
-from wardcast.services.records.history import EventHistory
-from wardcast.storage import events, patients, tables, worklist
+from wardcast.services.records.history import EventHistory, load_histories
+from wardcast.storage import patients, tables, worklist
 from wardcast.storage.database import add_rows
 from wardcast.storage.patients import Alias
 
@@ -73,6 +73,6 @@ def reassess(tx: Transaction, locked: Sequence[Alias]) -> None:
     """Rebuilds all derived data for these locked records from their events."""
     record_ids = {alias.record_key: alias.record_id for alias in locked}
     patients.revise(tx.db, record_ids)
-    loaded = events.load(tx.db, record_ids)
-    batch = [compute_reassessment(tx.app, key, record_ids[key], EventHistory(loaded[key]), tx.now) for key in loaded]
+    loaded = load_histories(tx.db, record_ids)
+    batch = [compute_reassessment(tx.app, key, record_ids[key], loaded[key], tx.now) for key in loaded]
     save_reassessments(tx, batch)

@@ -12,11 +12,11 @@ from wardcast.monitors.engine.assessment import Assessment
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
+from wardcast.record.versions import Version
 from wardcast.services.context import Transaction
 from wardcast.services.records.history import EventHistory
 from wardcast.storage import scores, tables
 from wardcast.storage.database import AnyRow, upsert
-from wardcast.storage.events import Version
 
 POINT_FIELDS = ("median", "lower", "upper", "p_above", "p_below")
 _scored = attrgetter(*POINT_FIELDS)

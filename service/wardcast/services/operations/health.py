@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from wardcast.errors import CannotWriteError, UnavailableError
 from wardcast.services.context import App
-from wardcast.storage import alerts, counters, webhooks, worklist
+from wardcast.storage import alerts, counters, messages, webhooks, worklist
 from wardcast.storage.database import BRIEF_WAIT_SECONDS
 
 
@@ -13,6 +13,7 @@ class Health(NamedTuple):
     oldest_assessment_seconds: float
     deliveries_waiting: int
     oldest_delivery_seconds: float
+    records_incomplete: int
     live_alerts: dict[tuple[str, str, str], int]
     """By monitor, severity and state."""
 
@@ -40,5 +41,6 @@ def health(app: App) -> Health:
             oldest_assessment_seconds=max((abs(now - stamp) for stamp in assessed), default=0),
             deliveries_waiting=sum(row.waiting for row in backlog),
             oldest_delivery_seconds=max((abs(now - row.since) for row in backlog), default=0),
+            records_incomplete=messages.count_incomplete(db),
             live_alerts={(monitor, severity, state): n for monitor, severity, state, n in alerts.count_live(db)},
         )

@@ -10,8 +10,8 @@ from wardcast.record.times import DAY
 from wardcast.services.context import SERVICE, App
 from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
 from wardcast.services.records import messages
-from wardcast.services.records.history import EventHistory
-from wardcast.storage import events, forecasts, patients, scores, worklist
+from wardcast.services.records.history import load_histories
+from wardcast.storage import forecasts, patients, scores, worklist
 
 BATCH_PATIENTS = 50
 LATEST_RESULT = 14 * DAY
@@ -64,9 +64,9 @@ def _reassess(app: App, keys: Sequence[int], since: float) -> int:
         ids = {alias.key: alias.id for alias in patients.aliases_of(db, keys)}
         stale = worklist.due(db, since, app.clock().timestamp(), app.basis, among=keys)
         due = [key for key in stale if key in ids and key in seen]
-        loaded = events.load(db, due)
+        loaded = load_histories(db, due)
     now = app.clock().timestamp()
-    batch = [compute_reassessment(app, key, ids[key], EventHistory(versions), now) for key, versions in loaded.items()]
+    batch = [compute_reassessment(app, key, ids[key], history, now) for key, history in loaded.items()]
     with app.transaction(SERVICE) as tx:
         revisions = patients.lock(tx.db, due)
         batch = [done for done in batch if revisions.get(done.key) == seen[done.key]]

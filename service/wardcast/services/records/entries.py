@@ -4,17 +4,17 @@ from wardcast.alerts.life import Response
 from wardcast.errors import InputError, NotFoundError
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.events import Lab, Order, identity
+from wardcast.record.provenance import Interface
 from wardcast.record.record import Record
 from wardcast.record.results import Result, read_lab
 from wardcast.record.times import HOUR, MINUTE
 from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal
 from wardcast.services.records import recording
-from wardcast.services.records.history import EventHistory
-from wardcast.storage import alerts, events, patients
+from wardcast.storage import alerts, patients
 
-BY_HAND = "page"
-"""The source of an event that was entered on a page."""
+BY_HAND: Interface = "page"
+"""The interface and source of an event that was entered on a page."""
 CLOCK_TOLERANCE = 5 * MINUTE
 SAME_SAMPLE = 15 * MINUTE
 SAME_DOSE = HOUR
@@ -29,14 +29,17 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Lab | Order, adds
     # Setting `updated_at` lets a withdrawn entry be entered again.
     [event] = recording.checked(app, [typed.changed(updated_at=now)])
     with app.transaction(caller) as tx:
-        aliases = patients.lock_by_id(tx.db, [patient_id])
-        key = aliases[patient_id].record_key
-        record = EventHistory(events.load(tx.db, [key])[key]).record(app.settings.timezone)
+        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+        change = recording.Change(tx, [alias])
+        staged = change.staged(alias, BY_HAND, BY_HAND)
+        record = staged.history.record(app.settings.timezone)
         if isinstance(event, Lab):
             _refuse_copy(record, event)
         elif isinstance(event, Order) and not adds:
             _refuse_overlap(record, event)
-        recording.store(tx, aliases, {patient_id: [event]}, BY_HAND)
+        # The checks above have asked the person about every copy, so what is left is meant as a further event.
+        change.audit(alias, [staged.store(event, staged.provenance())])
+        change.finish()
 
 
 def answer(

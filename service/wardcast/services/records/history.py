@@ -1,49 +1,108 @@
 """Every version of a record's events. After a merge they belong to several patient ids."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from datetime import tzinfo
+from typing import Any, Literal
+
+from sqlalchemy import Connection
 
 from wardcast.record.catalog import find_analyte
-from wardcast.record.events import Encounter, Event, Lab, identity
+from wardcast.record.events import Encounter, Event, Lab, Order, identity, time_of
+from wardcast.record.gaps import Gap
+from wardcast.record.likeness import drugs_in, minute
+from wardcast.record.provenance import Interface, Provenance
 from wardcast.record.record import WATCHED_AFTER_LAST_EVENT, Record
-from wardcast.record.versions import Outcome, outcome_of, standing
-from wardcast.storage.events import Version
+from wardcast.record.versions import Outcome, Version, outcome_of, standing
+from wardcast.storage import events, messages
+
+LONGEST_CHAIN_OF_COPIES = 8
+BY_REST = Provenance()
 
 
 class EventHistory:
     """Versions are grouped by patient id, since merged patients may have used one event id for different events."""
 
-    def __init__(self, versions: Iterable[Version] = ()) -> None:
+    def __init__(self, versions: Iterable[Version] = (), gaps: Sequence[Gap] = ()) -> None:
+        self.gaps = gaps
+        self._start(versions)
+
+    def _start(self, versions: Iterable[Version]) -> None:
         self.versions: list[Version] = []
-        self._by_id: dict[tuple[str, str], dict[int, list[Event]]] = {}
+        self.interfaces: set[Interface] = set()
+        self._by_id: dict[tuple[str, str], dict[int, list[Version]]] = {}
+        self._index: dict[Hashable, dict[str, None]] = {}
+        self._indexed = 0
+        self._has_copies = False
         for version in versions:
             self._add(version)
 
     def _add(self, version: Version) -> None:
         self.versions.append(version)
+        self.interfaces.add(version.provenance.interface)
+        self._has_copies |= version.provenance.duplicates is not None
         by_patient = self._by_id.setdefault((version.event.kind, version.identity), {})
-        by_patient.setdefault(version.patient_key, []).append(version.event)
+        by_patient.setdefault(version.patient_key, []).append(version)
 
-    def current(self) -> list[Event]:
-        """The current versions, withdrawn ones included. An event stored under both merged ids counts once."""
-        events: list[Event] = []
+    def roll_back(self, count: int) -> None:
+        """Forgets all but the first `count` versions."""
+        if count < len(self.versions):
+            self._start(self.versions[:count])
+
+    def standing(self) -> list[Version]:
+        """The version that stands of each id. An event stored under both merged ids counts once."""
+        found: list[Version] = []
         for by_patient in self._by_id.values():
             if len(by_patient) == 1:
-                events += map(standing, by_patient.values())
+                found += map(standing, by_patient.values())
             else:
                 newest_last = sorted(map(standing, by_patient.values()), key=_stamp)
-                events += {event.digest: event for event in newest_last}.values()
-        return events
+                found += {version.event.digest: version for version in newest_last}.values()
+        return found
+
+    def current(self) -> list[Event]:
+        """The events as they stand, withdrawn ones included, and without the copies from other interfaces."""
+        if not self._has_copies:
+            return [version.event for version in self.standing()]
+        return [self._counted(version) for version in self.standing() if not self.is_copy(version)]
+
+    def active(self, kind: Literal["demographic", "encounter"]) -> list[Any]:
+        """The events of this kind that count."""
+        found = (standing(own) for name in self.ids_by(kind, "all") for own in self._by_id[kind, name].values())
+        return [version.event for version in found if version.event.status != "withdrawn" and not self.is_copy(version)]
+
+    def _counted(self, version: Version) -> Event:
+        """An order that replaces a copy replaces its original."""
+        order = version.event
+        if not isinstance(order, Order) or order.replaces is None:
+            return order
+        replaced = self.original("order", order.replaces, version.patient_key)
+        if replaced == order.replaces:
+            return order
+        return order.changed(id=version.identity, replaces=None if replaced == version.identity else replaced)
+
+    def is_copy(self, version: Version) -> bool:
+        """After an unmerge its original may be in another record, and it then counts again."""
+        original = version.provenance.duplicates
+        return original is not None and (version.event.kind, original) in self._by_id
+
+    def original(self, kind: str, event_id: str, patient_key: int) -> str:
+        """The id of the event that counts for this one: its own, unless it is a copy."""
+        for _ in range(LONGEST_CHAIN_OF_COPIES):
+            versions = self.versions_of(kind, event_id, patient_key)
+            if not versions or not self.is_copy(versions[-1]):
+                break
+            event_id = str(versions[-1].provenance.duplicates)
+        return event_id
 
     def record(self, zone: tzinfo | None) -> Record:
-        return Record(self.current(), zone, self._late_result_at())
+        return Record(self.current(), zone, self._late_result_at(), self.gaps)
 
     def _late_result_at(self) -> float:
         """When a result with no report time last arrived in the week after discharge. Other arrivals are backfill."""
         discharges = [
             (event.at.timestamp(), received_at)
-            for _, _, event, _, received_at in self.versions
+            for _, _, event, _, received_at, _ in self.versions
             if type(event) is Encounter and event.type == "discharge" and event.status != "withdrawn"
         ]
         if not discharges:
@@ -52,29 +111,69 @@ class EventHistory:
         known_at = min(received_at for at, received_at in discharges if at == left_at)
         arrivals = (
             received_at
-            for _, _, event, _, received_at in self.versions
-            if known_at < received_at <= left_at + WATCHED_AFTER_LAST_EVENT and _has_no_report_time(event)
+            for _, _, event, _, received_at, provenance in self.versions
+            if known_at < received_at <= left_at + WATCHED_AFTER_LAST_EVENT
+            and provenance.duplicates is None
+            and _has_no_report_time(event)
         )
         return max(arrivals, default=-math.inf)
 
-    def versions_of(self, kind: str, event_id: str, patient_key: int) -> list[Event]:
+    def versions_of(self, kind: str, event_id: str, patient_key: int) -> list[Version]:
         """The versions stored under this patient id, or failing that under another id of the record."""
         by_patient = self._by_id.get((kind, event_id), {})
         return by_patient.get(patient_key) or next(iter(by_patient.values()), [])
 
-    def receive(self, event: Event, patient_key: int, source: str, now: float) -> Outcome:
+    def ids_by(self, kind: str, index: str, value: Hashable = None) -> list[str]:
+        """The ids that have a version with this value in one of the indexes of `_entries`, in order of arrival."""
+        for version in self.versions[self._indexed :]:
+            for entry in _entries(version):
+                self._index.setdefault((version.event.kind, *entry), {})[version.identity] = None
+        self._indexed = len(self.versions)
+        return list(self._index.get((kind, index, value), ()))
+
+    def receive(
+        self,
+        event: Event,
+        patient_key: int = 0,
+        source: str = "",
+        now: float = math.inf,
+        provenance: Provenance = BY_REST,
+    ) -> Outcome:
         """Stores a new version under the same patient id as the event it corrects, so that an unmerge keeps both."""
-        event_id = identity(event)
-        earlier = self.versions_of(event.kind, event_id, patient_key)
-        outcome, keep = outcome_of(event, earlier)
+        new = Version(patient_key, identity(event), event, source, now, provenance)
+        earlier = self.versions_of(event.kind, new.identity, patient_key)
+        outcome, keep = outcome_of(new, earlier)
         if keep:
-            by_patient = self._by_id.get((event.kind, event_id), {})
+            by_patient = self._by_id.get((event.kind, new.identity), {})
             # After a merge, demographics without an id are versioned per alias.
             shared = earlier and (event.id or event.kind != "demographic")
-            keys = [key for key, own in by_patient.items() if standing(own).digest == standing(earlier).digest]
+            digest = earlier and standing(earlier).event.digest
+            keys = [key for key, own in by_patient.items() if standing(own).event.digest == digest]
             for key in keys if shared else [patient_key]:
-                self._add(Version(key, event_id, event, source, now))
+                self._add(new._replace(patient_key=key))
         return outcome
+
+
+def load_histories(db: Connection, record_keys: Collection[int]) -> dict[int, EventHistory]:
+    gaps = messages.gaps_of(db, record_keys)
+    return {key: EventHistory(versions, gaps[key]) for key, versions in events.load(db, record_keys).items()}
+
+
+def _entries(version: Version) -> Iterator[tuple[str, Hashable]]:
+    event, provenance = version.event, version.provenance
+    if event.kind in ("demographic", "encounter"):
+        yield "all", None
+    if isinstance(event, Order):
+        yield "drugs", drugs_in(event)
+        yield from (("number", number.number) for number in provenance.numbers)
+    elif time := time_of(event):
+        yield "minute", minute(time)
+    if provenance.group:
+        yield "group", provenance.group
+    if provenance.series:
+        yield "series", provenance.series
+    if provenance.duplicates:
+        yield "duplicates", provenance.duplicates
 
 
 def _has_no_report_time(event: Event) -> bool:
@@ -83,5 +182,5 @@ def _has_no_report_time(event: Event) -> bool:
     return event.reported_at is None and find_analyte(event.analyte) is not None
 
 
-def _stamp(event: Event) -> float:
-    return event.updated_at.timestamp() if event.updated_at else float("-inf")
+def _stamp(version: Version) -> float:
+    return version.event.updated_at.timestamp() if version.event.updated_at else -math.inf

@@ -26,5 +26,5 @@ class Import:
 
     def store(self, patient_id: str) -> None:
         events = [restore(*event) for event in self._waiting.pop(patient_id)]
-        receipt = record(self._app, self._caller, {patient_id: events}, self._source, create=True)[patient_id]
+        receipt = record(self._app, self._caller, {patient_id: events}, self._source, True, "csv")[patient_id]
         self.outcomes.update(item.outcome for item in receipt.items)

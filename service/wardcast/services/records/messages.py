@@ -1,4 +1,4 @@
-"""Kept messages (refused, or with unmapped codes): listing, export, erasure and purging."""
+"""Kept messages (refused in whole or in part, or with unmapped codes): listing, export, erasure and purging."""
 
 import re
 from datetime import datetime
@@ -12,11 +12,12 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.pagination import Page
+from wardcast.services.records.recording import Change
 from wardcast.storage import cards, fhir_references, messages, patients, tables
 from wardcast.storage.database import AnyRow, row_by_id
 
 InterfaceName = Literal["fhir", "hl7v2"]
-State = Literal["refused", "unmapped"]
+State = Literal["refused", "partial", "unmapped"]
 
 KEPT_DAYS = 90
 """Retention of unanswered cards, and of stored messages whose unmapped codes resemble nothing modelled."""
@@ -27,7 +28,9 @@ class Kept(Answer):
     door: InterfaceName
     sender: str
     received_at: datetime
-    state: State = Field(description="Nothing of a `refused` message is stored. An `unmapped` one is stored.")
+    state: State = Field(
+        description="What is stored of it: nothing if `refused`, its sound items if `partial`, all if `unmapped`."
+    )
     cause: str
     patient_ids: list[str]
 
@@ -66,8 +69,12 @@ def read_message(app: App, caller: Principal, message_id: int) -> KeptWhole:
 
 def discard(app: App, caller: Principal, message_id: int) -> None:
     with app.transaction(caller) as tx:
-        _audit(tx, "message.discard", set(_whole(tx.db, message_id).patient_ids), f"message {message_id}")
+        named = set(_whole(tx.db, message_id).patient_ids)
+        _audit(tx, "message.discard", named, f"message {message_id}")
+        change = Change(tx, patients.lock_by_id(tx.db, patients.find(tx.db, named)).values())
         messages.remove(tx.db, [message_id])
+        change.reread_gaps()
+        change.finish()
     app.database.scrub()
 
 

@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import Field
 
 from wardcast.monitors.engine.answer import Answer
+from wardcast.record.provenance import Provenance
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import localize, to_datetime
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.assessing import at_present
 from wardcast.services.pagination import Page
-from wardcast.services.records.history import EventHistory
-from wardcast.storage import events, patients
+from wardcast.services.records.history import EventHistory, load_histories
+from wardcast.storage import patients
 from wardcast.storage.patients import Alias
 
 
@@ -40,6 +41,7 @@ class EventView(Answer):
     id: str
     current: bool = Field(description="Whether this is the version that stands.")
     source: str
+    provenance: Provenance
     received_at: datetime
     event: dict[str, Any]
 
@@ -57,11 +59,11 @@ def open_record(
     """Loads a patient's record. It writes no audit entry: the caller must, if it shows any of the data."""
     with app.database.reading() as db:
         alias = patients.get(db, patient_id)
-        versions = events.load(db, [alias.record_key])[alias.record_key]
+        history = load_histories(db, [alias.record_key])[alias.record_key]
     if known_at is not None:
         received_by = localize(known_at, app.settings.timezone, "known_at").timestamp()
-        versions = [version for version in versions if version.received_at <= received_by]
-    history = EventHistory(versions)
+        versions = [version for version in history.versions if version.received_at <= received_by]
+        history = EventHistory(versions, [gap for gap in history.gaps if gap.received_at <= received_by])
     return OpenedRecord(alias, history, timeline_at(app, history, as_of))
 
 
@@ -87,13 +89,15 @@ def read_patient(app: App, caller: Principal, patient_id: str) -> PatientView:
 
 
 def event_views(history: EventHistory) -> list[EventView]:
-    current = set(map(id, history.current()))
+    """A copy is not current, unless it is withdrawn, and so plainly counts for nothing."""
+    current = {id(one) for one in history.standing() if one.event.status == "withdrawn" or not history.is_copy(one)}
     return [
         EventView(
             kind=version.event.kind,
             id=version.identity,
-            current=id(version.event) in current,
+            current=id(version) in current,
             source=version.source,
+            provenance=version.provenance,
             received_at=to_datetime(version.received_at),
             event=version.event.model_dump(mode="json", exclude_unset=True) | {"status": version.event.status},
         )

@@ -1,6 +1,6 @@
 """Storing events. A write and all that follows from it are one transaction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import cast
 
@@ -10,17 +10,20 @@ from wardcast.errors import InputError, NotFoundError, TooLargeError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.checks import check
-from wardcast.record.demographics import as_term, facts_at
-from wardcast.record.events import Demographic, Encounter, Event, Lab, Medication, Patient, identity
+from wardcast.record.demographics import as_term
+from wardcast.record.events import Demographic, Event, Lab, Medication, Patient, identity
+from wardcast.record.provenance import Interface
 from wardcast.record.times import CLOCKS_AGREE_WITHIN, to_datetime
-from wardcast.record.versions import Outcome, outcome_of, standing
+from wardcast.record.versions import Outcome, standing
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
 from wardcast.services.forecasts.scoring import rescore
-from wardcast.services.records.history import EventHistory
-from wardcast.services.records.staging import TICK
+from wardcast.services.records.gaps import close_mended
+from wardcast.services.records.history import EventHistory, load_histories
+from wardcast.services.records.lookup import Lookup
+from wardcast.services.records.staging import SAME_STAMP, Arrival, StagedRecord
 from wardcast.storage import events as stored_events
-from wardcast.storage import patients
+from wardcast.storage import messages, patients
 from wardcast.storage.patients import Alias
 
 MAX_BATCH_EVENTS = 10_000
@@ -31,6 +34,7 @@ class Received(Answer):
     id: str = Field(description="The sender's id, or with none one made from the content.")
     outcome: Outcome
     note: str | None = None
+    duplicates: str | None = Field(None, description="The id under which another interface has sent this event.")
 
 
 class Receipt(Answer):
@@ -54,98 +58,128 @@ def checked(app: App, events: Sequence[Event], path: str = "") -> list[Event]:
 
 
 def record(
-    app: App, caller: Principal, events: Mapping[str, Sequence[Event]], source: str, create: bool = False
+    app: App,
+    caller: Principal,
+    events: Mapping[str, Sequence[Event]],
+    source: str,
+    create: bool = False,
+    interface: Interface = "rest",
 ) -> dict[str, Receipt]:
     """Store checked events, given by patient id: all of them or none."""
     with app.transaction(caller) as tx:
-        return store(tx, patients.lock_by_id(tx.db, events, create), events, source)
-
-
-def store(
-    tx: Transaction, aliases: Mapping[str, Alias], events: Mapping[str, Sequence[Event]], source: str
-) -> dict[str, Receipt]:
-    """Like `record`, in a transaction that has already locked these patients."""
-    change = _Change(tx, aliases, source)
-    receipts = {patient_id: change.receive(aliases[patient_id], own) for patient_id, own in events.items()}
-    change.finish()
-    return receipts
+        aliases = patients.lock_by_id(tx.db, events, create)
+        change = Change(tx, aliases.values())
+        receipts = {name: change.receive(aliases[name], own, interface, source) for name, own in events.items()}
+        change.finish()
+        return receipts
 
 
 def update_patient(app: App, caller: Principal, patient_id: str, facts: Patient, source: str) -> None:
     """Creates the patient if needed. Unchanged demographics add no version."""
     facts = cast(Demographic, checked(app, [Demographic(facts=facts)])[0]).facts
     with app.transaction(caller) as tx:
-        aliases = patients.lock_by_id(tx.db, [patient_id], create=True)
-        alias, change = aliases[patient_id], _Change(tx, aliases, source)
-        current = [event for event in change.histories[alias.record_key].current() if event.status != "withdrawn"]
-        update = Demographic(facts=facts, updated_at=_stamp_for_facts(change.histories[alias.record_key], tx.now))
-        is_first = not any(isinstance(event, Demographic) for event in current)
-        change.receive(alias, [update] if is_first or changes_facts(update, current, tx.now) else [])
+        alias = patients.lock_by_id(tx.db, [patient_id], create=True)[patient_id]
+        change = Change(tx, [alias])
+        staged = change.staged(alias, "rest", source)
+        update = Demographic(facts=facts, updated_at=_stamp_for_facts(staged.history, tx.now))
+        is_first = all(event.status == "withdrawn" for event in staged.by("demographic", "all").values())
+        change.receive(alias, [update] if is_first or changes_facts(update, staged, tx.now) else [], "rest", source)
         change.finish()
 
 
 def _stamp_for_facts(history: EventHistory, now: float) -> datetime:
     """Now, or just after the facts that were stamped while our clock was ahead, which must not outrank new ones."""
-    facts = [version for version in history.versions if version.event.kind == "demographic"]
+    facts = [
+        version
+        for name in history.ids_by("demographic", "all")
+        for version in history.versions_of("demographic", name, 0)
+    ]
     if all(version.received_at <= now + CLOCKS_AGREE_WITHIN for version in facts):
         return to_datetime(now)
-    return max([to_datetime(now), *(v.event.updated_at + TICK for v in facts if v.event.updated_at)])
+    return max([to_datetime(now), *(v.event.updated_at + SAME_STAMP for v in facts if v.event.updated_at)])
 
 
-def changes_facts(update: Demographic, current: Sequence[Event], now: float) -> bool:
-    known = [event for event in current if isinstance(event, Demographic) and event.status != "withdrawn"]
-    moves = [event for event in current if isinstance(event, Encounter) and event.status != "withdrawn"]
-    return facts_at([*known, update], moves, now) != facts_at(known, moves, now)
+def changes_facts(update: Demographic, record: Lookup, now: float) -> bool:
+    return record.facts(now, update) != record.facts(now)
 
 
-def withdraw(app: App, caller: Principal, patient_id: str, kind: str, event_id: str, source: str) -> Receipt:
+def withdraw(
+    app: App, caller: Principal, patient_id: str, kind: str, event_id: str, source: str, interface: Interface = "rest"
+) -> Receipt:
     """Add a version that withdraws the event. The earlier ones stay on record."""
     with app.transaction(caller) as tx:
-        aliases = patients.lock_by_id(tx.db, [patient_id])
-        alias, change = aliases[patient_id], _Change(tx, aliases, source)
-        versions = change.histories[alias.record_key].versions_of(kind, event_id, alias.key)
-        if not versions:
+        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+        change = Change(tx, [alias])
+        staged = change.staged(alias, interface, source)
+        if (event := staged.find(kind, event_id)) is None:
             raise NotFoundError(f"This patient has no {kind} with that id. GET /v1/patients/{{id}}/events lists them.")
-        event = standing(versions).changed(id=event_id, status="withdrawn", updated_at=None)
-        if outcome_of(event, versions)[0] == "ignored_replay":
-            stamps = [version.updated_at + TICK for version in versions if version.updated_at]
-            event = event.changed(updated_at=max([to_datetime(tx.now), *stamps]))
-        receipt = change.receive(alias, [event])
+        outcome = staged.receive(event.changed(status="withdrawn", updated_at=None), staged.provenance("supersedes"))
+        change.audit(alias, [outcome])
         change.finish()
-        return receipt
+        return Receipt(patient_id=alias.id, items=[Received(kind=kind, id=event_id, outcome=outcome)])
 
 
-class _Change:
+class Change:
     """New event versions for locked records, and the reassessment of the records that change."""
 
-    def __init__(self, tx: Transaction, aliases: Mapping[str, Alias], source: str) -> None:
-        self.tx, self.source = tx, source
-        self.record_ids = {alias.record_key: alias.record_id for alias in aliases.values()}
-        loaded = stored_events.load(tx.db, self.record_ids)
-        self.histories = {key: EventHistory(versions) for key, versions in loaded.items()}
-        self.had = {key: len(versions) for key, versions in loaded.items()}
+    def __init__(self, tx: Transaction, aliases: Iterable[Alias]) -> None:
+        self.tx = tx
+        self.record_ids: dict[int, str] = {}
+        self.histories: dict[int, EventHistory] = {}
+        self.had: dict[int, int] = {}
+        self._to_assess: set[int] = set()
+        self.include(aliases)
 
-    def receive(self, alias: Alias, events: Sequence[Event]) -> Receipt:
-        history, items = self.histories[alias.record_key], []
+    def include(self, locked: Iterable[Alias]) -> None:
+        if new := {alias.record_key: alias.record_id for alias in locked if alias.record_key not in self.histories}:
+            self.record_ids |= new
+            self.histories |= load_histories(self.tx.db, new)
+            self.had |= {key: len(self.histories[key].versions) for key in new}
+
+    def staged(self, alias: Alias, interface: Interface, source: str, arrival: Arrival | None = None) -> StagedRecord:
+        history, arrival = self.histories[alias.record_key], arrival or Arrival(to_datetime(self.tx.now))
+        return StagedRecord(self.tx.app, history, alias.key, arrival, interface, source, self.tx.now)
+
+    def receive(self, alias: Alias, events: Sequence[Event], interface: Interface, source: str) -> Receipt:
+        staged, items = self.staged(alias, interface, source), []
         for event in events:
-            outcome = history.receive(event, alias.key, self.source, self.tx.now)
-            current = standing(history.versions_of(event.kind, identity(event), alias.key))
-            items.append(Received(kind=event.kind, id=identity(event), outcome=outcome, note=_note(event, current)))
-        limit = self.tx.app.settings.max_patient_events
-        if len(history.versions) > max(limit, self.had[alias.record_key]):
-            raise TooLargeError(f"A patient may have {limit} event versions. Raise WARDCAST_MAX_PATIENT_EVENTS.")
-        stored = sum(item.outcome == "stored" for item in items)
-        self.tx.audit("events.write", [alias.key], f"{stored} of {len(items)} stored")
+            name, outcome = identity(event), staged.receive(event)
+            original = staged.original(event.kind, name)
+            note = _note(event, standing(staged.versions(event.kind, name)).event)
+            copied = None if original == name else original
+            items.append(Received(kind=event.kind, id=name, outcome=outcome, note=note, duplicates=copied))
+        self.audit(alias, [item.outcome for item in items])
         return Receipt(patient_id=alias.id, items=items)
 
+    def audit(self, alias: Alias, outcomes: Sequence[Outcome]) -> None:
+        self.tx.audit("events.write", [alias.key], f"{outcomes.count('stored')} of {len(outcomes)} stored")
+
+    def reread_gaps(self) -> None:
+        """Call it once kept messages have changed."""
+        for key, gaps in messages.gaps_of(self.tx.db, self.record_ids).items():
+            if gaps != list(self.histories[key].gaps):
+                self.histories[key].gaps = gaps
+                self._to_assess.add(key)
+
+    def reassess(self, record_key: int) -> None:
+        """Has this record reassessed, even if it gets no new version."""
+        self._to_assess.add(record_key)
+
     def finish(self) -> None:
-        tx = self.tx
-        added = {key: new for key, history in self.histories.items() if (new := history.versions[self.had[key] :])}
-        if not added:
+        tx, limit = self.tx, self.tx.app.settings.max_patient_events
+        added = {key: history.versions[self.had[key] :] for key, history in self.histories.items()}
+        changed = [key for key, new in added.items() if new or key in self._to_assess]
+        if not changed:
             return
+        for key in changed:
+            if added[key] and len(self.histories[key].versions) > limit:
+                raise TooLargeError(f"A patient may have {limit} event versions. Raise WARDCAST_MAX_PATIENT_EVENTS.")
+            close_mended(tx, key, self.histories[key])
         stored_events.add(tx.db, (version for new in added.values() for version in new))
-        patients.revise(tx.db, added)
-        batch = [compute_reassessment(tx.app, key, self.record_ids[key], self.histories[key], tx.now) for key in added]
+        patients.revise(tx.db, changed)
+        batch = [
+            compute_reassessment(tx.app, key, self.record_ids[key], self.histories[key], tx.now) for key in changed
+        ]
         for done in batch:
             if self.had[done.key]:
                 rescore(tx, done.key, done.timeline, self.histories[done.key], added[done.key])

@@ -1,21 +1,20 @@
-"""Stages an inbound message's changes before they are stored."""
+"""Stages a sender's changes to a record. Every interface's events pass through `receive`, which reconciles them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from wardcast.record.checks import check
-from wardcast.record.events import Event, identity, time_of
-from wardcast.record.times import MINUTE
-from wardcast.record.versions import Outcome, standing
+from wardcast.record.events import Event, Order, identity
+from wardcast.record.provenance import Interface, OrderNumber, Provenance
+from wardcast.record.versions import Outcome
 from wardcast.services.context import App
+from wardcast.services.records import duplicates
 from wardcast.services.records.history import EventHistory
+from wardcast.services.records.lookup import Lookup
 
-TICK = timedelta(microseconds=1)
 SAME_STAMP = timedelta(milliseconds=1)
-"""Timestamps this close count as equal: they differ only by the ticks added to order their versions."""
-REPLAY_MARK = ", replay of message "
+"""Timestamps closer than this count as equal."""
 
 
 class Arrival(NamedTuple):
@@ -25,84 +24,116 @@ class Arrival(NamedTuple):
     replay_of: int | None = None
 
 
-class StagedRecord:
-    """Adds events to the in-memory `history` and lists them in `received`. It writes nothing to the database."""
+class Place(TypedDict, total=False):
+    """The fields of `Provenance` that a reader knows."""
 
-    def __init__(self, app: App, history: EventHistory, key: int, arrival: Arrival) -> None:
-        self.app, self.history, self.key, self.arrival = app, history, key, arrival
+    group: str | None
+    dosage: int
+    series: str | None
+    move: Any
+    numbers: tuple[OrderNumber, ...]
+    has_sender_id: bool
+
+
+class StagedRecord(Lookup):
+    """Adds versions to the in-memory `history` and lists them in `received`. It writes nothing to the database."""
+
+    def __init__(
+        self,
+        app: App,
+        history: EventHistory,
+        key: int,
+        arrival: Arrival,
+        interface: Interface = "fhir",
+        source: str = "",
+        now: float | None = None,
+    ) -> None:
+        super().__init__(history, key, interface, app.settings.timezone)
+        self.app, self.arrival, self.source = app, arrival, source
+        self.now = arrival.at.timestamp() if now is None else now
         self.received: list[tuple[Event, Outcome]] = []
         self.notes: list[str] = []
-        self.claimed: set[str] = set()
-        """Ids of events from other interfaces that are already matched to a duplicate in this message."""
-        self._earlier = list(history.versions)
-        self._current: dict[str, dict[str, Any]] = defaultdict(dict)
-        self._by_minute: dict[tuple[str, int], dict[str, None]] = defaultdict(dict)
-        for event in history.current():
-            self._index(identity(event), event)
-
-    def current(self, kind: str) -> dict[str, Any]:
-        """By id, the withdrawn ones included."""
-        return self._current[kind]
-
-    def at(self, kind: str, time: datetime) -> dict[str, Any]:
-        """The current events less than a minute from this time."""
-        minute, current = int(time.timestamp() // MINUTE), self._current[kind]
-        names = (name for step in (-1, 0, 1) for name in self._by_minute.get((kind, minute + step), ()))
-        near = {name: (time_of(current[name]) or time) - time for name in names}
-        return {name: current[name] for name, apart in near.items() if abs(apart.total_seconds()) < MINUTE}
-
-    def versions(self, kind: str, event_id: str) -> Sequence[Any]:
-        return self.history.versions_of(kind, event_id, self.key)
+        self._sender = Provenance(interface, arrival.replay_of)
 
     def checked(self, event: Event) -> Any:
-        return check(event, self.app.settings.timezone, self.app.clock())
+        return check(event, self.zone, self.app.clock())
 
-    def add(self, event: Event) -> None:
-        """Adds a version under the usual ordering rules. Of two with the same timestamp, the later arrival wins."""
+    def provenance(
+        self, precedence: Any = "by_time", original: str | None = None, **place: Unpack[Place]
+    ) -> Provenance:
+        return replace(self._sender, precedence=precedence, duplicates=original, **place)
+
+    def add(self, event: Event, **place: Unpack[Place]) -> None:
+        """Adds a message's version. Of two with the same timestamp, the later arrival wins."""
         event = self.checked(event)
-        versions = self.versions(event.kind, identity(event))
-        if versions and all(version.digest != event.digest for version in versions):
-            current = standing(versions)
-            ahead = event.updated_at - current.updated_at if event.updated_at and current.updated_at else None
+        name, is_tie = identity(event), False
+        versions = self.versions(event.kind, name)
+        if versions and all(version.event.digest != event.digest for version in versions):
+            newest = self.stamp(event.kind, name)
+            ahead = event.updated_at - newest if event.updated_at and newest else None
             is_tie = ahead is not None and abs(ahead) < SAME_STAMP
-            if (ahead is None or is_tie) and self.is_overtaken(event.kind, identity(event)):
+            if (ahead is None or is_tie) and self.is_overtaken(event.kind, name):
                 self.notes.append("Ignored: a later message has updated this event.")
                 return
-            if is_tie:
-                self.supersede(event)
-                return
-        self._receive(event)
+        self.receive(event, self.provenance("supersedes" if is_tie else "by_time", **place))
 
-    def supersede(self, event: Event) -> None:
+    def supersede(self, event: Event, **place: Unpack[Place]) -> None:
         """Makes this the event's current version, whatever the timestamps of earlier ones."""
-        event = self.checked(event)
-        versions = self.versions(event.kind, identity(event))
-        if versions and standing(versions).digest != event.digest:
-            stamps = [version.updated_at + TICK for version in versions if version.updated_at]
-            if stamps or any(version.digest == event.digest for version in versions):
-                stamps += [event.updated_at] if event.updated_at else []
-                event = event.changed(updated_at=max(stamps, default=self.arrival.at))
-        self._receive(event)
+        self.receive(self.checked(event), self.provenance("supersedes", **place))
+
+    def receive(self, event: Event, provenance: Provenance | None = None) -> Outcome:
+        """Adds a checked version. If it copies another interface's event, what it changes is passed on to that."""
+        kind, name, provenance = event.kind, identity(event), provenance or self._sender
+        before = self.find(kind, name)
+        if before is None:
+            original, copies = duplicates.match(self, event)
+            if original is not None:
+                self._write(event, replace(provenance, duplicates=original))
+                return self.add_from_copy(original, event)
+            outcome = self.store(event, provenance)
+            for copy in (self.find(kind, each) for each in copies):
+                self._write(copy, self.provenance("supersedes", name))
+            return outcome
+        if (original := self.original(kind, name)) == name:
+            outcome = self.store(event, provenance)
+            if isinstance(event, Order) and self.find(kind, name).digest == event.digest != before.digest:
+                self._write_all(duplicates.followers(self, name, event))
+            return outcome
+        outcome = self._write(event, replace(provenance, duplicates=original))
+        if (after := self.find(kind, name)).digest != before.digest:
+            return self._pass_on(event, duplicates.revised(self, original, before, after))
+        self.received.append((event, outcome))
+        return outcome
+
+    def store(self, event: Event, provenance: Provenance) -> Outcome:
+        """Adds a checked version that is reconciled already."""
+        outcome = self._write(event, provenance)
+        self.received.append((event, "unchanged" if provenance.duplicates else outcome))
+        return outcome
+
+    def add_from_copy(self, original: str, copy: Event) -> Outcome:
+        return self._pass_on(copy, duplicates.combined(self, original, copy))
 
     def is_overtaken(self, kind: str, event_id: str) -> bool:
         """Whether this is a replay, and a later message has already updated this event."""
-        if self.arrival.replay_of is None:
+        if (replaying := self.arrival.replay_of) is None:
             return False
-        for version in self._earlier:
-            if (version.event.kind, version.identity) == (kind, event_id):
-                _, mark, replayed = version.source.rpartition(REPLAY_MARK)
-                if mark and replayed.isdecimal():
-                    if int(replayed) > self.arrival.replay_of:
-                        return True
-                elif version.received_at > (self.arrival.at + TICK).timestamp():
-                    return True
-        return False
+        came = (self.arrival.at + timedelta(microseconds=1)).timestamp()
+        return any(
+            version.received_at > came
+            if version.provenance.replay_of is None
+            else version.provenance.replay_of > replaying
+            for version in self.versions(kind, event_id)
+        )
 
-    def _receive(self, event: Event) -> None:
-        self.received.append((event, self.history.receive(event, self.key, "", 0)))
-        self._index(identity(event), standing(self.versions(event.kind, identity(event))))
+    def _pass_on(self, copy: Event, changes: list[Event]) -> Outcome:
+        outcome = self._write_all(changes)
+        self.received.append((copy, outcome))
+        return outcome
 
-    def _index(self, event_id: str, event: Event) -> None:
-        self._current[event.kind][event_id] = event
-        if time := time_of(event):
-            self._by_minute[event.kind, int(time.timestamp() // MINUTE)][event_id] = None
+    def _write_all(self, changes: list[Event]) -> Outcome:
+        outcomes = [self._write(event, self.provenance("supersedes")) for event in changes]
+        return "stored" if "stored" in outcomes else "unchanged"
+
+    def _write(self, event: Event, provenance: Provenance) -> Outcome:
+        return self.history.receive(event, self.key, self.source, self.now, provenance)

@@ -135,7 +135,7 @@ def enter_order(form: Form) -> Response:
 def withdraw_entry(form: Form) -> Response:
     def act() -> str:
         kind, event_id = form.typed.get("kind", ""), form.typed.get("event", "")
-        recording.withdraw(form.app, form.caller, form.id, kind, event_id, entries.BY_HAND)
+        recording.withdraw(form.app, form.caller, form.id, kind, event_id, entries.BY_HAND, entries.BY_HAND)
         return "withdrawn"
 
     return form.attempt("withdrawal", act)

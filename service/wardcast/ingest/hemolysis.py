@@ -1,0 +1,35 @@
+"""Whether a laboratory's remarks say that this sample was hemolysed. A false yes would cast doubt on a real result."""
+
+import re
+from collections.abc import Iterable
+
+from wardcast.record.catalog import plain
+
+LONGEST_REMARK = 4000
+_WORD = r"(?:\bh?(?:a?e|a)mol[yi](?:[sz]|tisch(?!e an|es ur)|tic\b(?! an| ur))|гемолиз|溶血)"
+_MENTION = re.compile(rf"{_WORD}|^hem$")
+_DENIED = re.compile(
+    r"\b(no|not|non|without|nicht|kein|keine|ohne|sin|sans|pas d|sem|senza|geen|niet|free of|negative for|absence of)"
+    rf"( \w+)?( (evidence|signs?) of( \w+)?|( \w+){{1,3}} or)? ?{_WORD}"
+    rf"|{_WORD}\w*( index| is| was| has been)* "
+    r"(no|none|not|absent|neg|negative|negativ|normal|0|nein|keine|excluded|ruled out|ausgeschlossen)\b"
+    rf"|\bnot (due to|caused by|explained by|from) {_WORD}"
+    r"|[无未不]溶血|溶血(なし|無)"
+)
+# A general warning is about any sample, unless it points at this one.
+_GENERAL = re.compile(
+    rf"\b(if|when|rule out|exclude|in case of|bei|falls|si)( \w+){{0,3}} {_WORD}"
+    rf"|^(note )?{_WORD}(is|e|ed samples|ed specimens) (can|may|might|could|will|kann|falsely)\b"
+)
+_THEN_DENIED = re.compile(r"^(none|not (seen|present|detected|observed))\b")
+
+
+def says_hemolysed(texts: Iterable[str]) -> bool:
+    for text in texts:
+        sentences = [plain(sentence) for sentence in re.split(r"[.;\n]", text[:LONGEST_REMARK]) if sentence.strip()]
+        for sentence, following in zip(sentences, [*sentences[1:], ""], strict=False):
+            if _MENTION.search(sentence) and not (
+                _DENIED.search(sentence) or _GENERAL.search(sentence) or _THEN_DENIED.search(following)
+            ):
+                return True
+    return False

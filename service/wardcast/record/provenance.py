@@ -1,0 +1,37 @@
+"""Where a version of an event came from, and how it relates to other events. Nothing parses an id."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Interface = Literal["rest", "csv", "page", "fhir", "hl7v2"]
+
+
+class OrderNumber(NamedTuple):
+    """A number by which an HL7 v2 sender knows an order. An empty namespace is one that was not stated."""
+
+    role: Literal["placer", "filler"]
+    number: str
+    namespace: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    interface: Interface = "rest"
+    replay_of: int | None = None
+    """The kept message whose replay brought this version."""
+    precedence: Literal["by_time", "supersedes", "superseded"] = "by_time"
+    """Whether it outranks, or gives way to, the versions that arrived before it, whatever their `updated_at`."""
+    duplicates: str | None = None
+    """The event of which this is another interface's copy. A copy counts for nothing while that event is on record."""
+
+    group: str | None = None
+    """What the sender sent it as a part of: a lab order or a panel, a visit, or an order with its dosages."""
+    dosage: int = 1
+    """Its place among an order's dosages."""
+    series: str | None = None
+    """What its revisions share though their ids differ: a test of a lab order, a charted dose, or a changed order."""
+    move: Literal["admit", "transfer", "discharge"] | None = None
+    """What an encounter is to its visit. A discharge that another visit overlaps is stored as a transfer."""
+    numbers: tuple[OrderNumber, ...] = ()
+    has_sender_id: bool = True
+    """False if the sender gave no id, so that one was made from the content."""
