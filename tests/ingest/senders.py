@@ -111,7 +111,11 @@ def hook_call(hook="patient-view", drafts=None, prefetch=None, patient="p1", **f
 
 def prefetched(*resources):
     keys = {"Observation": "observations", "MedicationRequest": "medicationRequests"}
-    keys |= {"MedicationAdministration": "medicationAdministrations", "Encounter": "encounters"}
+    keys |= {
+        "MedicationAdministration": "medicationAdministrations",
+        "Encounter": "encounters",
+        "Condition": "conditions",
+    }
     found = {key: bundle(*(one for one in resources if one["resourceType"] == kind)) for kind, key in keys.items()}
     return found | {"patient": next((one for one in resources if one["resourceType"] == "Patient"), None)}
 

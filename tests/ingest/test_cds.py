@@ -77,15 +77,18 @@ def test_a_draft_is_a_what_if_and_its_suggestion_clears_the_card(hospital):
     hospital.site.send("p1", *steady(4.2, 30))
     before = hospital.site.get("/v1/patients/p1/events")
     [card] = hospital.cards("order-sign", [chloride(40)])
-    assert card["source"]["topic"]["code"] == "hyperkalemia_predicted"
+    assert card["extension"]["wardcast.flag"] == "hyperkalemia_predicted"
     assert actions(card)["delete"]["resourceId"] == "MedicationRequest/d1"
     assert (hospital.site.get("/v1/patients/p1/events"), hospital.site.alerts()) == (before, [])
     offers = [
-        actions(card).get("update")
+        suggestion["actions"]
         for dose in range(5, 45, 5)
         for card in hospital.cards("order-sign", [chloride(dose)])
+        for suggestion in card["suggestions"]
     ]
-    lower = next(filter(None, offers))["resource"]
+    removal, halved = next(offer for offer in offers if len(offer) == 2)
+    assert (removal["type"], halved["type"], "id" in halved["resource"]) == ("delete", "create", False)
+    lower = halved["resource"]
     MedicationRequest.model_validate(lower)
     assert hospital.cards("order-sign", [lower]) == []
 
@@ -162,7 +165,7 @@ def test_the_four_kinds_of_missing_prefetch(hospital, observations, status):
     if status == 412:
         assert "prefetch.observations" in response.json()["detail"]
     else:
-        assert [card["source"]["topic"]["code"] for card in response.json()["cards"]] == ["cannot_assess"]
+        assert [card["extension"]["wardcast.flag"] for card in response.json()["cards"]] == ["cannot_assess"]
 
 
 @pytest.mark.parametrize("prefetch", [{"patient": None}, prefetched() | {"observations": FAILURE}])
@@ -285,7 +288,7 @@ def test_silent_mode_and_a_withheld_alert_show_no_card(hospital):
     hospital.site.set(silent=False)
     assert hospital.cards() == []
     [card] = hospital.cards("order-sign", [chloride(20)])
-    assert card["source"]["topic"]["code"] == "potassium_not_needed", "a new hazard has no alert to be withheld"
+    assert card["extension"]["wardcast.flag"] == "potassium_not_needed", "a new hazard has no alert to be withheld"
 
 
 def test_every_monitor_has_cards_and_enrolment_is_respected(hospital):
@@ -293,7 +296,7 @@ def test_every_monitor_has_cards_and_enrolment_is_respected(hospital):
     hospital.site.send(
         "p1", patient(age_years=50, sex="male"), *rising, lab(238, 28, "tacrolimus"), lab(238, 6.5, "hb")
     )
-    assert [card["source"]["topic"]["code"] for card in hospital.cards()] == ["aki_stage_2"]
+    assert [card["extension"]["wardcast.flag"] for card in hospital.cards()] == ["aki_stage_2"]
     assert len(hospital.cards("order-sign", [request(dosage(400), drug="ibuprofen")])) >= 1
     hospital.api.put("/v1/patients/p1", json={"monitors": ["tacrolimus", "hemoglobin"]})
     assert {card["source"]["topic"]["display"] for card in hospital.cards()} == {

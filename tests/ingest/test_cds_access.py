@@ -112,5 +112,6 @@ def test_no_link_or_redirect_leads_outside_the_listed_server(hospital, ehr):
         ("", 500),
     ):
         ehr.next_page, ehr.status = next_page, status
-        assert hospital.api.post(PATH, json=hook_call(fhirServer=ehr.base)).status_code == 412
+        response = hospital.api.post(PATH, json=hook_call(fhirServer=ehr.base))
+        assert "record_incomplete" in response.text if status == 200 else response.status_code == 412
     assert not [path for path, _ in ehr.calls if "elsewhere" in path]

@@ -49,6 +49,8 @@ def test_the_risk_assessment_is_refused(hospital, example):
 
 def test_the_results_with_local_codes_and_no_offset(hospital, example):
     message = example("hl7-oru-r01-potassium.hl7")
+    assert "training message" in hospital.send(message)
+    hospital.set(hl7_store_training=True)
     assert "WARDCAST_TIMEZONE" in hospital.refusal(message)
     hospital.site.set(timezone=ZoneInfo("Europe/London"))
     assert "Not mapped: 'tt-0003-02' (Potassium)" in hospital.send(message)
@@ -91,7 +93,7 @@ def test_the_call_of_a_retired_hook(hospital, example):
 def test_the_calls_whose_prefetch_has_another_services_keys(hospital, example, hook):
     call = example(f"cds-order-{hook}-potassium.json")
     response = hospital.api.post("/cds-services/wardcast", json=call)
-    assert (response.status_code, "prefetch.observations" in response.text) == (412, True)
+    assert (response.status_code, "record_incomplete" in response.text) == (200, True)
     hospital.site.hours = (datetime(2020, 3, 29, tzinfo=UTC) - START).total_seconds() / 3600
     call["prefetch"] |= prefetched()
     assert hospital.api.post("/cds-services/wardcast", json=call).json() == {"cards": []}

@@ -16,7 +16,7 @@ from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.products import NAMELESS_DRUG
 from wardcast.ingest.wording import outlook, untreated
 from wardcast.monitors.engine.assessment import Assessment
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, SEVERITY_RANK, Flag
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, RECORD_INCOMPLETE, SEVERITY_RANK, Flag
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.timeline import Timeline
@@ -28,6 +28,7 @@ from wardcast.services.forecasts.assessing import assess, is_enrolled, watching
 from wardcast.services.records.intake import printable
 
 LONGEST_SUMMARY = 139
+FLAG_EXTENSION = "wardcast.flag"
 MOST_GAPS = 5
 MOST_DRAFTS_TRIED = 3
 OUTPATIENT_CHECK = timedelta(days=183)
@@ -68,7 +69,7 @@ def _cards(case: HookCase, base_url: str) -> Iterator[tuple[Card, Shown]]:
     gaps = [*case.gaps, *_nameless_drugs(timeline)] if assessed or case.call.hook == "patient-view" else []
     if gaps or case.draft_gaps:
         card = _gaps_card([*case.draft_gaps, *gaps])
-        yield card, Shown(card.uuid, "record_incomplete", [])
+        yield card, Shown(card.uuid, RECORD_INCOMPLETE.code, [])
 
 
 def _lacks_a_test(flag: Flag) -> bool:
@@ -141,14 +142,13 @@ def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Seque
         summary=printable(summary, LONGEST_SUMMARY),
         detail="\n\n".join(filter(None, paragraphs)),
         indicator=flags[0].severity,
-        source=Source(
-            label="wardcast", topic=Coding(system="urn:wardcast:flag", code=flags[0].code, display=about.title)
-        ),
+        source=_source(flags[0].code, about.title),
+        extension={FLAG_EXTENSION: flags[0].code},
         suggestions=[
             *suggestions,
             order_a_test(case, about.flag_types[flags[0].code].test or about.analyte),
         ],
-        selection_behavior="at-most-one",
+        selection_behavior="any",
         override_reasons=_REASONS,
         links=[chart] if case.known.alias else None,
     )
@@ -167,8 +167,15 @@ def _gaps_card(gaps: Sequence[str]) -> Card:
         summary="Part of the record could not be read, so a risk may be missed",
         detail="\n".join(["Check the latest results and the orders yourself.", "", *lines]),
         indicator="warning",
-        source=Source(label="wardcast", topic=Coding(system="urn:wardcast:flag", code="record_incomplete")),
+        source=_source(RECORD_INCOMPLETE.code),
+        extension={FLAG_EXTENSION: RECORD_INCOMPLETE.code},
     )
+
+
+def _source(code: str, title: str | None = None) -> Source:
+    """Epic takes only letters and digits as a topic's code, so `aki_stage_2` is `akiStage2`."""
+    topic = re.sub(r"[^A-Za-z0-9]+(.?)", lambda found: found[1].upper(), code)
+    return Source(label="wardcast", topic=Coding(system="urn:wardcast:flag", code=topic, display=title))
 
 
 def as_text(text: str) -> str:

@@ -14,9 +14,9 @@ from wardcast.errors import InputError
 from wardcast.ingest.fhir.context import Context, Directory
 from wardcast.ingest.fhir.documents import Entry, unpack
 from wardcast.ingest.fhir.medications import read_draft, read_request
-from wardcast.ingest.fhir.products import product_of
 from wardcast.ingest.fhir.reading import READERS, in_order, located, look_ahead, read_entry
-from wardcast.ingest.fhir.resources import About, Medicated, Reference
+from wardcast.ingest.fhir.resources import About, Reference
+from wardcast.ingest.fhir.stakes import Stakes
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.products import NAMELESS_DRUG
 from wardcast.ingest.reconcile.orders import OrderUpdate
@@ -64,7 +64,9 @@ class HookCase:
         self._directory = Directory(self.app, interfaces.codes, [*gathered.entries, *drafted])
         self.patient_id = self._patient_id()
         self.known = cards.stored_patient(self.app, self.patient_id)
-        self.gaps += [f"The EHR's {key} could not be retrieved: {why}." for key, why in self._missing(gathered).items()]
+        self.gaps += [
+            f"The EHR's {key} could not all be retrieved: {why}." for key, why in self._missing(gathered).items()
+        ]
         self._merge(gathered.entries)
         self.drafts = [draft for entry in drafted if (draft := self._draft(entry))]
 
@@ -72,7 +74,7 @@ class HookCase:
         """The timeline as it would be if these draft orders were signed."""
         history = self.known.history
         if orders:
-            staged = self._staged(history := EventHistory(history.versions))
+            staged = self._staged(history := EventHistory(history.versions, history.gaps))
             for order in orders:
                 order.apply(staged)
         return at_present(history.record(self.app.settings.timezone), self._reading.message.arrival.at.timestamp())
@@ -87,14 +89,14 @@ class HookCase:
             ) from None
 
     def _missing(self, gathered: Gathered) -> dict[str, str]:
-        """By prefetch key, why data is missing that the stored record cannot supply. Raises if too little is left."""
+        """By prefetch key, why data is missing that the stored record cannot supply. Raises if no result is left."""
         events = [event for event in self.known.history.current() if event.status != "withdrawn"]
         lacking = {key for key, kind in _STORED_AS.items() if all(event.kind != kind for event in events)}
         # An EHR omits a prefetch key when that search fails. With no prefetch at all, the stored record is used.
         expected = lacking if self.call.prefetch else set()
         unsent = [key for key in gathered.absent if self.known.alias is None or key in expected]
         missing = dict.fromkeys(unsent, "it was not sent") | gathered.failed
-        if missing and (self.known.alias is None or "observations" in lacking & missing.keys()):
+        if "observations" in lacking & missing.keys() and all(one.type != "Observation" for one in gathered.entries):
             causes = "; ".join(f"prefetch.{key}: {why}" for key, why in missing.items())
             raise PreconditionError(
                 f"This patient has no stored results, and their data is unavailable. {causes}. Send the prefetch "
@@ -125,29 +127,32 @@ class HookCase:
         look_ahead(self._directory, reading, entries)
         for entry in in_order([entry for entry in entries if entry.type in _READERS]):
             reading.statements.clear()
+            reading.unmapped.clear()
+            faults = []
             try:
                 read_entry(self._directory, reading, entry, _READERS)
-                for statement in reading.statements:
-                    if statement.patient_id == self.patient_id:
-                        intake.apply(statement, staged)
             except InputError as error:
-                if self._may_matter(entry):
-                    self.gaps.append(f"{next(iter(entry.names), entry.type)} could not be read: {error}")
+                faults.append(error)
             for statement in reading.statements:
                 self._check_patient(statement.patient_id, entry)
+                try:
+                    intake.apply(statement, staged)
+                except InputError as error:
+                    faults.append(error)
+            if entry.type == "Observation" and (nameless := [c for c in reading.unmapped if not c.display]):
+                faults.append(InputError(f"Its code {nameless[0]} is not mapped, and has no name."))
+            if faults and self._may_matter(entry):
+                self.gaps.append(f"{next(iter(entry.names), entry.type)} could not be read: {faults[0]}")
         self.assumptions = [note.text for note in reading.notes if note.is_assumption]
 
     def _may_matter(self, entry: Entry) -> bool:
-        """Whether an unreadable resource may matter. It does not if it is clearly old, or for an unmodelled drug."""
+        """Whether an unreadable resource may matter. It does not if it is clearly old, or holds nothing modelled."""
         context = Context(self._directory, Reading(self._reading.message), entry)
         with suppress(InputError, ValidationError):
             time = context.time(str(entry.resource.get("effectiveDateTime") or ""), "")
             if time and context.received_at - time > LONG_PAST:
                 return False
-        with suppress(InputError, ValidationError):
-            name = product_of(context, Medicated.model_validate(entry.resource)).name
-            return bool(find_drugs(name)) or name.startswith(NAMELESS_DRUG)
-        return entry.type != "Encounter"
+        return entry.type == "Patient" or bool(Stakes(self._directory, self._reading.message, ()).in_entry(entry))
 
     def _draft(self, entry: Entry) -> Draft | None:
         if entry.type != "MedicationRequest":

@@ -5,9 +5,12 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from datetime import timedelta
+from functools import cache, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote
 
@@ -17,6 +20,7 @@ from wardcast.cds.protocol import Call
 from wardcast.errors import InputError, UnauthorizedError, UnavailableError
 from wardcast.ingest.code_map import ANY, IGNORE, CodeMap
 from wardcast.ingest.fhir.documents import Entry, Json, objects_in, parse, unpack
+from wardcast.ingest.fhir.resources import Reference
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.vocabulary import BODY_CODES, LOINC
 from wardcast.record.catalog import ANALYTES
@@ -25,7 +29,10 @@ from wardcast.services.context import Principal
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
 
 PATIENT = "{{context.patientId}}"
-OPTIONAL = ("encounters",)
+OPTIONAL = ("encounters", "conditions")
+FETCHED_HISTORY = timedelta(days=366)
+MOST_AT_ONCE = 8
+MOST_MEDICATIONS = 200
 MOST_PAGES = 50
 FETCH_SECONDS = 5.0
 
@@ -52,6 +59,7 @@ def templates(codes: CodeMap) -> dict[str, str]:
             f"MedicationAdministration?patient={PATIENT}&_include=MedicationAdministration:medication&_count=1000"
         ),
         "encounters": f"Encounter?patient={PATIENT}&_count=1000",
+        "conditions": f"Condition?patient={PATIENT}&_count=1000",
     }
 
 
@@ -65,42 +73,105 @@ class Gathered:
 
 
 def gather(interfaces: Interfaces, caller: Principal, call: Call) -> Gathered:
-    gathered, sent, queries = Gathered(), call.prefetch or {}, templates(interfaces.codes)
+    """What is missing is fetched in parallel, so that one slow search costs only its own data."""
+    gathered, sent = Gathered(), call.prefetch or {}
     server = _Server.allowed(interfaces, caller, call)
-    for key in dict.fromkeys([*queries, *sent]):
+    queries = _searches(interfaces, call.context.patient_id)
+
+    def collect(key: str) -> tuple[list[Entry], str | None]:
         page, entries = sent.get(key), list[Entry]()
         try:
             if key not in sent or (page and page.get("resourceType") == "OperationOutcome"):
-                if server is None and key not in sent:
-                    gathered.absent += [] if key in OPTIONAL else [key]
-                    continue
                 if server is None or key not in queries:
                     raise FetchError("the EHR reported a failure")
-                page = server.get(queries[key].replace(PATIENT, quote(call.context.patient_id, safe="")))
+                page = server.get(queries[key])
             _follow(page, server, f"prefetch.{key[:40]}", entries)
         except FetchError as error:
-            if key in queries and key not in OPTIONAL:
-                gathered.failed[key] = str(error)
-        gathered.entries += entries
-        if len(gathered.entries) > MAX_BATCH_EVENTS:
-            raise InputError(f"A call may hold {MAX_BATCH_EVENTS} resources. Narrow the searches by date.", "prefetch")
+            return entries, str(error)
+        return entries, None
+
+    gathered.absent = [key for key in queries if key not in sent and key not in OPTIONAL and server is None]
+    keys = list(dict.fromkeys([*(queries if server else ()), *sent]))
+    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+        for key, (entries, fault) in zip(keys, (pool.map if server else map)(collect, keys), strict=True):
+            gathered.entries += entries
+            if fault and key in queries and key not in OPTIONAL:
+                gathered.failed[key] = fault
+            _check_size(gathered.entries)
+        if server:
+            wanted = _missing_medications([*gathered.entries, *_entries(call.context.draft_orders, "draftOrders")[0]])
+            gathered.entries += [entry for found in pool.map(partial(_read, server), wanted) for entry in found]
     return gathered
+
+
+def _searches(interfaces: Interfaces, patient_id: str) -> dict[str, str]:
+    """The templates as every server takes them: some refuse `_include` and `_sort`, or pages of more than 200."""
+    since = f"{interfaces.app.clock() - FETCHED_HISTORY:%Y-%m-%d}"
+    bounds = {"observations": f"&date=ge{since}", "medicationAdministrations": f"&effective-time=ge{since}"}
+    return {
+        key: re.sub(r"&_(include|sort)=[^&]*", "", template)
+        .replace("&_count=1000", f"{bounds.get(key, '')}&_count=200")
+        .replace(PATIENT, quote(patient_id, safe=""))
+        for key, template in templates(interfaces.codes).items()
+    }
 
 
 def _follow(page: Json | None, server: "_Server | None", where: str, entries: list[Entry]) -> None:
     for _ in range(MOST_PAGES):
         if page is None:
             return
-        found = list(unpack(page, where))
+        found, is_whole = _entries(page, where)
         entries += [entry for entry in found if entry.type != "OperationOutcome"]
+        _check_size(entries)
         if any(entry.type == "OperationOutcome" and _is_failure(entry.resource) for entry in found):
             raise FetchError("the search reported a failure")
+        if not is_whole:
+            raise FetchError("it holds an entry that is no FHIR resource")
         if (following := _next(page)) is None:
             return
         if server is None:
             raise FetchError("it has more pages, on no allowed FHIR server")
         page = server.get(following)
     raise FetchError(f"it has more than {MOST_PAGES} pages")
+
+
+def _entries(page: Json | None, where: str) -> tuple[list[Entry], bool]:
+    """Those that are resources, and whether all are."""
+    faults: list[InputError] = []
+
+    @contextmanager
+    def part(_: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            faults.append(error)
+
+    entries: list[Entry] = []
+    with part(where):
+        entries += unpack(page, where, part=part) if page else ()
+    return entries, not faults
+
+
+def _check_size(entries: list[Entry]) -> None:
+    if len(entries) > MAX_BATCH_EVENTS:
+        raise InputError(f"A call may hold {MAX_BATCH_EVENTS} resources. Narrow the searches by date.", "prefetch")
+
+
+def _missing_medications(entries: list[Entry]) -> list[str]:
+    present = {name for entry in entries for name in entry.names}
+    references = objects_in([entry.resource.get("medicationReference") for entry in entries])
+    targets = dict.fromkeys(Reference(reference=str(one.get("reference") or "")).target for one in references)
+    wanted = [name for name in targets if re.fullmatch(r"Medication/[\w.-]{1,200}", name) and name not in present]
+    return wanted[:MOST_MEDICATIONS]
+
+
+def _read(server: "_Server", reference: str) -> list[Entry]:
+    """An order whose Medication cannot be had is read by the name that it gives, or else is reported."""
+    try:
+        found, _ = _entries(server.get(reference), reference)
+    except FetchError:
+        return []
+    return [entry for entry in found if entry.type == "Medication"]
 
 
 def _next(page: Json) -> str | None:

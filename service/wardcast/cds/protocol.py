@@ -65,7 +65,7 @@ class Source(Camel):
 
 
 class Action(Camel):
-    type: Literal["create", "update", "delete"]
+    type: Literal["create", "delete"]
     description: str
     resource: Resource | None = None
     resource_id: str | None = None
@@ -90,9 +90,10 @@ class Card(Camel):
     indicator: Severity
     source: Source
     suggestions: list[Suggestion] | None = None
-    selection_behavior: Literal["at-most-one", "any"] | None = None
+    selection_behavior: Literal["any"] | None = None
     override_reasons: list[Coding] | None = None
     links: list[Link] | None = None
+    extension: dict[str, str] = Field(description="`wardcast.flag` is the code of the flag that the card leads with.")
 
 
 class Cards(Camel):
@@ -109,6 +110,14 @@ class Feedback(Camel):
     outcome: Literal["accepted", "overridden"]
     outcome_timestamp: str | None = None
     override_reason: OverrideReason | None = None
+    override_reasons: OverrideReason | Annotated[list[OverrideReason], Field(max_length=20)] = Field(
+        [], description="Epic's name for `overrideReason`."
+    )
+
+    @property
+    def reasons(self) -> list[OverrideReason]:
+        more = self.override_reasons if isinstance(self.override_reasons, list) else [self.override_reasons]
+        return [self.override_reason, *more] if self.override_reason else more
 
 
 class FeedbackBatch(Camel):

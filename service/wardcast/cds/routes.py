@@ -19,7 +19,7 @@ from wardcast.services.records.intake import printable
 
 SERVICE_ID = "wardcast"
 USAGE = (
-    "For a patient whom wardcast has no record of, every prefetch key but `encounters` is required, or else a "
+    "For a patient with no result on record, the prefetch key `observations` is required, or else a "
     "fhirServer on the site's allow-list. Decision support that a site must validate; not an approved medical device."
 )
 
@@ -61,19 +61,19 @@ def send_feedback(
 ) -> protocol.FeedbackResults:
     """Accepting a card acknowledges the alerts that it showed, and overriding it overrides them."""
     _check(id)
-    replies = [Reply(one.card, one.outcome, _reason(one.override_reason)) for one in batch.feedback]
+    replies = [Reply(one.card, one.outcome, _reason(one.reasons)) for one in batch.feedback]
     results = zip(replies, take_replies(interfaces.app, caller, replies), strict=True)
     return protocol.FeedbackResults(
         results=[protocol.FeedbackResult(card=one.card, result=text) for one, text in results]
     )
 
 
-def _reason(given: protocol.OverrideReason | None) -> str | None:
-    if given is None:
-        return None
-    reason = given.reason or protocol.Coding()
-    coded = reason.display or cards.OVERRIDE_REASONS.get(reason.code or "", reason.code)
-    return printable(": ".join(filter(None, (coded, given.user_comment))), 1000) or None
+def _reason(reasons: list[protocol.OverrideReason]) -> str | None:
+    words = []
+    for given in reasons:
+        reason = given.reason or protocol.Coding()
+        words += [reason.display or cards.OVERRIDE_REASONS.get(reason.code or "", reason.code), given.user_comment]
+    return printable(": ".join(filter(None, words)), 1000) or None
 
 
 def _check(service_id: str) -> None:

@@ -50,17 +50,20 @@ def change_a_draft(case: HookCase, monitor: Monitor, draft: Draft, signed: Asses
         return
     raised = {flag.code for flag in signed.flags if flag.severity != "info" or flag.kind == "predicted"}
     is_clear = not any(flag.severity != "info" or flag.code in {*raised, CANNOT_ASSESS.code} for flag in lower.flags)
+    label, target = f"Remove the order for {name}", f"MedicationRequest/{draft.entry.resource['id']}"
+    removal = Action(type="delete", description=label, resource_id=target)
     if can_halve and raised and is_clear:
         label = f"Halve the dose of {name}, to {' and '.join(f'{part.dose:g} {part.unit}' for part in parts)}"
-        yield _suggestion(label, Action(type="update", description=label, resource=halved))
-    label, target = f"Remove the order for {name}", f"MedicationRequest/{draft.entry.resource['id']}"
-    yield _suggestion(label, Action(type="delete", description=label, resource_id=target))
+        # Epic takes no update of a MedicationRequest.
+        yield _suggestion(label, removal, Action(type="create", description=label, resource=halved))
+    yield _suggestion(removal.description, removal)
 
 
 def _halved(resource: dict[str, Any]) -> dict[str, Any] | None:
-    """The whole resource, as an update needs it, without the words that state the old dose."""
+    """A new draft, without the words that state the old dose."""
     halved = copy.deepcopy(resource)
-    halved.pop("text", None)
+    for name in ("id", "identifier", "meta", "text"):
+        halved.pop(name, None)
     for dosage in halved.get("dosageInstruction") or [{}]:
         doses = [one["doseQuantity"] for one in (*(dosage.get("doseAndRate") or ()), dosage) if one.get("doseQuantity")]
         if (
@@ -76,5 +79,5 @@ def _halved(resource: dict[str, Any]) -> dict[str, Any] | None:
     return halved
 
 
-def _suggestion(label: str, action: Action) -> Suggestion:
-    return Suggestion(label=label, uuid=str(uuid.uuid4()), actions=[action])
+def _suggestion(label: str, *actions: Action) -> Suggestion:
+    return Suggestion(label=label, uuid=str(uuid.uuid4()), actions=list(actions))

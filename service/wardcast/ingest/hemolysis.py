@@ -16,20 +16,15 @@ _DENIED = re.compile(
     rf"|\bnot (due to|caused by|explained by|from) {_WORD}"
     r"|[无未不]溶血|溶血(なし|無)"
 )
-# A general warning is about any sample, unless it points at this one.
-_GENERAL = re.compile(
-    rf"\b(if|when|rule out|exclude|in case of|bei|falls|si)( \w+){{0,3}} {_WORD}"
-    rf"|^(note )?{_WORD}(is|e|ed samples|ed specimens) (can|may|might|could|will|kann|falsely)\b"
-)
-_THEN_DENIED = re.compile(r"^(none|not (seen|present|detected|observed))\b")
+_SUPPOSED = re.compile(rf"\b(if|when|rule out|exclude|in case of|falls|si)( \w+){{0,3}} {_WORD}")
+_GENERAL = re.compile(rf"^(note )?{_WORD}(is|e|ed samples|ed specimens) (can|may|might|could|will|kann|falsely)\b")
+_BARE_DENIAL = re.compile(r"^(none|not (seen|present|detected|observed))\b")
 
 
 def says_hemolysed(texts: Iterable[str]) -> bool:
-    for text in texts:
-        sentences = [plain(sentence) for sentence in re.split(r"[.;\n]", text[:LONGEST_REMARK]) if sentence.strip()]
-        for sentence, following in zip(sentences, [*sentences[1:], ""], strict=False):
-            if _MENTION.search(sentence) and not (
-                _DENIED.search(sentence) or _GENERAL.search(sentence) or _THEN_DENIED.search(following)
-            ):
-                return True
-    return False
+    """Laboratories add a general warning about hemolysis to hemolysed samples, so it counts unless it is denied."""
+    sentences = [plain(sentence) for text in texts for sentence in re.split(r"[.;\n]", text[:LONGEST_REMARK])]
+    mentions = [one for one in sentences if _MENTION.search(one) and not _SUPPOSED.search(one)]
+    stated = [one for one in mentions if not _DENIED.search(one)]
+    is_denied = len(stated) < len(mentions) or any(map(_BARE_DENIAL.search, sentences))
+    return any(not (is_denied and _GENERAL.search(one)) for one in stated)

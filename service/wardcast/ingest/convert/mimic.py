@@ -10,11 +10,11 @@ from functools import partial
 from wardcast.ingest.convert.conversion import Conversion, Converted
 from wardcast.ingest.convert.mimic_doses import PatientDoses, is_modelled
 from wardcast.ingest.convert.mimic_tables import Layout, MimicTables, optional_time_in, time_in
+from wardcast.ingest.hemolysis import says_hemolysed
 from wardcast.ingest.tables.delimited import Row, RowError
 from wardcast.ingest.tables.event_rows import MEASURES
 from wardcast.ingest.tables.faults import Fault
 from wardcast.ingest.tables.values import parse_time
-from wardcast.ingest.hemolysis import says_hemolysed
 from wardcast.record.checks import read_written_value
 from wardcast.record.events import Demographic, Encounter, Event, Lab, Patient, Procedure
 

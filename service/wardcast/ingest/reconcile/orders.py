@@ -132,17 +132,14 @@ class _Chain:
                 last = part.changed(**{name: getattr(last, name) for name in _HISTORY})
             self._put(ended(last, part.end) if part.end and part.repeats else last)
 
-    def _keep_copy(self, part: Order, original: str) -> bool:
-        """Records what the sender now says of its copy, and tells whether that is new."""
-        holds = (Hold(start=self.update.stamp or part.start),) if self.state == "held" else ()
-        has_ended = self.state in ("ended", "cancelled", "void")
-        said = part.changed(id=self.name, replaces=None, holds=holds, status="withdrawn" if has_ended else "active")
-        before = self.staged.find("order", self.name)
-        provenance = self.staged.provenance("supersedes", original, **self.place)
-        if before is not None and before.digest == said.digest:
-            return False
-        self.staged.store(self.staged.checked(said.changed(updated_at=self.update.stamp)), provenance)
-        return True
+    def _keep_copy(self, part: Order, original: str) -> None:
+        """Records what the sender says of its copy. It counts only if a merge that joined the two is undone."""
+        said = part.changed(id=self.name, updated_at=self.update.stamp)
+        if self.state == "held":
+            said = said.changed(holds=(Hold(start=self.now),))
+        elif self.state not in ("new", "active"):
+            said = said.changed(status="withdrawn") if self.state == "void" else ended(said, self.now)
+        self.staged.store(self.staged.checked(said), self.staged.provenance("supersedes", original, **self.place))
 
     def _renewing(self, order: Order, stated_end: datetime | None) -> Order:
         """An EHR often leaves a prescription active when it is renewed. Each ends where its renewal starts."""
@@ -164,15 +161,21 @@ class _Chain:
         return order
 
     def follow(self, part: Order | None) -> None:
-        if self.is_copy:
-            stamp, newest = self.update.stamp, self.staged.stamp("order", self.name)
-            own, original = self.staged.find("order", self.name), self.staged.original("order", self.name)
-            is_old = stamp is not None and newest is not None and newest - stamp >= SAME_STAMP
-            is_resent = self.state == "new" and part is not None and same_dosing(own, part) and own.end == part.end
-            if is_old or is_resent or not self._keep_copy(part or own, original):
-                self.staged.received.append((own, "ignored_replay" if is_old else "unchanged"))
-                return
+        if not self.is_copy:
+            self._change(part)
+            return
+        staged, stamp = self.staged, self.update.stamp
+        own, newest = staged.find("order", self.name), staged.stamp("order", self.name)
+        is_old = stamp is not None and newest is not None and newest - stamp >= SAME_STAMP
+        is_running = own.status == "active" and not own.holds
+        is_resent = part is not None and same_dosing(own, part) and own.end == part.end
+        if is_old or (is_resent and (self.state == "new" or (self.state == "active" and is_running))):
+            staged.received.append((own, "ignored_replay" if is_old else "unchanged"))
+            return
+        taken = len(staged.received)
         self._change(part)
+        if any(outcome == "stored" for _, outcome in staged.received[taken:]):
+            self._keep_copy(part or own.changed(holds=()), staged.original("order", self.name))
 
     def _change(self, part: Order | None) -> None:
         self._identify()
@@ -305,7 +308,9 @@ class _Chain:
             and all(found != link.id for link in links)
             and same_dosing(self.staged.find("order", found), order, True)
         )
-        self.staged.store(order, self.staged.provenance("supersedes", found if is_same else None, **self.place | Place(series=first)))
+        self.staged.store(
+            order, self.staged.provenance("supersedes", found if is_same else None, **self.place | Place(series=first))
+        )
 
     @property
     def _provenance(self) -> Provenance:
