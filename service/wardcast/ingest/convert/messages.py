@@ -11,6 +11,7 @@ from wardcast.ingest.code_map import load_code_map
 from wardcast.ingest.convert.conversion import Conversion, Converted
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.message_files import MessageImport, format_of
+from wardcast.ingest.tables.events_writer import by_stay
 from wardcast.ingest.tables.faults import Fault
 from wardcast.record.times import LATEST_YEAR
 from wardcast.services.context import SERVICE, App, Principal
@@ -56,8 +57,8 @@ def _convert(conversion: Conversion, formats: tuple[str, ...], suffixes: str) ->
             for patient_id in patient_ids:
                 opened = open_record(app, patient_id)
                 if opened.alias.key == opened.alias.record_key:
-                    standing = (event for event in opened.history.current() if event.status != "withdrawn")
-                    yield from (Converted(patient_id, "", event) for event in standing)
+                    standing = [event for event in opened.history.current() if event.status != "withdrawn"]
+                    yield from map(Converted._make, by_stay(patient_id, standing))
 
 
 def _import(conversion: Conversion, interfaces: Interfaces, files: list[Path]) -> None:
