@@ -53,7 +53,7 @@ def test_a_pharmacist_finds_the_patient_at_risk_halves_the_dose_and_acknowledges
     page.get_by_role("link", name="Ward list").press("Enter")
     expect(row(page, RISING)).to_contain_text("Acknowledged")
     page.get_by_role("link", name="Performance").press("Enter")
-    expect(row(page, "Hyperkalemia predicted").get_by_role("cell").nth(4)).to_have_text("1")
+    expect(row(page, "Hyperkalemia predicted").get_by_role("cell").nth(2)).to_have_text("1")
     expect(page.get_by_role("heading", name="Calibration: high results")).to_be_visible()
 
     page.get_by_role("button", name="Sign out").press("Enter")
@@ -104,6 +104,7 @@ def test_sliders_recolour_the_explorer_and_a_third_parameter_resets_the_first(wa
     ward.get_by_role("button", name="Play").click()
     ward.clock.run_for(10_000)
     expect(ward.locator("#plasma")).to_contain_text("At 24 h")
+    expect(ward).to_have_url(re.compile(r"hour=24\b"))
 
 
 def test_a_tacrolimus_patient_has_troughs_advice_and_the_ensembles_waterfall(ward, demo):
@@ -124,6 +125,7 @@ def test_a_hemoglobin_patient_has_a_twelve_week_forecast_and_a_dose_plan(ward):
     ward.get_by_role("link", name="sim-hb-01").click()
     expect(ward.locator("#outlook")).to_contain_text("In 12 weeks")
     expect(ward.locator("#advice")).to_contain_text("Reduce epoetin")
+    expect(ward.locator("#advice").get_by_role("term")).to_have_text(["Weeks 1 to 4", "Weeks 5 to 8", "Weeks 9 to 12"])
     expect(ward.locator("#evidence")).to_contain_text("simulation only")
     ward.get_by_label("As advised").check()
     expect(row(ward, "As advised")).to_be_visible()
@@ -166,6 +168,8 @@ def test_an_open_page_refreshes_says_when_it_cannot_and_closes_with_its_session(
     ward.clock.fast_forward(61_000)
     expect(ward.get_by_role("heading", name="Potassium 6.6")).to_be_visible()
     expect(ward.get_by_label("Reason").first).to_have_value("Seen at 5.7")
+    for region in ("#orders", "#replaces"):
+        expect(ward.locator(region)).to_contain_text("ramipril", ignore_case=True)
     ward.get_by_label("Stop ramipril").check()
     expect(ward.locator("#compared")).to_contain_text("Stop ramipril")
     ward.get_by_role("button", name="Acknowledge").first.click()
@@ -191,3 +195,32 @@ def test_an_open_page_refreshes_says_when_it_cannot_and_closes_with_its_session(
     ward.context.clear_cookies()
     ward.clock.fast_forward(61_000)
     expect(ward.get_by_label("Key")).to_be_visible()
+
+
+def test_choosing_a_drug_fills_in_its_own_unit_route_and_weekdays_and_a_decimal_comma_is_kept(ward, demo):
+    admit(demo.client(demo.key), "sim-form", 4.2, "ICU")
+    ward.goto("/patients/sim-form")
+    ward.get_by_text("Enter an order").click()
+    form = ward.locator("#order")
+    for drug, usual in [("epoetin", ["IU", "subcutaneous", "weekdays"]), ("tacrolimus", ["mg", "oral", "12"])]:
+        form.get_by_label("Drug", exact=True).fill(drug)
+        assert [form.locator(f"[name={name}]").input_value() for name in ("unit", "route", "every_hours")] == usual
+        assert form.get_by_label("Wed").is_visible() == form.get_by_label("Wed").is_checked() == (drug == "epoetin")
+    form.get_by_label("Dose", exact=True).press_sequentially("1,5")
+    form.get_by_role("button").click()
+    expect(ward.locator("#orders")).to_contain_text("1.5 mg oral twice daily")
+
+
+def test_a_phone_and_paper_keep_ids_whole_and_reasons_and_the_schematic_readable(ward, demo):
+    admit(demo.client(demo.key), "MRN-2026-0000123456", 5.9, "ICU")
+    lines = "link => link.getClientRects().length"
+    for media, width in [("screen", 375), ("print", 700)]:
+        ward.emulate_media(media=media)
+        ward.set_viewport_size({"width": width, "height": 800})
+        ward.goto("/")
+        assert ward.get_by_role("link", name="MRN-2026").evaluate(lines) == 1
+        assert row(ward, "MRN-2026").locator(".reasons").bounding_box()["width"] > 120
+        for path in ("/", f"/patients/{RISING}", "/performance", "/explorer"):
+            ward.goto(path)
+            assert ward.evaluate("document.documentElement.scrollWidth") <= width, (media, path)
+        assert ward.locator("#part-plasma text").first.bounding_box()["height"] >= 10

@@ -2,14 +2,10 @@ import re
 from zoneinfo import ZoneInfo
 
 from tests.builders import lab
-from tests.web.visitors import Visitor, field, inpatient, stored, words
+from tests.web.visitors import Visitor, field, inpatient, refusal, stored, words
 
 RESULT = {"test": "potassium mmol/L", "value": "4.8", "date": "2026-03-02", "time": "00:20"}
 ORDER = {"drug": "Aldactone", "dose": "12.5", "unit": "mg", "every_hours": "24", "date": "2026-03-02", "time": "01:00"}
-
-
-def refusal(response):
-    return words(re.search(r"Not saved.(.*?)</p>", response.text)[1])
 
 
 def test_an_alert_that_worsened_after_the_page_was_drawn_cannot_be_answered_from_it(sqlite_site, visitor):
@@ -69,7 +65,7 @@ def test_an_order_for_a_running_drug_must_say_whether_it_replaces_or_adds(sqlite
 def test_a_single_dose_that_is_entered_again_minutes_later_must_say_that_it_adds(sqlite_site, visitor):
     sqlite_site.send("p1", *inpatient(3.2))
     once = ORDER | {"drug": "potassium chloride", "dose": "40", "unit": "mmol", "every_hours": ""}
-    assert "Potassium chloride 40 mmol once, at 2 Mar 01:00" in words(
+    assert "Potassium chloride 40 mmol oral once, at 2 Mar 01:00" in words(
         visitor.submit("/patients/p1/orders", **once).text
     )
     assert "adds to it" in refusal(visitor.submit("/patients/p1/orders", **once | {"time": "01:02"}))

@@ -1,8 +1,9 @@
+import re
 from xml.etree import ElementTree
 
 from sqlalchemy import update
 
-from tests.builders import encounter, lab, order, patient
+from tests.builders import at, encounter, lab, order, patient, procedure
 from tests.web.visitors import Visitor, inpatient, stored, words
 from wardcast.monitors.engine.assessment import Breakdown, Contribution
 from wardcast.storage.tables import alerts
@@ -83,7 +84,7 @@ def test_an_alert_that_can_no_longer_be_assessed_is_not_called_easing(sqlite_sit
     sqlite_site.send("p1", *inpatient(6.4))
     monkeypatch.setattr(sqlite_site.app.monitors["potassium"], "assess", lambda *_: 1 / 0)
     sqlite_site.send("p1", lab(0.4, 6.9))
-    assert "Potassium 6.4 mmol/L Not reassessed" in visitor.rows()["p1"]
+    assert "Potassium 6.4 mmol/L Unanswered Not reassessed" in visitor.rows()["p1"]
 
 
 def test_a_search_opens_the_most_urgent_monitor_and_a_discharge_is_told(sqlite_site, visitor):
@@ -114,10 +115,10 @@ def test_a_what_if_shows_the_apis_figures_and_stores_nothing(sqlite_site, visito
         -1
     ]
     own = {"drug": "spironolactone", "every_hours": 12, "hours": 48}
-    shown = visitor.read("/patients/p1", **own, dose=100).partition("Spironolactone 100 mg every 12 h")[2]
+    shown = visitor.read("/patients/p1", **own, dose=100).partition("Spironolactone 100 mg twice daily")[2]
     assert "{median:.1f} {lower:.1f} to {upper:.1f}".format(**last) in shown
     assert len(stored(sqlite_site, "order")) == 1
-    assert "a number above 0" in visitor.read("/patients/p1", **own, dose="nan")
+    assert "as a number" in visitor.read("/patients/p1", **own, dose="nan")
     assert "more than any dose" in visitor.read("/patients/p1", **own, dose=90_000)
     assert "no longer applies" in visitor.read("/patients/p1", compare="halve:ramipril")
 
@@ -155,3 +156,90 @@ def test_each_bar_of_a_waterfall_starts_where_the_last_one_ended():
     fall = waterfall(Breakdown(title="", start_name="", start=5, contributions=parts, total=8))
     assert [(bar.left_percent, bar.width_percent) for bar in fall.bars] == [(2, 96), (74, 24)]
     assert (fall.start_percent, fall.total_percent) == (2, 74)
+
+
+def test_wards_are_one_in_any_case_in_natural_order_and_several_can_be_chosen(sqlite_site, visitor):
+    for name, ward in [("a", "10A"), ("b", "3b"), ("c", "3B"), ("d", "1A"), ("e", "ICU")]:
+        sqlite_site.send(name, *inpatient(4.2, ward))
+    assert "All 5 1A 1 3B 2 10A 1 ICU 1" in visitor.read("/")
+    assert set(visitor.rows(ward=["3B", "icu"])) == {"b", "c", "e"}
+    assert 'href="/?ward=3b&amp;ward=1A"' in visitor.get("/?ward=3b").text
+
+
+def test_unanswered_alerts_are_marked_counted_and_listed_and_a_part_of_an_id_finds_a_patient(sqlite_site, visitor):
+    for name, potassium in [("MRN-101", 6.4), ("MRN-102", 6.4), ("MRN-200", 4.2)]:
+        sqlite_site.send(name, *inpatient(potassium), patient(bed="7"))
+    for alert in sqlite_site.alerts(patient_id="MRN-102"):
+        sqlite_site.api.post(f"/v1/alerts/{alert['id']}/acknowledge")
+    assert [name for name, row in visitor.rows().items() if "Unanswered" in row] == ["MRN-101"]
+    assert list(visitor.rows(unanswered="true")) == ["MRN-101"]
+    assert "Patients Unanswered 1" in visitor.read("/")
+    assert "3B, bed 7 70 y M" in visitor.rows()["MRN-200"]
+    found = visitor.read("/patients", id="n-10")
+    assert ["MRN-101" in found, "MRN-102" in found, "MRN-200" in found] == [True, True, False]
+
+
+def test_a_discharged_patient_is_marked_and_one_not_assessed_stands_above_no_flag(sqlite_site, visitor):
+    sqlite_site.send("quiet", *inpatient(4.2))
+    sqlite_site.send("untested", encounter(-1))
+    sqlite_site.send("home", encounter(-9), encounter(-2, "discharge"), lab(-3, 6.9, reported_at=at(0)))
+    rows = visitor.rows()
+    assert list(rows) == ["home", "untested", "quiet"]
+    assert [name for name, row in rows.items() if "Discharged 1 Mar" in row] == ["home"]
+    assert "Discharged 1 Mar" in visitor.read("/patients/home")
+
+
+def test_a_row_led_by_kidney_injury_shows_potassium_too_and_its_page_opens_on_the_kidney(sqlite_site, visitor):
+    sqlite_site.send("p1", encounter(-30), lab(0, 5.0), lab(-24, 1.0, "creatinine"), lab(0, 3.2, "creatinine"))
+    row = visitor.rows()["p1"]
+    assert re.search(r"3\.2 mg/dL Creatinine.* 5\.0 mmol/L Potassium.*\d% hyperkalemia", row)
+    assert "Not forecast" not in row
+    assert 'data-live="/patients/p1?monitor=kidney"' in visitor.get("/patients/p1").text
+
+
+def test_the_kidney_page_shows_the_baselines_results_and_the_drugs_that_it_did_not_judge(sqlite_site, visitor):
+    year = [lab(-24 * days, value, "creatinine") for days, value in [(200, 0.91), (100, 0.97), (50, 1.13)]]
+    drugs = [order(-5, 5, name) for name in ("ramipril", "amlodipine")]
+    sqlite_site.send("p1", encounter(-9), *year, lab(0, 2.2, "creatinine"), *drugs)
+    shown = visitor.read("/patients/p1", monitor="kidney")
+    assert re.search(r"Baseline 0.97 mg/dL the median of the past year .*1.13 .*0.97 .*0.91 mg/dL Not judged", shown)
+    assert "Not judged for the kidney Amlodipine." in shown
+
+
+def test_performance_counts_each_alert_once_by_its_highest_stage_over_the_days_with_data(sqlite_site):
+    for name, creatinine in [("mild", 1.6), ("worse", 1.6)]:
+        sqlite_site.send(name, encounter(-30), lab(-24, 1.0, "creatinine"), lab(0, creatinine, "creatinine"))
+    sqlite_site.send("worse", lab(6, 3.3, "creatinine"), hours=6)
+    [alert] = sqlite_site.alerts("aki_stage_3")
+    for answer in ("acknowledge", "override"):
+        sqlite_site.api.post(f"/v1/alerts/{alert['id']}/{answer}", json={"reason": "Seen"}).raise_for_status()
+    sqlite_site.send("worse", lab(40, 1.7, "creatinine"), hours=48)
+
+    def counted(**period):
+        rows = sqlite_site.get("/v1/performance", monitor="kidney", **period)["alerts"]
+        names = ("opened", "acknowledged", "overridden", "unanswered", "per_day")
+        return {row["code"]: [row[name] for name in names] for row in rows}
+
+    assert counted() == {"aki_stage_1": [1, 0, 0, 1, 0.5], "aki_stage_3": [1, 0, 1, 0, 0.5]}
+    assert counted(since="2026-02-01", until="2026-03-02")["aki_stage_3"] == [1, 0, 1, 0, 1]
+    assert counted(since="2026-03-03") == counted(until="2026-03-01") == {}
+    assert sqlite_site.api.get("/v1/performance?since=2026-03-03&until=2026-03-02").status_code == 422
+    shown = Visitor(sqlite_site).read("/performance", monitor="kidney", since="2026-03-01", until="2026-03-02")
+    assert "AKI stage 3 1 1.00 0 1 0 0 1" in shown
+
+
+def test_a_hemoglobin_after_a_transfusion_is_marked_and_asks_for_no_cut(sqlite_site, visitor):
+    weekly = [lab(-24 * 7 * weeks, 10.4, "hemoglobin") for weeks in range(1, 12)]
+    dosed = order(-24 * 90, 4000, "epoetin", unit="IU", route="iv", every_hours=56)
+    sqlite_site.send("p1", patient(monitors=["hemoglobin"]), dosed, *weekly, lab(0, 11.8, "hemoglobin"))
+    assert "Reduce or interrupt the dose" in visitor.read("/patients/p1", monitor="hemoglobin")
+    sqlite_site.send("p1", procedure(-20, "transfusion"))
+    shown = visitor.read("/patients/p1", monitor="hemoglobin")
+    assert "It follows the transfusion of 1 Mar 2026" in shown
+    assert not re.search(r"(?i)reduce|lower dose", shown)
+    assert "Transfusion" in visitor.read("/v1/patients/p1/chart.svg", monitor="hemoglobin")
+
+
+def test_the_explorer_ignores_a_linking_sites_parameters(visitor):
+    for own in ({}, {"egfr": 30}):
+        assert visitor.read("/explorer", **own, utm_source="mail") == visitor.read("/explorer", **own)

@@ -55,3 +55,7 @@ def inpatient(potassium, ward="3B"):
 
 def stored(site, kind):
     return [item["event"] for item in site.get("/v1/patients/p1/events", kind=kind)["items"]]
+
+
+def refusal(response):
+    return words(re.search(r"Not saved.(.*?)</p>", response.text)[1])

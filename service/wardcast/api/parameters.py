@@ -1,6 +1,7 @@
 """Parameters that several routes take."""
 
 import re
+from datetime import date
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -24,6 +25,7 @@ PathText = Annotated[Text, BeforeValidator(unquote)]
 PatientId = Annotated[PathText, Path(description="The hospital's id for the patient.", examples=["p1"])]
 RowId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 QueryTime = Annotated[Moment, BeforeValidator(_restore_plus)]
+Day = Annotated[date, Field(ge=date(1971, 1, 1), le=date(2200, 1, 1))]
 Position = Annotated[int, Field(ge=0, le=LARGEST_ID, description="The `next` of the page before.")]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 

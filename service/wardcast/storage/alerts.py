@@ -93,9 +93,10 @@ def count_live(db: Connection) -> list[AnyRow]:
     return list(db.execute(select(*groups, func.count()).where(alerts.c.state != "closed").group_by(*groups)))
 
 
-def burden(db: Connection, monitor: str, since: float, until: float, reach: Reach) -> list[AnyRow]:
-    """Of the alerts opened in a period: how many met each change, by topic and by whether they were sent."""
-    groups = (alerts.c.topic, alerts.c.delivery, alert_changes.c.change)
-    query = select(*groups, func.count(alerts.c.id.distinct())).join_from(alerts, alert_changes)
+def changes_of_opened(db: Connection, monitor: str, since: float, until: float, reach: Reach) -> list[AnyRow]:
+    """Every change to the alerts that were opened in a period, alert by alert and in order."""
+    query = select(alerts.c.id, alerts.c.topic, alerts.c.code, alerts.c.delivery, alert_changes.c.change)
+    query = query.add_columns(alert_changes.c.code.label("code_then")).join_from(alerts, alert_changes)
     query = query.where(alerts.c.monitor == monitor, alerts.c.opened_at.between(since, until))
-    return list(db.execute(query.where(reach.covers(alerts.c.patient_key)).group_by(*groups)))
+    query = query.where(reach.covers(alerts.c.patient_key))
+    return list(db.execute(query.order_by(alerts.c.id, alert_changes.c.sequence)))

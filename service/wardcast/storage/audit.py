@@ -20,3 +20,9 @@ def newest(
     if action is not None:
         query = query.where(audit.c.action == action)
     return list(db.execute(query.order_by(audit.c.id.desc()).limit(limit)))
+
+
+def writers(db: Connection, patient_keys: Collection[int], times: Collection[float]) -> dict[float, str]:
+    """Who stored this patient's events at these times. An event and its audit entry have their transaction's time."""
+    query = select(audit.c.at, audit.c.actor).where(audit.c.patient_key.in_(patient_keys), audit.c.at.in_(times))
+    return dict(db.execute(query.where(audit.c.action == "events.write").order_by(audit.c.id)).all())

@@ -74,3 +74,8 @@ def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[t
             version = _version(*columns)
             found[patient_id, version.identity].append(version)
     return found
+
+
+def first_received_at(db: Connection) -> float | None:
+    first: float | None = db.scalar(select(_c.received_at).order_by(_c.arrival).limit(1))
+    return first

@@ -19,6 +19,12 @@ class Concern(NamedTuple):
     """False if the flag is down while its monitor cannot assess the patient, which is no sign of improvement."""
 
     @property
+    def needs_answer(self) -> bool:
+        """The same alerts as the worklist's `unanswered`."""
+        alert = self.alert
+        return alert is not None and (alert.state, alert.delivery) == ("open", "sent") and alert.severity != "info"
+
+    @property
     def tone(self) -> Tone:
         """A patient who cannot be assessed never looks calm, however mild the flag."""
         if self.flag.code == CANNOT_ASSESS.code and (self.flag.severity == "info" or self.flag.caveat):

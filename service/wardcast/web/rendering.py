@@ -22,6 +22,7 @@ from wardcast.api import problems
 from wardcast.errors import UnauthorizedError
 from wardcast.record.wording import chance, level
 from wardcast.services.context import App, Principal
+from wardcast.web import medication
 from wardcast.web.wording import Clock, amount, duration, heading, patient_url, signed, words
 
 _PLOTLY = distribution("plotly")
@@ -49,7 +50,7 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {each.__name__: each for each in (amount, duration, heading, chance, level, signed, words)}
 TEMPLATES.filters["instant"] = datetime.fromisoformat
-TEMPLATES.globals |= {"patient_url": patient_url, "plotly_url": PLOTLY_URL}
+TEMPLATES.globals |= {"patient_url": patient_url, "plotly_url": PLOTLY_URL, "medication": medication}
 
 
 def clock_of(app: App) -> Clock:

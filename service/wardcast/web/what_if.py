@@ -4,16 +4,25 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
+from wardcast.errors import InputError
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.record.catalog import drug_resembling, find_drugs
-from wardcast.record.regimens import Change, Regimen
-from wardcast.record.times import DAY
+from wardcast.record.regimens import Change, Regimen, next_due
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import DAY, HOUR, MINUTE
+from wardcast.record.wording import how_often
 from wardcast.services.context import App
 from wardcast.services.forecasts.page_data import PageData, try_regimen
+from wardcast.web.typed import read_amount
 from wardcast.web.wording import amount, words
 
 MOST_REGIMENS = 4
-ACTIONS = {"halve": "Halve {}", "alternate_days": "Give {} on alternate days", "stop": "Stop {}"}
+ACTIONS = {
+    "hold": "Hold the next dose of {}",
+    "halve": "Halve {}",
+    "alternate_days": "Give {} on alternate days",
+    "stop": "Stop {}",
+}
 
 
 class PageQuery(BaseModel):
@@ -59,6 +68,10 @@ def offers(page_data: PageData) -> dict[str, Offer]:
         for action, label in ACTIONS.items():
             if action != "alternate_days" or course.interval == DAY:
                 change = Change.model_validate({"action": action, "drug": drug})
+                if action == "hold":
+                    if not (ahead := [due for _, due in next_due(timeline, course.drug)]):
+                        continue
+                    change = Change(action="hold", drug=drug, hours=(min(ahead) + MINUTE - timeline.as_of) / HOUR)
                 found[f"{action}:{drug}"] = Offer(drug, action, label.format(words(drug)), change)
     return found
 
@@ -69,11 +82,14 @@ def compare(app: App, page_data: PageData, asked: PageQuery) -> Compared:
     if not offered.keys() >= set(asked.compare):
         refusals.append("A regimen that you chose no longer applies, since the orders or the advice have changed.")
     if asked.dose:
-        own = _own_dose(asked)
+        own = _own_dose(page_data.chart_data.timeline, asked)
         if isinstance(own, str):
             refusals.append(own)
         else:
-            changes[f"{words(own.drug).capitalize()} {amount(own.dose)} {own.unit} every {own.every_hours:g} h"] = own
+            often = "on its present schedule"
+            if "every_hours" in own.model_fields_set:
+                often = how_often(own.every_hours) if own.every_hours else "once"
+            changes[f"{words(own.drug).capitalize()} {amount(own.dose)} {own.unit} {often}"] = own
     if len(changes) > MOST_REGIMENS:
         refusals.append(f"The chart holds {MOST_REGIMENS} regimens at once. Untick one to see another.")
     forecasts = {}
@@ -86,15 +102,23 @@ def compare(app: App, page_data: PageData, asked: PageQuery) -> Compared:
     return Compared(forecasts, refusals)
 
 
-def _own_dose(asked: PageQuery) -> Change | str:
+def _own_dose(timeline: Timeline, asked: PageQuery) -> Change | str:
     drugs = find_drugs(asked.drug)
     if not drugs:
         meant = drug_resembling(asked.drug)
         return f"'{asked.drug}' is not modelled. " + (
             f"Try {words(meant)}." if meant else "Choose a drug from the list."
         )
-    fields = {"action": "set", "drug": drugs[0].name, "unit": drugs[0].unit}
+    drug = drugs[0]
+    fields: dict[str, object] = {"action": "set", "drug": drug.name, "unit": drug.unit}
+    if not any(next_due(timeline, drug)):
+        usual = 7 * 24 / len(drug.usual_days) if drug.usual_days else drug.usual_every_hours
+        fields |= {"route": next(iter(drug.routes), None), "every_hours": 24 if usual is None else usual or None}
     try:
-        return Change.model_validate(fields | {"dose": float(asked.dose), "every_hours": float(asked.every_hours)})
+        if asked.every_hours.strip():
+            fields["every_hours"] = read_amount(asked.every_hours, "hours between doses")
+        return Change.model_validate(fields | {"dose": read_amount(asked.dose)})
+    except InputError as error:
+        return str(error)
     except ValueError:
         return "Give the dose as a number above 0, and the hours between doses as one from 0.25 up."

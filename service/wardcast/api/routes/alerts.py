@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from wardcast.alerts.life import State
 from wardcast.api.access import Reader, ThisApp, Writer
 from wardcast.api.bodies import JsonRoute
-from wardcast.api.parameters import LARGEST_ID, Limit, MonitorQuery, Position, RowId
+from wardcast.api.parameters import LARGEST_ID, Day, Limit, MonitorQuery, Position, RowId
 from wardcast.record.events import Strict, Text, is_printable
 from wardcast.services.alerts import answers
 from wardcast.services.alerts.changes import Alert
@@ -41,7 +41,9 @@ class FeedQuery(Strict):
 
 
 class PerformanceQuery(MonitorQuery):
-    days: int = Field(90, ge=1, le=730)
+    days: int = Field(90, ge=1, le=730, description="The period's length, if there is no `since`.")
+    since: Day | None = Field(None, description="Its first day, on the site's clock.")
+    until: Day | None = Field(None, description="Its last day. By default, it ends now.")
 
 
 class Acknowledgement(Strict):
@@ -91,4 +93,6 @@ def get_performance(
     app: ThisApp, caller: Reader, query: Annotated[PerformanceQuery, Query()]
 ) -> performance.Performance:
     """Each result against the last forecast made before its sample was taken, beside the last value."""
-    return performance.performance(app, query.monitor, query.days, caller.reach)
+    return performance.performance(
+        app, query.monitor, performance.Period(query.days, query.since, query.until), caller.reach
+    )

@@ -63,3 +63,7 @@ def is_ordered(timeline: Timeline, drug: Drug) -> bool:
 
 def _was_given_lately(timeline: Timeline, drug: Drug) -> bool:
     return bool(timeline.doses([drug], timeline.as_of - RECENT_DOSE_WINDOW, timeline.as_of))
+
+
+def is_in_use(timeline: Timeline, drug: Drug) -> bool:
+    return is_ordered(timeline, drug) or _was_given_lately(timeline, drug)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 
@@ -11,6 +11,7 @@ from wardcast.monitors.engine.assessment import Advice, Assessment
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.monitors.registry import DEFAULT_MONITOR
+from wardcast.record.events import Event
 from wardcast.record.regimens import Regimen, under
 from wardcast.record.timeline import Timeline
 from wardcast.services.alerts.answers import with_histories
@@ -21,9 +22,8 @@ from wardcast.services.forecasts.forecasting import Question, answer
 from wardcast.services.forecasts.performance import Score, scores_of
 from wardcast.services.forecasts.summaries import SUMMARIES
 from wardcast.services.records.entries import BY_HAND
-from wardcast.services.records.history import EventHistory
-from wardcast.services.records.reading import EventView, OpenedRecord, PatientView, describe, event_views, open_record
-from wardcast.storage import alerts, patients, worklist
+from wardcast.services.records.reading import OpenedRecord, PatientView, describe, open_record
+from wardcast.storage import alerts, audit, patients, worklist
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,13 @@ class ChartData:
     scores: list[Score]
 
 
+class HandEntry(NamedTuple):
+    id: str
+    event: Event
+    entered_at: float
+    entered_by: str | None
+
+
 @dataclass(frozen=True)
 class PageData:
     patient: PatientView
@@ -47,7 +54,7 @@ class PageData:
     """None if working it out failed."""
     alerts: list[Alert]
     """Those not closed, of every monitor, withheld ones included."""
-    by_hand: list[EventView]
+    by_hand: list[HandEntry]
     """Manual entries that are still current, the newest last."""
 
 
@@ -72,7 +79,7 @@ def read_page_data(app: App, caller: Principal, patient_id: str, question: Quest
     }
     advice = _advice(app.monitor(question.monitor), timeline)
     app.audit(caller, "page.read", [opened.alias.key], question.monitor)
-    return PageData(describe(app, opened), chart_data, assessments, advice, live, _by_hand(opened.history))
+    return PageData(describe(app, opened), chart_data, assessments, advice, live, _by_hand(app, opened))
 
 
 def most_urgent_monitor(app: App, patient_id: str) -> str:
@@ -99,15 +106,18 @@ def _chart_data(app: App, opened: OpenedRecord, question: Question) -> ChartData
     return ChartData(opened.alias.record_id, app.monitor(question.monitor).spec, opened.timeline, assessment, scores)
 
 
-def _by_hand(history: EventHistory) -> list[EventView]:
-    entered = [version for version in history.versions if version.provenance.interface == BY_HAND]
-    names = {version.identity for version in entered}
-    names |= {str(version.provenance.duplicates) for version in history.versions if version.identity in names}
-    views = event_views(EventHistory(version for version in history.versions if version.identity in names))
+def _by_hand(app: App, opened: OpenedRecord) -> list[HandEntry]:
+    history = opened.history
+    counted = {id(one) for one in history.standing() if one.event.status != "withdrawn" and not history.is_copy(one)}
+    entered = [one for one in history.versions if one.provenance.interface == BY_HAND and id(one) in counted]
+    if not entered:
+        return []
+    with app.database.reading() as db:
+        keys = patients.keys_of(db, opened.alias.record_key)
+        writers = audit.writers(db, keys, {version.received_at for version in entered})
     return [
-        view
-        for view in views
-        if view.current and view.provenance.interface == BY_HAND and view.event["status"] != "withdrawn"
+        HandEntry(version.identity, version.event, version.received_at, writers.get(version.received_at))
+        for version in entered
     ]
 
 

@@ -1,17 +1,20 @@
 """How the forecasts that were really made compare with the results that followed."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from wardcast.errors import InputError
 from wardcast.inference.accuracy import coverage, mean_absolute_error
 from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.services.context import App
-from wardcast.storage import alerts, patients, scores
+from wardcast.services.forecasts.burden import Burden, burdens
+from wardcast.storage import alerts, events, patients, scores
 from wardcast.storage.patients import Alias
 from wardcast.storage.reach import EVERYONE, Reach
 
@@ -22,6 +25,24 @@ WEEK = 7 * DAY
 FIRST_MONDAY = 4 * DAY
 
 Array = NDArray[np.float64]
+
+
+class Period(NamedTuple):
+    """From `since` to `until`, which are whole days on the site's clock. With no `since`, it lasts `days`."""
+
+    days: int
+    since: date | None = None
+    until: date | None = None
+
+    def bounds(self, now: float, zone: tzinfo | None) -> tuple[float, float]:
+        def midnight(day: date) -> float:
+            return datetime.combine(day, time(), zone or UTC).timestamp()
+
+        end = now if self.until is None else min(now, midnight(self.until + timedelta(days=1)) - 0.001)
+        start = end - self.days * DAY if self.since is None else midnight(self.since)
+        if start > end:
+            raise InputError("The period starts after it ends, or in the future. Check the dates.", "since")
+        return start, end
 
 
 class Score(Answer):
@@ -63,20 +84,11 @@ class RiskBand(Answer):
     observed: float
 
 
-class Burden(Answer):
-    code: str
-    opened: int = 0
-    withheld: int = 0
-    escalated: int = 0
-    acknowledged: int = 0
-    overridden: int = 0
-    per_day: float = 0.0
-
-
 class Performance(Accuracy):
     monitor: str
     since: datetime
     until: datetime
+    days_live: float = Field(description="Of the period, those since the first event came. Rates divide by at least 1.")
     patients: int
     weeks: list[Week]
     calibration_high: list[RiskBand]
@@ -84,27 +96,23 @@ class Performance(Accuracy):
     alerts: list[Burden]
 
 
-def performance(app: App, monitor: str, days: int, reach: Reach = EVERYONE) -> Performance:
-    app.monitor(monitor)
-    until = app.clock().timestamp()
-    since, names = until - days * DAY, COLUMNS + RISK_COLUMNS
+def performance(app: App, monitor: str, period: Period, reach: Reach = EVERYONE) -> Performance:
+    about, names, now = app.monitor(monitor).spec, COLUMNS + RISK_COLUMNS, app.clock().timestamp()
+    since, until = period.bounds(now, app.settings.timezone)
     with app.database.reading() as db:
-        rows = scores.between(db, monitor, since, until + HOUR, names, reach)
-        counted = alerts.burden(db, monitor, since, until, reach)
+        rows = scores.between(db, monitor, since, until + HOUR * (until == now), names, reach)
+        changes = alerts.changes_of_opened(db, monitor, since, until, reach)
+        days_live = max(0.0, until - max(since, events.first_received_at(db) or until)) / DAY
     table = np.array([tuple(row) for row in rows if row.last_value is not None], dtype=float).reshape(-1, len(names))
     scored = dict(zip(names, table.T, strict=True))
     mondays = (scored["collected_at"] - FIRST_MONDAY) // WEEK * WEEK + FIRST_MONDAY
 
-    burdens: dict[str, dict[str, int]] = {}
-    for topic, delivery, change, count in counted:
-        counts = burdens.setdefault(topic, {})
-        for name in (change, "withheld") if change == "opened" and delivery != "sent" else (change,):
-            counts[name] = counts.get(name, 0) + count
     return Performance(
         **vars(_accuracy(scored)),
         monitor=monitor,
         since=to_datetime(since),
         until=to_datetime(until),
+        days_live=round(days_live, 2),
         patients=len(set(scored["patient_key"])),
         weeks=[
             Week(
@@ -115,10 +123,7 @@ def performance(app: App, monitor: str, days: int, reach: Reach = EVERYONE) -> P
         ],
         calibration_high=_bands(scored["p_above"], scored["observed"] > scored["high"]),
         calibration_low=_bands(scored["p_below"], scored["observed"] < scored["low"]),
-        alerts=[
-            Burden(code=topic, per_day=round(counts["opened"] / days, 3), **counts)
-            for topic, counts in sorted(burdens.items())
-        ],
+        alerts=burdens(changes, about, max(1.0, days_live)),
     )
 
 

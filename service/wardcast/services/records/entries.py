@@ -1,33 +1,49 @@
 """What a person enters on a patient's page. It is checked against the record under the patient's lock."""
 
+import hashlib
+from typing import cast
+
 from wardcast.alerts.life import Response
 from wardcast.errors import InputError, NotFoundError
 from wardcast.record.catalog import find_analyte, find_drugs
-from wardcast.record.events import Lab, Order, identity
+from wardcast.record.events import Administration, Lab, Order, identity
 from wardcast.record.provenance import Interface
 from wardcast.record.record import Record
 from wardcast.record.results import Result, read_lab
-from wardcast.record.times import HOUR, MINUTE
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import MINUTE
 from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal
 from wardcast.services.records import recording
+from wardcast.services.records.slips import SAME_DOSE, Entry, doubts
 from wardcast.storage import alerts, patients
 
 BY_HAND: Interface = "page"
 """The interface and source of an event that was entered on a page."""
 CLOCK_TOLERANCE = 5 * MINUTE
 SAME_SAMPLE = 15 * MINUTE
-SAME_DOSE = HOUR
 
 
-def enter(app: App, caller: Principal, patient_id: str, typed: Lab | Order, adds: bool = False) -> None:
+class UnconfirmedError(InputError):
+    """An entry that may be a slip. It is taken when it comes again with `confirmation`, which fits no other entry."""
+
+    def __init__(self, doubts: list[str], entry: Entry) -> None:
+        super().__init__(" ".join(doubts))
+        what = [getattr(entry, name, None) for name in ("analyte", "value", "drug", "dose", "unit", "replaces")]
+        self.confirmation = hashlib.sha256(f"{self} {what}".encode()).hexdigest()[:16]
+
+
+def enter(app: App, caller: Principal, patient_id: str, typed: Entry, adds: bool = False, confirmed: str = "") -> None:
     """`adds` says that an order is meant on top of those of its drug. The very same entry again changes nothing."""
     now = app.clock()
     # A feed's clock may run ahead, but a typed future time is a typo, and would mask the results that follow.
-    if isinstance(typed, Lab) and (typed.collected_at - now).total_seconds() > CLOCK_TOLERANCE:
-        raise InputError("That time is in the future. Check the date, and the time of day.", "collected_at")
+    happened = (
+        typed.collected_at if isinstance(typed, Lab) else typed.given_at if isinstance(typed, Administration) else now
+    )
+    if (happened - now).total_seconds() > CLOCK_TOLERANCE:
+        raise InputError("That time is in the future. Check the date, and the time of day.")
     # Setting `updated_at` lets a withdrawn entry be entered again.
-    [event] = recording.checked(app, [typed.changed(updated_at=now)])
+    event = cast(Entry, recording.checked(app, [typed.changed(updated_at=now)])[0])
     with app.transaction(caller) as tx:
         alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
         change = recording.Change(tx, [alias])
@@ -35,8 +51,13 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Lab | Order, adds
         record = staged.history.record(app.settings.timezone)
         if isinstance(event, Lab):
             _refuse_copy(record, event)
-        elif isinstance(event, Order) and not adds:
-            _refuse_overlap(record, event)
+        elif isinstance(event, Order):
+            _refuse_stale_replacement(record, event)
+            if not adds:
+                _refuse_overlap(record, event)
+        doubted = doubts(Timeline(record, now.timestamp()), event)
+        if doubted and (question := UnconfirmedError(doubted, event)).confirmation != confirmed:
+            raise question
         # The checks above have asked the person about every copy, so what is left is meant as a further event.
         change.audit(alias, [staged.store(event, staged.provenance())])
         change.finish()
@@ -64,6 +85,17 @@ def _refuse_copy(record: Record, lab: Lab) -> None:
             raise InputError(f"This result is on record already, within {SAME_SAMPLE / MINUTE:g} minutes of that time.")
 
 
+def _refuse_stale_replacement(record: Record, order: Order) -> None:
+    """The form may have been drawn before someone else changed the order, and then both new ones would run."""
+    if order.replaces is None:
+        return
+    if all(identity(other) != order.replaces for other in record.orders):
+        raise InputError("The order that this replaces is no longer on record. Choose from the running orders again.")
+    successors = [other for other in record.orders if other.replaces == order.replaces]
+    if any(identity(other) != identity(order) for other in successors):
+        raise InputError("That order has been replaced already. Choose from the running orders again.")
+
+
 def _refuse_overlap(record: Record, order: Order) -> None:
     start = order.start.timestamp()
     overlapping = {
@@ -72,6 +104,7 @@ def _refuse_overlap(record: Record, order: Order) -> None:
         for course in record.courses.get(drug, [])
         if course.id != identity(order)
         and course.end > start
+        and course.amount != 0
         and (course.repeats or abs(course.start - start) <= SAME_DOSE)
     }
     if overlapping and order.replaces not in overlapping:

@@ -9,6 +9,7 @@ from textwrap import shorten
 
 from wardcast.monitors.engine.assessment import Assessment, Point, UsedDose
 from wardcast.monitors.engine.listing import used_doses, used_result
+from wardcast.monitors.hemoglobin.history import transfusions
 from wardcast.record import wording
 from wardcast.record.results import Result
 from wardcast.record.times import DAY, HOUR
@@ -19,6 +20,7 @@ from wardcast.web.wording import Clock, amount, heading, words
 Span = tuple[float, float]
 
 SHORTEST_PAST = 2 * DAY
+LONGEST_WITH_DIALYSIS = 28 * DAY
 MOST_TICKS = 9
 MOST_LARGE_MARKS = 50
 LABEL_SHARE = 0.045
@@ -40,6 +42,7 @@ def patient_plot(chart_data: ChartData, regimens: Mapping[str, Assessment], cloc
     end = max([now + assessment.horizon_hours * HOUR, *(point.time.timestamp() for point in assessment.trajectory)])
     span = start - 0.07 * (end - start), end + 0.01 * (end - start)
     limits = {"Low": assessment.limits.low, "High": assessment.limits.high}
+    limits["Baseline"] = assessment.details.get("baseline_mg_dl")
     main = Panel(
         f"{heading(about.analytes[0])}, {assessment.unit}".rstrip(", "),
         290,
@@ -56,7 +59,12 @@ def patient_plot(chart_data: ChartData, regimens: Mapping[str, Assessment], cloc
         description=f"{about.title} of patient {chart_data.patient_id}: results, forecast and doses",
         span=span,
         ticks=_midnights(span, clock),
-        panels=[main, *_doses(chart_data, span, clock), *_kidney_function(chart_data, span, clock)],
+        panels=[
+            main,
+            *_doses(chart_data, span, clock),
+            *_procedures(chart_data, span, clock),
+            *_kidney_function(chart_data, span, clock),
+        ],
         now=now,
         ahead="Cannot assess" if assessment.risk is None else "",
     )
@@ -189,6 +197,29 @@ def _doses(chart_data: ChartData, span: Span, clock: Clock) -> Iterator[Panel]:
         yield Panel(
             "Doses", 32 * len(drugs) + 6, series, rows=[shorten(words(drug), 22, placeholder="…") for drug in drugs]
         )
+
+
+def _procedures(chart_data: ChartData, span: Span, clock: Clock) -> Iterator[Panel]:
+    """What moves a level and is no dose. Over months, dialysis is routine and would only fill the row."""
+    timeline, rows = chart_data.timeline, {}
+    rows["transfusion"] = transfusions(timeline, span[0])
+    for code in ["bleeding", *(["dialysis"] if span[1] - span[0] < LONGEST_WITH_DIALYSIS else [])]:
+        rows[code] = [each.start for each in timeline.procedures(code) if each.start >= span[0]]
+    rows = {name: times for name, times in rows.items() if times}
+    series = [
+        Series(
+            heading(name),
+            "marks",
+            times,
+            [row] * len(times),
+            TEAL if name == "dialysis" else RED,
+            symbol="x" if name == "bleeding" else "circle",
+            hovers=[f"{heading(name)}\n{clock.when(at)}" for at in times],
+        )
+        for row, (name, times) in enumerate(rows.items())
+    ]
+    if rows:
+        yield Panel("Events", 24 * len(rows) + 6, series, rows=list(rows))
 
 
 def _kidney_function(chart_data: ChartData, span: Span, clock: Clock) -> Iterator[Panel]:

@@ -1,4 +1,4 @@
-"""The forms on a patient's page: answering an alert, and entering or withdrawing a result or an order."""
+"""The forms on a patient's page: answering an alert, and entering or withdrawing a result, an order or a dose."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,8 +17,12 @@ from wardcast.api.routes.alerts import Acknowledgement
 from wardcast.errors import ConflictError, InputError
 from wardcast.record.catalog import find_drugs
 from wardcast.record.checks import read_written_value
-from wardcast.record.events import Lab, Order
+from wardcast.record.events import Lab
+from wardcast.record.timeline import Timeline
 from wardcast.services.records import entries, recording
+from wardcast.services.records.reading import open_record
+from wardcast.services.records.slips import Entry
+from wardcast.web import medication
 from wardcast.web.access import Editor, FormFields
 from wardcast.web.rendering import clock_of, go_to, page_router
 from wardcast.web.routes.patient import Refusal, patient_page
@@ -26,9 +30,6 @@ from wardcast.web.what_if import PageQuery
 from wardcast.web.wording import heading, patient_url
 
 router = page_router()
-
-ON_TOP = "+"
-"""Sent instead of the id of an order to replace: the new order is in addition to the active ones."""
 
 
 class RepeatedTimeError(InputError):
@@ -53,6 +54,8 @@ class Submission:
             fault = error.errors()[0]
             message = f"{heading(str(fault['loc'][0]))}: {fault['msg'].removeprefix('Value error, ')}."
             refusal = Refusal(form, message, self.typed, 422)
+        except entries.UnconfirmedError as error:
+            refusal = Refusal(form, str(error), self.typed, 422, error.confirmation)
         except RepeatedTimeError as error:
             refusal = Refusal(form, str(error), {**self.typed, "fold": ""}, 422)
         except (InputError, ConflictError) as error:
@@ -65,6 +68,8 @@ class Submission:
             typed = datetime.fromisoformat(f"{self.typed.get('date')}T{self.typed.get('time')}")
         except ValueError:
             raise InputError("Give a date and a time of day.") from None
+        if not 1900 <= typed.year < 2200:
+            raise InputError(f"The year is {typed.year}. Check the date.")
         first, second = (typed.replace(tzinfo=clock_of(self.app).zone, fold=fold) for fold in (0, 1))
         if first.utcoffset() == second.utcoffset():
             return first
@@ -74,11 +79,12 @@ class Submission:
             raise RepeatedTimeError(f"{typed:%H:%M} comes twice on that day, since the clocks go back. Say which.")
         return second if fold == "1" else first
 
-    def number(self, name: str) -> float | None:
-        try:
-            return float(self.typed[name]) if self.typed.get(name) else None
-        except ValueError:
-            raise InputError(f"{heading(name)}: write a number, such as 12.5.", name) from None
+    def timeline(self) -> Timeline:
+        return open_record(self.app, self.id).timeline
+
+    def enter(self, entry: Entry) -> None:
+        adds = self.typed.get("replaces") == medication.ON_TOP
+        entries.enter(self.app, self.caller, self.id, entry, adds, self.typed.get("confirmed", ""))
 
 
 Form = Annotated[Submission, Depends()]
@@ -106,7 +112,7 @@ def enter_result(form: Form) -> Response:
             raise InputError("Write the result as a number, such as 4.8 or >6.5.", "value")
         time, hemolyzed = form.time(), "hemolyzed" in form.typed
         result = Lab(analyte=analyte, unit=unit, value=value, collected_at=time, hemolyzed=hemolyzed)
-        entries.enter(form.app, form.caller, form.id, result)
+        form.enter(result)
         return "result"
 
     return form.attempt("result", act)
@@ -115,20 +121,22 @@ def enter_result(form: Form) -> Response:
 @router.post("/patients/{id}/orders")
 def enter_order(form: Form) -> Response:
     def act() -> str:
-        typed, choice = form.typed, form.typed.get("replaces") or None
-        order = Order(
-            drug=typed.get("drug", ""),
-            dose=form.number("dose"),
-            unit=typed.get("unit") or None,
-            route=typed.get("route") or None,
-            every_hours=form.number("every_hours"),
-            start=form.time(),
-            replaces=None if choice == ON_TOP else choice,
-        )
-        entries.enter(form.app, form.caller, form.id, order, adds=choice == ON_TOP)
+        now = (clock := clock_of(form.app)).local(clock.now)
+        is_open = not form.typed.get("time") and form.typed.get("date", "") in ("", now.date().isoformat())
+        order = medication.order_from(form.typed, form.timeline(), None if is_open else form.time(), now)
+        form.enter(order)
         return "order" if find_drugs(order.drug) else "not_modelled"
 
     return form.attempt("order", act)
+
+
+@router.post("/patients/{id}/doses")
+def chart_dose(form: Form) -> Response:
+    def act() -> str:
+        form.enter(medication.dose_from(form.typed, form.timeline(), form.time()))
+        return "dose"
+
+    return form.attempt("dose", act)
 
 
 @router.post("/patients/{id}/withdrawals")

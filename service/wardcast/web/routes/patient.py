@@ -1,5 +1,6 @@
 """A patient's page."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 from urllib.parse import urlencode
@@ -8,11 +9,14 @@ from fastapi import Query, Request, Response
 
 from wardcast.api.access import ThisApp
 from wardcast.api.parameters import PatientId
+from wardcast.monitors.kidney.drugs import is_in_use
 from wardcast.record.catalog import ANALYTES, DRUGS
+from wardcast.record.courses import WEEKDAYS
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.forecasting import Question
 from wardcast.services.forecasts.page_data import most_urgent_monitor, read_page_data
-from wardcast.web import what_if
+from wardcast.services.forecasts.summaries import person_in
+from wardcast.web import medication, what_if
 from wardcast.web.access import Viewer
 from wardcast.web.concerns import concerns_of, tone_of
 from wardcast.web.drawing.figure import as_figure
@@ -31,6 +35,7 @@ DONE = {
     "result": "The result is stored.",
     "order": "The order is stored in wardcast only. Prescribe it in the hospital's own system too.",
     "not_modelled": "The order is stored, but wardcast does not model that drug, so no forecast changes.",
+    "dose": "The dose is charted in wardcast only. Chart it in the hospital's own system too.",
     "withdrawn": "The entry is withdrawn.",
 }
 
@@ -42,6 +47,8 @@ class Refusal(NamedTuple):
     message: str
     typed: Mapping[str, str]
     status: int
+    confirmation: str = ""
+    """If set, the entry is only doubted, and is taken when it comes again with this."""
 
 
 @router.get("/patients/{id}")
@@ -80,7 +87,13 @@ def patient_page(
         offers=what_if.offers(page_data),
         compared=compared,
         horizons=sorted({usual, min(2 * usual, longest), longest, chart_data.assessment.horizon_hours}),
-        orders=[each for each in timeline.courses(timeline.record.drugs) if each.repeats and each.end > timeline.as_of],
+        person=person_in(timeline),
+        courses=medication.current_courses(timeline),
+        replaceable=medication.open_courses(timeline),
+        drugs_in_use=[drug for drug in timeline.record.drugs if is_in_use(timeline, drug)],
+        judged_drugs=[drug.name for drug in timeline.drugs(*about.drug_classes)],
+        weekdays=WEEKDAYS,
+        forever=math.inf,
         analytes=sorted(ANALYTES.values(), key=lambda analyte: (analyte.name not in about.analytes, analyte.name)),
         drugs=sorted(DRUGS.values(), key=lambda drug: drug.name),
         own_drugs=[drug for _, drug in sorted(DRUGS.items()) if not drug.classes.isdisjoint(about.drug_classes)],

@@ -7,10 +7,11 @@ from fastapi import Query, Request, Response
 from markupsafe import Markup
 
 from wardcast.api.access import ThisApp
+from wardcast.api.parameters import Day
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.catalog import ANALYTES
 from wardcast.record.events import Text
-from wardcast.services.forecasts.performance import RiskBand, performance
+from wardcast.services.forecasts.performance import Period, RiskBand, performance
 from wardcast.web.access import Viewer
 from wardcast.web.drawing.plot import BLUE, GREY, Panel, Plot, Series, round_ticks
 from wardcast.web.drawing.svg import as_svg
@@ -29,13 +30,17 @@ def performance_page(
     caller: Viewer,
     monitor: Annotated[Text, Query()] = DEFAULT_MONITOR,
     days: Annotated[int, Query(ge=1, le=730)] = 30,
+    since: Day | None = None,
+    until: Day | None = None,
 ) -> Response:
-    scores = performance(app, monitor, days, caller.reach)
+    scores = performance(app, monitor, Period(days, since, until), caller.reach)
     return page(
         request,
         "performance",
         scores=scores,
-        days=days,
+        period={"days": days}
+        if not (since or until)
+        else {name: day for name, day in [("since", since), ("until", until)] if day},
         unit=ANALYTES[app.monitor(monitor).spec.analytes[0]].unit,
         periods=PERIODS_DAYS,
         few=scores.results < FEW_RESULTS,

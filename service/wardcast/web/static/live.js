@@ -26,10 +26,12 @@ function isBeingAnswered(form) {
 }
 
 function swap(region, fresh) {
-  // A time field starts at the present, and keeps up with it until its form is in use.
-  if (region.form && (region.form.dataset.refused || isBeingAnswered(region.form))) return;
+  // A date field starts at today, and keeps up with it until its form is in use.
+  if (region.type === "date" && (region.form.dataset.refused || isBeingAnswered(region.form))) return;
   // Controls stay under the hand that is on them, until what they offer changes.
   if (region.dataset.offers && region.dataset.offers === fresh.dataset.offers) return;
+  // A choice that is no longer offered falls back to the first, which the server questions.
+  if (region.type === "select-one") fresh.selectedIndex = Math.max(0, [...fresh.options].findIndex((each) => each.value === region.value));
   const focused = region.contains(document.activeElement) ? document.activeElement : null;
   const fold = focused?.closest("details[id]");
   for (const open of region.querySelectorAll("details[id][open]")) fresh.querySelector(`#${open.id}`)?.setAttribute("open", "");
@@ -38,7 +40,9 @@ function swap(region, fresh) {
     fresh.querySelector(`#${form.id}`)?.replaceWith(form);
   }
   region.dispatchEvent(new Event("leaving"));
+  const scrolled = region.scrollLeft;
   region.replaceWith(fresh);
+  fresh.scrollLeft = scrolled;
   fresh.dispatchEvent(new Event("arrived", { bubbles: true }));
   if (!focused) return;
   const link = [...fresh.querySelectorAll("a")].find((each) => each.href === focused.href);

@@ -1,0 +1,130 @@
+"""The forms for an order and for a dose given. What is left blank is the replaced order's, or the drug's usual."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from wardcast.errors import InputError
+from wardcast.record.catalog import Drug, find_drugs, plain
+from wardcast.record.courses import WEEKDAYS, Course
+from wardcast.record.events import Administration, Order
+from wardcast.record.regimens import next_due
+from wardcast.record.timeline import Timeline
+from wardcast.record.wording import how_often, listed
+from wardcast.web.typed import read_amount
+from wardcast.web.wording import amount
+
+ON_TOP = "+"
+"""Sent instead of the id of an order to replace: the new order is in addition to the active ones."""
+USUAL, ON_WEEKDAYS = "usual", "weekdays"
+INTERVALS_HOURS = (24, 12, 8, 6, 4, 2, 1, 18, 36, 48, 72, 168, 336, 504, 672)
+SCHEDULES = {
+    USUAL: "As before, or as usual",
+    "": "One dose only",
+    **{str(hours): how_often(hours).capitalize() for hours in INTERVALS_HOURS},
+    ON_WEEKDAYS: "On chosen weekdays",
+}
+ROUTES = {"oral": "Oral", "iv": "Intravenous", "subcutaneous": "Subcutaneous"}
+ROUTES |= {"intramuscular": "Intramuscular", "rectal": "Rectal"}
+THE_PRESENT = timedelta(minutes=5)
+
+
+def usual_fields(drug: Drug) -> dict[str, Any]:
+    """What choosing a drug fills in."""
+    every = USUAL if drug.usual_every_hours is None else f"{drug.usual_every_hours:g}" if drug.usual_every_hours else ""
+    return {
+        "unit": drug.unit,
+        "route": next(iter(drug.routes), ""),
+        "every_hours": ON_WEEKDAYS if drug.usual_days else every,
+        **{day: day in drug.usual_days for day in WEEKDAYS},
+    }
+
+
+def open_courses(timeline: Timeline) -> list[Course]:
+    """The repeating orders that run or are yet to start, and that no other order replaces."""
+    replaced = {order.replaces for order in timeline.record.orders}
+    return [course for course in current_courses(timeline) if course.repeats and course.id not in replaced]
+
+
+def current_courses(timeline: Timeline) -> list[Course]:
+    now = timeline.as_of
+    return [
+        course
+        for course in timeline.courses(timeline.record.drugs)
+        if course.end > max(now, course.start) and course.amount != 0
+        if course.repeats or course.order.as_needed or course.start >= now
+    ]
+
+
+def dosage(order: Order) -> str:
+    """Such as `25 mg oral daily`."""
+    if order.as_needed:
+        often = "as needed"
+    elif order.times_of_day:
+        days = listed(map(str.capitalize, order.days_of_week)) if order.days_of_week else "daily"
+        often = f"{days} at {listed(f'{clock:%H:%M}' for clock in sorted(set(order.times_of_day)))}"
+    else:
+        often = how_often(order.every_hours) if order.every_hours else "once"
+    size = "unknown dose" if order.dose is None else f"{amount(order.dose)} {order.unit}"
+    return " ".join(filter(None, (size, order.route, often)))
+
+
+def order_from(typed: Mapping[str, str], timeline: Timeline, start: datetime | None, now: datetime) -> Order:
+    """`start` is None if no time was typed, and `now` is on the site's clock."""
+    name, choice = typed.get("drug", ""), typed.get("replaces") or None
+    drug = next(iter(find_drugs(name)), None)
+    replaced = [course for course in timeline.courses(timeline.record.drugs) if course.id == choice]
+    before = next((course.order for course in replaced if course.drug == (drug or Drug(plain(name)))), None)
+    fields = _product(typed, drug, before.route if before else None)
+    if start is None or (replaced and abs(start - now) <= THE_PRESENT):
+        due = _next_dose(timeline, replaced[0]) if replaced and fields["dose"] else None
+        start = (
+            (start or now.replace(second=0, microsecond=0)) if due is None else datetime.fromtimestamp(due, now.tzinfo)
+        )
+    schedule = _schedule(typed, drug, before, start) if fields["dose"] else {"every_hours": 24.0}
+    return Order.model_validate(fields | schedule | {"start": start, "replaces": None if choice == ON_TOP else choice})
+
+
+def dose_from(typed: Mapping[str, str], timeline: Timeline, given_at: datetime) -> Administration:
+    drug = next(iter(find_drugs(typed.get("drug", ""))), None)
+    routes = {course.route for course in timeline.running([drug] if drug else [])}
+    fields = _product(typed, drug, routes.pop() if len(routes) == 1 else None)
+    return Administration.model_validate(fields | {"given_at": given_at})
+
+
+def _product(typed: Mapping[str, str], drug: Drug | None, ordered_route: str | None) -> dict[str, Any]:
+    return {
+        "drug": typed.get("drug", ""),
+        "dose": read_amount(typed.get("dose", "")),
+        "unit": typed.get("unit") or (drug and drug.unit),
+        "route": typed.get("route") or ordered_route or next(iter(drug.routes if drug else ()), None),
+    }
+
+
+def _next_dose(timeline: Timeline, replaced: Course) -> float | None:
+    """For an order that is replaced already, its successor's start, so that a form sent twice is one order."""
+    if successors := [order.start.timestamp() for order in timeline.record.orders if order.replaces == replaced.id]:
+        return min(successors)
+    return next((due for course, due in next_due(timeline, replaced.drug) if course.id == replaced.id), None)
+
+
+def _schedule(typed: Mapping[str, str], drug: Drug | None, before: Order | None, start: datetime) -> dict[str, Any]:
+    every, days = typed.get("every_hours", USUAL), [day for day in WEEKDAYS if day in typed]
+    if every == USUAL:
+        if before is not None:
+            return {name: getattr(before, name) for name in ("every_hours", "times_of_day", "days_of_week")}
+        every, days = _usual_schedule(typed.get("drug", ""), drug)
+    if every != ON_WEEKDAYS:
+        return {"every_hours": read_amount(every, "hours between doses") if every else None}
+    if not days:
+        raise InputError("Tick the weekdays on which it is given.")
+    return {"times_of_day": (start.time().replace(fold=0),), "days_of_week": tuple(days)}
+
+
+def _usual_schedule(name: str, drug: Drug | None) -> tuple[str, list[str]]:
+    """A brand may be a form with another schedule, as once-daily tacrolimus is."""
+    if drug is not None and (every := usual_fields(drug)["every_hours"]) != USUAL:
+        is_generic = plain(name) in (plain(drug.name), plain(drug.label))
+        if is_generic or drug.usual_every_hours == 24:
+            return every, list(drug.usual_days)
+    raise InputError("Say how often it is given.")
