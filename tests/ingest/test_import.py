@@ -7,11 +7,7 @@ import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-import pytest
-from typer.testing import CliRunner
-
 from tests.ingest.senders import bundle, concept, observation, obx, oru, request
-from wardcast.cli import app
 from wardcast.record.courses import ingredients
 from wardcast.record.stays import stay_at
 
@@ -49,16 +45,6 @@ FORMULARY = {
     "insulin": "GLAR100I HUMU100I INNHI INRHI INSRPB",
 }
 COMPARED_DRUGS = ("spironolactone", "potassium_chloride", "torsemide", "metolazone", "irbesartan", "losartan")
-
-
-@pytest.fixture
-def command(hospital, sqlite_url):
-    def run(*arguments):
-        settings = {"WARDCAST_DATABASE_URL": sqlite_url, "WARDCAST_CODE_MAP": str(hospital.map_file)}
-        return CliRunner().invoke(app, list(map(str, arguments)), env=settings, catch_exceptions=False)
-
-    hospital.map("")
-    return run
 
 
 def lines(*resources):

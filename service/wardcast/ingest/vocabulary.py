@@ -136,7 +136,7 @@ class Vocabulary:
         """The name of an RxNorm code or an NDC, by the catalog or by the release that the site loaded."""
         name = None
         if _RXNORM.search(coding.system) and coding.code.isdigit():
-            name = _catalog_name(coding.code) or drug_codes.name_of(self.app, "rxnorm", coding.code)
+            name = drug_codes.rxnorm_name(self.app, coding.code)
         elif _NDC.search(coding.system) and coding.code:
             name = drug_codes.name_of(self.app, "ndc", coding.code)
         drugs, shown = find_drugs(name or ""), find_drugs(coding.display)
@@ -209,10 +209,6 @@ def _stated(codings: Sequence[Coding], what: str) -> list[Coding]:
     if stated := [coding for coding in codings if printable(coding.code) or printable(coding.display)]:
         return [Coding(*map(printable, coding)) for coding in stated]
     raise InputError(f"The {what} is missing. Send its code or its name.")
-
-
-def _catalog_name(code: str) -> str | None:
-    return code if find_drugs(code) else None
 
 
 def _by_loinc(coding: Coding) -> str | None:

@@ -1,10 +1,11 @@
 """Orders as they really run: cut short by a replacement, a discharge, or a stay's order taking over."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
+from itertools import accumulate
 
 from wardcast.record.catalog import Drug, plain
 from wardcast.record.events import Administration, Order, identity
@@ -38,6 +39,13 @@ class Course:
     def unsure(self) -> str | None:
         """Why its doses may not be those that were meant, as a sentence."""
         return self.order.unsure
+
+    @property
+    def dose_words(self) -> str:
+        """As it was ordered, unless that counts tablets or other ingredients too. The amount must be known."""
+        dose, factor = self.order.dose or 0, self.drug.factor(self.order.unit) or 0
+        is_own = math.isclose(dose * factor, self.amount or 0, rel_tol=1e-6)
+        return f"{dose:g} {self.order.unit}" if is_own else f"{self.amount:g} {self.drug.unit}"
 
     @property
     def is_continuous(self) -> bool:
@@ -126,7 +134,9 @@ def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | 
             position = bisect_left(later, start)
             taken_over = later[position] if position < len(later) else math.inf
             courses.append(Course(order, name, drug, amount, route_taken(order), start, min(end, taken_over), zone))
-    courses = [_as_reported(course, courses, stays) if course.order.reported else course for course in courses]
+    for drug in {course.drug for course in courses if course.order.reported}:
+        own = sorted((course for course in courses if course.drug == drug), key=lambda course: course.start)
+        courses = [*(course for course in courses if course.drug != drug), *_with_reports_ended(own, stays)]
     return sorted(courses, key=lambda course: (course.start, course.id, course.drug.name))
 
 
@@ -135,17 +145,21 @@ def _stay_of(order: Order, stays: Sequence[Stay]) -> Stay | None:
     return None if order.reported else stay_at(stays, order.start.timestamp())
 
 
-def _as_reported(course: Course, courses: Sequence[Course], stays: Sequence[Stay]) -> Course:
-    """A reported medicine gives way to a prescription of the same drug, and to a later report."""
-    stay = stay_at(stays, course.start)
-    since = stay.start if stay else course.start
-    successors = (
-        other.start
-        for other in courses
-        if other.drug == course.drug and other.repeats and other.route != "local"
-        if (other.start > course.start if other.order.reported else other.end > course.start or other.start >= since)
-    )
-    return replace(course, end=min(course.end, max(course.start, min(successors, default=math.inf))))
+def _with_reports_ended(courses: Sequence[Course], stays: Sequence[Stay]) -> Iterator[Course]:
+    """One drug's courses, by start. A report gives way to a later one, and to a prescription from then or that stay."""
+    regular = [course for course in courses if course.repeats and course.route != "local"]
+    reports = [*(course.start for course in regular if course.order.reported), math.inf]
+    prescribed = [course for course in regular if not course.order.reported]
+    starts = [*(course.start for course in prescribed), math.inf]
+    run_until = list(accumulate((course.end for course in prescribed), max))
+    for course in courses:
+        if not course.order.reported:
+            yield course
+            continue
+        stay = stay_at(stays, course.start)
+        first = min(bisect_right(run_until, course.start), bisect_left(starts, stay.start if stay else course.start))
+        end = min(course.end, reports[bisect_right(reports, course.start)], starts[first])
+        yield replace(course, end=max(course.start, end))
 
 
 def _stated_end(order: Order) -> float:

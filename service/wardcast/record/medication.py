@@ -36,6 +36,7 @@ class Unsure(Enum):
     DUPLICATE = "has overlapping orders"
     NOT_ORDERED_IN_STAY = "is a home drug with no order and no charted dose in this stay"
     FORGOTTEN = "has an order with no end, and the record was silent for 13 months"
+    DOSAGE = "has an order whose dosage is unsure"
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,13 @@ class Use:
             return self.drug.label
         course = self.courses[0]
         often = f" {how_often(course.interval / HOUR)}" if course.repeats else ""
-        return f"{self.drug.label} {course.order.dose:g} {course.order.unit}{often}"
+        return f"{self.drug.label} {course.dose_words}{often}"
 
     @property
     def doubt(self) -> str | None:
         """A sentence that says what is unsure."""
-        return self.unsure and f"{self.drug.label.capitalize()} {self.unsure.value}."
+        reasons = dict.fromkeys(course.unsure for course in self.courses if course.unsure)
+        return self.unsure and " ".join([f"{self.drug.label.capitalize()} {self.unsure.value}.", *reasons])
 
     def overlaps(self, other: "Use") -> bool:
         return any(one.start < two.end and two.start < one.end for one in self.spans for two in other.spans)
@@ -138,6 +140,8 @@ def use_of(timeline: Timeline, drug: Drug) -> Use | None:
         lower = 0.0
     elif len(groups) < len(in_force):
         unsure = Unsure.DUPLICATE
+    elif any(course.unsure for course in to_come):
+        unsure = Unsure.DOSAGE
     return Use(drug, to_come, given, spans, round(lower, 6), round(higher, 6), unsure)
 
 

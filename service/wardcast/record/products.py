@@ -171,6 +171,7 @@ def label_of(name: str) -> Label:
         return Label(is_local=is_local_form(name))
     components = list(dict.fromkeys(component for mention in named for component in mention.components))
     stated = _beside_each(text, named) or _in_turn(text, named, components)
+    stated = stated or ({} if _listed(text, named) else _by_catalog(named))
     by_sum = set(components) == _CO_TRIMOXAZOLE and bool(_PRESCRIBED_BY_SUM.search(plain(name)))
     if set(components) == _CO_TRIMOXAZOLE:
         stated = _co_trimoxazole(text, named, stated, by_sum)
@@ -201,10 +202,14 @@ def _around(text: str, named: Sequence[Mention], index: int) -> tuple[str, str]:
 
 
 def _listed(text: str, named: Sequence[Mention]) -> list[Strength]:
-    """The first list of strengths after any of the names; failing that, those that the catalog gives the product."""
-    lists = [_strengths_in(_around(text, named, index)[1]) for index in range(len(named))]
-    lists += [_strengths_in(STRENGTHS[mention.key].lower()) for mention in named if mention.key in STRENGTHS]
-    return next(filter(None, lists), [])
+    """The first list of strengths after any of the names."""
+    return next(filter(None, (_strengths_in(_around(text, named, index)[1]) for index in range(len(named)))), [])
+
+
+def _by_catalog(named: Sequence[Mention]) -> dict[str, Strength]:
+    """For a product that comes in one strength."""
+    known = next((mention for mention in named if mention.key in STRENGTHS), None)
+    return dict(zip(known.components, _strengths_in(STRENGTHS[known.key].lower()), strict=True)) if known else {}
 
 
 def _in_turn(text: str, named: Sequence[Mention], components: Sequence[str]) -> dict[str, Strength]:

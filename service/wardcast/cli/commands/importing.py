@@ -102,12 +102,13 @@ def _remarks(messages: "MessageImport") -> Iterator[str]:
 def _read_events_file(app: "App", file: Path, batch: "Import", repeated: "RepeatedDoses", faults: "Faults") -> None:
     from wardcast.ingest.tables.events_file import Entry, EventsFile
     from wardcast.ingest.tables.faults import Fault
+    from wardcast.services.records.drug_codes import namer
 
-    events = EventsFile(file, app.settings.timezone, app.clock(), repeated)
+    events, named = EventsFile(file, app.settings.timezone, app.clock(), repeated), namer(app)
     with progress_bar("Reading") as advance:
         for entry in events:
             if isinstance(entry, Entry):
-                batch.add(entry.patient_id, entry.event)
+                batch.add(entry.patient_id, named(entry.event))
             else:
                 faults.add(Fault.of(file, entry))
             advance(events.share_read)

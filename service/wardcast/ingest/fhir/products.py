@@ -1,5 +1,6 @@
 """The product that a resource names, by a code or by a Medication with its ingredients."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -37,13 +38,19 @@ def _referred(context: Context, vocabulary: Vocabulary, reference: Reference, ho
         with suppress(InputError):
             whole = vocabulary.quiet().product(codings if medication.code.codings else [])
             if whole.label.drugs == names[0].label.drugs and len(whole.label.ingredients) == 1:
-                names = [whole if any(whole.label.strengths) else whole.with_strength(names[0].label.strengths[0])]
+                names = [_with_best_strength(whole, names[0])]
             else:
                 names.insert(0, whole)
         product = united(names)
     else:
         product = vocabulary.product(codings)
     return product.applied_locally() if any(map(is_local_form, medication.form.words)) else product
+
+
+def _with_best_strength(whole: Product, part: Product) -> Product:
+    """The name's, unless it has none or only rounds the ingredient's, as `10%` does 20 mEq in 15 mL."""
+    is_rounded = math.isclose(whole.size(1, "mL") or 0, part.size(1, "mL") or math.inf, rel_tol=0.02)
+    return whole if any(whole.label.strengths) and not is_rounded else whole.with_strength(part.label.strengths[0])
 
 
 def _parts(context: Context, medication: Medication, holder: Resource, depth: int) -> Iterator[Product]:

@@ -209,7 +209,7 @@ class _Chain:
         elif part is None or same_dosing(last, part, self.is_copy):
             order = last
             if part is not None:
-                order = last.changed(end=part.end and max(part.end, last.start))
+                order = last.changed(end=part.end and max(part.end, last.start), unsure=part.unsure)
                 if now <= last.start and count == 1 and not self.is_copy:
                     order = order.changed(start=part.start, end=part.end)
             if last.end and last.end < now and last.repeats and (order.end is None or order.end > now):

@@ -120,7 +120,7 @@ class Monitor:
             assumed_doses=assumed,
             left_out=[*about.left_out, *self._left_out(state, about)],
             breakdowns=list(about.breakdowns),
-            notes=list(about.notes),
+            notes=[*about.notes, *dict.fromkeys(self._unsure_dosages(state, about))],
             details=dict(about.details),
             lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
             posterior=about.posterior,
@@ -151,6 +151,11 @@ class Monitor:
         above, below = self.spec.risks
         chances = {above: [point.p_above for point in points], below: [point.p_below for point in points]}
         return {name: max(filter(None, each), default=0.0) for name, each in chances.items() if each}
+
+    def _unsure_dosages(self, state: ClinicalState, about: Explanation) -> Iterator[str]:
+        for course in state.courses(state.drugs(*(about.modelled_classes or self.spec.drug_classes))):
+            if course.unsure and course.end > state.as_of:
+                yield f"The dosage of {course.drug.label} is unsure. {course.unsure}"
 
     def _left_out(self, state: ClinicalState, about: Explanation) -> Iterator[LeftOut]:
         spec = self.spec

@@ -1,11 +1,14 @@
 """Drug codes and brands that the catalog lacks, by the RxNorm release that the site loaded."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Literal
 
 from wardcast.record.catalog import find_drugs, plain
+from wardcast.record.events import Event, Medication
+from wardcast.record.products import label_of
 from wardcast.services.context import App
 from wardcast.storage import drug_codes
 
@@ -38,13 +41,32 @@ def name_of(app: App, system: System, code: str) -> str | None:
     return next((found[candidate] for candidate in candidates if candidate in found), None)
 
 
-def known_name(app: App, drug: str) -> str:
-    """For the `drug` of an event: the name that the release gives a bare code, or a brand with its ingredients."""
-    if find_drugs(drug):
-        return drug
-    if match := _BARE_CODE.fullmatch(drug):
-        drug = name_of(app, "rxnorm" if match["rxnorm"] else "ndc", match["rxnorm"] or match["ndc"]) or drug
-    return with_ingredients(app, drug)
+def rxnorm_name(app: App, code: str) -> str | None:
+    """The catalog's, unless only the release knows the code or its strength."""
+    label = label_of(code)
+    if any(label.strengths):
+        return str(label)
+    loaded = name_of(app, "rxnorm", code)
+    return code if label.drugs and not any(label_of(loaded or "").strengths) else loaded
+
+
+def namer(app: App) -> Callable[[Event], Event]:
+    """For events that come by REST or in a table: puts a modelled drug's name in place of its code or unknown brand."""
+
+    @lru_cache(maxsize=4096)
+    def known_name(drug: str) -> str:
+        name: str | None = drug
+        if match := _BARE_CODE.fullmatch(drug):
+            name = name_of(app, "rxnorm", match["rxnorm"]) if match["rxnorm"] else name_of(app, "ndc", match["ndc"])
+        name = with_ingredients(app, name or drug)
+        return name if find_drugs(name) else drug
+
+    def named(event: Event) -> Event:
+        if isinstance(event, Medication) and not find_drugs(event.drug):
+            return event.changed(drug=known_name(event.drug))
+        return event
+
+    return named
 
 
 def with_ingredients(app: App, drug: str) -> str:

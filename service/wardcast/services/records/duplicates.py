@@ -134,7 +134,8 @@ def match_order(
     for name, other in alike.items():
         if (other.repeats, other.as_needed) != (order.repeats, order.as_needed) or not is_same_drug(other, order):
             continue
-        if record.has_sent("order", name) or _is_taken_back(record, other):
+        # A report and a prescription stay apart, since the one ends where the other takes over.
+        if other.reported != order.reported or record.has_sent("order", name) or _is_taken_back(record, other):
             continue
         is_same, is_in_step = _was_ever(record, name, order), minute(other.start) == minute(order.start)
         apart = min(abs(order.start - each.start) for each in (other, record.changes_of(name)[0]))

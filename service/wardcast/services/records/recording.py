@@ -18,6 +18,7 @@ from wardcast.record.versions import Outcome, standing
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
 from wardcast.services.forecasts.scoring import rescore
+from wardcast.services.records.drug_codes import namer
 from wardcast.services.records.gaps import close_mended
 from wardcast.services.records.history import EventHistory, load_histories
 from wardcast.services.records.lookup import Lookup
@@ -46,10 +47,10 @@ def checked(app: App, events: Sequence[Event], path: str = "") -> list[Event]:
     """The events as they would be stored. A fault's field starts with `path`, in which `{}` is the event's place."""
     if len(events) > MAX_BATCH_EVENTS:
         raise TooLargeError(f"One request may hold {MAX_BATCH_EVENTS} events. Send these in parts.")
-    now, done = app.clock(), []
+    now, done, named = app.clock(), [], namer(app)
     for index, event in enumerate(events):
         try:
-            done.append(check(event, app.settings.timezone, now))
+            done.append(check(named(event), app.settings.timezone, now))
             for name in (event.facts.monitors or ()) if isinstance(event, Demographic) else ():
                 app.monitor(as_term(name), "monitors")
         except InputError as error:
