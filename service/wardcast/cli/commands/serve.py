@@ -32,7 +32,7 @@ def serve(
     with tempfile.TemporaryDirectory(prefix="wardcast-") as scratch:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
         if demo and not os.environ.get("WARDCAST_DATABASE_URL"):
-            os.environ["WARDCAST_DATABASE_URL"] = f"sqlite:///{scratch}/demo.db"
+            os.environ["WARDCAST_DATABASE_URL"] = f"sqlite:///{scratch}/demo.sqlite"  # *.db would be read as metrics
         name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         _prepare(f"{'https' if tls_certificate else 'http'}://{name}:{port}", demo)
 
