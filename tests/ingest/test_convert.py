@@ -131,6 +131,7 @@ def test_written_events_read_back_the_same():
         Order(drug="furosemide", dose=1.125, unit="mg", start=AT, replaces="b", updated_at=later, **schedule),
         Administration(drug="furosemide", given_at=AT, end=later, status="not_given"),
         Procedure(code="dialysis", start=AT, end=later),
+        Demographic(facts=Patient(), diagnosis="heart failure", id="c"),
         *(Demographic(facts=Patient(**{name: value}), at=AT) for name, value in facts.items()),
     ]
     write_events(Path("out.csv.gz"), [("p", "e", event) for event in events])

@@ -1,7 +1,9 @@
 """FHIR and HL7 v2 files. They go through a throwaway database, to be read just as the service reads them."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,11 +28,14 @@ from wardcast.storage import patients
 MOST_NOTES = 20
 
 
+@dataclass(kw_only=True)
 class _Offline(Interfaces):
-    """The application's clock is set far ahead, to admit shifted dates. Messages still arrive at the present."""
+    """The application's clock is set far ahead, to admit shifted dates, so it cannot date a message's arrival."""
+
+    arrived: datetime
 
     def message(self, interface: InterfaceName, caller: Principal, body: bytes) -> Message:
-        return Message(interface, caller.name, body, Arrival(datetime.now(UTC)))
+        return Message(interface, caller.name, body, Arrival(self.arrived))
 
 
 def convert_fhir(conversion: Conversion) -> Iterator[Converted]:
@@ -51,7 +56,8 @@ def _convert(conversion: Conversion, formats: tuple[str, ...], suffixes: str) ->
         app = App.open(Settings(database_url=f"sqlite:///{Path(folder, 'scratch.db')}"))
         app.clock, app.monitors = lambda: datetime(LATEST_YEAR, 1, 1, tzinfo=UTC), {}
         with closing(app.database):
-            _import(conversion, _Offline(app), files)
+            written = datetime.fromtimestamp(math.ceil(max(file.stat().st_mtime for file in files)), UTC)
+            _import(conversion, _Offline(app, arrived=written), files)
             with app.database.reading() as db:
                 patient_ids = patients.all_ids(db)
             for patient_id in patient_ids:

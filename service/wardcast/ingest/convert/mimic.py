@@ -16,6 +16,7 @@ from wardcast.ingest.tables.event_rows import MEASURES
 from wardcast.ingest.tables.faults import Fault
 from wardcast.ingest.tables.values import parse_time
 from wardcast.record.checks import read_written_value
+from wardcast.record.conditions import term_for_code
 from wardcast.record.events import Demographic, Encounter, Event, Lab, Patient, Procedure
 
 PREFIX = "mimic4-"
@@ -44,11 +45,6 @@ ANALYTES = {
 PROCEDURES = dict.fromkeys(("225441", "225802", "225803", "225805", "225809", "225955"), "dialysis")
 DIALYSIS_CODES = re.compile(r"3995$|5498$|5A1D|3E1M39Z")
 RED_CELLS = frozenset(["225168", "226368"])
-CONDITIONS = {
-    "heart_failure": re.compile(r"428|I50|402[019]1|404[019][13]|I110|I13[02]"),
-    "end-stage kidney disease": re.compile(r"5856|N186"),
-    "kidney transplant": re.compile(r"V420|Z940"),
-}
 BODY_MEASURES = {"Weight (Lbs)": ("weight", "lb"), "Height (Inches)": ("height", "in")}
 
 
@@ -75,7 +71,7 @@ def _layouts(labels: Mapping[str, str]) -> dict[str, Layout]:
         "transfers": Layout(
             "hadm_id careunit intime", lambda row: row.text("hadm_id") and row.text("careunit"), "wards"
         ),
-        "diagnoses_icd": Layout("hadm_id icd_code", lambda row: _conditions([row]), "conditions"),
+        "diagnoses_icd": Layout("hadm_id icd_code icd_version", _condition, "conditions"),
         "procedures_icd": Layout(
             "hadm_id chartdate icd_code",
             lambda row: DIALYSIS_CODES.match(row.text("icd_code")),
@@ -151,7 +147,7 @@ def _events(tables: MimicTables, stay: _Stay, doses: PatientDoses) -> Iterator[E
     yield Encounter(type="admit", at=stay.admitted)
     yield from read("patients", partial(_age_and_sex, stay))
     yield from read("omr", partial(_measure, stay))
-    if conditions := _conditions(stay.rows["diagnoses_icd"]):
+    if conditions := tuple(sorted(set(filter(None, map(_condition, stay.rows["diagnoses_icd"]))))):
         yield Demographic(facts=Patient(conditions=conditions), at=stay.admitted)
     weighed = {row.text("patientweight"): row for row in reversed(stay.rows["inputevents"])}
     yield from read("inputevents", _weight, list(weighed.values()))
@@ -194,8 +190,12 @@ def _weight(row: Row) -> Iterator[Event]:
         yield Demographic(facts=Patient(weight_kg=weight), at=time_in(row, "starttime"))
 
 
-def _conditions(diagnoses: list[Row]) -> tuple[str, ...]:
-    return tuple(name for name, codes in CONDITIONS.items() if any(codes.match(r.text("icd_code")) for r in diagnoses))
+def _condition(row: Row) -> str | None:
+    """Codes come without their dot. ICD-9's V codes are accidents in ICD-10."""
+    code = row.text("icd_code").lower()
+    if code.startswith("v") and row.number("icd_version") != 9:
+        return None
+    return term_for_code(f"{code[:3]} {code[3:]}".strip())
 
 
 def _transfer(stay: _Stay, row: Row) -> Iterator[Event]:

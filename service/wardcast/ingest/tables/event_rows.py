@@ -127,9 +127,11 @@ def _procedure(row: Row) -> Fields:
 
 def _demographic(row: Row) -> Fields:
     names = (*MEASURES, "sex", "birth_date", "indication", "conditions", "monitors")
-    names += ("ward", "bed", "deceased_at", "genotypes")
+    names += ("ward", "bed", "deceased_at", "genotypes", "diagnosis")
     code = _choose(row, "code", {name: name for name in names} | {"gender": "sex"})
     text = row.need("value", row.text)
+    if code == "diagnosis":
+        return {"facts": {}, "diagnosis": text, "at": row.time("time")}
     facts: Fields = {code: text}
     if code in MEASURES:
         facts = _measure(row, code)

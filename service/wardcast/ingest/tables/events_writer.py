@@ -46,7 +46,7 @@ def event_rows(event: Event) -> Iterator[dict[str, object]]:
     if not isinstance(event, Demographic):
         yield row
         return
-    facts = [(name, value) for name, value in event.facts if value]
+    facts = [(name, value) for name, value in (*event.facts, ("diagnosis", event.diagnosis)) if value]
     for name, value in facts:
         code, unit = _MEASURE_OF_FACT.get(name, (name, None))
         # Rows with one id would be versions of each other.
