@@ -96,7 +96,9 @@ def main() -> None:
         model, structure, subjects = cases[case]()
         ours = fit_population(model, structure, subjects)
         theirs = peer(case, subjects, sorted({effect.covariate for effect in model.effects}))
-        print(f"{case}: objective {ours.ofv:.2f}; nlmixr2 {theirs.pop('ofv'):.2f}")
+        # For a log-scale error, nlmixr2's likelihood is that of the results, and ours that of their logarithms.
+        jacobian = 2 * sum(np.log(each.observed).sum() for each in subjects) if model.error.log else 0.0
+        print(f"{case}: objective {ours.ofv + jacobian:.2f}; nlmixr2 {theirs.pop('ofv'):.2f}")
         for name, value in theirs.items():
             difference = ours.model.values[name] / value - 1
             worst = max(worst, abs(difference))

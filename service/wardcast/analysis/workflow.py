@@ -11,6 +11,7 @@ from wardcast.analysis.backtest.replay import NO_TARGETS, ServiceForecaster, rep
 from wardcast.analysis.backtest.summary import BacktestSummary
 from wardcast.analysis.population.export import choose_variances
 from wardcast.analysis.population.nonmem import Data
+from wardcast.analysis.population.registry import Registered
 from wardcast.analysis.population.sections import model_file_section, study_sections
 from wardcast.analysis.population.spec import Spec
 from wardcast.analysis.population.stays import subjects_from_cohort
@@ -18,6 +19,7 @@ from wardcast.analysis.population.study import PopulationStudy, Step, run_study,
 from wardcast.analysis.report import Grid, Section
 from wardcast.analysis.robustness import robustness_sections
 from wardcast.analysis.sensitivity import model_names
+from wardcast.analysis.sensitivity.registry import scenarios_from
 from wardcast.analysis.sensitivity.report import sensitivity_sections
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
@@ -46,11 +48,11 @@ def run_workflow(
     The forecasts are those of the model file that the site uses now, so they have not seen this run's estimates.
     """
     name = spec.registered.name
-    data = sample_of(_choose(source, name, step) if isinstance(source, Cohort) else source, patients, seed)
+    data = sample_of(_choose(source, spec.registered, step) if isinstance(source, Cohort) else source, patients, seed)
     sections, study = [_data_section(data, spec.registered.unit)], None
-    if name in model_names():
+    if spec.monitor or name in model_names():
         step("Sensitivity, identifiability and uncertainty")
-        sections += sensitivity_sections(name, seed)
+        sections += sensitivity_sections(scenarios_from(spec) if spec.monitor else name, seed)
     if len(data.subjects) < 2:
         sections.append(Section("Population estimates", ["Not run: fewer than two patients suit the model."]))
     else:
@@ -69,9 +71,9 @@ def run_workflow(
     return Workflow(sections, study)
 
 
-def _choose(cohort: Cohort, model: str, step: Step) -> Data:
+def _choose(cohort: Cohort, model: Registered, step: Step) -> Data:
     data = subjects_from_cohort(cohort, model, on_progress=step("Choosing the stays"))
-    if model != "potassium" or len(data.subjects) >= LEAST_TREATED_STAYS:
+    if model.name != "potassium" or len(data.subjects) >= LEAST_TREATED_STAYS:
         return data
     wider = subjects_from_cohort(cohort, model, untreated_too=True, on_progress=step("Choosing more stays"))
     why = f"Only {len(data.subjects)} stays have results after spironolactone, so stays without it are used too."

@@ -158,3 +158,10 @@ def test_occasions_come_from_a_column_or_from_the_clock(saved, setting, expected
     subjects = read_nonmem(saved("ID,TIME,AMT,DV,OCC", "1,1,,1,1", "1,50,,1,1", "1,60,,1,2")).subjects
     (subject,) = read_spec(saved(setting + SPEC + "between_occasions = 0.1")).with_occasions(subjects)
     assert subject.occasions.at(subject.times).tolist() == expected
+
+
+def test_an_infusion_may_be_at_steady_state(saved):
+    many = levels(saved("ID,TIME,AMT,DV,RATE,II,ADDL", "1,0,100,.,50,12,60", "1,723,.,1"))
+    assert levels(saved("ID,TIME,AMT,DV,RATE,II,SS", "1,0,100,.,50,12,1", "1,3,.,1")) == pytest.approx(many)
+    long = levels(saved("ID,TIME,AMT,DV,RATE", "1,0,5000,.,5", "1,1003,.,1"))
+    assert levels(saved("ID,TIME,AMT,DV,RATE,II,SS", "1,9,0,.,5,0,1", "1,12,.,1")) == pytest.approx(long, rel=1e-5)

@@ -94,6 +94,12 @@ def test_an_order_that_will_miss_the_target_is_flagged_before_any_level():
     assert alerts(adult(), creatinine(-1, 1.1), ordered(1750), now=1) == {"predicted_high": "warning"}
 
 
+def test_a_high_level_stands_through_its_course_and_not_into_the_next():
+    old = *USUAL[:2], level(47.5, 34), creatinine(1000, 1.1)
+    assert alerts(*old, ordered(), now=1001)["measured_high"] == "critical"
+    assert alerts(*old, ordered(end=at(48)), ordered(start=1000), now=1001) == {}
+
+
 def test_vancomycin_by_mouth_is_not_absorbed():
     by_mouth = ordered(500, 6, route="po")
     assert assess(*USUAL, by_mouth).trajectory == assess(*USUAL).trajectory

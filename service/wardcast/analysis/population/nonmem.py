@@ -29,6 +29,7 @@ _MISSING = frozenset([".", "na", "n/a", "#n/a", "nan", "null", "-"])
 _MISSING_COVARIATE = re.compile(r"-99(\.0*)?")
 _CLOCK = re.compile(r"(\d+):([0-5]\d)")
 _ROUNDING = 0.02
+_MOMENT = 2.0**-20
 _INSTANT = 1e-9  # keeps rows with one time in the order of the file
 _RESULT, _DOSE, _OTHER, _RESET, _RESET_AND_DOSE = range(5)
 
@@ -127,7 +128,13 @@ class _Reader:
         patient = self.patients[row.need("ID", row.text).removesuffix(".0")]
         amount = _number(row, "AMT") or 0.0
         kind = _code(row, "EVID", range(5))
-        kind = kind if kind is not None else _DOSE if amount else _RESULT
+        kind = (
+            kind
+            if kind is not None
+            else _DOSE
+            if amount or (_number(row, "SS") and _number(row, "RATE") and _number(row, "DV") is None)
+            else _RESULT
+        )
         if amount < 0 or (amount > 0 and kind not in (_DOSE, _RESET_AND_DOSE)):
             raise RowError(row.line, "a dose needs an amount above zero, and EVID 1 or 4.", "AMT")
         before = patient.now
@@ -175,8 +182,11 @@ class _Reader:
     def _add_doses(self, row: Row, patient: _Patient, amount: float, reset: bool) -> None:
         duration, interval = _infusion_length(row, amount), _number(row, "II") or 0.0
         more, steady = _code(row, "ADDL", range(MAX_ROWS)) or 0, _code(row, "SS", range(2))
-        if duration and steady:
-            raise RowError(row.line, "an infusion cannot have SS.", "RATE")
+        if steady and not amount and not interval and (rate := _number(row, "RATE") or 0.0) > 0:
+            # A constant infusion that has run for ever, and ends here.
+            amount, duration, interval = rate * _MOMENT, _MOMENT, _MOMENT
+        if steady and duration > interval > 0:
+            raise RowError(row.line, "an infusion at steady state cannot last longer than its interval.", "II")
         if interval and not steady and _number(row, "ADDL") is None:
             cause = "an interval alone does not say how many doses were given. Add ADDL or SS, or empty it."
             raise RowError(row.line, cause, "II")

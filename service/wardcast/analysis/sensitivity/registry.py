@@ -29,7 +29,10 @@ def _shape(model: Model) -> tuple[object, ...]:
 
 def _from_file(path: Path) -> list[Model]:
     monitor_from_file(path)  # refuses what the service would
-    file = read_toml(path, Specification)
+    return scenarios_from(read_toml(path, Specification))
+
+
+def scenarios_from(file: Specification) -> list[Model]:
     if file.model == "tacrolimus":
         return tacrolimus.scenarios_of(Kinetics.of(file))
     return [drug_level.scenario_of(DrugModel(file))]

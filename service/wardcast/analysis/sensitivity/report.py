@@ -18,9 +18,9 @@ Block: TypeAlias = str | Grid | go.Figure
 _TIMES_TABULATED = 6
 
 
-def sensitivity_sections(name: str = "potassium", seed: int = 0) -> list[Section]:
-    """All four analyses of a registered model, at their defaults. The last two take its first scenario."""
-    models = scenarios_of(name)
+def sensitivity_sections(name: str | Sequence[Model] = "potassium", seed: int = 0) -> list[Section]:
+    """All four analyses of a registered model or these scenarios, at their defaults. The last two take the first."""
+    models = scenarios_of(name) if isinstance(name, str) else name
     return [
         local_section([local_sensitivity(model) for model in models]),
         identifiability_section({model.scenario: collinearity(model, seed=seed) for model in models}),

@@ -48,6 +48,10 @@ def convert(
     from wardcast.ingest.tables.sources import refuse_workbook_name
     from wardcast.settings import Settings
 
+    if Settings().monitor_files:
+        from wardcast.monitors.registry import load_monitors
+
+        load_monitors()  # adds their drugs and analytes to the catalog
     if source_format != "table" and (column_map or draft_map):
         raise InputError("A column map is for --from table. FHIR and HL7 v2 take their codes from WARDCAST_CODE_MAP.")
     if draft_map:

@@ -1,15 +1,24 @@
 """A model file: what to estimate, and under `[monitor]` how to serve it. It is data, and is never executed."""
 
 import hashlib
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
 from wardcast.inference.model import Effect, PopulationModel, SettingError
 from wardcast.record.events import Strict, Text
 
 MOST_EVIDENCE = 5000
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{1,29}$")]
+
+
+def _is_a_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{1,29}", name):
+        raise ValueError("use 2 to 30 of the letters a to z, digits and underscores, starting with a letter")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_is_a_name)]
 Positive = Annotated[float, Field(gt=0, le=1e9, strict=True)]
 Aliases = Annotated[tuple[Text, ...], Field(max_length=200)]
 Route = Literal["oral", "iv", "subcutaneous", "intramuscular", "rectal"]

@@ -253,7 +253,12 @@ class FittedDrug:
         limit = Limit("high", self.model.high_trough)
         peaks = [each for each in self.levels if not each.is_trough and limit.is_passed_by(each.result)]
         level = self._standing(limit, [each for each in peaks if each.result.value < self.model.critical_peak])
-        return level if level and (self.continuing or self.now - level.result.time <= self.model.stale_after) else None
+        if level is None or self.now - level.result.time <= self.model.stale_after:
+            return level
+        is_same_course = self.history.began(self.now) <= max(
+            level.result.time, self.history.since + self.model.stale_after
+        )
+        return level if self.continuing and is_same_course else None
 
     @cached_property
     def low_level(self) -> Level | None:
