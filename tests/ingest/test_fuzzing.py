@@ -1,4 +1,4 @@
-"""Seeded damage to good messages gives an answer, and never a 500, a hang or half a write."""
+"""Seeded damage to good messages gives an answer, and never a 500, a hang, half a transaction or a lost critical result."""
 
 import copy
 import json
@@ -87,14 +87,19 @@ def resources():
             "id": "p1",
             "gender": "male",
             "birthDate": "1951-03-02",
+            "deceasedBoolean": False,
+            "link": [{"type": "seealso", "other": {"reference": "Patient/p2"}}],
             "identifier": [{"value": "1"}],
         },
         {"resourceType": "Medication", "id": "m", "ingredient": [ingredient]},
         {"resourceType": "Specimen", "id": "s", "subject": {"reference": "Patient/p1"}, "type": {"text": "serum"}},
         senders.stay(1, 300, location=[{"location": {"display": "3B"}, "period": {"start": senders.iso(2)}}]),
         senders.observation(238, 5.6, updated=239, issued=senders.iso(239), specimen={"reference": "Specimen/s"}),
+        senders.resource("Condition", "c", 8, "p1", {"code": {"text": "Heart failure"}, "clinicalStatus": {"text": "active"}}),
+        senders.resource("Procedure", "d", 8, "p1", {"code": {"text": "Dialysis"}, "performedPeriod": {"start": senders.iso(8)}}),
+        senders.resource("DiagnosticReport", "r", 9, "p1", {"contained": [senders.observation(9, 4.4)], "result": [{"reference": "#k1"}]}),
         senders.observation(8, 70, id="w", loinc="29463-7", unit="kg"),
-        senders.request(*dosages, drug=None, updated=7, medicationReference={"reference": "Medication/m"}),
+        senders.request(*dosages, drug=None, updated=7, reasonCode=[{"text": "CHF"}], medicationReference={"reference": "Medication/m"}),
         senders.administration(9, drug="KCl", dosage={"rateQuantity": {"value": 10, "unit": "mEq/h"}}, **infusion),
     ]
 
@@ -108,6 +113,9 @@ MESSAGES = [
     senders.ras(8, f21="U"),
     *(senders.adt(trigger, 5, f44=senders.dtm(4)) for trigger in ("A01", "A03", "A08", "A11")),
     senders.hl7("ADT^A40", 9, "MRG|p2"),
+    senders.hl7("ADT^A08", 9, "DG1|1||I50.9^Heart failure^I10", f"PR1|1||90935^^C4||{senders.dtm(8)}||240", patient="p1^^^A||||19510302|F"),
+    senders.hl7("OUL^R22", 9, "SPM|1|||SER", f"OBR|1||S1||||{senders.dtm(8)}", senders.obx("5.6 mmol/L", unit="")),
+    "BHS|^~\\&\r" + senders.rde(7).replace("RDE^O11", "ORM^O01").replace("O1", "O1^A|F1^B") + senders.rde(9, "DC", None),
 ]
 
 
@@ -170,10 +178,9 @@ def fresh_ids(document, number):
 def test_fhir(warm, rounds):
     chance, taken = random.Random(1), 0
     for number in range(rounds):
-        response, has_changed = post(
-            warm, "/fhir", damaged_json(fresh_ids(senders.bundle(*resources()), number), chance)
-        )
-        assert response.is_success or not has_changed
+        body = damaged_json(fresh_ids(senders.bundle(*resources(), type="transaction"), number), chance)
+        response, has_changed = post(warm, "/fhir", body)
+        assert response.is_success or not has_changed or b'"transaction"' not in body
         taken += response.is_success
     assert 0.1 < taken / rounds < 0.9
 
@@ -182,9 +189,9 @@ def test_fhir(warm, rounds):
 def test_hl7(warm, rounds):
     chance, taken = random.Random(2), 0
     for number in range(rounds):
-        response, has_changed = post(warm, "/hl7v2", damaged_hl7(fresh_ids(chance.choice(MESSAGES), number), chance))
+        response, _ = post(warm, "/hl7v2", damaged_hl7(fresh_ids(chance.choice(MESSAGES), number), chance))
         is_taken = bool(re.search(r"\rMSA.[AC]A", response.text))
-        assert is_taken or not has_changed
+        assert is_taken or "Kept as message" in response.text
         taken += is_taken
     assert 0.1 < taken / rounds < 0.9
 
@@ -199,3 +206,26 @@ def test_cds_hooks(warm, rounds):
     answers = [post(warm, "/cds-services/wardcast", damaged_json(call, chance)) for _ in range(rounds)]
     assert not any(has_changed for _, has_changed in answers)
     assert 0.1 < sum(response.is_success for response, _ in answers) / rounds < 0.9
+
+
+@pytest.mark.parametrize("rounds", ROUNDS)
+def test_a_critical_result_is_stored_or_flagged_whatever_befalls_the_items_beside_it(hospital, rounds):
+    chance, outcomes = random.Random(4), set()
+    hospital.site.app.monitors = {}
+    beside = [senders.obx(20, code="33914-3^eGFR^LN", unit="mL/min"), "NTE|1||Called", senders.obx(140, code="2951-2^^LN")]
+    for number in range(rounds):
+        name = f"p1-{number}"
+        if number % 2:
+            head = senders.oru(238, senders.obx(6.9), patient=name).encode()
+            post(hospital, "/hl7v2", head + damaged_hl7("\r".join(beside), chance))
+        else:
+            others = json.loads(json.dumps(resources()[3:]).replace("p1", name))
+            for holder, key in chance.sample(list(places(others)), 3):
+                holder[key] = copy.deepcopy(chance.choice(VALUES))
+            sent = senders.bundle(*others, senders.observation(239, 6.9, f"k{name}", patient=name), type="batch")
+            post(hospital, "/fhir", json.dumps(sent))
+        record = hospital.timeline(name).record
+        is_stored = 6.9 in hospital.results(patient=name)
+        assert is_stored or (number % 2 and "potassium" in {gap.name for gap in record.gaps}), number
+        outcomes.add((is_stored, bool(record.gaps)))
+    assert (True, True) in outcomes

@@ -1,0 +1,184 @@
+"""One event through several interfaces counts once, in any order, and any of them can change it."""
+
+import random
+from itertools import permutations
+
+import pytest
+
+from tests.builders import at, encounter, given, lab, order
+from tests.ingest import senders
+from tests.ingest.senders import administration, dosage, observation, obx, oru, ras, rde, request
+from wardcast.services.context import SERVICE
+from wardcast.services.records import entries, recording
+
+DAILY = [(8, 25), (32, 25), (56, 25), (80, 25)]
+
+
+def send(hospital, patient, interface, *items):
+    """Events by `rest`, `csv` or `page`, or else messages."""
+    app = hospital.site.app
+    for item in items:
+        if interface in ("fhir", "hl7v2"):
+            hospital.send(item)
+            continue
+        hospital.site.hours += 1e-6
+        events = {patient: [] if interface == "page" else recording.checked(app, [item])}
+        recording.record(app, SERVICE, events, interface, True, interface)
+        if interface == "page":
+            entries.enter(app, SERVICE, patient, item)
+
+
+def record_by(interface, patient, chance_of_record):
+    """A seeded record as one interface would send it: for each event, its versions in their order."""
+    chance, own = random.Random(chance_of_record), {"patient": patient}
+    results = [(hours, round(chance.uniform(3.4, 5.9), 1)) for hours in (150, 198, 222, 238)]
+    dose, is_corrected, stop = chance.choice([12.5, 25, 50]), chance.random() < 0.5, chance.choice([None, 230])
+    raised = chance.choice([None, 200])
+    charted = [(hours + 0.5, dose) for hours in (104, 128) if chance.random() < 0.8]
+    last = dose * 2 if raised else dose
+    if interface == "fhir":
+        events = [[observation(hours, value, f"k{hours}", updated=hours, **own)] for hours, value in results]
+        events[-1] += [observation(238, 4.0, "k238", updated=239, status="corrected", **own)] * is_corrected
+        events += [[administration(hours, size, f"a{hours}", **own)] for hours, size in charted]
+        versions = [request(dosage(dose, start=104), updated=103, **own)]
+        versions += [request(dosage(last, start=104), updated=199, **own)] * bool(raised)
+        versions += [request(dosage(last, start=104), updated=230, status="stopped", **own)] * bool(stop)
+        return [*events, versions, [senders.stay(100, **own)]]
+    if interface == "hl7v2":
+        events = [[oru(hours, obx(value), order=hours, **own)] for hours, value in results]
+        events[-1] += [oru(238, obx(4.0, "C"), sent=239, order=238, **own)] * is_corrected
+        events += [[ras(hours, size, **own)] for hours, size in charted]
+        versions = [rde(103, dose=dose, start=104, **own)] + [rde(199, "XO", last, start=104, **own)] * bool(raised)
+        return [*events, versions + [rde(230, "DC", None, **own)] * bool(stop), [senders.adt("A01", 100, ward="", **own)]]
+    events = [[lab(hours, value, id=f"{interface}-k{hours}")] for hours, value in results]
+    events[-1] += [lab(238, 4.0, id=f"{interface}-k238", status="corrected")] * is_corrected
+    events += [[given(hours, size)] for hours, size in charted]
+    versions = [order(104, dose, id=f"{interface}-1")]
+    versions += [order(200, last, id=f"{interface}-2", replaces=f"{interface}-1")] * bool(raised)
+    return [*events, versions + [versions[-1].changed(end=at(230))] * bool(stop), [encounter(100)]]
+
+
+def answers(hospital, patient):
+    forecast, base = hospital.site.forecast(patient, as_of=at(240).isoformat()), f"/v1/patients/{patient}"
+    advice = hospital.site.get(f"{base}/dose-advice", as_of=at(240).isoformat())
+    flags = [(flag["code"], flag["severity"]) for flag in forecast["flags"]]
+    return hospital.results(patient=patient), hospital.doses(300, patient), forecast["trajectory"], flags, advice
+
+
+@pytest.mark.parametrize("rounds", [8, pytest.param(150, marks=pytest.mark.soak)])
+def test_any_mix_of_interfaces_in_any_order_with_repeats_gives_the_same_answers(hospital, monkeypatch, rounds):
+    app, monitors = hospital.site.app, hospital.site.app.monitors
+    for seed in range(rounds):
+        chance, plain, mixed = random.Random(seed), f"plain{seed}", f"mixed{seed}"
+        monkeypatch.setattr(app, "monitors", {})
+        for versions in record_by("rest", plain, seed):
+            send(hospital, plain, "rest", *versions)
+        records = {name: record_by(name, mixed, seed) for name in ("rest", "csv", "fhir", "hl7v2")}
+        queues = [
+            (name, list(records[name][place]))
+            for place in range(len(records["rest"]))
+            for name in chance.sample(sorted(records), chance.randint(1, 4))
+        ]
+        sent = []
+        while queues := [queue for queue in queues if queue[1]]:
+            name, versions = chance.choice(queues)
+            sent.append((name, versions.pop(0)))
+            for interface, item in [sent[-1], *chance.choices(sent, k=chance.random() < 0.3)]:
+                send(hospital, mixed, interface, item)
+        monkeypatch.setattr(app, "monitors", monitors)
+        assert answers(hospital, mixed) == answers(hospital, plain), seed
+
+
+def test_each_interface_can_stop_an_order_that_came_first_by_another(hospital):
+    hospital.site.app.monitors = {}
+    for first, second in permutations(["rest", "fhir", "hl7v2"], 2):
+        name = first + second
+        begun = {"rest": order(8, id="O1"), "fhir": request(updated=7, patient=name), "hl7v2": rde(7, patient=name)}
+        stops = {"rest": order(8, id="O1", end=at(40)), "hl7v2": rde(40, "DC", None, patient=name)}
+        stops["fhir"] = request(updated=40, status="stopped", patient=name)
+        for interface in (first, second):
+            send(hospital, name, interface, begun[interface])
+        assert hospital.doses(patient=name) == DAILY
+        send(hospital, name, second, stops[second])
+        for interface in (first, second):
+            send(hospital, name, interface, begun[interface])
+        assert hospital.doses(patient=name) == DAILY[:2], name
+
+
+def test_a_receipt_names_the_original_and_a_copy_can_withdraw_it(hospital):
+    hospital.send(observation(8, 6.1))
+    [item] = hospital.site.send("p1", lab(8, 6.1, id="L1")).items
+    assert (item.outcome, item.duplicates) == ("unchanged", "Observation/k1")
+    assert [event["id"] for event in hospital.site.get("/v1/patients/p1/events")["items"]] == ["Observation/k1"]
+    hospital.api.delete("/v1/patients/p1/events/lab/L1").raise_for_status()
+    assert hospital.results() == []
+
+
+def test_two_events_of_one_interface_stay_two(hospital):
+    hospital.send(request(updated=7), observation(8, 6.1))
+    hospital.site.send("p1", order(8, id="A"), order(8, id="B"), lab(8, 6.1, id="A"), lab(8, 6.1, id="B"))
+    assert (hospital.doses(9), hospital.results()) == ([(8, 25), (8, 25)], [6.1, 6.1])
+
+
+def test_tablets_and_their_total_are_one_dose_in_any_order(hospital):
+    for number, arrival in enumerate(permutations(range(3))):
+        name = f"p{number}"
+        items = [("rest", given(8, 50, id="A")), *(("fhir", administration(8, id=id, patient=name)) for id in "ab")]
+        for interface, item in (items[place] for place in arrival):
+            send(hospital, name, interface, item)
+        assert sum(amount for _, amount in hospital.doses(patient=name)) == 50
+        hospital.send(administration(8, id="b", status="entered-in-error", patient=name))
+        assert sum(amount for _, amount in hospital.doses(patient=name)) == 25
+
+
+def test_the_laboratorys_report_takes_the_place_of_a_typed_result_and_order(hospital):
+    send(hospital, "p1", "page", lab(8.1, 6.1), order(8.5))
+    hospital.send(oru(8, obx(6.1)), rde(7))
+    assert [result.time for result in hospital.timeline().results("potassium")] == [at(8).timestamp()]
+    assert len(hospital.doses()) == len(DAILY)
+
+
+def test_a_withdrawn_entry_does_not_swallow_the_feeds_result(hospital):
+    send(hospital, "p1", "page", lab(8, 6.9))
+    [event] = hospital.site.get("/v1/patients/p1/events")["items"]
+    recording.withdraw(hospital.site.app, SERVICE, "p1", "lab", event["id"], "page", "page")
+    hospital.send(oru(8, obx(6.9)))
+    assert hospital.results() == [6.9]
+
+
+def test_a_merge_counts_once_what_each_id_got_by_another_interface_until_it_is_undone(hospital):
+    hospital.send(rde(7), oru(8, obx(6.1)), request(updated=7, patient="p2"), observation(8, 6.1, patient="p2"))
+    hospital.api.post("/v1/patients/p2/merge", json={"into": "p1"}).raise_for_status()
+    assert (hospital.doses(), hospital.results()) == (DAILY, [6.1])
+    hospital.api.delete("/v1/patients/p2/merge").raise_for_status()
+    assert [(hospital.doses(patient=name), hospital.results(patient=name)) for name in ("p1", "p2")] == [(DAILY, [6.1])] * 2
+
+
+def test_renewals_that_all_stay_active_are_one_prescription(hospital):
+    hospital.site.app.monitors = {}
+    for number, years in enumerate([(3, 2, 1, 0), (0, 1, 2, 3), (1, 3, 0, 2), (2, 0, 3, 1)]):
+        hospital.send(*(request(dosage(start=8 - 8760 * back), id=f"o{back}", patient=number) for back in years))
+        timeline = hospital.timeline(str(number))
+        doses = timeline.doses(timeline.record.drugs, at(8 - 3 * 8760).timestamp(), at(9).timestamp())
+        assert len(doses) == 3 * 365 + 1
+
+
+def test_a_short_course_on_top_of_a_lasting_order_is_no_renewal(hospital):
+    short = dosage(frequency=1, period=1, periodUnit="d", count=1)
+    hospital.send(request(dosage(start=8 - 2400)), request(short, id="o2"))
+    assert hospital.doses(40) == [(8, 25), (8, 25), (32, 25)]
+
+
+def test_an_order_stamped_a_year_ahead_can_be_stopped(hospital):
+    hospital.send(rde(9000), rde(40, "DC", None), rde(9000))
+    hospital.send(request(updated=9000, patient="p2"), request(updated=40, status="stopped", patient="p2"))
+    ahead = order(8, id="O1", updated_at=at(9000))
+    hospital.site.send("p3", ahead, order(8, id="O1", end=at(40), updated_at=at(40)), ahead)
+    assert [hospital.doses(patient=name) for name in ("p1", "p2", "p3")] == [DAILY[:2]] * 3
+
+
+def test_a_senders_stamp_is_stored_as_it_was_sent(hospital):
+    hospital.send(oru(8, obx(6.1)), oru(8, obx(4.1, "C")), oru(8, obx(4.4, "C")))
+    versions = hospital.site.get("/v1/patients/p1/events", all_versions=True)["items"]
+    assert len({version["event"]["updated_at"] for version in versions}) == 1
+    assert [version["current"] for version in versions] == [False, False, True]
