@@ -49,7 +49,11 @@ def record_by(interface, patient, chance_of_record):
         events[-1] += [oru(238, obx(4.0, "C"), sent=239, order=238, **own)] * is_corrected
         events += [[ras(hours, size, **own)] for hours, size in charted]
         versions = [rde(103, dose=dose, start=104, **own)] + [rde(199, "XO", last, start=104, **own)] * bool(raised)
-        return [*events, versions + [rde(230, "DC", None, **own)] * bool(stop), [senders.adt("A01", 100, ward="", **own)]]
+        return [
+            *events,
+            versions + [rde(230, "DC", None, **own)] * bool(stop),
+            [senders.adt("A01", 100, ward="", **own)],
+        ]
     events = [[lab(hours, value, id=f"{interface}-k{hours}")] for hours, value in results]
     events[-1] += [lab(238, 4.0, id=f"{interface}-k238", status="corrected")] * is_corrected
     events += [[given(hours, size)] for hours, size in charted]
@@ -132,6 +136,7 @@ def test_tablets_and_their_total_are_one_dose_in_any_order(hospital):
 
 
 def test_the_laboratorys_report_takes_the_place_of_a_typed_result_and_order(hospital):
+    hospital.site.hours = 9
     send(hospital, "p1", "page", lab(8.1, 6.1), order(8.5))
     hospital.send(oru(8, obx(6.1)), rde(7))
     assert [result.time for result in hospital.timeline().results("potassium")] == [at(8).timestamp()]
@@ -139,11 +144,12 @@ def test_the_laboratorys_report_takes_the_place_of_a_typed_result_and_order(hosp
 
 
 def test_a_withdrawn_entry_does_not_swallow_the_feeds_result(hospital):
-    send(hospital, "p1", "page", lab(8, 6.9))
+    hospital.site.hours = 9
+    send(hospital, "p1", "page", lab(8, 6.1))
     [event] = hospital.site.get("/v1/patients/p1/events")["items"]
     recording.withdraw(hospital.site.app, SERVICE, "p1", "lab", event["id"], "page", "page")
-    hospital.send(oru(8, obx(6.9)))
-    assert hospital.results() == [6.9]
+    hospital.send(oru(8, obx(6.1)))
+    assert hospital.results() == [6.1]
 
 
 def test_a_merge_counts_once_what_each_id_got_by_another_interface_until_it_is_undone(hospital):
@@ -151,7 +157,9 @@ def test_a_merge_counts_once_what_each_id_got_by_another_interface_until_it_is_u
     hospital.api.post("/v1/patients/p2/merge", json={"into": "p1"}).raise_for_status()
     assert (hospital.doses(), hospital.results()) == (DAILY, [6.1])
     hospital.api.delete("/v1/patients/p2/merge").raise_for_status()
-    assert [(hospital.doses(patient=name), hospital.results(patient=name)) for name in ("p1", "p2")] == [(DAILY, [6.1])] * 2
+    assert [(hospital.doses(patient=name), hospital.results(patient=name)) for name in ("p1", "p2")] == [
+        (DAILY, [6.1])
+    ] * 2
 
 
 def test_renewals_that_all_stay_active_are_one_prescription(hospital):

@@ -1,4 +1,4 @@
-"""Seeded damage to good messages gives an answer, and never a 500, a hang, half a transaction or a lost critical result."""
+"""Seeded damage to good messages never gives a 500, a hang, half a transaction or a lost critical result."""
 
 import copy
 import json
@@ -95,11 +95,27 @@ def resources():
         {"resourceType": "Specimen", "id": "s", "subject": {"reference": "Patient/p1"}, "type": {"text": "serum"}},
         senders.stay(1, 300, location=[{"location": {"display": "3B"}, "period": {"start": senders.iso(2)}}]),
         senders.observation(238, 5.6, updated=239, issued=senders.iso(239), specimen={"reference": "Specimen/s"}),
-        senders.resource("Condition", "c", 8, "p1", {"code": {"text": "Heart failure"}, "clinicalStatus": {"text": "active"}}),
-        senders.resource("Procedure", "d", 8, "p1", {"code": {"text": "Dialysis"}, "performedPeriod": {"start": senders.iso(8)}}),
-        senders.resource("DiagnosticReport", "r", 9, "p1", {"contained": [senders.observation(9, 4.4)], "result": [{"reference": "#k1"}]}),
+        senders.resource(
+            "Condition", "c", 8, "p1", {"code": {"text": "Heart failure"}, "clinicalStatus": {"text": "active"}}
+        ),
+        senders.resource(
+            "Procedure", "d", 8, "p1", {"code": {"text": "Dialysis"}, "performedPeriod": {"start": senders.iso(8)}}
+        ),
+        senders.resource(
+            "DiagnosticReport",
+            "r",
+            9,
+            "p1",
+            {"contained": [senders.observation(9, 4.4)], "result": [{"reference": "#k1"}]},
+        ),
         senders.observation(8, 70, id="w", loinc="29463-7", unit="kg"),
-        senders.request(*dosages, drug=None, updated=7, reasonCode=[{"text": "CHF"}], medicationReference={"reference": "Medication/m"}),
+        senders.request(
+            *dosages,
+            drug=None,
+            updated=7,
+            reasonCode=[{"text": "CHF"}],
+            medicationReference={"reference": "Medication/m"},
+        ),
         senders.administration(9, drug="KCl", dosage={"rateQuantity": {"value": 10, "unit": "mEq/h"}}, **infusion),
     ]
 
@@ -113,9 +129,17 @@ MESSAGES = [
     senders.ras(8, f21="U"),
     *(senders.adt(trigger, 5, f44=senders.dtm(4)) for trigger in ("A01", "A03", "A08", "A11")),
     senders.hl7("ADT^A40", 9, "MRG|p2"),
-    senders.hl7("ADT^A08", 9, "DG1|1||I50.9^Heart failure^I10", f"PR1|1||90935^^C4||{senders.dtm(8)}||240", patient="p1^^^A||||19510302|F"),
+    senders.hl7(
+        "ADT^A08",
+        9,
+        "DG1|1||I50.9^Heart failure^I10",
+        f"PR1|1||90935^^C4||{senders.dtm(8)}||240",
+        patient="p1^^^A||||19510302|F",
+    ),
     senders.hl7("OUL^R22", 9, "SPM|1|||SER", f"OBR|1||S1||||{senders.dtm(8)}", senders.obx("5.6 mmol/L", unit="")),
-    "BHS|^~\\&\r" + senders.rde(7).replace("RDE^O11", "ORM^O01").replace("O1", "O1^A|F1^B") + senders.rde(9, "DC", None),
+    "BHS|^~\\&\r"
+    + senders.rde(7).replace("RDE^O11", "ORM^O01").replace("O1", "O1^A|F1^B")
+    + senders.rde(9, "DC", None),
 ]
 
 
@@ -212,7 +236,11 @@ def test_cds_hooks(warm, rounds):
 def test_a_critical_result_is_stored_or_flagged_whatever_befalls_the_items_beside_it(hospital, rounds):
     chance, outcomes = random.Random(4), set()
     hospital.site.app.monitors = {}
-    beside = [senders.obx(20, code="33914-3^eGFR^LN", unit="mL/min"), "NTE|1||Called", senders.obx(140, code="2951-2^^LN")]
+    beside = [
+        senders.obx(20, code="33914-3^eGFR^LN", unit="mL/min"),
+        "NTE|1||Called",
+        senders.obx(140, code="2951-2^^LN"),
+    ]
     for number in range(rounds):
         name = f"p1-{number}"
         if number % 2:

@@ -3,7 +3,23 @@
 import pytest
 
 from tests.builders import at, patient
-from tests.ingest.senders import LOINC, adt, bundle, concept, dtm, hl7, iso, observation, obx, oru, rde, request, resource, segment, stay
+from tests.ingest.senders import (
+    LOINC,
+    adt,
+    bundle,
+    concept,
+    dtm,
+    hl7,
+    iso,
+    observation,
+    obx,
+    oru,
+    rde,
+    request,
+    resource,
+    segment,
+    stay,
+)
 from wardcast.ingest.hemolysis import says_hemolysed
 from wardcast.record.catalog import analyte_resembling, find_analyte
 from wardcast.record.conditions import states
@@ -39,7 +55,10 @@ def test_every_kind_of_merge_leaves_the_old_id_leading_to_the_patient(hospital):
         merge = hl7(f"ADT^{kind}", 9, f"MRG|{'|||' * (kind == 'A39')}old{kind}", patient=kind)
         hospital.send(oru(8, obx(6.1), patient=f"old{kind}"), merge)
         assert (hospital.site.get(f"/v1/patients/old{kind}")["id"], hospital.results(patient=kind)) == (kind, [6.1])
-    links = [{"other": {"reference": f"Patient/{name}"}, "type": kind} for name, kind in (("old", "replaces"), ("x", "seealso"))]
+    links = [
+        {"other": {"reference": f"Patient/{name}"}, "type": kind}
+        for name, kind in (("old", "replaces"), ("x", "seealso"))
+    ]
     hospital.send(observation(8, 6.1, patient="old"), {"resourceType": "Patient", "id": "p1", "link": links})
     assert hospital.site.get("/v1/patients/p1")["merged_ids"] == ["old"]
 
@@ -67,9 +86,13 @@ def test_a_death_ends_the_orders_until_it_is_taken_back(hospital):
 
 
 def test_a_death_is_read_wherever_it_is_said(hospital):
-    hospital.send(adt("A03", 40, f36="20", f45=dtm(40)), {"resourceType": "Patient", "id": "p2", "deceasedDateTime": iso(40)})
+    hospital.send(
+        adt("A03", 40, f36="20", f45=dtm(40)), {"resourceType": "Patient", "id": "p2", "deceasedDateTime": iso(40)}
+    )
     for hours in (40, 50):
-        hospital.send({"resourceType": "Patient", "id": "p3", "deceasedBoolean": True, "meta": {"lastUpdated": iso(hours)}})
+        hospital.send(
+            {"resourceType": "Patient", "id": "p3", "deceasedBoolean": True, "meta": {"lastUpdated": iso(hours)}}
+        )
     assert {hospital.timeline(name).patient.deceased_at for name in ("p1", "p2", "p3")} == {at(40)}
 
 
@@ -109,7 +132,10 @@ def test_a_dialysis_session_comes_as_a_procedure(hospital):
 
     hospital.send(procedure(), procedure(code={"text": "Insertion of dialysis catheter"}, id="d2"))
     hospital.send(adt("A08", 231) + f"PR1|1||90935^^C4||{dtm(230)}\r")
-    assert (len(hospital.timeline().procedures("dialysis")), ClinicalState.of(hospital.timeline()).on_dialysis) == (1, True)
+    assert (len(hospital.timeline().procedures("dialysis")), ClinicalState.of(hospital.timeline()).on_dialysis) == (
+        1,
+        True,
+    )
     hospital.send(procedure("entered-in-error"))
     assert hospital.timeline().procedures("dialysis") == []
 
@@ -118,7 +144,13 @@ def test_a_reports_results_take_its_subject_and_time_and_go_with_it(hospital):
     def report(id, hours, status="final"):
         inner = {"resourceType": "Observation", "id": "k", "status": "final", "code": concept(LOINC, "2823-3")}
         inner["valueQuantity"] = {"value": 4 + hours / 10, "unit": "mmol/L"}
-        return resource("DiagnosticReport", id, None, "p1", {"status": status, "effectiveDateTime": iso(hours), "contained": [inner]})
+        return resource(
+            "DiagnosticReport",
+            id,
+            None,
+            "p1",
+            {"status": status, "effectiveDateTime": iso(hours), "contained": [inner]},
+        )
 
     hospital.send(report("r1", 1), bundle(report("r2", 2)))
     assert hospital.results() == [4.1, 4.2]
@@ -128,13 +160,24 @@ def test_a_reports_results_take_its_subject_and_time_and_go_with_it(hospital):
 
 def test_each_specimen_of_an_oul_message_has_its_own_results(hospital):
     request = segment("OBR", f3="S1", f7=dtm(8))
-    urine, serum = [segment("SPM", f4="UR"), request, obx(60, code="K^Potassium^L")], [segment("SPM", f4="SER", f24="HEM"), request.replace("S1", "S2"), obx(6.2)]
+    urine, serum = (
+        [segment("SPM", f4="UR"), request, obx(60, code="K^Potassium^L")],
+        [segment("SPM", f4="SER", f24="HEM"), request.replace("S1", "S2"), obx(6.2)],
+    )
     hospital.send(hl7("OUL^R22", 8, *urine, *serum))
     assert [(result.value, result.hemolyzed) for result in hospital.timeline().results("potassium")] == [(6.2, True)]
 
 
 def test_heart_failure_is_known_by_its_codes_and_their_descriptions():
-    stated = ["i50_9", "i5022", "i11_0", "84114007", "428_0", "heart_failure_unspecified", "acute_on_chronic_systolic_heart_failure"]
+    stated = [
+        "i50_9",
+        "i5022",
+        "i11_0",
+        "84114007",
+        "428_0",
+        "heart_failure_unspecified",
+        "acute_on_chronic_systolic_heart_failure",
+    ]
     assert [term for term in stated if not states(term, "heart_failure")] == []
     assert [term for term in ("i50_32", "i11_9", "i51", "no_heart_failure") if states(term, "heart_failure")] == []
 
@@ -162,7 +205,13 @@ def test_a_test_is_noticed_in_other_languages():
 
 
 def test_hemolysis_is_read_in_other_languages_and_through_its_denials():
-    said = ["Probe hämolytisch", "Muestra hemolizada", "Échantillon hémolysé", "Campione emolizzato", "Hemolysis falsely elevates K."]
+    said = [
+        "Probe hämolytisch",
+        "Muestra hemolizada",
+        "Échantillon hémolysé",
+        "Campione emolizzato",
+        "Hemolysis falsely elevates K.",
+    ]
     denied = ["Not due to hemolysis", "Probe nicht hämolytisch", "Sin hemólisis", "Pas d'hémolyse", "Hemolytic anemia"]
     denied += ["Hemolysis may raise potassium. No hemolysis detected.", "Hämolyse ausgeschlossen"]
     assert [text for text in said + denied if says_hemolysed([text])] == said

@@ -9,7 +9,21 @@ from fhir.resources.R4B.bundle import Bundle
 from typer.testing import CliRunner
 
 from tests.builders import lab, patient
-from tests.ingest.senders import LOINC, bundle, concept, dtm, hl7, hook_call, observation, obx, oru, prefetched, ras, rde, request
+from tests.ingest.senders import (
+    LOINC,
+    bundle,
+    concept,
+    dtm,
+    hl7,
+    hook_call,
+    observation,
+    obx,
+    oru,
+    prefetched,
+    ras,
+    rde,
+    request,
+)
 from wardcast.cds import prefetch
 from wardcast.cli import app as cli
 from wardcast.services.records import recording
@@ -24,7 +38,10 @@ def test_a_refused_result_shows_everywhere_until_its_message_is_discarded(each_h
     hospital = each_hospital
     hospital.site.send("p1", lab(230, 4.2))
     hospital.refusal(oru(238, obx(6.9, unit="MM")))
-    assert [incomplete(hospital, monitor=name) for name in ("potassium", "kidney")] == [("warning", False), ("warning", True)]
+    assert [incomplete(hospital, monitor=name) for name in ("potassium", "kidney")] == [
+        ("warning", False),
+        ("warning", True),
+    ]
     assert "record_incomplete" in dumps(hospital.site.get("/v1/worklist"))
     assert "wardcast_records_incomplete 1.0" in hospital.api.get("/metrics").text
     [alert] = hospital.site.alerts("record_incomplete")
@@ -80,10 +97,19 @@ def test_a_stop_that_came_before_its_order_stays_flagged_until_it_is_replayed(ho
 
 def test_a_partly_stored_message_is_completed_by_a_replay(hospital):
     text = hospital.refusal(oru(238, obx(6.9), obx(1.0, code="2160-0^^LN", unit="MGD"), obx(4, "Z")))
-    assert (text.count("\rERR|"), "OBX[2]" in text, "OBX[3]" in text, "The rest was stored" in text) == (3, True, True, True)
+    assert (text.count("\rERR|"), "OBX[2]" in text, "OBX[3]" in text, "The rest was stored" in text) == (
+        3,
+        True,
+        True,
+        True,
+    )
     hospital.map('units.MGD = "mg/dL"')
     assert hospital.replay() == ["partial"]
-    assert (hospital.results(), hospital.results("creatinine"), hospital.timeline().unreadable("creatinine")) == ([6.9], [1.0], [])
+    assert (hospital.results(), hospital.results("creatinine"), hospital.timeline().unreadable("creatinine")) == (
+        [6.9],
+        [1.0],
+        [],
+    )
 
 
 def test_only_a_transaction_is_all_or_nothing(hospital):
@@ -102,7 +128,10 @@ def test_only_a_transaction_is_all_or_nothing(hospital):
 
 
 def test_a_bad_component_or_a_broken_note_costs_no_other_result(hospital):
-    parts = [{"code": concept(LOINC, code), "valueQuantity": {"value": 6.9, "unit": "mmol/L"}} for code in ("33914-3", "2823-3")]
+    parts = [
+        {"code": concept(LOINC, code), "valueQuantity": {"value": 6.9, "unit": "mmol/L"}}
+        for code in ("33914-3", "2823-3")
+    ]
     assert "not a unit of egfr" in hospital.send(observation(238, None, loinc="24326-1", component=parts))
     hospital.send(oru(238, obx(6.9), "NTE|1||Called the ward.\nSample hemolysed", patient="p2"))
     assert (hospital.results(), hospital.timeline("p2").results("potassium")[0].hemolyzed) == ([6.9], True)
@@ -111,13 +140,22 @@ def test_a_bad_component_or_a_broken_note_costs_no_other_result(hospital):
 def test_a_create_gives_its_location(hospital):
     response = hospital.api.post("/fhir/Observation", json=observation(8, 4.2))
     assert (response.status_code, response.headers["location"]) == (201, "http://testserver/fhir/Observation/k1")
-    assert "/fhir/Observation/" in hospital.api.post("/fhir/Observation", json=observation(9, 4.2, id=None)).headers["location"]
+    assert (
+        "/fhir/Observation/"
+        in hospital.api.post("/fhir/Observation", json=observation(9, 4.2, id=None)).headers["location"]
+    )
 
 
 def test_a_batch_is_answered_message_by_message(hospital):
     messages = [oru(8, obx(4.2)), oru(9, obx(42)), oru(9, obx(6.1), patient="p2")]
     text = hospital.api.post("/hl7v2", content="BHS|^~\\&\r" + "".join(messages) + "BTS|3\r").text
-    assert [line[:6] for line in text.split("\r") if line[:3] in ("BHS", "MSA", "BTS")] == ["BHS|^~", "MSA|AA", "MSA|AE", "MSA|AA", "BTS|3"]
+    assert [line[:6] for line in text.split("\r") if line[:3] in ("BHS", "MSA", "BTS")] == [
+        "BHS|^~",
+        "MSA|AA",
+        "MSA|AE",
+        "MSA|AA",
+        "BTS|3",
+    ]
     assert (hospital.results(), hospital.results(patient="p2")) == ([4.2], [6.1])
 
 

@@ -79,7 +79,7 @@ def gather(interfaces: Interfaces, caller: Principal, call: Call) -> Gathered:
     queries = _searches(interfaces, call.context.patient_id)
 
     def collect(key: str) -> tuple[list[Entry], str | None]:
-        page, entries = sent.get(key), list[Entry]()
+        page, entries, fault = sent.get(key), list[Entry](), None
         try:
             if key not in sent or (page and page.get("resourceType") == "OperationOutcome"):
                 if server is None or key not in queries:
@@ -87,20 +87,24 @@ def gather(interfaces: Interfaces, caller: Principal, call: Call) -> Gathered:
                 page = server.get(queries[key])
             _follow(page, server, f"prefetch.{key[:40]}", entries)
         except FetchError as error:
-            return entries, str(error)
-        return entries, None
+            fault = str(error)
+        return entries + medications_for(entries), fault
+
+    def medications_for(entries: list[Entry]) -> list[Entry]:
+        found = readers.map(partial(_read, server), _missing_medications(entries)) if server else ()
+        return [entry for each in found for entry in each]
 
     gathered.absent = [key for key in queries if key not in sent and key not in OPTIONAL and server is None]
     keys = list(dict.fromkeys([*(queries if server else ()), *sent]))
-    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
-        for key, (entries, fault) in zip(keys, (pool.map if server else map)(collect, keys), strict=True):
+    with ThreadPoolExecutor(MOST_AT_ONCE) as readers, ThreadPoolExecutor(MOST_AT_ONCE) as searchers:
+        collected = searchers.map(collect, keys) if server else map(collect, keys)
+        if server:
+            gathered.entries += medications_for(_entries(call.context.draft_orders, "draftOrders")[0])
+        for key, (entries, fault) in zip(keys, collected, strict=True):
             gathered.entries += entries
             if fault and key in queries and key not in OPTIONAL:
                 gathered.failed[key] = fault
             _check_size(gathered.entries)
-        if server:
-            wanted = _missing_medications([*gathered.entries, *_entries(call.context.draft_orders, "draftOrders")[0]])
-            gathered.entries += [entry for found in pool.map(partial(_read, server), wanted) for entry in found]
     return gathered
 
 

@@ -49,7 +49,8 @@ def facts_at(demographics: Iterable[Demographic], encounters: Iterable[Encounter
             diagnoses.add(event.diagnosis)
         stamp = event.at or event.updated_at
         made = stamp.timestamp() if stamp else -math.inf
-        holds = event.at is None or made <= as_of
+        # What comes with a diagnosis, such as an order's reason, gives way to any other statement.
+        holds = not event.diagnosis and (event.at is None or made <= as_of)
         for name in event.facts.model_fields_set:
             value = getattr(event.facts, name)
             if name in PLAUSIBLE and value is not None and not PLAUSIBLE[name][0] <= value <= PLAUSIBLE[name][1]:

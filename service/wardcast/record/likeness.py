@@ -5,7 +5,7 @@ from datetime import datetime
 
 from wardcast.record.catalog import Analyte, Drug, find_analyte
 from wardcast.record.courses import courses_from, ingredients
-from wardcast.record.events import Administration, Lab, Order
+from wardcast.record.events import Administration, Event, Lab, Order
 from wardcast.record.routes import find_route, same_route
 
 ROUNDING = 0.012
@@ -33,6 +33,13 @@ def same_result(one: Lab, other: Lab) -> bool:
 
 def drugs_in(event: Administration | Order) -> frozenset[Drug]:
     return frozenset(drug for drug, _ in ingredients(event))
+
+
+def subjects_of(event: Event) -> list[str]:
+    """What it is about: a test, the ingredients of a product, or else just its kind."""
+    if isinstance(event, Lab):
+        return [analyte.name if (analyte := find_analyte(event.analyte)) else event.analyte]
+    return [drug.name for drug, _ in ingredients(event)] if isinstance(event, Administration | Order) else [event.kind]
 
 
 def amount_of(event: Administration | Order) -> float | None:

@@ -67,6 +67,6 @@ class Stakes:
 
     def _time(self, segment: Segment, field: int) -> float | None:
         with suppress(InputError):
-            if time := self.context.time(segment, field):
+            if (time := self.context.time(segment, field)) and time <= self.context.reading.message.arrival.at:
                 return time.timestamp()
         return None

@@ -46,7 +46,7 @@ class DoseUpdate:
             return []
         given = [
             other
-            for name, other in staged.near("administration", dose.given_at).items()
+            for name, other in staged.near(dose).items()
             if other.status == "given" and is_same_drug(dose, other)
             if not staged.origin("administration", name).has_sender_id
         ]

@@ -51,7 +51,13 @@ class OrderUpdate:
     def apply(self, staged: StagedRecord) -> None:
         if len(self.parts) > MOST_DOSAGES:
             raise InputError(f"An order may have {MOST_DOSAGES} dosages. Send this as several orders.")
-        parts: list[Order] = [staged.checked(part) for part in self.parts]
+        never_ran = {place for place, part in enumerate(self.parts, 1) if part.end and part.end < part.start}
+        parts: list[Order] = [
+            staged.checked(part.changed(end=part.start) if place in never_ran else part)
+            for place, part in enumerate(self.parts, 1)
+        ]
+        if never_ran:
+            staged.notes.append("The order ends before it starts, so it gives no dose.")
         if self.setting != "ward":
             parts = [for_home(part, self.setting == "discharge", staged) for part in parts]
         name = order_id(staged, self.numbers, parts) if self.numbers else self.id
@@ -63,7 +69,8 @@ class OrderUpdate:
             is_dropped = part is None and bool(parts) and self.state != "void"
             own_id = stored.get(dosage) or (name if dosage == 1 else f"{name}#{dosage}")
             place = Place(group=name, dosage=dosage, numbers=self.numbers)
-            chain = _Chain(replace(self, state="ended") if is_dropped else self, staged, own_id, place)
+            state: State = "ended" if is_dropped else "cancelled" if dosage in never_ran else self.state
+            chain = _Chain(replace(self, state=state), staged, own_id, place)
             if dosage in stored or staged.find("order", own_id):
                 chain.follow(part)
             elif part is not None:
@@ -147,17 +154,22 @@ class _Chain:
             return order
         earlier = []
         for name, other in self.staged.orders_like(order).items():
+            if abs(other.start - order.start) < RENEWED_AFTER:
+                continue
             origin = self.staged.origin("order", name)
             if origin.group == self.place["group"] or origin.series or other.status != "active":
                 continue
-            if len(self.staged.changes_of(name)) == 1 and _renews(order.changed(end=stated_end), other):
+            if other.start < order.start:
                 earlier.append(other)
-            elif origin.interface in ("fhir", "hl7v2") and _renews(self.staged.versions("order", name)[0].event, order):
+            elif origin.interface in ("fhir", "hl7v2"):
                 replaced = other.replaces and self.staged.find("order", other.replaces)
-                if not other.replaces or (replaced and _renews(order, replaced)):
+                is_between = not other.replaces or (replaced and _renews(order, replaced))
+                if is_between and _renews(self.staged.versions("order", name)[0].event, order):
                     self.staged.store(other.changed(replaces=order.id), self.staged.provenance("supersedes"))
-        if earlier and order.replaces is None:
-            return order.changed(replaces=max(earlier, key=lambda other: other.start).id)
+        stated = order.changed(end=stated_end)
+        for other in sorted(earlier, key=lambda other: other.start, reverse=True) if order.replaces is None else ():
+            if _renews(stated, last := self.staged.changes_of(str(other.id))[-1]):
+                return order.changed(replaces=last.id)
         return order
 
     def follow(self, part: Order | None) -> None:

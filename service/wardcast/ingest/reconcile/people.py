@@ -53,9 +53,9 @@ def update_diagnosis(name: str, term: str | None, stamp: datetime | None, staged
 
 
 def update_indication(name: str, term: str | None, staged: StagedRecord) -> None:
-    """Why an order is given. It has no stamp, so that an indication which a person states outranks it."""
+    """Why an order is given. An indication that is stated of the patient outranks it."""
     if term is not None:
-        staged.supersede(Demographic(id=name, facts=Patient(indication=term)))
+        staged.supersede(Demographic(id=name, facts=Patient(indication=term), diagnosis=term))
     elif stored := staged.find("demographic", name):
         staged.supersede(stored.changed(status="withdrawn"))
 

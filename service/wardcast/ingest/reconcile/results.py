@@ -11,6 +11,7 @@ from wardcast.record.catalog import find_analyte
 from wardcast.record.events import Lab
 from wardcast.record.likeness import minute, same_result, tested
 from wardcast.services.records.intake import UnreadableResultError, printable
+from wardcast.services.records.lookup import MOST_NEAR
 from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
 
 
@@ -81,7 +82,8 @@ class ResultUpdate:
     def _original(self, staged: StagedRecord, fields: dict[str, Any]) -> Lab | None:
         """The sender's own result that this one revises, though its id differs."""
         status, time, series = fields["status"], fields.get("collected_at"), self.place.get("series")
-        repeats: list[Lab] = list(staged.by("lab", "series", series).values()) if series else []
+        names = staged.history.ids_by("lab", "series", series, MOST_NEAR) if series else []
+        repeats: list[Lab] = [staged.find("lab", name) for name in names]
         if not (self.confirms or status in ("corrected", "withdrawn")):
             return repeats[0] if [lab.status for lab in repeats] == ["preliminary"] and status == "final" else None
         analyte = find_analyte(fields["analyte"])
@@ -92,7 +94,7 @@ class ResultUpdate:
             raise InputError("This revises one of several results of its order. Send that result's time of collection.")
         if found or time is None or (self.place.get("has_sender_id", True) and not self.confirms):
             return found[0] if found else None
-        near = staged.counted(staged.near("lab", time)).values()
+        near = staged.counted(staged.near(Lab(analyte=fields["analyte"], collected_at=time))).values()
         found = [lab for lab in near if tested(lab.analyte) == analyte and lab.status != "withdrawn"]
         if self.confirms and self.place.get("has_sender_id", True):
             found = [lab for lab in found if not staged.has_sent("lab", str(lab.id))]

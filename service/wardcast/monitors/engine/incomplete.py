@@ -17,7 +17,7 @@ MOST_NAMED = 3
 
 
 def gaps_of(timeline: Timeline) -> list[Gap]:
-    return [gap for gap in timeline.record.gaps if gap.time is None or gap.time <= timeline.as_of + DAY]
+    return [gap for gap in timeline.record.gaps if gap.time is None or gap.time <= timeline.as_of]
 
 
 def is_own(spec: MonitorSpec[Any], gap: Gap) -> bool:

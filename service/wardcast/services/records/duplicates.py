@@ -16,7 +16,6 @@ from wardcast.record.likeness import (
     same_dosing,
     same_frequency,
     same_result,
-    tested,
 )
 from wardcast.services.records.lookup import ONE_MINUTE, Lookup
 
@@ -47,11 +46,11 @@ def match(record: Lookup, event: Event) -> Match:
         case Order():
             return Match(match_order(record, event))
         case Encounter():
-            moves = _unsent(record, "encounter", event.at).items()
+            moves = _unsent(record, event).items()
             alike = (name for name, other in moves if other.type == event.type and _agree(other.ward, event.ward))
             return Match(next(alike, None))
         case Procedure():
-            procedures = _unsent(record, "procedure", event.start).items()
+            procedures = _unsent(record, event).items()
             return Match(next((name for name, other in procedures if other.code == event.code), None))
     return Match()
 
@@ -132,6 +131,8 @@ def match_order(
         return None
     found, alike = [], record.orders_like(order)
     for name, other in alike.items():
+        if abs(other.start - order.start) > within and not record.origin("order", name).series:
+            continue
         if (other.repeats, other.as_needed) != (order.repeats, order.as_needed) or not is_same_drug(other, order):
             continue
         # A report and a prescription stay apart, since the one ends where the other takes over.
@@ -188,11 +189,9 @@ def _ends(record: Lookup, name: str, stopped: Order) -> Iterator[Order]:
 
 def _match_result(record: Lookup, lab: Lab) -> Match:
     is_typed = "page" in record.history.interfaces | {record.interface}
-    near = _unsent(record, "lab", lab.collected_at, SAME_TYPED_SAMPLE_WITHIN if is_typed else ONE_MINUTE)
+    near = _unsent(record, lab, SAME_TYPED_SAMPLE_WITHIN if is_typed else ONE_MINUTE)
     agreeing, revisions = [], []
     for name, other in near.items():
-        if tested(other.analyte) != tested(lab.analyte):
-            continue
         apart, was_typed = abs(other.collected_at - lab.collected_at), record.origin("lab", name).interface == "page"
         if _was_ever(record, name, lab) and (apart < ONE_MINUTE or was_typed or record.interface == "page"):
             agreeing.append((apart, other.status == "withdrawn", was_typed, name))
@@ -216,9 +215,7 @@ def _is_revision(stored: Lab, lab: Lab) -> bool:
 
 def _match_dose(record: Lookup, dose: Administration) -> Match:
     """One occasion may be charted as one dose or as a row for each tablet. The largest total of an interface counts."""
-    near = {
-        name: other for name, other in record.near("administration", dose.given_at).items() if is_same_drug(other, dose)
-    }
+    near = {name: other for name, other in record.near(dose).items() if is_same_drug(other, dose)}
     ours = {name for name in near if record.origin("administration", name).interface == record.interface}
     shared = {record.original("administration", name) for name in near.keys() - ours}
     counted = {name: other for name, other in record.counted(near).items() if name in shared}
@@ -249,10 +246,14 @@ def _amount(dose: Administration) -> float:
     return (amount_of(dose) or 0.0) if dose.status == "given" else 0.0
 
 
-def _unsent(record: Lookup, kind: str, time: datetime, within: timedelta = ONE_MINUTE) -> dict[str, Any]:
-    """The events near this time that only other interfaces have sent."""
-    near = record.counted(record.near(kind, time, within))
-    return {name: one for name, one in near.items() if not (record.has_sent(kind, name) or _is_taken_back(record, one))}
+def _unsent(record: Lookup, event: Event, within: timedelta = ONE_MINUTE) -> dict[str, Any]:
+    """The events near this one that only other interfaces have sent."""
+    near = record.counted(record.near(event, within))
+    return {
+        name: one
+        for name, one in near.items()
+        if not (record.has_sent(event.kind, name) or _is_taken_back(record, one))
+    }
 
 
 def _is_taken_back(record: Lookup, event: Event) -> bool:

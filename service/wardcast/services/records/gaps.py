@@ -25,7 +25,7 @@ def _is_mended(gap: Gap, history: EventHistory) -> bool:
         if gap.sent_as and (gap.name or kind == "order"):
             names += history.ids_by(kind, "group", gap.sent_as)
         if gap.name and gap.time is not None:
-            names += history.ids_by(kind, "minute", int(gap.time // 60))
+            names += history.ids_by(kind, "minute", (int(gap.time // 60), gap.name))
         if any(_mends(version, gap) for name in names for version in history.versions_of(kind, name, 0)):
             return True
     return False

@@ -1,16 +1,18 @@
 """Every version of a record's events. After a merge they belong to several patient ids."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from datetime import tzinfo
+from itertools import islice
 from typing import Any, Literal
 
 from sqlalchemy import Connection
 
-from wardcast.record.catalog import find_analyte
+from wardcast.record.catalog import Drug, find_analyte
 from wardcast.record.events import Encounter, Event, Lab, Order, identity, time_of
 from wardcast.record.gaps import Gap
-from wardcast.record.likeness import drugs_in, minute
+from wardcast.record.likeness import drugs_in, minute, subjects_of
 from wardcast.record.provenance import Interface, Provenance
 from wardcast.record.record import WATCHED_AFTER_LAST_EVENT, Record
 from wardcast.record.versions import Outcome, Version, outcome_of, standing
@@ -32,6 +34,7 @@ class EventHistory:
         self.interfaces: set[Interface] = set()
         self._by_id: dict[tuple[str, str], dict[int, list[Version]]] = {}
         self._index: dict[Hashable, dict[str, None]] = {}
+        self._starts: dict[frozenset[Drug], list[tuple[float, str]]] = {}
         self._indexed = 0
         self._has_copies = False
         for version in versions:
@@ -123,13 +126,31 @@ class EventHistory:
         by_patient = self._by_id.get((kind, event_id), {})
         return by_patient.get(patient_key) or next(iter(by_patient.values()), [])
 
-    def ids_by(self, kind: str, index: str, value: Hashable = None) -> list[str]:
-        """The ids that have a version with this value in one of the indexes of `_entries`, in order of arrival."""
+    def ids_by(self, kind: str, index: str, value: Hashable = None, most: int | None = None) -> list[str]:
+        """The ids that have a version with this value in one of the indexes of `_entries`, or the last `most`."""
+        self._update_indexes()
+        return list(islice(reversed(self._index.get((kind, index, value), {})), most))[::-1]
+
+    def orders_around(self, order: Order, each_side: int) -> list[str]:
+        """The ids of the orders for the same ingredients that start nearest to this one."""
+        self._update_indexes()
+        starts = self._starts.get(drugs_in(order), [])
+        place = bisect_left(starts, (order.start.timestamp(),))
+        return list(dict.fromkeys(name for _, name in starts[max(0, place - each_side) : place + each_side]))
+
+    def _update_indexes(self) -> None:
         for version in self.versions[self._indexed :]:
             for entry in _entries(version):
                 self._index.setdefault((version.event.kind, *entry), {})[version.identity] = None
+            if isinstance(order := version.event, Order):
+                starts, start = (
+                    self._starts.setdefault(drugs_in(order), []),
+                    (order.start.timestamp(), version.identity),
+                )
+                place = bisect_left(starts, start)
+                if starts[place : place + 1] != [start]:
+                    starts.insert(place, start)
         self._indexed = len(self.versions)
-        return list(self._index.get((kind, index, value), ()))
 
     def receive(
         self,
@@ -164,10 +185,9 @@ def _entries(version: Version) -> Iterator[tuple[str, Hashable]]:
     if event.kind in ("demographic", "encounter"):
         yield "all", None
     if isinstance(event, Order):
-        yield "drugs", drugs_in(event)
         yield from (("number", number.number) for number in provenance.numbers)
     elif time := time_of(event):
-        yield "minute", minute(time)
+        yield from (("minute", (minute(time), subject)) for subject in subjects_of(event))
     if provenance.group:
         yield "group", provenance.group
     if provenance.series:

@@ -5,14 +5,16 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from wardcast.record.demographics import Facts, facts_at
-from wardcast.record.events import Demographic, Order, time_of
-from wardcast.record.likeness import drugs_in, minute
+from wardcast.record.events import Demographic, Event, Order, time_of
+from wardcast.record.likeness import minute, subjects_of
 from wardcast.record.provenance import Interface, Provenance
 from wardcast.record.stays import Stay, stays_from
 from wardcast.record.versions import Version, standing
 from wardcast.services.records.history import EventHistory
 
 ONE_MINUTE = timedelta(minutes=1)
+MOST_NEAR = 24
+"""How many events of one minute, or orders on each side, an inbound one is compared with."""
 
 
 class Lookup:
@@ -42,12 +44,16 @@ class Lookup:
     def by(self, kind: str, index: str, value: Hashable = None) -> dict[str, Any]:
         return {name: self.find(kind, name) for name in self.history.ids_by(kind, index, value)}
 
-    def near(self, kind: str, time: datetime, within: timedelta = ONE_MINUTE) -> dict[str, Any]:
-        """The events less than `within` from this time."""
-        found: dict[str, Any] = {}
-        for each in range(minute(time - within), minute(time + within) + 1):
-            found |= self.by(kind, "minute", each)
-        return {name: event for name, event in found.items() if abs((time_of(event) or time) - time) < within}
+    def near(self, event: Event, within: timedelta = ONE_MINUTE) -> dict[str, Any]:
+        """The events of its kind, about the same test or drug, that lie less than `within` from this one."""
+        if (time := time_of(event)) is None:
+            return {}
+        subject, minutes = subjects_of(event)[0], range(minute(time - within), minute(time + within) + 1)
+        names = (
+            name for each in minutes for name in self.history.ids_by(event.kind, "minute", (each, subject), MOST_NEAR)
+        )
+        found = {name: self.find(event.kind, name) for name in names}
+        return {name: other for name, other in found.items() if abs((time_of(other) or time) - time) < within}
 
     def original(self, kind: str, event_id: str) -> str:
         return self.history.original(kind, event_id, self.key)
@@ -62,8 +68,8 @@ class Lookup:
         return any(self.origin(kind, name).interface == self.interface for name in (event_id, *copies))
 
     def orders_like(self, order: Order) -> dict[str, Order]:
-        """The orders for the same ingredients, without the copies."""
-        return self.counted(self.by("order", "drugs", drugs_in(order)))
+        """The orders for the same ingredients that start nearest to this one, without the copies."""
+        return self.counted({name: self.find("order", name) for name in self.history.orders_around(order, MOST_NEAR)})
 
     def changes_of(self, order_id: str) -> list[Order]:
         """An order, and those that followed it as a message changed its dose, from the first to the last."""
