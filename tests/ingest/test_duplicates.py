@@ -135,10 +135,10 @@ def test_tablets_and_their_total_are_one_dose_in_any_order(hospital):
         assert sum(amount for _, amount in hospital.doses(patient=name)) == 25
 
 
-def test_the_laboratorys_report_takes_the_place_of_a_typed_result_and_order(hospital):
+def test_the_laboratorys_report_takes_the_place_of_a_typed_entry(hospital):
     hospital.site.hours = 9
-    send(hospital, "p1", "page", lab(8.1, 6.1), order(8.5))
-    hospital.send(oru(8, obx(6.1)), rde(7))
+    send(hospital, "p1", "page", lab(8.1, 6.1), order(8.5), given(8.6))
+    hospital.send(oru(8, obx(6.1)), rde(7), ras(8.5))
     assert [result.time for result in hospital.timeline().results("potassium")] == [at(8).timestamp()]
     assert len(hospital.doses()) == len(DAILY)
 

@@ -21,8 +21,8 @@ from wardcast.services.records.lookup import ONE_MINUTE, Lookup
 
 SAME_ORDER_WITHIN = timedelta(days=1)
 SAME_SINGLE_DOSE_WITHIN = timedelta(hours=1)
-SAME_TYPED_SAMPLE_WITHIN = timedelta(minutes=15, seconds=1)
-"""A time that a person typed is seldom the laboratory's to the minute."""
+SAME_TYPED_TIME_WITHIN = timedelta(minutes=15, seconds=1)
+"""A time that a person typed is seldom the feed's to the minute."""
 _FINALITY = {"preliminary": 0, "final": 1, "corrected": 2}
 _NOT_DOSING = frozenset(["id", "updated_at", "start", "end", "holds", "replaces", "status"])
 
@@ -188,8 +188,7 @@ def _ends(record: Lookup, name: str, stopped: Order) -> Iterator[Order]:
 
 
 def _match_result(record: Lookup, lab: Lab) -> Match:
-    is_typed = "page" in record.history.interfaces | {record.interface}
-    near = _unsent(record, lab, SAME_TYPED_SAMPLE_WITHIN if is_typed else ONE_MINUTE)
+    near = _unsent(record, lab, _window(record))
     agreeing, revisions = [], []
     for name, other in near.items():
         apart, was_typed = abs(other.collected_at - lab.collected_at), record.origin("lab", name).interface == "page"
@@ -204,6 +203,10 @@ def _match_result(record: Lookup, lab: Lab) -> Match:
     return Match(revisions[0] if len(revisions) == 1 else None)
 
 
+def _window(record: Lookup) -> timedelta:
+    return SAME_TYPED_TIME_WITHIN if "page" in record.history.interfaces | {record.interface} else ONE_MINUTE
+
+
 def _is_revision(stored: Lab, lab: Lab) -> bool:
     """Whether two results of one analyte and time, with different values, are an earlier and a later report."""
     if find_analyte(lab.analyte) is None or "withdrawn" in (stored.status, lab.status):
@@ -215,6 +218,11 @@ def _is_revision(stored: Lab, lab: Lab) -> bool:
 
 def _match_dose(record: Lookup, dose: Administration) -> Match:
     """One occasion may be charted as one dose or as a row for each tablet. The largest total of an interface counts."""
+    for name, other in _unsent(record, dose, _window(record)).items():
+        was_typed = record.origin("administration", name).interface == "page"
+        is_alike = other.status == dose.status and is_same_drug(other, dose) and amount_of(other) == amount_of(dose)
+        if is_alike and (was_typed or record.interface == "page"):
+            return Match(copies=(name,)) if was_typed else Match(name)
     near = {name: other for name, other in record.near(dose).items() if is_same_drug(other, dose)}
     ours = {name for name in near if record.origin("administration", name).interface == record.interface}
     shared = {record.original("administration", name) for name in near.keys() - ours}

@@ -58,8 +58,9 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Entry, adds: bool
         doubted = doubts(Timeline(record, now.timestamp()), event)
         if doubted and (question := UnconfirmedError(doubted, event)).confirmation != confirmed:
             raise question
-        # The checks above have asked the person about every copy, so what is left is meant as a further event.
-        change.audit(alias, [staged.store(event, staged.provenance())])
+        # What a person has confirmed, or has said to be on top of the rest, is no copy.
+        outcome = staged.store(event, staged.provenance()) if adds or doubted else staged.receive(event)
+        change.audit(alias, [outcome])
         change.finish()
 
 
