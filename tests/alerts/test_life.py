@@ -1,44 +1,46 @@
 """The alert state machine on its own, with no database."""
 
-from itertools import count
-from types import SimpleNamespace
-
 import pytest
 
 from tests.builders import encounter, lab, seconds, timeline
 from wardcast.alerts import life
+from wardcast.alerts.ledger import Ledger
+from wardcast.alerts.watch import watch
 from wardcast.errors import ConflictError, InputError
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
+from wardcast.record.state import ClinicalState
 
 MONITOR = PotassiumMonitor()
 HIGH = "hyperkalemia_measured"
 
 
 class Stay:
-    def __init__(self):
-        self.events, self.live, self.history, self.sequence = [encounter(0), lab(0, 90, "egfr")], {}, [], count(1)
-        self.delivery = "sent"
+    def __init__(self, *events):
+        self.events, self.hours, self.delivery = [encounter(0), lab(0, 90, "egfr"), *events], 0, "sent"
+        self.ledger = Ledger({"potassium": MONITOR.spec}, lambda *_: self.delivery)
+
+    @property
+    def live(self):
+        return {alert.topic: alert for alert in self.ledger.live}
+
+    def send(self, hours, *events, crashes=False, topic=HIGH):
+        """The changes to the alerts of one topic."""
+        self.events, self.hours = [*self.events, *events], hours
+        self.state = state = ClinicalState.of(timeline(self.events, hours))
+        seen = watch({"potassium": MONITOR}, state, lambda one: (one.failure if crashes else one.assess)(state))
+        return [step.change for step in self.ledger.follow(seen) if step.change and step.alert.topic == topic]
 
     def result(self, hours, value, crashes=False, **fields):
-        """The changes to the measured high's alert."""
-        self.events.append(lab(hours, value, **fields))
-        now = timeline(self.events, hours)
-        subject = life.Subject(1, "p1", now, {"potassium": (MONITOR.failure if crashes else MONITOR.assess)(now)})
-        specs = {"potassium": MONITOR.spec}
-        steps = life.reassessed(subject, list(self.live.values()), specs, seconds(hours), lambda *_: self.delivery)
-        return [step.change for step in map(self.take, list(steps)) if step.change and step.alert.topic == HIGH]
+        return self.send(hours, lab(hours, value, **fields), crashes=crashes)
 
-    def answer(self, response, reason=None, seen=None):
-        step = life.answered(self.live[HIGH], self.history, response, "pharmacist", reason, seen)
-        return step and self.take(step).alert.state
+    def answer(self, response, reason=None, seen=None, topic=HIGH, actor="pharmacist"):
+        alert = self.live[topic]
+        step = life.answered(alert, self.ledger.history(alert), response, actor, reason, seen, seconds(self.hours))
+        return step and self.ledger.take(step).alert.state
 
-    def take(self, step):
-        self.live[step.alert.topic] = step.alert
-        if step.change == "closed":
-            del self.live[step.alert.topic]
-        if step.change and step.alert.topic == HIGH:
-            self.history.append(SimpleNamespace(sequence=next(self.sequence), change=step.change, reason=step.reason))
-        return step
+    def close(self, topic=HIGH):
+        alert = self.live[topic]
+        self.ledger.take(life.dismissed(alert, self.ledger.history(alert), "pharmacist", "Repeated elsewhere", None))
 
 
 def test_an_alert_opens_escalates_eases_and_closes():

@@ -26,7 +26,7 @@ def test_an_alert_opens_once_escalates_and_closes_when_its_cause_is_gone(site):
     admit(site, "p1", 5.7)
     results(site, 5.8, 5.7)
     assert changes(site) == [["opened"]]
-    results(site, 6.3, 4.4)
+    results(site, 6.3, 5.0)
     assert changes(site) == [["opened", "escalated", "closed"]]
     results(site, 6.0)
     assert [alert["state"] for alert in site.alerts(HIGH)] == ["closed", "open"]
@@ -60,7 +60,7 @@ def test_an_answered_alert_stays_quiet_until_it_worsens(site):
     assert (site.get(path)["state"], site.get(path)["severity"]) == ("open", "critical")
     assert site.api.post(f"{path}/acknowledge", json={"sequence": answered["sequence"]}).status_code == 409
     assert site.api.post(f"{path}/acknowledge").json()["state"] == "acknowledged"
-    results(site, 4.0)
+    results(site, 5.1)
     assert site.api.post(f"{path}/acknowledge").status_code == 409
 
 
@@ -99,8 +99,8 @@ def test_a_caveat_opens_no_alert_and_ranks_nobody(site):
     assert (item["severity"], item["reason"], site.alerts()) == (None, "No flag", [])
 
 
-def test_discharge_closes_alerts_but_a_high_result_reported_afterwards_opens_one(site):
-    admit(site, "p1", 5.7)
+def test_discharge_closes_a_low_but_a_high_result_reported_afterwards_opens_one(site):
+    admit(site, "p1", 3.2)
     site.send("p1", encounter(10, "discharge"), hours=10)
     assert (site.alerts(state="open"), site.get("/v1/worklist")["items"]) == ([], [])
     site.send("p1", lab(9, 6.6, reported_at=at(11)), hours=11)
@@ -181,15 +181,14 @@ def test_a_critical_rebound_from_just_inside_the_threshold_escalates(sqlite_site
     assert sqlite_site.get(path)["state"] == state
 
 
-def test_a_result_with_no_report_time_that_comes_after_the_discharge_opens_an_alert(sqlite_site):
+def test_whether_a_result_opens_an_alert_after_the_discharge_depends_on_its_age_alone(sqlite_site):
     for name in ("late", "imported", "old"):
         admit(sqlite_site, name, 4.5)
     sqlite_site.send("late", encounter(10, "discharge"), hours=10)
     sqlite_site.send("old", encounter(10, "discharge"))
     sqlite_site.send("late", lab(9, 6.6), hours=11)
-    sqlite_site.send("imported", encounter(10, "discharge"), lab(9, 6.6))
-    sqlite_site.send("late", encounter(10, "discharge", ward="3B"), hours=12)
-    assert [alert["patient_id"] for alert in sqlite_site.alerts(HIGH, state="open")] == ["late"]
-    sqlite_site.send("old", lab(9, 6.6), hours=200)
-    rounds.run_round(sqlite_site.app, at(200))
-    assert sqlite_site.get("/v1/worklist")["items"] == []
+    sqlite_site.send("imported", encounter(10, "discharge"), lab(9, 6.6), hours=9 + 30 * 24)
+    sqlite_site.send("old", lab(9, 6.6), hours=10 + 30 * 24)
+    rounds.run_round(sqlite_site.app, at(sqlite_site.hours))
+    assert [alert["patient_id"] for alert in sqlite_site.alerts(HIGH, state="open")] == ["late", "imported"]
+    assert {item["patient_id"] for item in sqlite_site.get("/v1/worklist")["items"]} == {"late", "imported"}

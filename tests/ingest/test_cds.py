@@ -165,7 +165,7 @@ def test_the_four_kinds_of_missing_prefetch(hospital, observations, status):
     if status == 412:
         assert "prefetch.observations" in response.json()["detail"]
     else:
-        assert [card["extension"]["wardcast.flag"] for card in response.json()["cards"]] == ["cannot_assess"]
+        assert [card["extension"]["wardcast.flag"] for card in response.json()["cards"]] == ["lab_overdue"]
 
 
 @pytest.mark.parametrize("prefetch", [{"patient": None}, prefetched() | {"observations": FAILURE}])
@@ -198,8 +198,9 @@ def test_what_cannot_matter_raises_no_card(hospital):
 def test_after_a_discharge_a_result_some_weeks_old_raises_a_card_only_if_it_was_abnormal(hospital):
     home = request(dosage(start=-2000))
     discharged = stay(-800, -700)
+    hospital.site.send("p1", lab(-720, 90, "egfr"))
     assert hospital.cards(prefetch=prefetched(observation(-720, 4.2), home, discharged)) == []
-    for lacking in ([observation(-720, 4.2)], [observation(-9000, 4.2), discharged], [discharged]):
+    for lacking in ([observation(-9000, 4.2), discharged], [discharged]):
         assert len(hospital.cards(prefetch=prefetched(home, *lacking))) == 1
     [card] = hospital.cards(prefetch=prefetched(observation(-720, 6.2), home, discharged))
     assert card["summary"] == "Potassium 6.2 mmol/L, 40 days ago"
@@ -296,7 +297,10 @@ def test_every_monitor_has_cards_and_enrolment_is_respected(hospital):
     hospital.site.send(
         "p1", patient(age_years=50, sex="male"), *rising, lab(238, 28, "tacrolimus"), lab(238, 6.5, "hb")
     )
-    assert [card["extension"]["wardcast.flag"] for card in hospital.cards()] == ["aki_stage_2"]
+    assert [card["extension"]["wardcast.flag"] for card in hospital.cards()] == [
+        "tacrolimus_measured_high",
+        "aki_stage_2",
+    ]
     assert len(hospital.cards("order-sign", [request(dosage(400), drug="ibuprofen")])) >= 1
     hospital.api.put("/v1/patients/p1", json={"monitors": ["tacrolimus", "hemoglobin"]})
     assert {card["source"]["topic"]["display"] for card in hospital.cards()} == {

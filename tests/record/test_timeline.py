@@ -108,18 +108,6 @@ def test_kidney_function_is_the_newest_of_either_kind_and_does_not_age_afterward
 
 
 @pytest.mark.parametrize(
-    ("events", "until"),
-    [
-        ([lab(10, 4.2)], 10 + 7 * 24),
-        ([encounter(0), lab(10, 4.2), encounter(20, "discharge")], 20),
-        ([encounter(0), lab(19, 6.5, reported_at=at(21)), encounter(20, "discharge")], 21 + 7 * 24),
-    ],
-)
-def test_a_patient_is_watched_until_discharge_or_for_a_week_after_news(events, until):
-    assert timeline(events, 0).record.watched_until == seconds(until)
-
-
-@pytest.mark.parametrize(
     ("change", "expected"),
     [
         ({"action": "stop"}, []),

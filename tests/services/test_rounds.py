@@ -25,7 +25,7 @@ def test_a_round_raises_what_time_alone_brings_and_reassesses_each_patient_once(
 
 
 def test_a_patient_with_no_encounter_leaves_the_list_a_week_after_their_last_event(site):
-    site.send("p1", lab(0, 6.1))
+    site.send("p1", lab(0, 4.1))
     make_round(site, 7 * 24 - 1)
     assert len(site.get("/v1/worklist")["items"]) == 1
     make_round(site, 7 * 24 + 11)

@@ -88,7 +88,7 @@ def test_an_alert_that_can_no_longer_be_assessed_is_not_called_easing(sqlite_sit
 
 
 def test_a_search_opens_the_most_urgent_monitor_and_a_discharge_is_told(sqlite_site, visitor):
-    sqlite_site.send("p1", encounter(-30), lab(0, 4.2), lab(-24, 1.0, "creatinine"), lab(0, 2.2, "creatinine"))
+    sqlite_site.send("p1", encounter(-30), lab(0, 4.2), lab(-24, 1.0, "creatinine"), lab(0, 1.6, "creatinine"))
     found = visitor.get("/patients", params={"id": " p1 "})
     assert found.url.params["monitor"] == "kidney"
     assert "No longer watched" not in found.text

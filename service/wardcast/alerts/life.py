@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 from wardcast.alerts.levels import Level, Peak, concerns, follow
+from wardcast.alerts.watch import OPENS_WITHIN, Watch
 from wardcast.errors import ConflictError, InputError
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, Severity
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.timeline import Timeline
+from wardcast.record.times import DAY, HOUR, MINUTE
 
 State = Literal["open", "acknowledged", "overridden", "closed"]
 Response = Literal["acknowledged", "overridden"]
@@ -19,6 +21,15 @@ Delivery = Literal["sent", "silent_mode", "trial", "policy"]
 
 CAUSE_GONE = "The cause is gone."
 NOT_WATCHED = "The patient is no longer watched."
+DISCHARGED = "The patient was discharged."
+DIED = "The patient has died."
+WITHDRAWN = "Its result was corrected or withdrawn."
+LAPSED = "Its result is more than 30 days old."
+
+AGES_OUT_FROM = 7 * DAY
+"""No monitor forgets a result sooner, so a flag that goes down before then did so for a reason."""
+RISK_GROWS_BY = 0.10
+_ANSWERS: tuple[Response, ...] = ("acknowledged", "overridden")
 
 
 @dataclass
@@ -42,6 +53,22 @@ class AlertRecord:
     sequence: int = 0
     id: int = 0
     """Zero until it is saved."""
+    cause: str | None = None
+    result_key: str | None = None
+    result_at: float | None = None
+    """With `result_key`, the result that it rests on. Once it is closed, the one that closed it."""
+    is_doubtful: bool = False
+    in_stay: bool = False
+    """Whether the patient was in a stay when its flag was last raised."""
+    is_dismissed: bool = False
+    """Closed while its flag stood, by a person or a discharge, so that the same cause opens no other."""
+    risk: float | None = None
+    answered_risk: float | None = None
+    answered_for: str | None = None
+    """Its title when it was last answered."""
+    repeat_within: float | None = None
+    repeat_by: float | None = None
+    """When an answer lapses unless the result has been repeated."""
 
     @property
     def peak(self) -> Peak:
@@ -64,16 +91,30 @@ class PastChange(Protocol):
     @property
     def change(self) -> str: ...
     @property
+    def severity(self) -> str: ...
+    @property
+    def actor(self) -> str | None: ...
+    @property
     def reason(self) -> str | None: ...
+    @property
+    def result_key(self) -> str | None: ...
+    @property
+    def result_at(self) -> float | None: ...
+
+
+class Past(Protocol):
+    """Earlier alerts. They are asked for only when an alert is about to open."""
+
+    def last_closed(self, patient_key: int, monitor: str, topic: str, /) -> AlertRecord | None: ...
+    def history(self, alert: AlertRecord) -> Sequence[PastChange]: ...
 
 
 class Subject(NamedTuple):
-    """A patient who has just been reassessed, by the monitors that watch them now."""
+    """A patient who has just been reassessed."""
 
     key: int
     patient_id: str
-    timeline: Timeline
-    assessments: Mapping[str, Assessment]
+    watch: Watch
 
 
 Deliver = Callable[[AlertRecord, Timeline], Delivery]
@@ -81,22 +122,24 @@ Deliver = Callable[[AlertRecord, Timeline], Delivery]
 
 
 def reassessed(
-    subject: Subject, live: Iterable[AlertRecord], specs: Mapping[str, MonitorSpec[Any]], now: float, deliver: Deliver
+    subject: Subject,
+    live: Iterable[AlertRecord],
+    specs: Mapping[str, MonitorSpec[Any]],
+    now: float,
+    deliver: Deliver,
+    past: Past,
 ) -> Iterator[Step]:
     """A flag opens or escalates its alert, and an alert with no flag eases or closes."""
-    unmatched = {(alert.monitor, alert.topic): alert for alert in live}
-    for name, assessment in subject.assessments.items():
+    watch, unmatched = subject.watch, {(alert.monitor, alert.topic): alert for alert in live}
+    for name, assessment in watch.assessments.items():
+        course = _Course(subject, specs[name], assessment, now, deliver, past)
         for topic, flag in concerns(assessment).items():
-            if (before := unmatched.pop((name, topic), None)) is None:
-                yield _opened(subject, name, flag, now, deliver)
-            elif (step := _raised(subject, before, flag, specs[name], now, deliver)).change or step.alert != before:
+            yield from course.flagged(unmatched.pop((name, topic), None), flag)
+        for key in [key for key in unmatched if key[0] == name]:
+            if (step := course.unflagged(before := unmatched.pop(key))).alert != before:
                 yield step
     for alert in unmatched.values():
-        if (found := subject.assessments.get(alert.monitor)) is None:
-            has_left = subject.timeline.as_of >= subject.timeline.record.watched_until
-            yield closed(alert, NOT_WATCHED if has_left else CAUSE_GONE)
-        elif (step := _lowered(alert, found, specs[alert.monitor], now)).alert != alert:
-            yield step
+        yield closed(alert, DIED if watch.state.has_died else CAUSE_GONE if watch.state.is_in_care else NOT_WATCHED)
 
 
 def answered(
@@ -106,71 +149,205 @@ def answered(
     actor: str,
     reason: str | None,
     seen: int | None,
+    now: float,
 ) -> Step | None:
-    """`seen` is the sequence that the user saw. None for an answer that only repeats the last one."""
+    """`seen` is the sequence that the user saw. None for an answer that only repeats that user's last one."""
     if response == "overridden" and not reason:
         raise InputError("An override needs its reason.", "reason")
+    _require_as_seen(alert, history, seen)
+    if (history[-1].change, history[-1].actor, history[-1].reason) == (response, actor, reason):
+        return None
+    return Step(_with_answer(alert, response, now), response, actor, reason)
+
+
+def dismissed(alert: AlertRecord, history: Sequence[PastChange], actor: str, reason: str, seen: int | None) -> Step:
+    """A person closes an alert that the record cannot. A new result or order, or a worse flag, opens another."""
+    _require_as_seen(alert, history, seen)
+    return closed(replace(alert, is_dismissed=True), reason)._replace(actor=actor)
+
+
+def closed(alert: AlertRecord, reason: str) -> Step:
+    return Step(replace(alert, state="closed", repeat_by=None), "closed", reason=reason)
+
+
+def is_silenced_by(earlier: AlertRecord, flag: Flag) -> bool:
+    return earlier.is_dismissed and earlier.cause == flag.cause and Level.of(flag).rank <= earlier.peak_rank
+
+
+def would_escalate(alert: AlertRecord, flag: Flag, spec: MonitorSpec[Any], now: float) -> bool:
+    return follow(alert.peak, Level.of(flag), now, spec.real_change)[1] or _why_reopened(alert, flag, now) is not None
+
+
+def _require_as_seen(alert: AlertRecord, history: Sequence[PastChange], seen: int | None) -> None:
     if alert.state == "closed":
         raise ConflictError("This alert is closed, and needs no answer.")
     if seen is not None and any(past.change == "escalated" and past.sequence > seen for past in history):
         raise ConflictError("This alert has worsened since you read it. Read it again, and then answer.")
-    if (history[-1].change, history[-1].reason) == (response, reason):
+
+
+def _with_answer(alert: AlertRecord, response: Response, now: float) -> AlertRecord:
+    """Whoever answers when the repeat is already late has seen that, and is asked again only after as long again."""
+    is_late = alert.repeat_by is not None and alert.repeat_by <= now
+    repeat_by = now + (alert.repeat_within or 0.0) if is_late else alert.repeat_by
+    return replace(alert, state=response, answered_for=alert.title, answered_risk=alert.risk, repeat_by=repeat_by)
+
+
+def _why_reopened(alert: AlertRecord, flag: Flag, now: float) -> str | None:
+    """An answer holds for what was seen."""
+    if flag.severity == "critical" != alert.severity and alert.peak_rank % 10 == SEVERITY_RANK["critical"]:
+        return "It is critical again."
+    if alert.state == "open":
         return None
-    return Step(replace(alert, state=response), response, actor, reason)
+    if alert.is_doubtful and not flag.is_doubtful:
+        return "A sound result has confirmed the doubtful one."
+    seen = alert.answered_risk
+    if flag.risk is not None and seen is not None and flag.risk >= max(2 * seen, seen + RISK_GROWS_BY) - 1e-9:
+        return "The risk has doubled since the answer."
+    if flag.repeat_within and (_repeat_by(alert, flag) or now + 1) <= now:
+        return f"The result has had no repeat for {flag.repeat_within / HOUR:g} h."
+    return None
 
 
-def closed(alert: AlertRecord, reason: str) -> Step:
-    return Step(replace(alert, state="closed"), "closed", reason=reason)
+def _repeat_by(alert: AlertRecord | None, flag: Flag) -> float | None:
+    if flag.repeat_within is None or flag.at is None:
+        return None
+    return max(flag.at + flag.repeat_within, (alert and alert.repeat_by) or 0.0)
 
 
-def would_escalate(alert: AlertRecord, flag: Flag, spec: MonitorSpec[Any], now: float) -> bool:
-    return follow(alert.peak, Level.of(flag), now, spec.real_change)[1]
+@dataclass(frozen=True)
+class _Course:
+    """The steps of one patient's alerts from one monitor."""
+
+    subject: Subject
+    spec: MonitorSpec[Any]
+    assessment: Assessment
+    now: float
+    deliver: Deliver
+    past: Past
+
+    def flagged(self, before: AlertRecord | None, flag: Flag) -> Iterator[Step]:
+        is_old = flag.kind != "order" and flag.at is not None and self._age(flag.at) > OPENS_WITHIN
+        if before is None:
+            earlier = None if is_old else self.past.last_closed(self.subject.key, self.spec.name, flag.topic)
+            if not is_old and not (earlier and is_silenced_by(earlier, flag)):
+                yield self._opened(flag, earlier if earlier and earlier.cause == flag.cause else None)
+        elif flag.kind == "measured" and self._is_withdrawn(before):
+            yield closed(before, WITHDRAWN)
+            yield from [] if is_old else [self._opened(flag, before)]
+        elif is_old and flag.severity != "critical":
+            yield closed(before, LAPSED)
+        elif self._ends_with_discharge(before, flag):
+            yield closed(replace(before, is_dismissed=True), DISCHARGED)
+        elif (step := self._raised(before, flag)).change or step.alert != before:
+            yield step
+
+    def unflagged(self, alert: AlertRecord) -> Step:
+        """With no flag of its own, an alert stays only while it lingers, or while nothing has replaced its result."""
+        assessment, types = self.assessment, self.spec.flag_types
+        if self._is_withdrawn(alert):
+            return closed(alert, WITHDRAWN)
+        alert = replace(alert, repeat_by=None)
+        if assessment.has_failed:
+            return Step(replace(alert, easing=False), None)
+        if alert.result_at is not None and self._age(alert.result_at) > OPENS_WITHIN and alert.severity != "critical":
+            return closed(alert, LAPSED)
+        if self._has_only_aged(alert):
+            return Step(alert, None)
+        if not any(types[code].topic == alert.topic for code in assessment.lingering):
+            newest = self.subject.watch.state.readings(self.spec.analyte).results[-1:]
+            closer = {"result_key": newest[0].key, "result_at": newest[0].time} if newest else {}
+            is_watched = self.spec.name in self.subject.watch.followed or alert.severity == "critical"
+            return closed(replace(alert, **closer), CAUSE_GONE if is_watched else NOT_WATCHED)  # type: ignore[arg-type]
+        if caveat := next((flag for flag in assessment.flags if flag.code == alert.code), None):
+            return Step(replace(alert, title=caveat.title, message=caveat.message, severity="info", easing=False), None)
+        if assessment.risk is None and types[alert.code].kind == "predicted":
+            return Step(replace(alert, easing=False), None)
+        # The peak comes down to the mildest warning: hovering escalates nothing, and a rebound after treatment does.
+        mildest = Level(min(alert.peak_rank, SEVERITY_RANK["warning"]), 0.0)
+        peak, _ = follow(alert.peak, mildest, self.now, self.spec.real_change)
+        return Step(replace(alert, **_peak_fields(peak), severity="info", easing=True), None)
+
+    def _opened(self, flag: Flag, earlier: AlertRecord | None) -> Step:
+        """`earlier` is an alert that a mistaken result may have ended. Its answer then holds for this one."""
+        subject = self.subject
+        alert = AlertRecord(
+            subject.patient_id,
+            subject.key,
+            self.spec.name,
+            flag.topic,
+            **self._said(None, flag) | _peak_fields(Peak(Level.of(flag), self.now)),
+            state="open",
+            delivery="sent",
+            opened_at=self.now,
+            changed_at=self.now,
+        )
+        alert.delivery = self.deliver(alert, subject.watch.state)
+        is_withheld = alert.delivery != "sent"
+        standing = [past for past in self.past.history(earlier) if not self._is_withdrawn(past)] if earlier else []
+        last = next((past for past in reversed(standing) if past.change != "released"), None)
+        for response in _ANSWERS:
+            if last and last.change == response and _covers(last, alert):
+                return Step(_with_answer(alert, response, self.now), response, last.actor, last.reason, is_withheld)
+        return Step(alert, "opened", is_withheld=is_withheld)
+
+    def _raised(self, before: AlertRecord, flag: Flag) -> Step:
+        peak, has_worsened = follow(before.peak, Level.of(flag), self.now, self.spec.real_change)
+        reason = _why_reopened(before, flag, self.now)
+        if before.easing and flag.kind == "measured" and before.cause == flag.cause:
+            has_worsened, reason = False, None  # the result that eased it has been withdrawn
+        elif reason:
+            peak, has_worsened = Peak(Level.of(flag), self.now), True
+        alert = replace(before, **self._said(before, flag) | _peak_fields(peak))
+        alert.state = "open" if has_worsened else before.state
+        if before.delivery != "sent":
+            alert.delivery = self.deliver(alert, self.subject.watch.state)
+        is_released = alert.delivery == "sent" != before.delivery
+        change: Change | None = "escalated" if has_worsened else "released" if is_released else None
+        return Step(alert, change, reason=reason, is_withheld=alert.delivery not in ("sent", before.delivery))
+
+    def _said(self, before: AlertRecord | None, flag: Flag) -> dict[str, Any]:
+        own = ("code", "severity", "title", "message", "cause", "is_doubtful", "risk", "repeat_within")
+        return {name: getattr(flag, name) for name in own} | {
+            "easing": False,
+            "result_key": flag.result and flag.result.key,
+            "result_at": flag.result and flag.result.time,
+            "repeat_by": _repeat_by(before, flag),
+            "in_stay": self.subject.watch.state.stay is not None,
+        }
+
+    def _age(self, time: float) -> float:
+        return self.subject.watch.state.as_of - time
+
+    def _is_withdrawn(self, rests: AlertRecord | PastChange) -> bool:
+        key, time = rests.result_key, rests.result_at
+        return key is not None and time is not None and not self.subject.watch.state.record.has_result(key, time)
+
+    def _outlives_stay(self, code: str, severity: Severity) -> bool:
+        flag_type = self.spec.flag_types.get(code)
+        return severity == "critical" or bool(flag_type and flag_type.outlives_stay)
+
+    def _ends_with_discharge(self, before: AlertRecord, flag: Flag) -> bool:
+        state = self.subject.watch.state
+        has_left = before.in_stay and state.stay is None and self.spec.name not in state.patient.monitors
+        is_of_the_stay = flag.kind in ("measured", "missing_data") and flag.at is not None
+        left_at = max((stay.end for stay in state.record.stays if stay.end <= state.as_of), default=state.as_of)
+        was_known = flag.result is not None and flag.result.reported <= left_at
+        is_no_news = before.cause == flag.cause or (was_known and Level.of(flag).rank <= before.peak_rank)
+        return has_left and is_of_the_stay and is_no_news and not self._outlives_stay(flag.code, flag.severity)
+
+    def _has_only_aged(self, alert: AlertRecord) -> bool:
+        """A monitor forgets an old result, but time is no repeat."""
+        flag_type, time = self.spec.flag_types.get(alert.code), alert.result_at
+        if not flag_type or flag_type.kind != "measured" or time is None or self._age(time) < AGES_OUT_FROM:
+            return False
+        is_replaced = bool(self.subject.watch.state.readings(self.spec.analyte).sound(time + MINUTE))
+        return alert.severity == "critical" and not is_replaced and not self.subject.watch.state.on_dialysis
 
 
-def _opened(subject: Subject, monitor: str, flag: Flag, now: float, deliver: Deliver) -> Step:
-    alert = AlertRecord(
-        subject.patient_id,
-        subject.key,
-        monitor,
-        flag.topic,
-        **_said(flag) | _peak_fields(Peak(Level.of(flag), now)),
-        state="open",
-        delivery="sent",
-        opened_at=now,
-        changed_at=now,
-    )
-    delivery = deliver(alert, subject.timeline)
-    return Step(replace(alert, delivery=delivery), "opened", is_withheld=delivery != "sent")
-
-
-def _raised(
-    subject: Subject, before: AlertRecord, flag: Flag, spec: MonitorSpec[Any], now: float, deliver: Deliver
-) -> Step:
-    peak, has_worsened = follow(before.peak, Level.of(flag), now, spec.real_change)
-    alert = replace(before, **_said(flag) | _peak_fields(peak), state="open" if has_worsened else before.state)
-    if before.delivery != "sent":
-        alert = replace(alert, delivery=deliver(alert, subject.timeline))
-    is_released = alert.delivery == "sent" != before.delivery
-    change: Change | None = "escalated" if has_worsened else "released" if is_released else None
-    return Step(alert, change, is_withheld=alert.delivery not in ("sent", before.delivery))
-
-
-def _lowered(alert: AlertRecord, assessment: Assessment, spec: MonitorSpec[Any], now: float) -> Step:
-    """With no flag of its own, an alert stays only while it lingers. It is easing only if the monitor can see that."""
-    if not (assessment.has_failed or any(spec.flag_types[code].topic == alert.topic for code in assessment.lingering)):
-        return closed(alert, CAUSE_GONE)
-    if caveat := next((flag for flag in assessment.flags if flag.code == alert.code), None):
-        return Step(replace(alert, title=caveat.title, message=caveat.message, easing=False), None)
-    if assessment.risk is None:
-        return Step(replace(alert, easing=False), None)
-    # The peak comes down to the mildest warning, so that hovering escalates nothing and a rebound after treatment does.
-    mildest = Level(min(alert.peak_rank, SEVERITY_RANK["warning"]), 0.0)
-    peak, _ = follow(alert.peak, mildest, now, spec.real_change)
-    return Step(replace(alert, **_peak_fields(peak), easing=True), None)
-
-
-def _said(flag: Flag) -> dict[str, Any]:
-    return {"code": flag.code, "severity": flag.severity, "title": flag.title, "message": flag.message, "easing": False}
+def _covers(answer: PastChange, alert: AlertRecord) -> bool:
+    """An answer to a critical holds only for its own result."""
+    is_no_worse = SEVERITY_RANK[alert.severity] <= SEVERITY_RANK[answer.severity]
+    return is_no_worse and (alert.severity != "critical" or answer.result_key == alert.result_key)
 
 
 def _peak_fields(peak: Peak) -> dict[str, Any]:

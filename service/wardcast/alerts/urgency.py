@@ -8,6 +8,7 @@ from wardcast.monitors.engine.flags import SEVERITY_RANK
 
 NOT_ASSESSED = 5.0
 """Below any flag, and above every patient who was assessed and has none."""
+LEAST_CRITICAL = 10.0 * SEVERITY_RANK["critical"]
 # Where a flag without a probability stands among those of its severity that have one.
 FIRST_STAGE, FURTHER_STAGE = 0.5, 0.2
 UNKNOWN_RISK = 0.1
@@ -20,7 +21,8 @@ def urgency(assessment: Assessment) -> float:
     """
     pace = math.sqrt(min(1.0, 24 / assessment.horizon_hours))
     risk = UNKNOWN_RISK if assessment.risk is None else min(max(assessment.risk.values(), default=0.0), 1.0)
-    scores = [pace * risk if assessment.risk else 0.0]
+    risk = max(risk, assessment.sound_risk)
+    scores = [pace * risk if assessment.risk or assessment.sound_risk else 0.0]
     for flag in concerns(assessment).values():
         if flag.excess is not None:
             degree = 1 + min(flag.excess, 5.0)

@@ -3,15 +3,17 @@
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 from wardcast.alerts.levels import concerns
-from wardcast.alerts.life import AlertRecord, would_escalate
+from wardcast.alerts.life import AlertRecord, is_silenced_by, would_escalate
 from wardcast.cds.case import Draft, HookCase
 from wardcast.cds.protocol import Call, Card, Coding, Link, Source
 from wardcast.cds.suggestions import change_a_draft, order_a_test
+from wardcast.errors import TooLargeError
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.products import NAMELESS_DRUG
 from wardcast.ingest.wording import outlook, untreated
@@ -24,14 +26,13 @@ from wardcast.record.times import DAY
 from wardcast.services.alerts import cards
 from wardcast.services.alerts.cards import Shown
 from wardcast.services.context import Principal
-from wardcast.services.forecasts.assessing import assess, is_enrolled, watching
+from wardcast.services.forecasts.assessing import assess, watching
 from wardcast.services.records.intake import printable
 
 LONGEST_SUMMARY = 139
 FLAG_EXTENSION = "wardcast.flag"
 MOST_GAPS = 5
 MOST_DRAFTS_TRIED = 3
-OUTPATIENT_CHECK = timedelta(days=183)
 OVERRIDE_REASONS = {
     "already-treated": "Already treated or being monitored",
     "benefit-outweighs-risk": "The benefit outweighs the risk",
@@ -58,12 +59,10 @@ def _cards(case: HookCase, base_url: str) -> Iterator[tuple[Card, Shown]]:
         about, now = monitor.spec, timeline.as_of
         found = concerns(assessment)
         due = {topic: one for topic, one in found.items() if _is_due(case, about, one, alerts.get(topic), now)}
-        if case.drafts and not has_answer and not found:
-            due = {flag.code: flag for flag in assessment.flags if flag.code == CANNOT_ASSESS.code}
-        elif not case.drafts and not about.needs_enrolment and _is_followed_at_home(timeline, assessment):
-            due = {topic: flag for topic, flag in due.items() if assessment.has_failed or not _lacks_a_test(flag)}
+        if case.drafts and not has_answer and not found and monitor.is_enrolled(timeline):
+            due = {f.code: f.changed(severity="warning") for f in assessment.flags if f.code == CANNOT_ASSESS.code}
         if due:
-            flags = sorted(due.values(), key=lambda flag: (-SEVERITY_RANK[flag.severity], flag.excess is None))
+            flags = sorted(due.values(), key=partial(_precedence, bool(case.drafts)))
             card = _card(case, monitor, assessment, flags, base_url)
             yield card, Shown(card.uuid, flags[0].code, [alerts[topic] for topic in due if topic in alerts])
     gaps = [*case.gaps, *_nameless_drugs(timeline)] if assessed or case.call.hook == "patient-view" else []
@@ -72,15 +71,9 @@ def _cards(case: HookCase, base_url: str) -> Iterator[tuple[Card, Shown]]:
         yield card, Shown(card.uuid, RECORD_INCOMPLETE.code, [])
 
 
-def _lacks_a_test(flag: Flag) -> bool:
-    return flag.kind == "test_due" or flag.code == CANNOT_ASSESS.code
-
-
-def _is_followed_at_home(timeline: Timeline, assessment: Assessment) -> bool:
-    """The rules on overdue results are a ward's. After a discharge they would speak whenever a chart is opened."""
-    is_discharged = bool(timeline.record.stays) and timeline.as_of >= timeline.record.watched_until
-    latest = assessment.latest
-    return is_discharged and latest is not None and assessment.as_of - latest.time < OUTPATIENT_CHECK
+def _precedence(has_drafts: bool, flag: Flag) -> tuple[int, bool, bool]:
+    """Among equals, a prescriber reads first what is wrong with an order."""
+    return -SEVERITY_RANK[flag.severity], not (has_drafts and flag.kind == "order"), flag.excess is None
 
 
 def _nameless_drugs(timeline: Timeline) -> list[str]:
@@ -97,18 +90,26 @@ def _concerned(case: HookCase, timeline: Timeline) -> list[Monitor]:
     watchers = watching(case.app, timeline)
     if case.call.hook == "patient-view":
         return watchers
-    concerned = [one for one in case.app.monitors.values() if is_enrolled(one, timeline) and _drafts_for(case, one)]
-    return [monitor for monitor in concerned if monitor in watchers] or concerned
+    concerned = [one for one in case.app.monitors.values() if one.runs_for(timeline) and _drafts_for(case, one)]
+    return [monitor for monitor in concerned if monitor in watchers] or [
+        m for m in concerned if m.is_enrolled(timeline)
+    ]
 
 
 def _drafts_for(case: HookCase, monitor: Monitor) -> list[Draft]:
-    classes = monitor.spec.drug_classes
-    return [d for d in case.drafts if d.is_selected and any(not drug.classes.isdisjoint(classes) for drug in d.drugs)]
+    """Those of the monitor's own drugs, and any other that would be part of a hazardous order."""
+    selected, classes = [draft for draft in case.drafts if draft.is_selected], monitor.spec.drug_classes
+    own = {drug for draft in selected for drug in draft.drugs if not drug.classes.isdisjoint(classes)}
+    if any(row.involves(drug) for draft in selected for drug in draft.drugs if drug not in own for row in monitor.rows):
+        with suppress(TooLargeError):
+            own.update(*(match.involves for match in monitor.hazards(case.timeline([d.order for d in case.drafts]))))
+    return [draft for draft in selected if not own.isdisjoint(draft.drugs)]
 
 
 def _is_due(case: HookCase, about: MonitorSpec[Any], flag: Flag, alert: AlertRecord | None, now: float) -> bool:
     if alert is None:
-        return True
+        closed = (each for each in case.known.dismissed if (each.monitor, each.topic) == (about.name, flag.topic))
+        return bool(case.drafts) or not any(is_silenced_by(each, flag) for each in closed)
     if alert.delivery != "sent":
         # Prefetch may show that it has become critical, and no trial or policy withholds that.
         return flag.severity == "critical" != alert.severity
@@ -146,7 +147,7 @@ def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Seque
         extension={FLAG_EXTENSION: flags[0].code},
         suggestions=[
             *suggestions,
-            order_a_test(case, about.flag_types[flags[0].code].test or about.analyte),
+            order_a_test(case, flags[0].test or about.analyte),
         ],
         selection_behavior="any",
         override_reasons=_REASONS,

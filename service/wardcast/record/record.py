@@ -1,10 +1,13 @@
 """One patient's current events, read once, from which a timeline can be cut at any time."""
 
 import math
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import tzinfo
 from functools import cached_property
+from typing import Self
 
 from wardcast.record.catalog import Drug, find_analyte
 from wardcast.record.courses import Course, courses_from, ingredients, route_taken
@@ -24,9 +27,7 @@ from wardcast.record.gaps import Gap
 from wardcast.record.results import Result, Unreadable, read_lab
 from wardcast.record.schedule import Dose, dose_order
 from wardcast.record.stays import stays_from
-from wardcast.record.times import DAY
 
-WATCHED_AFTER_LAST_EVENT = 7 * DAY
 LATEST_TIME = 1e10
 
 
@@ -50,21 +51,11 @@ def _not_withdrawn(events: list[Event]) -> list[Event]:
 
 
 class Record:
-    """`events` are checked, and one version of each: see `checks.check` and `versions.current_events`.
+    """`events` are checked, and one version of each: see `checks.check` and `versions.current_events`."""
 
-    `late_result_at` is when a result that states no time of report last came in after the discharge.
-    """
-
-    def __init__(
-        self,
-        events: Iterable[Event],
-        zone: tzinfo | None = None,
-        late_result_at: float = -math.inf,
-        gaps: Sequence[Gap] = (),
-    ) -> None:
+    def __init__(self, events: Iterable[Event], zone: tzinfo | None = None, gaps: Sequence[Gap] = ()) -> None:
         self.events = _not_withdrawn(list(events))
         self.zone = zone
-        self.late_result_at = late_result_at
         self.gaps = gaps
         self.demographics: list[Demographic] = []
         self.encounters: list[Encounter] = []
@@ -136,21 +127,24 @@ class Record:
 
     @cached_property
     def event_times(self) -> list[float]:
-        """When each clinical event happened, in order. Demographics are left out, since old records are restamped."""
+        """When each clinical event happened, read or not, in order. Demographics say nothing of that."""
         times = (time_of(event) for event in self.events if event.kind != "demographic")
-        return sorted(time.timestamp() for time in times if time)
+        unread = (gap.time or gap.received_at for gap in self.gaps)
+        return sorted([*(time.timestamp() for time in times if time), *unread])
 
-    @cached_property
-    def watched_until(self) -> float:
-        """The last discharge; infinite during a stay; and with no encounter, a week after the last event.
+    def has_result(self, key: str, time: float) -> bool:
+        """Whether this version of a result, taken then, still stands."""
+        for results in self.results.values():
+            if any(
+                each.key == key for each in results[bisect_left(results, (time,)) : bisect_left(results, (time + 1,))]
+            ):
+                return True
+        return False
 
-        A result that is reported after the discharge is watched for a week too, since nobody may be waiting for it.
-        """
-        if self.stays:
-            discharge, reported = self.stays[-1].end, max(self.last_reported, self.late_result_at)
-            return discharge if reported <= discharge else reported + WATCHED_AFTER_LAST_EVENT
-        times = (time_of(event) or event.updated_at for event in self.events)
-        lacking = (gap.time or gap.received_at for gap in self.gaps)
-        return (
-            max((*lacking, *(time.timestamp() for time in times if time)), default=-math.inf) + WATCHED_AFTER_LAST_EVENT
-        )
+    def without(self, results: Collection[Result]) -> Self:
+        """As if these had not been measured."""
+        other = copy(self)
+        other.results = self.results | {
+            name: [each for each in self.results[name] if each not in results] for name in {r.analyte for r in results}
+        }
+        return other

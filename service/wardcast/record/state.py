@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 from wardcast.record.catalog import ANALYTES, Drug, measured_by
@@ -107,12 +108,14 @@ class ClinicalState(Timeline):
 
     @cached_property
     def in_hospital(self) -> bool:
-        """During a stay. At a site that sends no encounters, a ward or a dose charted in the last 2 days shows one."""
+        """During a stay. At a site that sends no encounters, a ward, a charted dose or daily results show one."""
         if self.record.stays:
             return self.stay is not None and self._silent_for <= STAY_LAPSES_AFTER
         charted = (doses[-1].time for doses in self.record.charted.values())
         is_on_a_ward = self.patient.ward is not None and self._silent_for <= STAY_LAPSES_AFTER
-        return is_on_a_ward or any(self.as_of - time <= 2 * DAY for time in charted)
+        days = [result.time for result in self.results("potassium", since=self.as_of - 10 * DAY)][-3:]
+        is_daily = len(days) == 3 and all(later - earlier <= 36 * HOUR for earlier, later in pairwise(days))
+        return is_on_a_ward or is_daily or any(self.as_of - time <= 2 * DAY for time in charted)
 
     @cached_property
     def is_in_care(self) -> bool:

@@ -47,12 +47,11 @@ def tests_due(state: ClinicalState, intervals: Intervals) -> list[DueTest]:
     if state.kidney.dialysis == "chronic":
         del last["creatinine"]
     due = list((_in_hospital if state.in_hospital else _at_home)(state, intervals, last))
-    if last["potassium"] is None and (mras := state.taking("mra")):
-        rises = [
-            change.time for change in state.changes("mra", since=state.as_of - CHANGE_COUNTS_FOR) if change.is_rise
-        ]
-        reason = f"a new dose of {drug_names(use.drug for use in mras)}"
-        due += [DueTest(time, "potassium", reason, None) for time in rises[:1]]
+    if (untested := [analyte for analyte, time in last.items() if time is None]) and (mras := state.taking("mra")):
+        changes = state.changes("mra", since=state.as_of - CHANGE_COUNTS_FOR)
+        reason = f"a new dose of {drug_names(use.drug for use in mras)}, which needs a result first"
+        for change in [change for change in changes if change.is_rise][:1]:
+            due += [DueTest(min(change.time, state.as_of), analyte, reason, None) for analyte in untested]
     return soonest(due)
 
 

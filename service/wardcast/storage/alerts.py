@@ -15,6 +15,12 @@ _COLUMNS = [field.name for field in fields(AlertRecord)[1:]]
 _ALERTS = select(patients.c.id, *(alerts.c[name] for name in _COLUMNS)).join_from(alerts, patients)
 _OF_PATIENTS = _ALERTS.where(alerts.c.patient_key.in_(bindparam("keys", expanding=True))).order_by(alerts.c.id)
 _LIVE = _OF_PATIENTS.where(alerts.c.state != "closed")
+_LAST_CLOSED = (
+    _ALERTS.where(alerts.c.patient_key == bindparam("key"), alerts.c.state == "closed")
+    .where(alerts.c.monitor == bindparam("name"), alerts.c.topic == bindparam("about"))
+    .order_by(alerts.c.id.desc())
+    .limit(1)
+)
 _INSERT = insert(alerts).returning(alerts.c.id)
 _UPDATE = update(alerts).where(alerts.c.id == bindparam("alert"))
 
@@ -25,6 +31,15 @@ def live(db: Connection, record_keys: Collection[int]) -> list[AlertRecord]:
 
 def of_patient(db: Connection, patient_keys: Collection[int]) -> list[AlertRecord]:
     return [AlertRecord(*row) for row in db.execute(_OF_PATIENTS, {"keys": list(patient_keys)})]
+
+
+def last_closed(db: Connection, record_key: int, monitor: str, topic: str) -> AlertRecord | None:
+    row = db.execute(_LAST_CLOSED, {"key": record_key, "name": monitor, "about": topic}).first()
+    return AlertRecord(*row) if row else None
+
+
+def dismissed(db: Connection, record_key: int) -> list[AlertRecord]:
+    return [AlertRecord(*row) for row in db.execute(_OF_PATIENTS.where(alerts.c.is_dismissed), {"keys": [record_key]})]
 
 
 def by_id(db: Connection, alert_id: int) -> AlertRecord | None:

@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData()
@@ -118,6 +119,9 @@ worklist = Table(
     required("assessed_at", Double),
     required("basis", Text),
     required("summary", Text),
+    Column("test_due_at", Double),
+    Column("tests", Text),
+    Index("ix_standings_test_due", "watched", "test_due_at", "patient_key"),
     Index("ix_standings_urgency", "watched", "urgency", "patient_key"),
     Index("ix_standings_ward", "watched", "ward_key", "urgency", "patient_key"),
 )
@@ -178,6 +182,17 @@ alerts = numbered(
     required("opened_at", Double, index=True),
     required("changed_at", Double),
     required("sequence", BigInteger, unique=True),
+    Column("cause", Text),
+    Column("result_key", Text),
+    Column("result_at", Double),
+    Column("risk", Double),
+    Column("answered_risk", Double),
+    Column("answered_for", Text),
+    Column("repeat_within", Double),
+    Column("repeat_by", Double, index=True),
+    required("is_doubtful", Boolean, server_default=false()),
+    required("in_stay", Boolean, server_default=false()),
+    required("is_dismissed", Boolean, server_default=false()),
     Index("ix_alerts_patient", "patient_key", "state"),
 )
 
@@ -192,6 +207,8 @@ alert_changes = Table(
     required("severity", Text),
     Column("actor", Text),
     Column("reason", Text),
+    Column("result_key", Text),
+    Column("result_at", Double),
 )
 
 webhooks = numbered(

@@ -1,6 +1,6 @@
 """Data derived from each patient's events: the posteriors and the worklist row."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, or_, select, true, tuple_
@@ -51,11 +51,30 @@ def summary_of(db: Connection, record_key: int) -> str | None:
 def due(db: Connection, since: float, now: float, basis: str, among: Collection[int] | None = None) -> list[int]:
     """The watched patients who were last assessed before `since`, or with other models.
 
-    So is anyone assessed in the future, watched or not: a clock that was ahead may have ended their watch.
+    So is anyone assessed in the future, watched or not: a clock that was ahead may have ended their watch. So is a
+    patient whose basis an upgrade has cleared, and one with an answer that has lapsed for want of a repeat.
     """
     is_stale = _WATCHED & or_(worklist.c.assessed_at < since, worklist.c.basis != basis)
-    query = select(worklist.c.patient_key).where(is_stale | (worklist.c.assessed_at > now + CLOCKS_AGREE_WITHIN))
-    return sorted(db.scalars(query if among is None else query.where(worklist.c.patient_key.in_(among))))
+    is_unsure = (worklist.c.assessed_at > now + CLOCKS_AGREE_WITHIN) | (worklist.c.basis == "")
+    stale = select(worklist.c.patient_key).where(is_stale | is_unsure)
+    lapsed = select(alerts.c.patient_key).where(alerts.c.repeat_by <= now, alerts.c.state != "open")
+    if among is not None:
+        stale, lapsed = stale.where(worklist.c.patient_key.in_(among)), lapsed.where(alerts.c.patient_key.in_(among))
+    return sorted({*db.scalars(stale), *db.scalars(lapsed)})
+
+
+def tests_due(
+    db: Connection, reach: Reach, wards: Sequence[str], until: float | None, after: tuple[float, int] | None, limit: int
+) -> list[AnyRow]:
+    place = (worklist.c.test_due_at, worklist.c.patient_key)
+    query = select(*place, worklist.c.tests, worklist.c.ward, worklist.c.person, patients.c.id.label("patient_id"))
+    query = query.join_from(worklist, patients).where(_WATCHED, reach.covers(worklist.c.patient_key))
+    query = query.where(worklist.c.test_due_at.is_not(None) if until is None else worklist.c.test_due_at <= until)
+    if wards:
+        query = query.where(worklist.c.ward_key.in_([ward_key(ward) for ward in wards]))
+    if after is not None:
+        query = query.where(tuple_(*place) > after)
+    return list(db.execute(query.order_by(*place).limit(limit)))
 
 
 def most_urgent(

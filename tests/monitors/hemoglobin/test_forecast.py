@@ -92,12 +92,15 @@ def alerts(events):
     return {flag.code: flag.severity for flag in assess(events).flags if not flag.caveat}
 
 
-def test_waiting_for_history_opens_no_alert_but_a_doubtful_record_does():
-    for reason in ("Too little history", "a transfusion on", "another agent than darbepoetin"):
+def test_a_missing_forecast_opens_no_alert_unless_the_model_failed():
+    for reason in (
+        "Too little history",
+        "a transfusion on",
+        "another agent than darbepoetin",
+        "too old",
+        "unknown size",
+    ):
         assert alerts(REFUSED[reason]) == {}
-    for reason in ("too old", "a jump from 10.5 to 8.0", "unknown size"):
-        assert alerts(REFUSED[reason])["cannot_assess"] == "warning"
-    assert alerts([epoetin(), *results()[:2]]) == {"cannot_assess": "warning"}
 
 
 def test_a_forecast_opens_an_alert_only_if_it_adds_to_what_was_measured():

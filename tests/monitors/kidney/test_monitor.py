@@ -61,18 +61,18 @@ def test_a_patient_who_arrived_injured_is_not_cleared_by_a_second_high_result():
 
 def test_a_patient_who_arrived_just_short_of_a_stage_is_flagged_on_creeping_past_it():
     events = [creatinine(-60, 0.9), creatinine(0, 1.3), creatinine(1, 1.55), creatinine(2, 1.2)]
-    assert [raised(events, day) for day in (0, 1, 2)] == [{}, {"creatinine_rising": "info"}, {}]
+    assert [raised(events, day) for day in (0, 1, 2)] == [{}, {"creatinine_rising": "warning"}, {}]
     assert "1.72 times" in assess(events, 1).flags[0].message
 
 
 def test_a_prompt_repeat_is_no_baseline_for_a_high_first_result():
-    events = [creatinine(0, 6.0), creatinine(0.2, 6.1), order(-100, 500, "metformin")]
-    repeated = assess(events, 0.2)
+    events = [creatinine(0, 6.0), creatinine(0.3, 6.1), order(-100, 500, "metformin")]
+    repeated = assess(events, 0.3)
     [flag] = repeated.flags
     assert (flag.code, flag.caveat, repeated.details["stage"]) == ("creatinine_high_no_baseline", True, 0)
     assert "metformin" in flag.message
     assert flag.code in repeated.lingering
-    assert raised([*events, creatinine(-90, 5.8)], 0.2) == raised([*events, creatinine(3, 1.0)], 3) == {}
+    assert raised([*events, creatinine(-90, 5.8)], 0.3) == raised([*events, creatinine(3, 1.0)], 3) == {}
 
 
 def test_an_injury_that_outlasts_the_windows_keeps_its_alert_open_until_recovery():

@@ -29,7 +29,8 @@ def measured(*results):
         *[(value, None, None) for value in (5.5, 3.5, "<6.0", ">3.0")],
         *[(value, "hyper", "warning") for value in (5.51, 5.9, ">5.5")],
         *[(value, "hyper", "critical") for value in (6.0, ">6.5", "GREATER THAN 10", 14)],
-        *[(value, "hypo", "warning") for value in (3.4, 3.0, "<3.5")],
+        *[(value, "hypo", "warning") for value in (3.2, 3.0, "<3.3")],
+        *[(value, "hypo", "info") for value in (3.4, 3.3, "<3.5")],
         *[(value, "hypo", "critical") for value in (2.9, "<3.0", 1.0)],
     ],
 )
@@ -75,7 +76,8 @@ def test_a_measured_flag_stands_beside_cannot_assess_however_old():
         ([lab(0, 4.2), procedure(2)], 3, True),
         ([lab(0, 4.2), procedure(2)], 1, False),
         ([lab(3, 4.2), procedure(2, end=at(6))], 7, True),
-        ([lab(7, 4.2), procedure(2, end=at(6))], 8, False),
+        ([lab(7, 4.2), procedure(2, end=at(6))], 8, True),
+        ([lab(10, 4.2), procedure(2, end=at(6))], 11, False),
     ],
 )
 def test_there_is_no_trajectory_without_a_recent_result_clear_of_dialysis(events, hours, withheld):
@@ -93,24 +95,6 @@ def test_a_failed_solve_withholds_the_forecast_and_keeps_the_posterior(monkeypat
     answer = assess([lab(0, 4.2), order(8)], 7)
     assert "could not be solved" in next(flag.message for flag in answer.flags if flag.code == "cannot_assess")
     assert answer.posterior.results_fitted == 1
-
-
-@pytest.mark.parametrize(
-    ("events", "overdue"),
-    [
-        ([lab(0, 4.9), KIDNEYS], False),
-        ([lab(0, 5.0), KIDNEYS], True),
-        ([lab(0, 4.2), lab(0, 30, "egfr")], False),
-        ([lab(0, 4.2), lab(0, 29, "egfr")], True),
-        ([lab(0, 4.2), lab(0, "<30", "egfr")], True),
-        ([lab(0, 4.2), KIDNEYS, order(0, 10, "lisinopril")], True),
-        ([lab(0, 4.2), KIDNEYS, order(0, 40, "furosemide")], False),
-        ([lab(0, 4.2), KIDNEYS, order(LONG_AGO, end=at(-24))], False),
-    ],
-)
-def test_a_check_is_overdue_after_48_hours_with_a_risk_factor(events, overdue):
-    assert "lab_overdue" not in flags(events, 47.9)
-    assert ("lab_overdue" in flags(events, 48)) == overdue
 
 
 def test_unknown_kidney_function_is_flagged_on_a_raising_drug_and_widens_the_interval():
@@ -136,7 +120,6 @@ INSULIN = given(1, 10, "insulin", unit="IU", route="iv")
         ([INSULIN, lab(3, 5.0), lab(8, 5.0, hemolyzed=True)], True),
         ([INSULIN, lab(3, 5.8)], False),
         ([INSULIN.changed(route="subcutaneous"), lab(3, 5.0)], False),
-        ([procedure(1, end=at(5)), lab(10, 4.0)], True),
         ([lab(3, 5.0)], False),
     ],
 )
@@ -218,12 +201,12 @@ def test_a_days_load_of_potassium_in_kidney_failure_is_flagged_until_a_result_sh
     assert "rests on a rule" in flag.message if raised else flag is None
 
 
-def test_the_predicted_flag_looks_72_hours_past_a_start_or_a_rise_and_says_so():
+def test_the_predicted_flag_looks_a_week_past_a_start_or_a_rise_and_says_so():
     history = [lab(-24, 4.7), lab(0, 4.7), lab(0, 30, "egfr"), order(LONG_AGO, 25, id="O1")]
     raised = assess([*history, order(30, 100, replaces="O1")], 1)
     assert raised.risk["hyperkalemia"] < 0.1 <= raised.details["look_ahead"]["hyperkalemia"]
-    assert (raised.details["look_ahead"]["hours"], len(raised.trajectory)) == (101, 25)
-    assert "72 h past" in raised.flags[0].message
+    assert (raised.details["look_ahead"]["hours"], len(raised.trajectory)) == (197, 25)
+    assert any("168 h past" in flag.message for flag in raised.flags)
     for dose in (25, 12.5):
         assert "look_ahead" not in assess([*history, order(30, dose, replaces="O1")], 1).details
 

@@ -40,7 +40,7 @@ def test_three_low_results_are_forecast_to_stay_low():
 @pytest.mark.parametrize("dose_hour", [0, 8, 14, 20])
 def test_a_rising_high_on_spironolactone_stays_high_if_untreated_whenever_the_dose_falls(dose_hour):
     answer = assess([*daily(5.0, 5.4, 5.8, egfr=28), order(dose_hour, 50)], 55, 96)
-    assert codes(answer) == {"hyperkalemia_measured", "hyperkalemia_predicted"}
+    assert codes(answer) == {"hyperkalemia_measured", "hyperkalemia_predicted", "mra_outside_limits"}
     assert min(point.if_untreated for point in answer.trajectory) >= 5.75
     assert "If untreated" in answer.flags[0].message
 
@@ -160,7 +160,7 @@ def test_an_answer_lists_what_it_used_assumed_and_left_out():
     events = [*daily(*[4.2] * 20), lab(460, 11), order(430), given(430), given(450, None, "potassium_chloride")]
     answer = assess([*events, given(450, 5, "amlodipine")], 463)
     assert len(answer.inputs.results) == 15
-    assert [dose.status for dose in answer.inputs.doses] == ["given", "given", "planned", "planned"]
+    assert [dose.status for dose in answer.inputs.doses] == ["given", "given", "planned"]
     assert [dose.time for dose in answer.assumed_doses] == [at(454)]
     assert [item.what for item in answer.left_out] == [
         "potassium 11.0 mmol/L at 21 Mar 04:00 UTC",
@@ -185,12 +185,13 @@ def test_predict_is_the_trajectory_and_goes_on_where_that_is_withheld(model):
     ("events", "watched"),
     [
         ([], False),
-        ([lab(0, 1.0, "creatinine"), order(0, 40, "furosemide")], False),
+        ([lab(0, 1.0, "creatinine"), order(0, 40, "amlodipine")], False),
+        ([order(0, 40, "furosemide")], True),
         (daily(4), True),
         ([order(0)], True),
     ],
 )
-def test_it_watches_anyone_with_a_result_or_a_potassium_raising_drug(events, watched):
+def test_it_watches_anyone_with_a_result_or_a_drug_that_moves_potassium(events, watched):
     assert MONITOR.watches(timeline(events, 7)) == watched
 
 
@@ -205,14 +206,14 @@ def test_a_sites_model_file_changes_the_version_and_is_checked(tmp_path):
 
 @pytest.mark.parametrize("drug", ["Potassium canrenoate", "canrenoate potassium", "canrenone", "Rasilez"])
 def test_canrenone_and_aliskiren_raise_the_forecast_and_call_for_checks(drug):
-    without, on = (assess([*daily(4.2), *more], 55) for more in ([], [order(8, 150, drug)]))
+    without, on = (assess([encounter(0), *daily(4.2), *more], 55) for more in ([], [order(8, 150, drug)]))
     assert on.trajectory[-1].median > without.trajectory[-1].median + 0.1
-    assert codes(on) - codes(without) == {"lab_overdue"}
+    assert "lab_overdue" in codes(on) - codes(without)
 
 
 @pytest.mark.parametrize(("drug", "unit"), [("spironolactone", "mg"), ("potassium_chloride", "mEq")])
 def test_a_patient_long_on_a_drug_with_no_result_at_all_is_overdue(drug, unit):
-    answer = assess([order(-620, 25, drug, unit=unit)], 100)
+    answer = assess([encounter(-100), order(-620, 25, drug, unit=unit)], 100)
     assert {"cannot_assess", "lab_overdue"} <= codes(answer)
 
 

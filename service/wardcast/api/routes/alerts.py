@@ -12,7 +12,7 @@ from wardcast.api.parameters import LARGEST_ID, Day, Limit, MonitorQuery, Positi
 from wardcast.record.events import Strict, Text, is_printable
 from wardcast.services.alerts import answers
 from wardcast.services.alerts.changes import Alert
-from wardcast.services.forecasts import performance, worklist
+from wardcast.services.forecasts import performance, tests_due, worklist
 from wardcast.services.pagination import Page
 
 router = APIRouter(prefix="/v1", tags=["Alerts"], route_class=JsonRoute)
@@ -28,6 +28,13 @@ class WorklistQuery(Strict):
     ward: list[Text] = Field([], max_length=500, description="Any of these wards, in any letter case.")
     unanswered: bool = Field(False, description="Only patients with an open warning or critical alert.")
     q: Text | None = Field(None, description="Only ids that hold this, in any letter case.")
+    cursor: Text | None = Field(None, description="The `next` of the page before.")
+    limit: Limit = 50
+
+
+class TestsDueQuery(Strict):
+    ward: list[Text] = Field([], max_length=500, description="Any of these wards, in any letter case.")
+    within_hours: float | None = Field(None, ge=0, le=24 * 366, description="Only tests due by then: 0 is overdue.")
     cursor: Text | None = Field(None, description="The `next` of the page before.")
     limit: Limit = 50
 
@@ -64,6 +71,12 @@ def get_worklist(app: ThisApp, caller: Reader, query: Annotated[WorklistQuery, Q
     return worklist.read_worklist(app, caller, chosen, query.cursor, query.limit)
 
 
+@router.get("/tests-due")
+def get_tests_due(app: ThisApp, caller: Reader, query: Annotated[TestsDueQuery, Query()]) -> Page[tests_due.DueItem]:
+    """Who needs which test by when, in hospital and at home, the earliest first."""
+    return tests_due.read_tests_due(app, caller, query.ward, query.within_hours, query.cursor, query.limit)
+
+
 @router.get("/alerts")
 def get_alerts(app: ThisApp, caller: Reader, query: Annotated[FeedQuery, Query()]) -> Page[Alert]:
     """A feed: an alert comes again each time that it changes. When `next` is null, keep your cursor and ask later."""
@@ -86,6 +99,12 @@ def acknowledge_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Ackno
 def override_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Override) -> Alert:
     """Say why it will not be acted on. It stays quiet unless it worsens."""
     return answers.respond(app, caller, alert_id, "overridden", body.reason, body.sequence)
+
+
+@router.post("/alerts/{alert_id}/close")
+def close_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Override) -> Alert:
+    """For an alert that its record cannot close, as after a repeat elsewhere. A new result or order opens another."""
+    return answers.close(app, caller, alert_id, body.reason, body.sequence)
 
 
 @router.get("/performance")

@@ -38,10 +38,15 @@ def backtest(
     hide_later_doses: Annotated[
         bool, typer.Option("--hide-later-doses", help="Forecast with only the doses and orders known at each cutoff.")
     ] = False,
+    alerts: Annotated[
+        bool,
+        typer.Option("--alerts", help="Also replay the alerts' whole life, and count them beside a threshold rule."),
+    ] = False,
     by_source: BySource = False,
     workers: Workers = None,
 ) -> None:
     """Replay an events file, with no database, and score a monitor's forecast beside the last value."""
+    from wardcast.analysis.backtest.burden import burden_section, replay_alerts
     from wardcast.analysis.backtest.levels import LevelReplay
     from wardcast.analysis.backtest.metrics import Thresholds
     from wardcast.analysis.backtest.predictions import write_predictions
@@ -52,8 +57,8 @@ def backtest(
 
     check_outputs([predictions, report], [events, model_file])
     if name != "potassium" and (name or (model_file and model_file.suffix.casefold() == ".toml")):
-        if stay or by_source:
-            raise InputError("--stay and --by-source are for the potassium monitor. Leave them out.")
+        if stay or by_source or alerts:
+            raise InputError("--stay, --by-source and --alerts go with the potassium backtest. Leave them out.")
         replay_levels = LevelReplay(name, model_file, model, ahead_hours, hide_later_doses)
         _backtest_levels(replay_levels, events, predictions, report, workers)
         return
@@ -69,10 +74,15 @@ def backtest(
         made = replay(cohort, forecaster, hide_later_doses=hide_later_doses, workers=workers, on_progress=advance)
     if predictions:
         write_predictions(predictions, made)
+    burden = []
+    if alerts:
+        with progress_bar("Replaying alerts") as advance:
+            burden = [burden_section(replay_alerts(cohort, model_file, workers, advance))]
+    counts = [block for section in burden for block in section.blocks]
     lines = [f"Model: {model}, version {monitor.model_info(model).version}."]
     lines.append(f"Rows that could not be read, and are left out: {cohort.fault_count:,}.")
     if not made:
-        print_blocks([*lines, NO_TARGETS])
+        print_blocks([*lines, NO_TARGETS, *counts])
         return
     if hide_later_doses:
         lines.append("Doses and orders after each cutoff were hidden.")
@@ -81,10 +91,11 @@ def backtest(
     summary = BacktestSummary(made, model, Thresholds.of_site(monitor.settings), by_source)
     lines.append(summary.headline)
     if report:
-        sections = report_sections(summary, cohort, stay or ())
+        sections = [*report_sections(summary, cohort, stay or ()), *burden]
         write_report(report, f"Potassium backtest of {events.name}", sections, " ".join(lines))
         typer.echo(f"Wrote {report}.", err=True)
     print_blocks(["\n".join(lines), summary.errors(), *map(summary.flags, summary.scorer.sides), *summary.subgroups])
+    print_blocks(counts)
 
 
 def _backtest_levels(

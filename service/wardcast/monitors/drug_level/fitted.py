@@ -14,7 +14,7 @@ from wardcast.monitors.drug_level.history import CONTINUOUS_FROM, History, Level
 from wardcast.monitors.drug_level.individual import Exposure, Individual, Regimen, new_result, steady_state
 from wardcast.monitors.drug_level.model import DrugModel
 from wardcast.monitors.engine.assessment import Point
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Severity
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
 from wardcast.monitors.engine.listing import points_of
 from wardcast.monitors.engine.spec import Question
 from wardcast.record.courses import Course
@@ -30,6 +30,7 @@ TRACE_SHARE = 0.1  # of the high trough
 SETTLED_SHARE = 0.45  # of the time within which the first level is due
 SURPRISE_SD = 3.0
 SURPRISING_ETA_SD = 3.5
+FIT_FAILED = "The model cannot be fitted to this record. Check its doses, levels and weight, and repeat the level."
 
 
 class Estimate(NamedTuple):
@@ -101,9 +102,7 @@ class FittedDrug:
                 "earlier doses, or measure a level after the next."
             )
         if (self.is_personal and self.posterior is None) or not np.isfinite(self.ahead.levels).all():
-            return (
-                "The model cannot be fitted to this record. Check its doses, levels and weight, and repeat the level."
-            )
+            return FIT_FAILED
         return None
 
     @property
@@ -197,8 +196,8 @@ class FittedDrug:
         label = self.model.drug.label
         if self.refusal or not self.treated:
             why = self.refusal or f"No recent or planned dose of {label} is on record. If it is given, send the order."
-            severity: Severity = "warning" if self.continuing else "info"
-            return CANNOT_ASSESS.flag(severity, f"No {label} forecast", why, caveat=severity == "info")
+            title = f"No {label} forecast"
+            return failure(title, why) if why == FIT_FAILED else CANNOT_ASSESS.flag("info", title, why)
         times, troughs = self.shown.times, set(self.trough_times)
         points = points_of(times, self.new_results(self.shown.levels), (3, 4))
         plain = {"p_above": None, "p_below": None}

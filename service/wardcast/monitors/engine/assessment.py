@@ -4,9 +4,11 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.flags import Flag
+from wardcast.record.testing import DueTest
 
 
 class ModelInfo(Answer):
@@ -128,6 +130,8 @@ class Assessment(Answer):
     lingering: frozenset[str] = Field(
         frozenset(), exclude=True, description="Flags not raised, but so near that an open alert should stay open."
     )
+    sound_risk: float = Field(0.0, exclude=True, description="The highest risk without the newest, doubtful results.")
+    tests_due: SkipJsonSchema[tuple[DueTest, ...]] = Field((), exclude=True)
     posterior: Posterior | None = Field(None, exclude=True)
     has_failed: bool = Field(False, exclude=True, description="The monitor crashed, so no flag can be said to be down.")
 

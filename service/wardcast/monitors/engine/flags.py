@@ -18,6 +18,9 @@ Kind = Literal["measured", "missing_data", "order", "predicted", "test_due", "sc
 """What a flag rests on. Flags of one severity are listed in this order."""
 _KIND_ORDER = {kind: place for place, kind in enumerate(get_args(Kind))}
 
+ANY_ON_ITS_SIDE = "*"
+"""In `covered_by`: any measured flag or hazardous order on the same side."""
+
 
 class Flag(Answer):
     code: str
@@ -36,6 +39,9 @@ class Flag(Answer):
     at: float | None = Field(None, exclude=True, description="When its result was taken, or its order began.")
     cause: str = Field("", exclude=True, description="Differs when the flag is raised by other results or orders.")
     repeat_within: float | None = Field(None, exclude=True, description="Seconds, after which an answer lapses.")
+    ordered_at: float | None = Field(None, exclude=True, description="When the newest order behind it began.")
+    test: str | None = Field(None, exclude=True, description="The analyte that it asks for, if not the usual one.")
+    is_failure: bool = Field(False, exclude=True, description="For `cannot_assess`, which is otherwise a caveat.")
     covered_by: tuple[str, ...] = Field((), exclude=True, description="Codes whose alert would have the same cause.")
 
     def changed(self, **fields: Any) -> Self:
@@ -58,6 +64,14 @@ class FlagType:
     """Whether a trial or a targeting policy may withhold its alert, and then never when it is critical."""
     test: str | None = None
     """The analyte that it asks for, if not the monitor's own."""
+    ends_with_stay: bool = False
+    """For a measured high that, unlike most, ends with the discharge."""
+    names_drugs: bool = False
+    """Whether its message says what to do about each drug, so that hazardous orders on its side need no other alert."""
+
+    @property
+    def outlives_stay(self) -> bool:
+        return self.kind == "measured" and self.side == "high" and not self.ends_with_stay
 
     @property
     def topic(self) -> str:
@@ -77,6 +91,7 @@ class FlagType:
             side=self.side,
             topic=self.topic,
             stage=self.stage,
+            test=self.test,
             excess=excess,
         )
 
@@ -90,6 +105,12 @@ class Lingering(NamedTuple):
 CANNOT_ASSESS = FlagType("cannot_assess", "missing_data")
 RECORD_INCOMPLETE = FlagType("record_incomplete", "missing_data")
 RESULT_UNREADABLE = FlagType("result_unreadable", "missing_data")
+OVERDUE = FlagType("lab_overdue", "test_due", withholdable=True)
+
+
+def failure(title: str, message: str, severity: Severity = "warning") -> Flag:
+    """The `cannot_assess` of a model that should have answered, which alone opens an alert."""
+    return CANNOT_ASSESS.flag(severity, title, message).changed(is_failure=True)
 
 
 def in_order(flags: Iterable[Flag]) -> list[Flag]:

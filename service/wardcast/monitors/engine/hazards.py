@@ -68,8 +68,8 @@ class Match:
         title = title.replace("{partners}", drug_names(self.partners) if self.partners else "")
         at = max(self.ordered_at, self.result.time) if self.result else self.ordered_at
         flag = flag_type.flag(self.row.severity, title[0].upper() + title[1:], self.message)
-        cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves), *self.order_ids])
-        return flag.changed(result=self.result, at=at, cause=cause if self.order_ids else f"{cause} {self.ordered_at}")
+        cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves)])
+        return flag.changed(result=self.result, at=at, ordered_at=self.ordered_at, cause=f"{cause} {self.ordered_at}")
 
     @property
     def message(self) -> str:
@@ -154,7 +154,7 @@ def _conditions(
     yield from (_bound(state, name, bounds, given_at) for name, bounds in row.results.items())
     yield _together(state, row, use, given)
     if row.without:
-        yield None if any(_is_surely_given(state, other) for other in _among(state, row.without)) else holds
+        yield None if any(is_surely_given(state, other) for other in _among(state, row.without)) else holds
     if row.started:
         yield holds if last_rise(state, drug) is not None else None
     if row.after_stopping:
@@ -181,7 +181,7 @@ def _doses(state: ClinicalState, use: Use, given: Sequence[Dose]) -> list[Dose]:
     return [*given, *(dose for dose in doses if not dose.charted and (dose.end or dose.time) >= now)]
 
 
-def _is_surely_given(state: ClinicalState, drug: Drug) -> bool:
+def is_surely_given(state: ClinicalState, drug: Drug) -> bool:
     if (use := state.use(drug)) is None or use.may_not_be_taken:
         return False
     is_due = any(course.start <= state.as_of + DAY for course in use.scheduled)

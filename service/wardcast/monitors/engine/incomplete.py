@@ -47,7 +47,11 @@ def incomplete_flag(spec: MonitorSpec[Any], timeline: Timeline) -> Flag | None:
         "Check the hospital's own record, and ask an admin to resolve the message.",
         caveat=not read,
     )
-    return flag.changed(cause=f"message {gaps[0].message_id}", covered_by=(spec.unreadable.code,))
+    return flag.changed(
+        at=gaps[0].time if gaps[0].kind == "result" else None,
+        cause=f"message {gaps[0].message_id}",
+        covered_by=(spec.unreadable.code,),
+    )
 
 
 def _listed(timeline: Timeline, gaps: Sequence[Gap]) -> str:

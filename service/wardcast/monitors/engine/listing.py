@@ -8,8 +8,10 @@ import numpy as np
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Expected, LeftOut, Point, UsedDose, UsedResult
+from wardcast.record.catalog import ANALYTES
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import to_datetime
 
@@ -31,8 +33,10 @@ def points_of(
     return [Point(time=to_datetime(time), **point) for time, point in zip(times.tolist(), points, strict=True)]
 
 
-def used_result(result: Result, remark: str | None = None) -> UsedResult:
+def used_result(state: ClinicalState, result: Result, remark: str | None = None) -> UsedResult:
     doubts = [word for word, holds in [("hemolysed", result.hemolyzed), ("preliminary", result.preliminary)] if holds]
+    if (doubt := state.readings(ANALYTES[result.analyte].measures).doubt(result)) and doubt.label not in doubts:
+        doubts.append(doubt.label)
     return UsedResult(
         id=result.id,
         analyte=result.analyte,

@@ -1,17 +1,18 @@
 """Flags that rest on results alone, for every monitor. No forecast clears or softens them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wardcast.monitors.engine.assessment import Point
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, Severity
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, SEVERITY_RANK, Flag, FlagType, Lingering, Severity
 from wardcast.monitors.engine.spec import Explanation, Fitted
 from wardcast.record.catalog import ANALYTES
+from wardcast.record.kidney.dialysis import rebound_ends
 from wardcast.record.readings import Doubt, Limit
 from wardcast.record.results import Result, Unreadable
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import MINUTE
-from wardcast.record.wording import level, reading, when
+from wardcast.record.wording import level, quoted, reading, when
 
 
 @dataclass(frozen=True)
@@ -51,25 +52,39 @@ class OutOfRange:
             return "critical"
         return "warning" if self.warning is None or self._reaches(result, self.warning) else "info"
 
-    def flag(self, state: ClinicalState, result: Result, remark: str = "", action: str = "") -> Flag:
-        """`remark` is what the monitor's model adds, and `action` takes the place of the usual one."""
-        readings, name, severity = state.readings(self.analyte), _name(self.analyte), self.severity(result)
-        source = "" if result.analyte == self.analyte else f" ({result.analyte.removeprefix(self.analyte)[1:]})"
-        stated = f"{reading(result)}{source.replace('_', ' ')} at {when(state, result.time)}"
+    def flag(
+        self,
+        state: ClinicalState,
+        result: Result,
+        remark: str = "",
+        action: str = "",
+        grade: Callable[[Result], Severity] | None = None,
+    ) -> Flag:
+        """For the worst result. `remark` is what the model adds; `action` and `grade` replace the usual ones."""
+        readings, name, grade = state.readings(self.analyte), _name(self.analyte), grade or self.severity
+        lead = (readings.headline(self.limit) if readings.doubt(result) else None) or result
+        doubt, severity = readings.doubt(lead), max(grade(result), grade(lead), key=SEVERITY_RANK.__getitem__)
+        source = "" if lead.analyte == self.analyte else f" ({lead.analyte.removeprefix(self.analyte)[1:]})"
+        stated = f"{reading(lead)}{source.replace('_', ' ')} at {when(state, lead.time)}"
         sentences = [f"{name} was {stated}, {self.limit.word} {level(self.limit.level)}."]
-        if doubt := readings.doubt(result):
-            sentences.append(f"It {doubt.value}: repeat it now.")
+        title = f"{name} {quoted(lead, doubt)}"
+        if doubt:
+            sentences.append(f"It {doubt.value}: {_repeat(state, lead, doubt)}.")
         newest = readings.results[-1]
-        if newest.time - result.time >= MINUTE and not readings.settles(newest, self.limit):
+        if result != lead and (worse := readings.doubt(result)):
+            sentences.append(f"The {reading(result)} of {when(state, result.time)} {worse.value}: repeat it now.")
+            title += f", then {quoted(result, worse)}" if severity != grade(lead) else ""
+        if newest != result and newest.time - lead.time >= MINUTE and not readings.settles(newest, self.limit):
             why = later.value if (later := readings.doubt(newest)) else "is not exact"
             sentences.append(f"The later {reading(newest)} {why}, and does not replace it.")
-        return self.type.flag(
+        flag = self.type.flag(
             severity,
-            f"{name} {reading(result)}{' (hemolysed)' if doubt is Doubt.HEMOLYSED else ''}",
-            " ".join(filter(None, [*sentences, remark, action or self.actions[severity]])),
+            title,
+            " ".join(filter(None, [action or self.actions[severity], *sentences, remark])),
             caveat=severity == "info" and self.mild_is_caveat,
             excess=max(0.0, self.limit.sign * (result.value / self.limit.level - 1)),
         )
+        return flag.resting_on(result, doubt is not None or severity != grade(lead)).changed(at=lead.time)
 
     def _reaches(self, result: Result, threshold: float) -> bool:
         limit = self.limit._replace(level=threshold)
@@ -97,10 +112,16 @@ class ResultsOnly:
 def unreadable_flag(state: ClinicalState, flag_type: FlagType, result: Unreadable) -> Flag:
     name = _name(ANALYTES[result.analyte].measures)
     message = (
-        f'The {name.lower()} result of {when(state, result.time)} could not be read ("{result.text}"), and may be '
-        "abnormal. Look it up in the lab system, or repeat it."
+        f"Look up the {name.lower()} result of {when(state, result.time)} in the lab system, or repeat it. It could "
+        f'not be read ("{result.text}"), and may be abnormal.'
     )
-    return flag_type.flag("warning", f"{name} result unreadable", message)
+    flag = flag_type.flag("warning", f"{name} result unreadable", message)
+    return flag.changed(at=result.time, cause=f"{result.id} {result.time}")
+
+
+def _repeat(state: ClinicalState, result: Result, doubt: Doubt) -> str:
+    rebounded = rebound_ends(state.sessions, result.time) if doubt is Doubt.AFTER_DIALYSIS else None
+    return f"repeat it from {when(state, rebounded)}" if rebounded else "repeat it now"
 
 
 def _name(analyte: str) -> str:

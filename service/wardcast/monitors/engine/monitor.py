@@ -9,8 +9,9 @@ from pydantic_settings import BaseSettings
 from wardcast.errors import InputError
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Advice, Assessment, Inputs, LeftOut, Limits, ModelInfo, Point
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, in_order
-from wardcast.monitors.engine.hazards import Match, matches
+from wardcast.monitors.engine.findings import hazard_flags, overdue_flags, settled
+from wardcast.monitors.engine.flags import Flag, FlagType, Lingering, failure
+from wardcast.monitors.engine.hazards import Match, matches, nearly_matched
 from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
 from wardcast.monitors.engine.measured import unreadable_flag
@@ -26,8 +27,7 @@ from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.record.wording import when
 
 UNREADABLE_LISTED_FOR = 14 * DAY
-FAILED = CANNOT_ASSESS.flag(
-    "warning",
+FAILED = failure(
     "Assessment failed",
     "The assessment failed, so nothing can be said. Read the results themselves, and tell your IT department.",
 )
@@ -64,11 +64,19 @@ class Monitor:
         if self.spec.warm:
             self.spec.warm()
 
+    def is_enrolled(self, timeline: Timeline) -> bool:
+        return not self.spec.needs_enrolment or self.spec.name in timeline.patient.monitors
+
+    def runs_for(self, timeline: Timeline) -> bool:
+        return self.spec.screens_everyone or self.is_enrolled(timeline)
+
     def watches(self, timeline: Timeline) -> bool:
         state = ClinicalState.of(timeline)
         if any(
             is_own(self.spec, gap) and (gap.kind == "result" or self.spec.takes_unnamed_items) for gap in gaps_of(state)
         ):
+            return True
+        if any(row.concerns(drug) and state.use(drug) for drug in state.record.drugs for row in self.rows):
             return True
         if self.spec.watches:
             return self.spec.watches(state)
@@ -87,15 +95,20 @@ class Monitor:
         hours, readings = horizon_hours or spec.default_horizon_hours, state.readings(spec.analyte)
         fitted: Fitted = spec.fit(Question(state, hours, info.name))
         outcome, about = fitted.outcome, spec.explain(fitted)
-        found = [outcome] if isinstance(outcome, Flag) else []
-        points = [] if isinstance(outcome, Flag) else outcome
-        findings = [finding for rule in spec.rules for finding in rule(fitted)]
-        found += [finding for finding in findings if isinstance(finding, Flag)]
-        found += [match.flag(spec.flag_types[match.row.code]) for match in self.hazards(state)]
-        if readings.unrepeated:
-            found.append(unreadable_flag(state, spec.unreadable, readings.unrepeated))
-        found += filter(None, [incomplete_flag(spec, state)])
-        lingering = {finding.type.code for finding in findings if isinstance(finding, Lingering)}
+        points, due = [] if isinstance(outcome, Flag) else outcome, self.tests_due(state)
+        findings = [*self._shared_findings(state, due), *self._own_findings(fitted)]
+        sound_risk = 0.0
+        if readings.in_doubt and readings.last_sound and any(each.kind == "predicted" for each in spec.flags):
+            # A doubtful result moves the forecast, but must soften no flag and lower no rank.
+            sound: Fitted = spec.fit(
+                Question(ClinicalState(state.record.without(readings.in_doubt), state.as_of), hours, info.name)
+            )
+            findings += [each for each in self._own_findings(sound) if _kind_of(each) == "predicted"]
+            sound_risk = (
+                0.0 if isinstance(sound.outcome, Flag) else max(self._risk(sound.outcome).values(), default=0.0)
+            )
+        found = settled((each for each in findings if isinstance(each, Flag)), readings, self.site)
+        lingering = {each.type.code for each in findings if isinstance(each, Lingering)} - self.site.off
         limits = about.limits or spec.limits
         latest = readings.latest(_ends(limits))
         doses, assumed = used_doses(state, about.doses)
@@ -106,14 +119,14 @@ class Monitor:
             model=about.model or info,
             unit=spec.unit,
             limits=limits,
-            latest=latest and used_result(latest, about.remarks.get(latest)),
+            latest=latest and used_result(state, latest, about.remarks.get(latest)),
             trajectory=points,
             peak=max(points, key=_height, default=None),
             trough=min(points, key=_height, default=None),
             risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(points)),
-            flags=in_order(found),
+            flags=found,
             inputs=Inputs(
-                results=[used_result(result, about.remarks.get(result)) for result in about.results],
+                results=[used_result(state, result, about.remarks.get(result)) for result in about.results],
                 doses=doses,
                 covariates=dict(about.covariates),
             ),
@@ -123,8 +136,26 @@ class Monitor:
             notes=[*about.notes, *dict.fromkeys(self._unsure_dosages(state, about))],
             details=dict(about.details),
             lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
+            sound_risk=sound_risk,
+            tests_due=tuple(due),
             posterior=about.posterior,
         )
+
+    def _own_findings(self, fitted: Fitted) -> Iterator[Flag | Lingering]:
+        if isinstance(outcome := fitted.outcome, Flag):
+            yield outcome
+        for rule in self.spec.rules:
+            yield from rule(fitted)
+
+    def _shared_findings(self, state: ClinicalState, due: Sequence[DueTest]) -> Iterator[Flag | Lingering]:
+        spec = self.spec
+        if self.rows:
+            yield from hazard_flags(self.hazards(state), spec.flag_types)
+            yield from (Lingering(spec.flag_types[m.row.code]) for m in nearly_matched(state, self.rows, spec.checks))
+        if unread := state.readings(spec.analyte).unrepeated:
+            yield unreadable_flag(state, spec.unreadable, unread)
+        yield from filter(None, [incomplete_flag(spec, state)])
+        yield from overdue_flags(state, due)
 
     def failure(self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None) -> Assessment:
         """What stands in for an assessment that crashed. It must not read as calm."""
@@ -165,6 +196,10 @@ class Monitor:
                 what = f"{result.analyte} at {when(state, result.time)}"
                 yield LeftOut(what=what, why=f'it could not be read ("{result.text}")')
         yield from not_modelled(state, analytes, about.modelled_classes or spec.drug_classes)
+
+
+def _kind_of(finding: Flag | Lingering) -> str | None:
+    return finding.kind if isinstance(finding, Flag) else finding.type.kind
 
 
 def _ends(limits: Limits) -> list[Limit]:

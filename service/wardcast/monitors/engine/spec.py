@@ -113,6 +113,8 @@ class MonitorSpec(Generic[F]):
     """Whether it alerts on an item that was not taken in and may be any test or drug. One monitor should."""
     needs_enrolment: bool = False
     """If so, the service runs it only for patients whose `monitors` name it."""
+    screens_everyone: bool = False
+    """If so, its rules also run for patients who are not enrolled, and its fit must refuse to forecast for them."""
     warm: Callable[[], object] | None = None
     """Compiles and loads whatever the first request would otherwise wait for."""
     default_horizon_hours: int = 24

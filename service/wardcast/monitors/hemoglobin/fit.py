@@ -14,7 +14,7 @@ from wardcast.inference.map import fit_map
 from wardcast.inference.residual import Array, additive
 from wardcast.monitors.hemoglobin import delay, published
 from wardcast.monitors.hemoglobin.agents import EPOETIN, Dosing
-from wardcast.monitors.hemoglobin.history import CannotAssessError, Treatment
+from wardcast.monitors.hemoglobin.history import FitError, Treatment
 from wardcast.record.demographics import Facts
 
 DRIFT_SD_G_DL, DRIFT_DAYS = 0.6, 45.0
@@ -100,7 +100,7 @@ class PhysiologicalFit:
             tolerance=0.02,
         )
         if not fit.ok:
-            raise CannotAssessError(f"The model could not be fitted. {fit.status.message}")
+            raise FitError(f"The model could not be fitted. {fit.status.message}")
         self._eta, self.eta_covariance = fit.eta, fit.covariance
         self.eta = dict(zip(prior_sd, fit.eta.tolist(), strict=True))
         self._innovations = self._whiten @ history.levels - fit.fitted
@@ -108,7 +108,7 @@ class PhysiologicalFit:
 
         leverage = self._whitened_slopes[-1] @ fit.covariance @ self._whitened_slopes[-1]
         if self._innovations[-1] ** 2 > LARGEST_SURPRISE_SD**2 * max(0.05, 1 - leverage):
-            raise CannotAssessError(
+            raise FitError(
                 f"The newest result, {history.levels[-1]:.1f} g/dL, is far from what the earlier results and doses "
                 "predict. Repeat it, and look for bleeding, infection, a transfusion or doses that are not on record."
             )

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import LeftOut, Point, Posterior
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Lingering
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Lingering, failure
 from wardcast.monitors.engine.listing import points_of
 from wardcast.monitors.engine.spec import Explanation, Question
 from wardcast.monitors.hemoglobin import rules
@@ -19,8 +19,8 @@ from wardcast.monitors.hemoglobin.fit import Fit
 from wardcast.monitors.hemoglobin.history import (
     ANALYTE,
     WINDOW,
-    AwaitingResultsError,
     CannotAssessError,
+    FitError,
     Treatment,
     doses_after,
     read_history,
@@ -53,11 +53,8 @@ class FittedHemoglobin:
             self.fitted = history, fit_model(self.model, history, state)
             self.ahead = doses_after(state, history, now + HORIZON_DAYS * DAY)
         except CannotAssessError as reason:
-            is_routine = isinstance(reason, AwaitingResultsError)
-            title = "Hemoglobin cannot be forecast"
-            self.outcome = CANNOT_ASSESS.flag(
-                "info" if is_routine else "warning", title, str(reason), caveat=is_routine
-            )
+            title, is_failure = "Hemoglobin cannot be forecast", isinstance(reason, FitError)
+            self.outcome = failure(title, str(reason)) if is_failure else CANNOT_ASSESS.flag("info", title, str(reason))
             return
         times = np.append(now + DAY * np.arange(HORIZON_DAYS + 1.0), now + hours * HOUR)
         self.daily = self._points(times[:-1], *self.fitted)

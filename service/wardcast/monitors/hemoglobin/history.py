@@ -20,7 +20,6 @@ ANALYTE = "hemoglobin"
 WINDOW = 52 * WEEK
 DOSES_BEFORE_WINDOW = 12 * WEEK
 STALE_AFTER = 5 * WEEK
-DOUBT_LASTS = 5 * WEEK
 SETTLING_AFTER_BLOOD = 2 * DAY
 SETTLING_AFTER_OTHER_DRUG = 2 * WEEK
 FITTED_RANGE_G_DL = (4.0, 18.0)
@@ -33,8 +32,8 @@ class CannotAssessError(Exception):
     """The message says why, and what would mend it."""
 
 
-class AwaitingResultsError(CannotAssessError):
-    """Nothing is wrong with the record: only time and routine results will mend it."""
+class FitError(CannotAssessError):
+    """The model failed on a record that it should have fitted."""
 
 
 class Break(NamedTuple):
@@ -42,8 +41,6 @@ class Break(NamedTuple):
 
     settled: float
     what: str
-    is_known: bool = True
-    """False if the record leaves it in doubt, so that someone should look."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +111,7 @@ def read_history(timeline: Timeline, settings: HemoglobinSettings) -> Treatment:
     doses = [dose for dose in given if not unusable or dose.time > unusable[-1][0].time]
 
     recorded = _blood_and_other_drugs(timeline, since)
-    recorded += [Break(dose.time, what, is_known=dose.drug != drug) for dose, what in unusable[-1:]]
+    recorded += [Break(dose.time, what) for dose, what in unusable[-1:]]
     last = max(recorded + _steps(timeline, results, recorded), default=None)
     # Results from well before the first dose may have been under doses that nobody sent.
     first = max(doses[0].time - WEEK if doses else np.inf, last.settled if last else since)
@@ -125,8 +122,7 @@ def read_history(timeline: Timeline, settings: HemoglobinSettings) -> Treatment:
     if len(by_day) < settings.min_results or span_days < settings.min_history_days:
         opening = f"The record shows {begins_after}. Since then" if begins_after else "Too little history: on treatment"
         _check_fresh(timeline, newest.time)
-        is_routine = last is None or last.is_known or last.settled < newest.time - DOUBT_LASTS
-        raise (AwaitingResultsError if is_routine else CannotAssessError)(
+        raise CannotAssessError(
             f"{opening} there are results on {len(by_day)} of the {settings.min_results} days needed, "
             f"spanning {span_days} of the {settings.min_history_days:g} days needed. "
             "Dose by clinical judgement, and measure hemoglobin every one to two weeks."
@@ -200,7 +196,6 @@ def _steps(timeline: Timeline, results: list[Result], explained: list[Break]) ->
             after.time,
             f"a jump from {before.value:.1f} to {after.value:.1f} g/dL on {date_of(timeline, after.time)}, "
             "which suggests bleeding, a transfusion or a faulty sample",
-            is_known=False,
         )
         for before, after in pairwise(results)
         if _is_step(before, after)

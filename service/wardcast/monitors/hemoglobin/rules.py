@@ -106,15 +106,15 @@ def measured_flags(state: ClinicalState, settings: HemoglobinSettings) -> Iterat
         yield RISING.flag(
             "warning",
             "Hemoglobin is rising too fast",
-            f"{rise.describe(state)}, faster than {settings.fastest_rise:g} g/dL in two weeks. "
-            f"Reduce the dose by at least {settings.reduction:.0%}, and check blood pressure.",
+            f"Reduce the dose by at least {settings.reduction:.0%}, and check blood pressure. "
+            f"{rise.describe(state)}, faster than {settings.fastest_rise:g} g/dL in two weeks.",
         )
     fall = min(_changes(state), key=lambda change: change.per_two_weeks, default=None)
     if fall and fall.per_two_weeks <= -FASTEST_FALL_G_DL:
         yield FALLING.flag(
             "warning",
             "Hemoglobin is falling fast",
-            f"{fall.describe(state)}. Repeat it, and look for bleeding, hemolysis and fluid overload.",
+            f"Repeat hemoglobin, and look for bleeding, hemolysis and fluid overload. {fall.describe(state)}.",
         )
 
 
@@ -130,7 +130,7 @@ def implausible_order(state: ClinicalState) -> str | None:
             fault = f"comes to {weekly:,.0f} {course.drug.unit} a week, far above any usual dose"
         else:
             continue
-        return f"The order of {course.drug.label} {fault}. Check its dose and interval before the next dose."
+        return f"Check the dose and interval of {course.drug.label} before the next dose. The order {fault}."
     return None
 
 
@@ -162,9 +162,9 @@ def predicted_flags(
             yield predicted.flag(
                 severity,
                 f"Hemoglobin is forecast {side} target",
-                f"On the present orders, hemoglobin is forecast {side} {limit:g} g/dL from "
+                f"{action}. On the present orders, hemoglobin is forecast {side} {limit:g} g/dL from "
                 f"{date_of(state, first.time.timestamp())}, and at {worst.median:.1f} (90% interval "
-                f"{worst.lower:.1f} to {worst.upper:.1f}) on {date_of(state, worst.time.timestamp())}. {action}.",
+                f"{worst.lower:.1f} to {worst.upper:.1f}) on {date_of(state, worst.time.timestamp())}.",
                 caveat=is_said or (side == "below" and is_high),
             )
     rise = max(later.median - point.median for point, later in zip(daily, daily[TREND_DAYS:], strict=False))
@@ -172,8 +172,8 @@ def predicted_flags(
         yield PREDICTED_RISING.flag(
             "warning",
             "Hemoglobin is forecast to rise too fast",
-            f"On the present orders, hemoglobin is forecast to rise {rise:.1f} g/dL in two weeks. "
-            "Consider a lower dose, and measure it weekly.",
+            "Consider a lower dose, and measure hemoglobin weekly. "
+            f"On the present orders, it is forecast to rise {rise:.1f} g/dL in two weeks.",
             caveat=RISING.code in said,
         )
 

@@ -27,6 +27,7 @@ CONCERNS = {
     "thiazide": _DEPLETES_VOLUME,
 }
 """By catalogue class, the most pressing first."""
+INJURES_OR_ACCUMULATES = ("nsaid", "nephrotoxin", "contrast", "calcineurin_inhibitor", "metformin", "renally_cleared")
 
 
 class DrugConcern(TypedDict):

@@ -14,10 +14,12 @@ from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import Explanation, MonitorSpec
 from wardcast.monitors.kidney.baseline import baseline_results
 from wardcast.monitors.kidney.drugs import CONCERNS, DrugConcern, drugs_to_review
-from wardcast.monitors.kidney.rules import FLAGS, HIGH_NO_BASELINE, STAGES, status_flag
+from wardcast.monitors.kidney.rules import FLAGS, HIGH_NO_BASELINE, RISING, STAGES, slow_rise_from, status_flag
+from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.kidney.criteria import RATIO_WINDOW, Basis, child_upper_limit
 from wardcast.record.kidney.dialysis import Dialysis
 from wardcast.record.kidney.staging import staged_at
+from wardcast.record.readings import Limit
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import to_datetime
 from wardcast.settings import from_environment
@@ -50,16 +52,18 @@ class KidneyDetails(TypedDict):
 
 
 class Staged:
-    def __init__(self, state: ClinicalState, settings: KidneySettings) -> None:
-        self.state, self.status = state, state.kidney
+    def __init__(self, state: ClinicalState, settings: KidneySettings, high_potassium: Limit) -> None:
+        self.state, self.status, self.high_potassium = state, state.kidney, high_potassium
         adult = settings.upper_limit_male_mg_dl if state.patient.sex == "male" else settings.upper_limit_female_mg_dl
         self.upper_limit = child_upper_limit(state.patient.age_years) or adult
         self.may_be_injured = self.status.is_high_without_baseline(self.upper_limit)
-        self.drugs = drugs_to_review(state) if self.status.is_injured or self.may_be_injured else []
+        self.has_crept_up = slow_rise_from(state) is not None
+        is_suspect = self.status.is_injured or self.may_be_injured or self.has_crept_up
+        self.drugs = drugs_to_review(state) if is_suspect else []
 
     @cached_property
     def flag(self) -> Flag | None:
-        return status_flag(self.status, self.drugs, self.state.as_of, self.upper_limit)
+        return status_flag(self.state, self.drugs, self.upper_limit, self.high_potassium)
 
     @property
     def outcome(self) -> list[Point] | Flag:
@@ -72,6 +76,8 @@ class Staged:
             yield Lingering(HIGH_NO_BASELINE)
         elif self.status.injury and not self.status.stage:
             yield from map(Lingering, STAGES.values())
+        elif self.has_crept_up and not self.status.stage:
+            yield Lingering(RISING)
 
     def explain(self) -> Explanation:
         state, status, creatinine = self.state, self.status, self.state.readings("creatinine")
@@ -107,7 +113,7 @@ class Staged:
         )
 
     def decision(self) -> Decision:
-        flag = status_flag(self.status, [], self.state.as_of, self.upper_limit)
+        flag = status_flag(self.state, [], self.upper_limit, self.high_potassium)
         return Decision(
             f"{flag.message if flag else 'Creatinine shows no kidney injury.'} This monitor advises no dose.",
             reasons=[f"{each['drug'].capitalize()} {each['concern']}." for each in self.drugs],
@@ -116,7 +122,7 @@ class Staged:
 
 class KidneyMonitor(Monitor):
     def __init__(self, settings: KidneySettings | None = None) -> None:
-        site = settings or KidneySettings()
+        site, high = settings or KidneySettings(), Limit("high", PotassiumSettings().high)
         spec = MonitorSpec(
             name="kidney",
             title="Kidney injury",
@@ -124,11 +130,11 @@ class KidneyMonitor(Monitor):
             limits=Limits(),
             models=[MODEL],
             version=MODEL.version,
-            fit=lambda question: Staged(question.state, site),
+            fit=lambda question: Staged(question.state, site, high),
             explain=Staged.explain,
             rules=[Staged.findings],
             flags=FLAGS,
-            dosing=lambda state: Staged(state, site).decision(),
+            dosing=lambda state: Staged(state, site, high).decision(),
             details=KidneyDetails,
             drug_classes=tuple(CONCERNS),
         )

@@ -1,41 +1,94 @@
 """A kidney status, in the words that a prescriber reads."""
 
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Severity
-from wardcast.monitors.kidney.drugs import DrugConcern
-from wardcast.record.kidney.criteria import STAGE_3_RATIO, UMOL_L_PER_MG_DL, Finding, exceeds, reaches
-from wardcast.record.kidney.staging import Status
-from wardcast.record.results import Result
-from wardcast.record.times import DAY
-from wardcast.record.wording import whole_days
+from itertools import pairwise
 
-_STAGE_1 = FlagType("aki_stage_1", "measured", "high", stage=0, withholdable=True)
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Severity
+from wardcast.monitors.kidney.drugs import INJURES_OR_ACCUMULATES, DrugConcern, drugs_to_review
+from wardcast.record.kidney.criteria import (
+    INJURY_RATIO,
+    INJURY_RISE_MG_DL,
+    RATIO_WINDOW,
+    STAGE_3_RATIO,
+    UMOL_L_PER_MG_DL,
+    Finding,
+    exceeds,
+    reaches,
+)
+from wardcast.record.readings import Limit
+from wardcast.record.results import Result
+from wardcast.record.state import ClinicalState
+from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import date_of, listed, whole_days
+
+_STAGE_1 = FlagType("aki_stage_1", "measured", "high", stage=0, withholdable=True, ends_with_stay=True)
 STAGES = {
     1: _STAGE_1,
     2: FlagType("aki_stage_2", "measured", "high", stage=1, first_stage=_STAGE_1),
     3: FlagType("aki_stage_3", "measured", "high", stage=2, first_stage=_STAGE_1),
 }
-RISING = FlagType("creatinine_rising", "measured", "high", withholdable=True)
-NOT_RECOVERED = FlagType("aki_not_recovered", "measured", "high")
-HIGH_NO_BASELINE = FlagType("creatinine_high_no_baseline", "measured", "high")
+RISING = FlagType("creatinine_rising", "measured", "high", withholdable=True, ends_with_stay=True)
+NOT_RECOVERED = FlagType("aki_not_recovered", "measured", "high", ends_with_stay=True)
+HIGH_NO_BASELINE = FlagType("creatinine_high_no_baseline", "measured", "high", ends_with_stay=True)
 NO_BASELINE = FlagType("no_baseline", "missing_data")
 ON_DIALYSIS = FlagType("on_dialysis", "scope")
 FLAGS = (*STAGES.values(), RISING, NOT_RECOVERED, HIGH_NO_BASELINE, NO_BASELINE, ON_DIALYSIS)
 
 _NEXT_STEPS = {
     1: "Look for the cause, check fluid status and potassium, and repeat creatinine within 24 hours.",
-    2: "Review today: look for the cause, obstruction included, check fluid status and potassium, and repeat "
+    2: "Today, look for the cause, obstruction included, check fluid status and potassium, and repeat "
     "creatinine within 24 hours.",
-    3: "Review now: look for the cause, obstruction included, check fluid status, potassium and bicarbonate, and "
-    "discuss with nephrology.",
+    3: "Assess the patient now: look for the cause, obstruction included, check fluid status, potassium and "
+    "bicarbonate, and discuss with nephrology.",
 }
 _RECORD_IF_CHRONIC = "If this is maintenance dialysis, add `chronic_dialysis` to the patient's conditions."
 
 
-def status_flag(status: Status, reviews: list[DrugConcern], as_of: float, upper_limit_mg_dl: float) -> Flag | None:
-    """The one flag that a status calls for; None only if a recent result, against a baseline, shows no injury."""
+SLOW_RISE_WINDOW = 90 * DAY
+STEADY_AFTER = 6 * HOUR
+"""A repeat that comes sooner cannot show that creatinine is steady."""
+FAILING_EGFR = 30
+FAST_RISE_MG_DL = 1.0
+
+
+def status_flag(state: ClinicalState, reviews: list[DrugConcern], upper_limit: float, high: Limit) -> Flag | None:
+    """The one flag that the kidneys call for; None only if a recent result, against a baseline, shows no injury.
+
+    `high` is potassium's limit.
+    """
+    status, flag = state.kidney, _status_flag(state, reviews, upper_limit, high)
+    if flag and status.dialysis == "acute":
+        return flag.changed(at=state.sessions[-1].start, cause="dialysis")
+    if flag and status.latest and flag.kind == "measured":
+        return flag.resting_on(status.latest, state.readings("creatinine").doubt(status.latest) is not None)
+    return flag
+
+
+def slow_rise_from(state: ClinicalState) -> Result | None:
+    """The lowest sound result of the last 90 days, if the newest is 1.5 times it and 0.3 mg/dL above it."""
+    latest = state.kidney.latest
+    if latest is None or latest.bound < 0 or state.kidney.is_stale or state.on_dialysis:
+        return None
+    earlier = state.readings("creatinine").sound(latest.time - SLOW_RISE_WINDOW, latest.time)
+    lowest = min((each for each in earlier if each.bound <= 0), key=lambda each: each.value, default=None)
+    if lowest is None or not reaches(latest.value - lowest.value, INJURY_RISE_MG_DL):
+        return None
+    return lowest if reaches(latest.value / lowest.value, INJURY_RATIO) else None
+
+
+def is_rising(state: ClinicalState) -> bool:
+    """Whether the newest creatinine is above the sound one before it."""
+    latest = state.kidney.latest
+    earlier = state.readings("creatinine").sound(latest.time - SLOW_RISE_WINDOW, latest.time) if latest else []
+    return bool(latest and earlier and exceeds(latest.value, earlier[-1].value))
+
+
+def _status_flag(
+    state: ClinicalState, reviews: list[DrugConcern], upper_limit_mg_dl: float, high: Limit
+) -> Flag | None:
+    status, as_of = state.kidney, state.as_of
     latest, finding, injury = status.latest, status.finding, status.injury
     if status.dialysis == "acute":
-        message = f"Dialysis was started, which is stage 3 whatever the creatinine.{_review(reviews)}"
+        message = _led(reviews, "", "Dialysis was started, which is stage 3 whatever the creatinine.")
         return STAGES[3].flag("critical", "Kidney injury, stage 3: dialysis", f"{message} {_RECORD_IF_CHRONIC}")
     if status.dialysis:
         message = "Creatinine follows the dialysis sessions, so it is not staged."
@@ -49,12 +102,24 @@ def status_flag(status: Status, reviews: list[DrugConcern], as_of: float, upper_
         message = f"{reason}, so a kidney injury can be neither found nor ruled out. Measure creatinine."
         return _caveat(CANNOT_ASSESS, "No recent creatinine", message)
 
-    result = _result(latest, as_of)
+    result = _result(state, latest)
     if finding and finding.stage:
         stage = finding.stage
-        message = f"{result}, {_against(latest, finding)}. {_NEXT_STEPS[stage]}{_review(reviews)}"
-        severity: Severity = "critical" if stage == 3 else "warning"
-        return STAGES[stage].flag(severity, f"Kidney injury, stage {stage}", message)
+        is_critical = stage == 3 and not _is_by_level_alone(state, latest, finding, high)
+        steps = _NEXT_STEPS[stage if is_critical else min(stage, 2)]
+        message = _led(reviews, steps, f"{result}, {_against(latest, finding)}.")
+        return STAGES[stage].flag("critical" if is_critical else "warning", f"Kidney injury, stage {stage}", message)
+    if (lowest := slow_rise_from(state)) and is_rising(state):
+        facts = (
+            f"{result} and still rising, at {latest.value / lowest.value:.2f} times the {_level(lowest.value)} of "
+            f"{date_of(state, lowest.time)}: too slow a rise to be staged."
+        )
+        steps = "Look for the cause, and repeat creatinine within 48 hours."
+        return RISING.flag("warning", "Creatinine is rising", _led(reviews, steps, facts))
+    if harmful := _harmful_with_no_baseline(state, latest):
+        facts = f"{result}, an eGFR of {int(state.egfr or 0)}, and no earlier result shows whether that is new."
+        steps = "Find an earlier creatinine, or repeat it within 24 hours."
+        return HIGH_NO_BASELINE.flag("warning", "Poor kidney function, no baseline", _led(harmful, steps, facts))
     if injury:
         message = (
             f"{result}, and has not returned to the {_level(injury.finding.baseline)} of before the injury seen "
@@ -64,7 +129,7 @@ def status_flag(status: Status, reviews: list[DrugConcern], as_of: float, upper_
     if finding is None:
         return _no_baseline(latest, result, reviews, upper_limit_mg_dl)
     if finding.repeat:
-        message = f"{result}, {_against(latest, finding)}: too slow a rise to be staged. Repeat it within 48 hours."
+        message = f"Repeat creatinine within 48 hours. {result}, {_against(latest, finding)}: too slow to be staged."
         return RISING.flag("info", "Creatinine is rising", message)
     if status.is_high_without_baseline(upper_limit_mg_dl):
         message = (
@@ -76,6 +141,37 @@ def status_flag(status: Status, reviews: list[DrugConcern], as_of: float, upper_
     return None
 
 
+def _is_by_level_alone(state: ClinicalState, latest: Result, finding: Finding, high: Limit) -> bool:
+    """Stage 3 from a small rise past 4.0 mg/dL, as in chronic disease, with nothing that makes it urgent."""
+    if reaches(latest.value / finding.baseline, INJURY_RATIO) or reaches(state.rise("creatinine"), FAST_RISE_MG_DL):
+        return False
+    return state.readings("potassium").past(high) is None
+
+
+def _harmful_with_no_baseline(state: ClinicalState, latest: Result) -> list[DrugConcern]:
+    """The drugs that injure the kidney or accumulate, at an eGFR under 30 that no repeat has shown to be steady."""
+    status = state.kidney
+    if not (status.finding is None or status.lacks_history) or state.on_dialysis or latest.bound < 0:
+        return []
+    week = state.readings("creatinine").sound(latest.time - RATIO_WINDOW)
+    is_steady = any(
+        later.time - week[0].time >= STEADY_AFTER and not reaches(abs(later.value - earlier.value), INJURY_RISE_MG_DL)
+        for earlier, later in pairwise(week)
+    )
+    if is_steady or not state.egfr_is_below(FAILING_EGFR):
+        return []
+    reviews = drugs_to_review(state)
+    is_harmful = any(use.courses or use.given for use in state.taking(*INJURES_OR_ACCUMULATES))
+    return reviews if is_harmful else []
+
+
+def _led(reviews: list[DrugConcern], steps: str, facts: str) -> str:
+    """The action first, with the drugs by name."""
+    names = [each["drug"] for each in reviews if each["is_ordered"]] or [each["drug"] for each in reviews]
+    lead = f"Review {listed(names)}." if names else ""
+    return " ".join(filter(None, [lead, steps, facts])) + _review(reviews)
+
+
 def _no_baseline(latest: Result, result: str, reviews: list[DrugConcern], upper_limit_mg_dl: float) -> Flag:
     unknown = "There is no result from the year before, so a kidney injury can be neither staged nor ruled out."
     if latest.bound < 0 or not exceeds(latest.value, upper_limit_mg_dl):
@@ -83,10 +179,8 @@ def _no_baseline(latest: Result, result: str, reviews: list[DrugConcern], upper_
         return _caveat(NO_BASELINE, "No baseline creatinine", message)
     # At this level the result would be stage 3 against any normal baseline.
     is_far_above = reaches(latest.value / upper_limit_mg_dl, STAGE_3_RATIO)
-    message = (
-        f"{result}, above the upper limit of {_level(upper_limit_mg_dl)}. {unknown} It may be acute or chronic: "
-        f"find an earlier result, or repeat it within 24 hours.{_review(reviews)}"
-    )
+    facts = f"{result}, above the upper limit of {_level(upper_limit_mg_dl)}. {unknown} It may be acute or chronic."
+    message = _led(reviews, "Find an earlier creatinine, or repeat it within 24 hours.", facts)
     severity: Severity = "warning" if is_far_above else "info"
     return HIGH_NO_BASELINE.flag(severity, "High creatinine, no baseline", message, caveat=not is_far_above)
 
@@ -99,9 +193,10 @@ def _level(mg_dl: float) -> str:
     return f"{mg_dl:.2f} mg/dL ({mg_dl * UMOL_L_PER_MG_DL:.0f} μmol/L)"
 
 
-def _result(latest: Result, as_of: float) -> str:
-    level = f"{latest.comparator or ''}{_level(latest.value)}{', preliminary' if latest.preliminary else ''}"
-    age = as_of - latest.time
+def _result(state: ClinicalState, latest: Result) -> str:
+    doubt = state.readings("creatinine").doubt(latest)
+    level = f"{latest.comparator or ''}{_level(latest.value)}{f', {doubt.label} and to be repeated' if doubt else ''}"
+    age = state.as_of - latest.time
     return f"Creatinine is {level}" if age < 2 * DAY else f"Creatinine was {level} {whole_days(age)} ago"
 
 

@@ -1,5 +1,6 @@
 """The conditions of hazardous orders that need potassium's own rules, and when its tests are due."""
 
+from bisect import bisect_right
 from functools import partial
 
 from wardcast.monitors.engine.hazards import Check, Evidence, last_rise, result_evidence
@@ -45,14 +46,19 @@ def _outside_limits(settings: PotassiumSettings, state: ClinicalState, drug: Dru
     if not state.use(drug) or not (now := against(state)) or (rise := last_rise(state, drug)) is None:
         return None
     if rise < state.as_of:
-        # A sample taken before the first dose counts, though it was reported after it.
-        then = ClinicalState(state.record, min(state.as_of, rise + 2 * HOUR))
-        unmeasured = {"potassium": not then.results("potassium", "potassium_blood_gas"), "egfr": then.egfr is None}
-        now = {name: why for name, why in now.items() if name in against(then) or unmeasured.get(name)}
+        now = {name: why for name, why in now.items() if name in against(_at_the_start(state, name, rise))}
     if not now:
         return None
     result = next((why.result for why in now.values() if why.result), None)
     return Evidence(" ".join(why.words for why in now.values()), result, source=limits.source)
+
+
+def _at_the_start(state: ClinicalState, analyte: str, rise: float) -> ClinicalState:
+    """What was known once the last sample before the first dose had been reported, or with none, the first after it."""
+    results = state.readings(analyte).results if analyte == "potassium" else state.results("creatinine", "egfr")
+    before = bisect_right(results, rise, key=lambda result: result.time)
+    reported = results[max(0, before - 1)].reported if results else rise
+    return ClinicalState(state.record, max(rise, reported))
 
 
 def steady_interval(state: ClinicalState, settings: PotassiumSettings) -> float:

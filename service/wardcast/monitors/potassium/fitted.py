@@ -11,12 +11,12 @@ from typing_extensions import TypedDict
 
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Breakdown, Point
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
 from wardcast.monitors.engine.spec import Explanation, Question
 from wardcast.monitors.potassium import explanation, orders
 from wardcast.monitors.potassium.adaptive import Fit
 from wardcast.monitors.potassium.flags import ranges
-from wardcast.monitors.potassium.forecasters import Forecasters
+from wardcast.monitors.potassium.forecasters import Forecasters, usable_results
 from wardcast.monitors.potassium.history import ASSUMED_EGFR, RUN_IN_S, History
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
 from wardcast.monitors.potassium.outlook import Outlook, anchor_times, given_with_no_order, untreated
@@ -28,6 +28,7 @@ from wardcast.record.wording import reading, when
 
 SHORTEST_LOOK_HOURS = 24
 """Asking for a shorter trajectory hides no flag."""
+FURTHER_STEP_HOURS = 6
 LISTED_BEFORE_S = 5 * DAY
 """Doses are listed from this long before the first fitted result. Earlier ones have little effect left."""
 FIT_FAILED = "The model could not be solved for these doses. Check each dose and its unit, and take a sample."
@@ -49,15 +50,17 @@ class FittedPotassium:
         self.state, self.horizon_hours, self.model = state, _, _ = question
         self.readings, self.ranges = state.readings("potassium"), ranges(self.settings)
         self.high, self.low = limits = [end.limit for end in self.ranges]
+        self.usable = usable_results(state)
         self.latest = self.readings.latest(limits)
-        self.flagged = {limit: result for limit in limits if (result := self.readings.past(limit))}
-        self.untreated_side = max(self.flagged, key=lambda side: (self.flagged[side].time, side.sign), default=None)
+        self.flagged = {limit: result for limit in limits if (result := self.readings.headline(limit))}
+        headline = self.readings.headline(*limits)
+        self.untreated_side = next((side for side, result in self.flagged.items() if result == headline), None)
 
         look_s = self.settings.look_ahead_hours * HOUR
-        self.rise = orders.latest_rise(state, state.as_of - look_s)
+        self.rise = max(orders.upward_changes(state, state.as_of - look_s), key=lambda c: c.time, default=None)
         self.is_unordered = orders.is_given_with_no_order(state)
         self.usual_hours = max(self.horizon_hours, SHORTEST_LOOK_HOURS)
-        past_rise = 0 if self.rise is None or not look_s else math.ceil((self.rise + look_s - state.as_of) / HOUR)
+        past_rise = 0 if self.rise is None or not look_s else math.ceil((self.rise.time + look_s - state.as_of) / HOUR)
         self.look_hours = max(self.usual_hours, past_rise)
 
         self.history: History | None = None
@@ -71,7 +74,7 @@ class FittedPotassium:
                 self.withheld = FIT_FAILED
         if self.withheld:
             with suppress(SolverError):
-                self.history, self.fit = forecasters.fit(state, self.readings.results, np.empty(0))
+                self.history, self.fit = forecasters.fit(state, self.usable, np.empty(0))
             self.results = self.history.results if self.history else []
         self.surprises = {}
         self.effects = {}
@@ -81,7 +84,7 @@ class FittedPotassium:
 
     def _why_no_forecast(self) -> str | None:
         state, stale_hours = self.state, self.settings.stale_hours
-        last = next((result for result in reversed(self.readings.results) if result.is_plausible), None)
+        last = next((result for result in reversed(self.usable) if result.is_plausible), None)
         if last is None:
             return "There is no usable potassium result. Take a sample."
         if state.as_of - last.time > stale_hours * HOUR:
@@ -92,12 +95,13 @@ class FittedPotassium:
         if any(span.start >= last.time or span.end > last.time for span in state.procedures("dialysis")):
             return (
                 f"There has been dialysis since the last result, {reading(last)} at {when(state, last.time)}. "
-                "Take a sample after it."
+                "Take a sample at least 4 h after it."
             )
         return None
 
     def _forecast(self) -> None:
-        times = self.state.as_of + HOUR * np.arange(self.look_hours + 1.0)
+        further = range(self.look_hours, self.usual_hours, -FURTHER_STEP_HOURS)
+        times = self.state.as_of + HOUR * np.array([*range(self.usual_hours + 1), *reversed(further)], dtype=float)
         self.history, self.fit, self.results, self.outlook = self._forecast_at(times)
 
     def outlook_at(self, times_s: Array) -> Outlook:
@@ -107,7 +111,7 @@ class FittedPotassium:
     def _forecast_at(self, times_s: Array) -> tuple[History, Fit, list[Result], Outlook]:
         side, edges = self.untreated_side, self.settings.edges
         asked = np.concatenate([times_s, anchor_times(side and self.flagged[side])])
-        history, fit = self.forecasters.fit(self.state, self.readings.results, asked)
+        history, fit = self.forecasters.fit(self.state, self.usable, asked)
         if self.model == "published":
             results, usual = self.forecasters.published(self.state, times_s)
         else:
@@ -122,7 +126,8 @@ class FittedPotassium:
         if self.outlook:
             return self.outlook.points(self.horizon_hours)
         message = f"Potassium cannot be forecast, which does not mean that it is normal. {self.withheld}"
-        return CANNOT_ASSESS.flag("warning", "No potassium forecast", message)
+        title = "No potassium forecast"
+        return failure(title, message) if self.withheld == FIT_FAILED else CANNOT_ASSESS.flag("info", title, message)
 
     @cached_property
     def raising(self) -> list[Dose]:
@@ -133,8 +138,8 @@ class FittedPotassium:
         if self.rise is None or hours == self.usual_hours:
             return None
         return (
-            f"Spironolactone takes days to act, so the high-potassium flag looks {self.settings.look_ahead_hours} h "
-            f"past its start or increase at {when(self.state, self.rise)}."
+            f"A change of {self.rise.drug.label} takes days to act, so the high-potassium flag looks "
+            f"{self.settings.look_ahead_hours} h past that of {when(self.state, self.rise.time)}."
         )
 
     def surprise_at(self, result: Result) -> str | None:
@@ -165,6 +170,7 @@ class FittedPotassium:
         else:
             drugs = self.state.drugs(*MODELLED_CLASSES)
             doses = self.state.doses(drugs, now - orders.STILL_ACTING_S, now + self.horizon_hours * HOUR)
+        doses = [dose for dose in doses if dose.time <= now + self.usual_hours * HOUR]
         return [dose for dose in doses if self.model == "adaptive" or "spironolactone" in dose.drug.classes]
 
     def _notes(self) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Both forecasters behind one interface, which assessments, what-ifs and the backtest share."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from wardcast.inference.predictive import Prediction
@@ -7,12 +8,14 @@ from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import ModelInfo
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
-from wardcast.monitors.potassium.history import ANALYTES, History, read_history
+from wardcast.monitors.potassium.history import WINDOW_S, History, read_history
 from wardcast.monitors.potassium.published import forecast_published
 from wardcast.monitors.potassium.qsp import Outcome, SolverError
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.monitors.potassium.values import PotassiumValues, numbers
+from wardcast.record.readings import Doubt
 from wardcast.record.results import Result
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
 
@@ -30,6 +33,17 @@ EVIDENCE = {
 def kidney_is_known(timeline: Timeline, settings: PotassiumSettings) -> bool:
     kidney = timeline.kidney_function
     return bool(kidney) and timeline.as_of - kidney[-1].time <= settings.egfr_stale_hours * HOUR
+
+
+def usable_results(state: ClinicalState) -> list[Result]:
+    """Without those of a diluted draw or of the hours after dialysis, which are not the patient's level."""
+    readings = state.readings("potassium")
+    older = bisect_left(readings.results, (readings.results[-1].time - 2 * WINDOW_S,)) if readings.results else 0
+    untrue = (Doubt.DILUTED, Doubt.AFTER_DIALYSIS)
+    return [
+        *readings.results[:older],
+        *(each for each in readings.results[older:] if readings.doubt(each) not in untrue),
+    ]
 
 
 class Forecasters:
@@ -53,5 +67,5 @@ class Forecasters:
     def predict(self, timeline: Timeline, times_s: Array, model: str) -> Prediction:
         if model == "published":
             return self.published(timeline, times_s)[1]
-        fit = self.fit(timeline, timeline.results(*ANALYTES), times_s)[1]
+        fit = self.fit(timeline, usable_results(ClinicalState.of(timeline)), times_s)[1]
         return fit.prediction(*self.settings.edges)

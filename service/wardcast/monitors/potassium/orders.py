@@ -8,16 +8,17 @@ from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.potassium.flags import DUPLICATE
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
 from wardcast.record.courses import Course
+from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, spans_of
 from wardcast.record.routes import same_route
 from wardcast.record.schedule import Dose
-from wardcast.record.timeline import Timeline
+from wardcast.record.state import LOWERING, RAISING, ClinicalState
+from wardcast.record.timeline import Span, Timeline
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import drug_names
 
 STILL_ACTING_S = 48 * HOUR
 PLANNED_WITHIN_S = 96 * HOUR
-ONE_DAY_OF_DOSES_S = 20 * HOUR
-"""Short of a day, so that a daily dose given a little early is not taken for a second one."""
+ONE_DAY_OF_DOSES_S = ONE_DAY_OF_DOSES
 
 
 def current_doses(timeline: Timeline) -> list[Dose]:
@@ -26,17 +27,8 @@ def current_doses(timeline: Timeline) -> list[Dose]:
     return timeline.doses(timeline.drugs("potassium_raising"), now - STILL_ACTING_S, now + PLANNED_WITHIN_S)
 
 
-def _spans(course: Course) -> Iterator[tuple[float, float]]:
-    """When the order is in force and not held. A single dose is in force for an hour."""
-    if course.order.as_needed:
-        return
-    since, until = course.start, course.end if course.repeats else min(course.end, course.start + HOUR)
-    for hold in sorted(course.order.holds, key=lambda hold: hold.start):
-        if since < (end := min(hold.start.timestamp(), until)):
-            yield since, end
-        since = max(since, hold.end.timestamp() if hold.end else until)
-    if since < until:
-        yield since, until
+def _spans(course: Course) -> Iterable[Span]:
+    return () if course.order.as_needed else spans_of(course)
 
 
 class OrderedDose:
@@ -74,16 +66,12 @@ def is_given_with_no_order(timeline: Timeline) -> bool:
     )
 
 
-def latest_rise(timeline: Timeline, since: float) -> float | None:
-    """When spironolactone last starts, resumes or rises, from `since` to four days ahead."""
-    ordered = _ordered_since(timeline, since - DAY)
-    rises = (
-        time
-        for time in ordered.changes
-        if since <= time <= timeline.as_of + PLANNED_WITHIN_S
-        and ordered.at(time) > max(ordered.at(time - 1), ordered.at(time - DAY))
-    )
-    return max(rises, default=None)
+def upward_changes(state: ClinicalState, since: float) -> list[DoseChange]:
+    """Starts and rises of raising drugs that go on, and cuts of lowering ones, from `since` to four days ahead."""
+    going_on = {use.drug for use in state.taking(*RAISING) if use.scheduled or "potassium_salt" not in use.drug.classes}
+    changes = [change for change in state.changes(*RAISING, since=since) if change.is_rise and change.drug in going_on]
+    changes += [change for change in state.changes(*LOWERING, since=since) if not change.is_rise]
+    return [change for change in changes if change.time <= state.as_of + PLANNED_WITHIN_S]
 
 
 def highest_daily_mg(timeline: Timeline, doses: list[Dose]) -> float:
@@ -103,8 +91,8 @@ def duplicate_flags(timeline: Timeline) -> Iterator[Flag]:
         yield DUPLICATE.flag(
             "info",
             f"Overlapping orders of {names}",
-            f"Two orders of {names} by the same route overlap, and the forecast adds their doses. "
-            "If one was meant to replace the other, stop it.",
+            f"Stop one order of {names}, if it was meant to be replaced. Two by the same route overlap, and the "
+            "forecast adds their doses.",
         )
 
 

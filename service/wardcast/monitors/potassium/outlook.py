@@ -59,6 +59,8 @@ class Worst(NamedTuple):
     """The hour ahead at which a result is likeliest to be past a limit."""
 
     hour: int
+    place: int
+    """Among the forecast's times, which are hourly only as far as the trajectory goes."""
     probability: float
     median: float
     with_usual_care: float | None
@@ -76,10 +78,12 @@ class Outlook:
         return points_of(self.times_s[: hours + 1], self.prediction, (3, 4), self.with_usual_care)
 
     def worst(self, side: Limit, hours: int) -> Worst:
-        risks = (self.prediction.p_above if side.sign > 0 else self.prediction.p_below)[: hours + 1]
-        hour = int(risks.argmax())
-        treated = float(self.with_usual_care.median[hour]) if self.with_usual_care else None
-        return Worst(hour, round(float(risks[hour]), 4), float(self.prediction.median[hour]), treated)
+        ahead = np.round((self.times_s - self.times_s[0]) / HOUR)
+        risks = (self.prediction.p_above if side.sign > 0 else self.prediction.p_below)[: len(ahead)][ahead <= hours]
+        place = int(risks.argmax())
+        treated = float(self.with_usual_care.median[place]) if self.with_usual_care else None
+        risk, median = round(float(risks[place]), 4), float(self.prediction.median[place])
+        return Worst(int(ahead[place]), place, risk, median, treated)
 
     def untreated_sentence(self, side: Limit, hours: int) -> str:
         if self.with_usual_care is None:

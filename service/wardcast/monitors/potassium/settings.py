@@ -23,11 +23,13 @@ class PotassiumSettings(BaseSettings):
     high: Level = 5.5
     critical_high: Level = 6.0
     low: Level = 3.5
+    warning_low: Level = 3.3
     critical_low: Level = 3.0
     resolution: Annotated[float, Field(ge=0.001, le=0.1)] = 0.1
     high_risk: Probability = 0.10
+    start_risk: Probability = 0.20
     low_risk: Probability = 0.30
-    look_ahead_hours: Annotated[int, Field(ge=0, le=168)] = 72
+    look_ahead_hours: Annotated[int, Field(ge=0, le=336)] = 168
 
     load_meq: Annotated[float, Field(gt=0)] = 100
     load_egfr: Egfr = 30

@@ -20,6 +20,7 @@ LEVEL_DUE_AFTER_CHANGE = 7 * DAY
 
 def cautions(fit: FittedTacrolimus) -> Iterator[Flag]:
     if fit.excluded:
+        yield from _strong_interactions(fit)
         return
     yield from _doubtful_level(fit)
     if not fit.treated:
@@ -67,8 +68,8 @@ def _doubtful_level(fit: FittedTacrolimus) -> Iterator[Flag]:
         yield flags.NOT_A_TROUGH.flag(
             "warning" if newest.above(fit.settings.high) else "info",
             "The newest tacrolimus level is not a trough",
-            f"{stated(fit, newest)} It was not fitted. If the sample came before the dose, chart when the "
-            "dose was given. Otherwise repeat it just before a dose.",
+            "Repeat the level just before a dose, or if the sample came before the dose, chart when that was given. "
+            f"{stated(fit, newest)} It was not fitted.",
             caveat=not newest.above(fit.settings.high),
         )
     elif fit.surprise is not None:
@@ -80,8 +81,8 @@ def _doubtful_level(fit: FittedTacrolimus) -> Iterator[Flag]:
         yield flags.UNEXPECTED.flag(
             "warning",
             f"Tacrolimus level far {side} than the doses explain",
-            f"{stated(fit, newest)} The model cannot account for it, so true troughs may be {side} than "
-            f"forecast. Look for {causes}, and repeat the trough.",
+            f"Repeat the trough, and look for {causes}. {stated(fit, newest)} The model cannot account for it, so "
+            f"true troughs may be {side} than forecast.",
         )
 
 
@@ -91,9 +92,9 @@ def _interactions(fit: FittedTacrolimus) -> Iterator[Flag]:
         yield flags.INTERACTION.flag(
             "critical" if sharp else "warning",
             f"Tacrolimus interacts with {names(unshown)}",
+            "Review the tacrolimus dose now, and measure troughs every 2 to 3 days. "
             f"{' '.join(dict.fromkeys(_effect(fit, e) for e in unshown))} This is not modelled, and no trough "
-            "shows its full effect yet, so do not rely on the forecast. Review the dose now, and measure troughs "
-            "every 2 to 3 days.",
+            "shows its full effect yet, so do not rely on the forecast.",
         )
     elif ongoing := [exposure for exposure in fit.exposures if exposure.end > fit.now]:
         yield flags.INTERACTION.flag(
@@ -103,6 +104,25 @@ def _interactions(fit: FittedTacrolimus) -> Iterator[Flag]:
             "if the other drug's dose changes or it is stopped.",
             caveat=True,
         )
+
+
+def _strong_interactions(fit: FittedTacrolimus) -> Iterator[Flag]:
+    """For anyone on the drug, until a level has been drawn under the interaction's full effect."""
+    sound = fit.state.readings("tacrolimus").last_sound
+    strong = [
+        exposure
+        for exposure in fit.exposures
+        if (not exposure.inhibits or "strong_cyp3a_inhibitor" in exposure.drug.classes)
+        and not exposure.shown_by(sound and sound.time, fit.now, fit.until)
+    ]
+    if strong and fit.continuing:
+        flag = flags.INTERACTION.flag(
+            "critical" if any(each.inhibits and each.end > fit.now for each in strong) else "warning",
+            f"Tacrolimus interacts with {names(strong)}",
+            f"Review the tacrolimus dose now, with whoever prescribes it, and measure troughs every 2 to 3 days. "
+            f"{' '.join(dict.fromkeys(_effect(fit, each) for each in strong))} No trough shows the full effect yet.",
+        )
+        yield flag.changed(at=max(fit.now if each.end > fit.now else each.end for each in strong))
 
 
 def names(exposures: list[Exposure]) -> str:
@@ -138,5 +158,5 @@ def _level_due(fit: FittedTacrolimus) -> Iterator[Flag]:
     yield flags.LEVEL_DUE.flag(
         "warning" if age is None or age > OVERDUE_AFTER else "info",
         "A tacrolimus trough is due",
-        f"{why} Measure one just before a morning dose.",
+        f"Measure a tacrolimus trough just before a morning dose. {why}",
     )

@@ -7,7 +7,7 @@ import numpy as np
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Point
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Severity
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
 from wardcast.monitors.engine.listing import points_of
 from wardcast.monitors.engine.spec import Question
 from wardcast.monitors.tacrolimus.doses import LONGEST_INTERVAL, MEMORY, WASHOUT, Dosing, Trough
@@ -174,9 +174,11 @@ class FittedTacrolimus:
             # However short the horizon, the next trough is given.
             return self.points[: max(1, sum(trough.time <= self.horizon for trough in self.troughs))]
         obstacle = None if self.excluded else self.dosing.obstacle(self.now, self.until)
-        severity: Severity = "critical" if obstacle and obstacle.dangerous else "warning" if self.treated else "info"
-        why = self.refusal or (TOO_CLOSE if self.treated else NOT_TAKEN)
-        return CANNOT_ASSESS.flag(severity, "No tacrolimus forecast", why, caveat=severity == "info")
+        title, why = "No tacrolimus forecast", self.refusal or (TOO_CLOSE if self.treated else NOT_TAKEN)
+        if obstacle and obstacle.dangerous:
+            return failure(title, why, "critical")
+        has_failed = self.treated and not self.excluded and not obstacle
+        return failure(title, why) if has_failed else CANNOT_ASSESS.flag("info", title, why)
 
     @cached_property
     def high_level(self) -> Level | None:

@@ -50,6 +50,7 @@ class TacrolimusMonitor(Monitor):
             drug_classes=("tacrolimus", "wuzhi", *interactions.CLASSES),
             watches=lambda state: TACROLIMUS in state.record.drugs or "tacrolimus" in state.record.analyte_names,
             needs_enrolment=True,
+            screens_everyone=True,
             warm=_compile,
             default_horizon_hours=FLAG_HORIZON_HOURS,
             max_horizon_hours=14 * 24,

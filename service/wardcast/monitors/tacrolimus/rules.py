@@ -36,24 +36,30 @@ def dose_change_since(fit: FittedTacrolimus, level: Level) -> float:
     return change if abs(change) > SAME_DOSE_MG else 0.0
 
 
-def measured(fit: FittedTacrolimus) -> Iterator[Flag]:
-    """Outside the model's scope the range does not apply, and only a toxic level is flagged."""
+def measured(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
+    """Outside the model's scope the range does not apply, and only a dangerous level is flagged."""
     high, low, settings = fit.high_level, fit.low_level, fit.settings
     if high and (high.result.value >= TOXIC_NG_ML or not fit.excluded):
-        action = "The dose has been lowered since" if dose_change_since(fit, high) < 0 else "Review the dose"
-        doubt = "It is a trough only if that dose was taken after the sample. " if high.too_soon else ""
+        action = "The dose has been lowered since" if dose_change_since(fit, high) < 0 else "Review the tacrolimus dose"
+        doubt = " It is a trough only if the dose was taken after the sample." if high.too_soon else ""
         actions: dict[Severity, str] = {
-            "critical": "That may be toxic. Review before the next dose: confirm the sample's timing, check "
-            "creatinine, potassium and for tremor, look for an interacting drug, and repeat the trough.",
-            "warning": f"{doubt}{action}; check creatinine and potassium, and repeat the trough.",
+            "critical": "Review tacrolimus before the next dose, as the level may be toxic: confirm the sample's "
+            "timing, check creatinine, potassium and for tremor, look for an interacting drug, and repeat the "
+            "trough.",
+            "warning": f"{action}; check creatinine and potassium, and repeat the trough.{doubt}",
         }
         rule = OutOfRange(HIGH, "tacrolimus", Limit("high", settings.high), actions, critical=TOXIC_NG_ML)
         yield rule.flag(fit.state, high.result, f"It was drawn {timing(high)}.")
     if low and not fit.excluded:
         raised = dose_change_since(fit, low) > 0
-        action = "The dose has been raised since" if raised else "Ask about missed doses, then review the dose"
+        action = "The dose has been raised since" if raised else "Ask about missed doses, then review tacrolimus"
         rule = OutOfRange(LOW, "tacrolimus", Limit("low", settings.low), {"warning": f"{action}; repeat the trough."})
         yield rule.flag(fit.state, low.result, f"It was drawn {timing(low)}.")
+    is_taken = fit.continuing or not fit.state.drugs("tacrolimus")
+    if is_taken and fit.state.terms("transplant"):
+        action = "Tell the transplant team today, as the graft is at risk. Ask about missed doses of tacrolimus."
+        rule = OutOfRange(LOW, "tacrolimus", Limit("low", settings.transplant_low), {"warning": action})
+        yield from rule(fit)
 
 
 def predicted(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
@@ -90,9 +96,10 @@ def _predicted(fit: FittedTacrolimus, side: str, point: Point, probability: floa
     return PREDICTED[side].flag(
         severity,
         f"Tacrolimus trough forecast {beyond} ng/mL",
+        "Measure a trough and review the tacrolimus dose. "
         f"On the planned doses, the trough in {days:.1f} days is forecast at {point.median:.1f} ng/mL "
         f"(90% interval {point.lower:.1f} to {point.upper:.1f}), and a result {beyond} is "
-        f"{chance(probability)} likely. This rests on {basis}. Measure a trough and review the dose.",
+        f"{chance(probability)} likely. This rests on {basis}.",
         caveat=severity != "critical" and _is_no_news(fit, side, point),
     )
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from wardcast.alerts.life import AlertRecord, Response, State, answered
+from wardcast.alerts.life import AlertRecord, Response, State, answered, dismissed
 from wardcast.errors import NotFoundError
 from wardcast.services.access import limits
 from wardcast.services.alerts.changes import Alert, announce, shown
 from wardcast.services.context import App, Principal, Transaction
+from wardcast.services.forecasts.reassessment import reassess
 from wardcast.services.pagination import Page
 from wardcast.storage import alerts, patients
 
@@ -58,13 +59,26 @@ def respond_in(
 ) -> Alert:
     patients.lock(tx.db, [_get(tx.db, alert_id).patient_key])
     alert, history = _get(tx.db, alert_id), alerts.histories(tx.db, [alert_id])[alert_id]
-    if step := answered(alert, history, response, tx.caller.name, reason, seen):
+    if step := answered(alert, history, response, tx.caller.name, reason, seen, tx.now):
         alert = step.alert
         announce(tx, [step])
     tx.audit(
         f"alert.{'override' if response == 'overridden' else 'acknowledge'}", [alert.patient_key], f"alert {alert_id}"
     )
     return with_histories(tx.db, [alert])[0]
+
+
+def close(app: App, caller: Principal, alert_id: int, reason: str, seen: int | None = None) -> Alert:
+    """The patient is then reassessed, since at home this alert may be all that kept them on the worklist."""
+    with app.transaction(caller) as tx:
+        patient_id = _get(tx.db, alert_id).patient_id
+        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+        alert, history = _get(tx.db, alert_id), alerts.histories(tx.db, [alert_id])[alert_id]
+        tx.audit("alert.close", [alert.patient_key], f"alert {alert_id}")
+        step = dismissed(alert, history, caller.name, reason, seen)
+        announce(tx, [step])
+        reassess(tx, [alias])
+        return with_histories(tx.db, [step.alert])[0]
 
 
 def _get(db: Connection, alert_id: int) -> AlertRecord:

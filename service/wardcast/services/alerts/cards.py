@@ -27,6 +27,7 @@ class StoredPatient(NamedTuple):
     alias: Alias | None
     history: EventHistory
     alerts: list[AlertRecord]
+    dismissed: Sequence[AlertRecord] = ()
 
 
 class Shown(NamedTuple):
@@ -55,7 +56,7 @@ def stored_patient(app: App, patient_id: str) -> StoredPatient:
         if (alias := patients.find(db, [patient_id]).get(patient_id)) is None:
             return StoredPatient(None, EventHistory(), [])
         key = alias.record_key
-        return StoredPatient(alias, load_histories(db, [key])[key], alerts.live(db, [key]))
+        return StoredPatient(alias, load_histories(db, [key])[key], alerts.live(db, [key]), alerts.dismissed(db, key))
 
 
 def note_call(app: App, caller: Principal, hook: str, alias: Alias | None, shown: Sequence[Shown]) -> None:

@@ -35,6 +35,7 @@ class Alert(Answer):
     state: State
     delivery: Delivery = Field(description="`sent`, or else what withheld it.")
     easing: bool = Field(description="The flag is down, but too near its threshold for the alert to close.")
+    answered_for: str | None = Field(None, description="Its title, with the value, when it was last answered.")
     opened_at: datetime
     changed_at: datetime
     sequence: int = Field(description="Rises with every change to any alert.")
@@ -63,6 +64,7 @@ def announce(tx: Transaction, steps: Sequence[Step]) -> None:
     changes = [
         {"sequence": alert.sequence, "alert_id": alert.id, "at": tx.now, "change": change}
         | {"code": alert.code, "severity": alert.severity, "actor": actor, "reason": reason}
+        | {"result_key": alert.result_key, "result_at": alert.result_at}
         for alert, change, actor, reason, _ in steps
     ]
     add_rows(tx.db, tables.alert_changes, changes)

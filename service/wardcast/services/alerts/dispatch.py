@@ -3,10 +3,11 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 from wardcast.alerts import life
 from wardcast.alerts.covariates import covariates
-from wardcast.alerts.life import AlertRecord, Delivery, Subject
+from wardcast.alerts.life import AlertRecord, Delivery, PastChange, Subject
 from wardcast.alerts.policy import PolicyFile, TargetingPolicy
 from wardcast.alerts.randomisation import arm_of
 from wardcast.record.timeline import Timeline
@@ -62,16 +63,31 @@ class Dispatcher:
         return arm
 
 
-def follow_alerts(tx: Transaction, subjects: Sequence[Subject]) -> None:
+class StoredPast:
+    def __init__(self, tx: Transaction) -> None:
+        self.db = tx.db
+
+    def last_closed(self, patient_key: int, monitor: str, topic: str) -> AlertRecord | None:
+        return alerts.last_closed(self.db, patient_key, monitor, topic)
+
+    def history(self, alert: AlertRecord) -> Sequence[PastChange]:
+        return alerts.histories(self.db, [alert.id])[alert.id]
+
+
+def follow_alerts(tx: Transaction, subjects: Sequence[Subject]) -> list[AlertRecord]:
+    """Returns the patients' alerts that are not closed afterwards."""
     live: dict[int, list[AlertRecord]] = {subject.key: [] for subject in subjects}
     for alert in alerts.live(tx.db, live):
         live[alert.patient_key].append(alert)
     specs, deliver = {name: monitor.spec for name, monitor in tx.app.monitors.items()}, Dispatcher(tx).choose
-    steps = [step for one in subjects for step in life.reassessed(one, live[one.key], specs, tx.now, deliver)]
+    past = StoredPast(tx)
+    steps = [step for one in subjects for step in life.reassessed(one, live[one.key], specs, tx.now, deliver, past)]
     alerts.save(tx.db, [step.alert for step in steps if step.change is None])
     announce(tx, [step for step in steps if step.change])
     for alert in (step.alert for step in steps if step.is_withheld):
         tx.audit("alert.withhold", [alert.patient_key], f"alert {alert.id}, by {alert.delivery}")
+    after = {alert.id: alert for alert in (*chain(*live.values()), *(step.alert for step in steps))}
+    return [alert for alert in after.values() if alert.state != "closed"]
 
 
 def close_alerts(tx: Transaction, key: int, reason: str) -> None:

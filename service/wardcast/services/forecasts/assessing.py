@@ -4,23 +4,19 @@ import structlog
 
 from wardcast.errors import TooLargeError
 from wardcast.monitors.engine.assessment import Assessment
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, in_order
+from wardcast.monitors.engine.flags import failure, in_order
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import TOO_MANY_DOSES, Timeline
 from wardcast.services.context import App
 
-OVERLOADED = CANNOT_ASSESS.flag("warning", "Too many orders to assess", TOO_MANY_DOSES)
+OVERLOADED = failure("Too many orders to assess", TOO_MANY_DOSES)
 
 
 def at_present(record: Record, now: float) -> ClinicalState:
     """A sender's clock may run ahead of ours. The present then starts at its newest result, which is never hidden."""
     return ClinicalState(record, max(now, record.last_reported))
-
-
-def is_enrolled(monitor: Monitor, timeline: Timeline) -> bool:
-    return not monitor.spec.needs_enrolment or monitor.spec.name in timeline.patient.monitors
 
 
 def assess(monitor: Monitor, timeline: Timeline, hours: int | None = None, model: str | None = None) -> Assessment:
@@ -36,13 +32,11 @@ def assess(monitor: Monitor, timeline: Timeline, hours: int | None = None, model
 def _results_alone(monitor: Monitor, timeline: Timeline, hours: int | None, model: str | None) -> Assessment:
     """With too many doses to model, nothing is forecast, but a critical result must still be flagged."""
     record = timeline.record
-    bare = Record((event for event in record.events if event.kind != "order"), record.zone, record.late_result_at)
+    bare = Record((event for event in record.events if event.kind != "order"), record.zone)
     seen = assess(monitor, Timeline(bare, timeline.as_of), hours, model)
     flags = in_order([*(flag for flag in seen.flags if flag.kind == "measured"), OVERLOADED])
     return monitor.failure(timeline, hours, model).model_copy(update={"flags": flags, "latest": seen.latest})
 
 
 def watching(app: App, timeline: Timeline) -> list[Monitor]:
-    return [
-        monitor for monitor in app.monitors.values() if is_enrolled(monitor, timeline) and monitor.watches(timeline)
-    ]
+    return [monitor for monitor in app.monitors.values() if monitor.runs_for(timeline) and monitor.watches(timeline)]

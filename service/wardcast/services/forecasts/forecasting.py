@@ -19,7 +19,7 @@ from wardcast.record.regimens import Regimen, under
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import to_datetime
 from wardcast.services.context import App, Principal
-from wardcast.services.forecasts.assessing import OVERLOADED, assess, is_enrolled, watching
+from wardcast.services.forecasts.assessing import OVERLOADED, assess, watching
 from wardcast.services.forecasts.reassessment import reassess
 from wardcast.services.pagination import Page
 from wardcast.services.records.history import EventHistory
@@ -73,7 +73,7 @@ def answer(app: App, timeline: Timeline, question: Question) -> Assessment:
 
 def enrolled_monitor(app: App, timeline: Timeline, name: str) -> Monitor:
     monitor = app.monitor(name)
-    if not is_enrolled(monitor, timeline):
+    if not monitor.is_enrolled(timeline):
         raise ConflictError(
             f"This patient is not enrolled in the {name} monitor. "
             f'If its model applies to them, set "monitors": ["{name}"] on the patient.'
@@ -176,6 +176,9 @@ def assess_patient(
     """If no monitor watches the patient, the default one says that it cannot assess them."""
     opened = open_record(app, patient_id)
     monitors = [app.monitor(name)] if name else watching(app, opened.timeline) or [app.monitor(DEFAULT_MONITOR)]
-    found = [(one.spec, answer(app, opened.timeline, Question(one.spec.name))) for one in monitors]
+    found = [
+        (one.spec, answer(app, opened.timeline, Question(name)) if name else assess(one, opened.timeline))
+        for one in monitors
+    ]
     app.audit(caller, "risks.read", [opened.alias.key])
     return found

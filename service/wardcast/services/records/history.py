@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection
 
-from wardcast.record.catalog import Drug, find_analyte
-from wardcast.record.events import Encounter, Event, Lab, Order, identity, time_of
+from wardcast.record.catalog import Drug
+from wardcast.record.events import Event, Order, identity, time_of
 from wardcast.record.gaps import Gap
 from wardcast.record.likeness import drugs_in, minute, subjects_of
 from wardcast.record.provenance import Interface, Provenance
-from wardcast.record.record import WATCHED_AFTER_LAST_EVENT, Record
+from wardcast.record.record import Record
 from wardcast.record.versions import Outcome, Version, outcome_of, standing
 from wardcast.storage import events, messages
 
@@ -99,27 +99,7 @@ class EventHistory:
         return event_id
 
     def record(self, zone: tzinfo | None) -> Record:
-        return Record(self.current(), zone, self._late_result_at(), self.gaps)
-
-    def _late_result_at(self) -> float:
-        """When a result with no report time last arrived in the week after discharge. Other arrivals are backfill."""
-        discharges = [
-            (event.at.timestamp(), received_at)
-            for _, _, event, _, received_at, _ in self.versions
-            if type(event) is Encounter and event.type == "discharge" and event.status != "withdrawn"
-        ]
-        if not discharges:
-            return -math.inf
-        left_at, _ = max(discharges)
-        known_at = min(received_at for at, received_at in discharges if at == left_at)
-        arrivals = (
-            received_at
-            for _, _, event, _, received_at, provenance in self.versions
-            if known_at < received_at <= left_at + WATCHED_AFTER_LAST_EVENT
-            and provenance.duplicates is None
-            and _has_no_report_time(event)
-        )
-        return max(arrivals, default=-math.inf)
+        return Record(self.current(), zone, self.gaps)
 
     def versions_of(self, kind: str, event_id: str, patient_key: int) -> list[Version]:
         """The versions stored under this patient id, or failing that under another id of the record."""
@@ -194,12 +174,6 @@ def _entries(version: Version) -> Iterator[tuple[str, Hashable]]:
         yield "series", provenance.series
     if provenance.duplicates:
         yield "duplicates", provenance.duplicates
-
-
-def _has_no_report_time(event: Event) -> bool:
-    if not isinstance(event, Lab) or event.status == "withdrawn":
-        return False
-    return event.reported_at is None and find_analyte(event.analyte) is not None
 
 
 def _stamp(version: Version) -> float:

@@ -183,7 +183,7 @@ class Change:
         ]
         for done in batch:
             if self.had[done.key]:
-                rescore(tx, done.key, done.timeline, self.histories[done.key], added[done.key])
+                rescore(tx, done.key, done.watch.state, self.histories[done.key], added[done.key])
         save_reassessments(tx, batch)
 
 

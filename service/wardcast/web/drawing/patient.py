@@ -12,6 +12,7 @@ from wardcast.monitors.engine.listing import used_doses, used_result
 from wardcast.monitors.hemoglobin.history import transfusions
 from wardcast.record import wording
 from wardcast.record.results import Result
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
 from wardcast.services.forecasts.page_data import ChartData
 from wardcast.web.drawing.plot import BAND, BLUE, GREY, INK, RED, TEAL, Panel, Plot, Series, Symbol
@@ -50,7 +51,7 @@ def patient_plot(chart_data: ChartData, regimens: Mapping[str, Assessment], cloc
             *_forecast(assessment, clock),
             *_regimens(regimens, clock),
             _earlier(chart_data, span, clock),
-            *_results(results, about.analytes[0], span, clock),
+            *_results(ClinicalState.of(chart_data.timeline), results, about.analytes[0], span, clock),
         ],
         [(level, f"{name} {wording.level(level)}") for name, level in limits.items() if level is not None],
         floor=0,
@@ -132,7 +133,9 @@ def _earlier(chart_data: ChartData, span: Span, clock: Clock) -> Series:
     )
 
 
-def _results(results: Sequence[Result], main_analyte: str, span: Span, clock: Clock) -> Iterator[Series]:
+def _results(
+    state: ClinicalState, results: Sequence[Result], main_analyte: str, span: Span, clock: Clock
+) -> Iterator[Series]:
     written = [f"{result.comparator or ''}{wording.level(result.value)}" for result in results]
     labels = _spaced([result.time for result in results], written, span)
     groups: dict[tuple[str, Symbol], list[int]] = {}
@@ -154,7 +157,8 @@ def _results(results: Sequence[Result], main_analyte: str, span: Span, clock: Cl
             labels=[labels[index] for index in own],
             label_side="left",
             hovers=[
-                f"{clock.when(results[i].time)}: {written[i]} {results[i].unit} {used_result(results[i]).note or ''}"
+                f"{clock.when(results[i].time)}: {written[i]} {results[i].unit} "
+                + (used_result(state, results[i]).note or "")
                 for i in own
             ],
         )

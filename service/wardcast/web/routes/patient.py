@@ -12,6 +12,7 @@ from wardcast.api.parameters import PatientId
 from wardcast.monitors.kidney.drugs import is_in_use
 from wardcast.record.catalog import ANALYTES, DRUGS
 from wardcast.record.courses import WEEKDAYS
+from wardcast.record.state import ClinicalState
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.forecasting import Question
 from wardcast.services.forecasts.page_data import most_urgent_monitor, read_page_data
@@ -65,7 +66,12 @@ def patient_page(
     page_data = read_page_data(app, caller, patient_id, Question(monitor, horizon_hours=asked.hours))
     chart_data, compared = page_data.chart_data, what_if.compare(app, page_data, asked)
     about, timeline = chart_data.about, chart_data.timeline
-    concerns = concerns_of({name: each.flags for name, each in page_data.assessments.items()}, page_data.alerts)
+    # A monitor that only screens the patient has no tab, and shows only what alerts.
+    shown = {
+        name: [flag for flag in each.flags if not flag.caveat or app.monitors[name].is_enrolled(timeline)]
+        for name, each in page_data.assessments.items()
+    }
+    concerns = concerns_of(shown, page_data.alerts)
     plot = patient_plot(chart_data, compared.forecasts, clock_of(app))
     usual, longest = about.default_horizon_hours, about.max_horizon_hours
     kept = urlencode(asked.model_dump(exclude={"monitor", "done"}, exclude_defaults=True), doseq=True)
@@ -77,8 +83,12 @@ def patient_page(
         about=about,
         assessment=chart_data.assessment,
         concerns=concerns,
-        watched=about.needs_enrolment or timeline.as_of < timeline.record.watched_until,
-        tones={name: tone_of([each for each in concerns if each.monitor == name]) for name in page_data.assessments},
+        watched=about.needs_enrolment or ClinicalState.of(timeline).is_in_care or bool(page_data.alerts),
+        tones={
+            name: tone_of([each for each in concerns if each.monitor == name])
+            for name in page_data.assessments
+            if app.monitors[name].is_enrolled(timeline)
+        },
         figure=as_figure(plot),
         drawing=as_svg(plot),
         legend=[(legend_key(series), series.name) for series in plot.legend],

@@ -1,0 +1,46 @@
+"""Which monitors watch a patient, and what they may still say of one who has gone home."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import Flag
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.record.state import ClinicalState
+from wardcast.record.times import DAY
+
+OPENS_WITHIN = 30 * DAY
+"""A result opens an alert up to this age, whenever it arrives. A warning lapses then too."""
+
+
+class Watch(NamedTuple):
+    state: ClinicalState
+    assessments: Mapping[str, Assessment]
+    """By monitor. Of one that does not follow the patient, only the flags that can alert at home."""
+    followed: frozenset[str]
+    """The monitors whose every rule applies: all of them for a patient in care, and any that they are enrolled in."""
+
+
+def watch(monitors: Mapping[str, Monitor], state: ClinicalState, assess: Callable[[Monitor], Assessment]) -> Watch:
+    if state.has_died:
+        return Watch(state, {}, frozenset())
+    running = {name: monitor for name, monitor in monitors.items() if monitor.runs_for(state)}
+    enrolled = {name for name, one in running.items() if one.spec.needs_enrolment and one.is_enrolled(state)}
+    followed = frozenset(running if state.is_in_care else enrolled)
+    assessments = {name: assess(monitor) for name, monitor in running.items() if monitor.watches(state)}
+    return Watch(
+        state, {name: one if name in followed else _at_home(state, one) for name, one in assessments.items()}, followed
+    )
+
+
+def _at_home(state: ClinicalState, assessment: Assessment) -> Assessment:
+    """Warnings on a result or an order of the last 30 days, and criticals of any age."""
+
+    def counts(flag: Flag) -> bool:
+        at = max(state.record.event_times[-1:], default=None) if assessment.has_failed else flag.at
+        if at is None or flag.caveat or flag.severity == "info":
+            return False
+        return state.as_of - at <= OPENS_WITHIN or flag.severity == "critical"
+
+    flags = [flag for flag in assessment.flags if counts(flag)]
+    return assessment.model_copy(update={"flags": flags, "lingering": frozenset(), "trajectory": []})
