@@ -1,6 +1,7 @@
 """Drugs and their dosages by each interface, and the RxNorm release that names their codes."""
 
 import json
+import random
 import re
 import zipfile
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ import pytest
 
 from tests.builders import at, encounter, lab, order
 from tests.ingest.senders import RXNORM, concept, dosage, dtm, hl7, iso, ras, rde, request, resource, segment
+from tests.ingest.test_fuzzing import damaged_hl7, damaged_json
 from tests.sites import TESTER
 from wardcast.cds.case import HookCase
 from wardcast.cds.protocol import Call
@@ -251,3 +253,53 @@ def test_the_reference_cases_give_their_whole_amount_of_potassium(hospital, shar
 def test_the_reference_case_of_a_bare_product_code_is_known_once_rxnorm_is_loaded(hospital, shared, command):
     assert "1,960 RxNorm codes" in command("codes", "load", shared / "data/rxnorm/RXNCONSO.RRF").stdout
     assert daily_amounts(receive_case(hospital, shared, "cds-bare-scd.json")) == {"trimethoprim": 160}
+
+
+def dosage_messages():
+    quantity, hours = {"value": 100, "unit": "mL"}, {"value": 2, "unit": "h"}
+    repeat = {"frequency": 2, "period": 1, "periodUnit": "d", "duration": 1, "durationUnit": "h", "count": 3}
+    rates = [
+        {"rateRatio": {"numerator": quantity, "denominator": hours}},
+        {"rateQuantity": {"value": 5, "unit": "mL/h"}},
+    ]
+    dosages = [
+        {"text": "1/2 tab bid x 2 days, then daily", "sequence": 1, "timing": {"code": {"text": "BID"}}},
+        {"doseAndRate": [*rates, {"doseQuantity": quantity}], "timing": {"repeat": repeat}, "sequence": 2},
+        {"doseAndRate": rates, "timing": {"repeat": {"boundsPeriod": {"start": iso(8), "end": iso(12)}}}},
+        {"timing": {"repeat": {"dayOfWeek": ["mon"], "timeOfDay": ["09:00:00"], "period": 2, "periodUnit": "wk"}}},
+    ]
+    strength = {"numerator": {"value": 40, "unit": "mEq"}, "denominator": {"value": 250, "unit": "mL"}}
+    salts = [{"itemCodeableConcept": {"text": name}, "strength": strength} for name in ("KCl", "potassium acetate")]
+    bag = {
+        "medicationReference": {"reference": "#m"},
+        "contained": [{"resourceType": "Medication", "id": "m", "ingredient": salts}],
+    }
+    supply = {"expectedSupplyDuration": hours, "numberOfRepeatsAllowed": 1, "validityPeriod": {"end": iso(9)}}
+    encoded = segment(
+        "RXE", f2=KCL, f3=1000, f4=1000, f5="mL", f7="^daily", f22="H2", f23=100, f24="mL/h", f25=2, f26="mEq"
+    )
+    timing = segment("TQ1", f2="1^tab", f3="C", f5="1^h", f6="2^d", f7=dtm(8), f10="x", f12="S", f13="1^h", f14=2)
+    return [
+        request(*dosages, drug=None, authoredOn=iso(8), dispenseRequest=supply, **bag),
+        statement(dosage=dosages, effectivePeriod={"start": "2025-01", "end": iso(90)}, dateAsserted=iso(9)),
+        hl7(
+            "RDE^O11", 7, "ORC|NW|O1", encoded, timing, timing, "RXC|B|^Saline|1000|mL", f"RXC|A|{KCL}|20|mEq|2|mEq/mL"
+        ),
+        hl7("RDE^O01", 7, "ORC|NW|O2", f"RXE|1&tab^Q4H&0800^T80^{dtm(8)}^{dtm(30)}^R^^x 2^S^^H1^2~^QD|{KCL}|40||mEq"),
+    ]
+
+
+@pytest.mark.parametrize("rounds", [40, pytest.param(3000, marks=pytest.mark.soak)])
+def test_a_damaged_dosage_is_stored_or_refused_and_the_patient_can_still_be_assessed(hospital, rounds):
+    chance, messages = random.Random(rounds), dosage_messages()
+    hospital.send(*messages)
+    for number in range(rounds):
+        message, patient = chance.choice(messages), f"f{number}"
+        hospital.site.send(patient, lab(238, 6.8))
+        if isinstance(message, dict):
+            message = message | {"subject": {"reference": f"Patient/{patient}"}, "id": patient}
+            path, body = f"/fhir/{message['resourceType']}", damaged_json(message, chance)
+        else:
+            path, body = "/hl7v2", damaged_hl7(message.replace("p1", patient), chance)
+        assert hospital.api.post(path, content=body).status_code < 500, body
+        assert "hyperkalemia_measured" in hospital.flags(patient), body
