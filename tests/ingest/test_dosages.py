@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.builders import at, encounter, lab, order
+from tests.builders import patient as facts
 from tests.ingest.senders import RXNORM, concept, dosage, dtm, hl7, iso, ras, rde, request, resource, segment
 from tests.ingest.test_fuzzing import damaged_hl7, damaged_json
 from tests.sites import TESTER
@@ -58,6 +59,16 @@ def test_words_that_are_not_understood_reach_the_reply_the_order_and_the_forecas
     assert "dialysis days" in " ".join(hospital.site.forecast("p1")["notes"])
     hospital.send(written("25 mg daily", "spironolactone", 230))
     assert "dialysis days" not in " ".join(hospital.site.forecast("p1")["notes"])
+
+
+def test_advice_raises_no_dose_whose_dosage_is_unsure(hospital):
+    results = [lab(hours, 4.0) for hours in (100, 170, 238)] + [lab(238, 0.8, "creatinine", unit="mg/dL")]
+    advised = []
+    for number, text in enumerate(["25 mg daily", "25 mg daily, double at weekends if swollen"]):
+        hospital.site.send(str(number), facts(age_years=60, sex="male", indication="heart_failure"), *results)
+        hospital.send(written(text, "spironolactone", -2000, patient=number))
+        advised.append(json.dumps(hospital.site.get(f"/v1/patients/{number}/dose-advice")))
+    assert ["ruled out by an unsure dosage" in advice for advice in advised] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,9 @@ def safeguards(
         yield "an unreadable creatinine result"
     if state.kidney.is_injured:
         yield KIDNEY_INJURY
+    raising = state.courses(state.drugs("potassium_raising"))
+    if unsure := [course.drug for course in raising if course.unsure and course.end > now]:
+        yield f"an unsure dosage ({drug_names(unsure)})"
     others = [drug for drug in state.drugs("potassium_sparing") if "spironolactone" not in drug.classes]
     if doses := state.doses(others, now - DAY, now + DAYS_TO_ACT * DAY):
         yield f"another potassium-sparing drug ({drug_names(dose.drug for dose in doses)})"
