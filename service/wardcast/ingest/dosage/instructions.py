@@ -39,8 +39,8 @@ class _Clause:
     def is_ended_by(self, phrase: Phrase) -> bool:
         mine, new = self.dosage, phrase.dosage
         is_timed = mine.says_when or bool(self.of("meal") or self.of("pattern"))
-        if phrase.role == "then" or not is_timed:
-            return phrase.role == "then" and bool(self.phrases)
+        if phrase.role in ("then", "else") or not is_timed:
+            return phrase.role in ("then", "else") and bool(self.phrases)
         if phrase.role == "extra":
             return not self.is_extra
         before = [each for each in self.phrases if each.role != "aside"]
@@ -108,7 +108,7 @@ def read_instruction(text: str, drug: str = "") -> tuple[Dosage, ...]:
             continue
         if len(clauses) < MOST_CLAUSES and clauses[-1].is_ended_by(phrase):
             clauses.append(_Clause(Dosage(follows=phrase.role == "then")))
-        clauses[-1].add(phrase)
+        clauses[-1].add(Phrase("unknown", phrase.text) if phrase.role == "else" else phrase)
     dosages = [dosage for clause in clauses for dosage in clause.dosages()]
     unknown = [words for dosage in dosages for words in dosage.not_understood]
     kept = [dosages[0]]

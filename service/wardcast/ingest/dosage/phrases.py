@@ -11,7 +11,9 @@ from wardcast.record.catalog import folded
 from wardcast.record.courses import WEEKDAYS
 from wardcast.record.products import NUMBER, read_number
 
-Role = Literal["states", "count", "meal", "divided", "pattern", "then", "extra", "and", "aside", "stop", "unknown"]
+Role = Literal[
+    "states", "count", "meal", "divided", "pattern", "then", "else", "extra", "and", "aside", "stop", "unknown"
+]
 
 
 class Phrase(NamedTuple):
@@ -31,6 +33,7 @@ _REWRITTEN = [
     (r"(?<![\d.,/])(\d)(?: | and |-)(?:1/2|(?:a |1[ -])half)(?![\d/])", r"\1.5"),
     (r"(?<![\d.,/])(?:1/2(?![\d/])|\b(?:1[ -]|a )?half\b)(?: of)?(?: an?\b)?", "0.5"),
     (r"(?<![\d.,/])(?:1/4(?![\d/])|\b(?:1[ -]|a )?quarter\b)(?: of)?(?: an?\b)?", "0.25"),
+    (r"(?<![\d.,/])3/4(?![\d/])", "0.75"),
     (r"(?<![\d.,])(\d[\d.]{0,8}) ?\(\1\)", r"\1"),
     (r"\b([a-z])\.([a-z])\.?(?:([a-z])\b\.?)?(?![a-z])", r"\1\2\3"),
     (r"\(s\)", "s"),
@@ -58,7 +61,7 @@ _SLOT = r"\d(?:[.,]\d{1,2})?"
 TIMING_WORDS = (
     r"(?:\d|(?:days?|doses?|weeks?|months?|hours?|times|until|till|except|excluding|unless|only|then|if|when|while|not?"
     r"|hold|held|skip|omit|stop|every|alternat\w+|increas\w+|decreas\w+|reduc\w+|doubl\w+|taper\w*|titrat\w+|extra"
-    r"|fortnight|nights?|weekends?|course|cycle|few|several|rest|remainder|duration"
+    r"|today|tomorrow|tonight|fortnight|nights?|weekends?|course|cycle|few|several|rest|remainder|duration"
     r"|scale|protocol|directed|dialysis|ausser|nicht|bis|dann|pause\w*)\b)"
 )
 """Words that may change how much is taken, or when."""
@@ -202,6 +205,8 @@ _RULES = [
     _states(rf"(?:{_NAMES})\b", lambda m: NAMED[m[0]]),
     _states(rf"(?:{'|'.join(MEALS)})\b", lambda m: Dosage(times_of_day=(MEALS[m[0]],)), "meal"),
     *(_states(rf"(?:{words})\b", Dosage(route=route)) for route, words in _ROUTES.items()),
+    _marks("aside", r"then (?:stop|discontinue)\b(?![ a-z]{0,9}(?:for|\d|if))"),
+    _marks("else", r"(?:otherwise|else|sonst)\b"),
     _marks("then", r"(?:then|followed by|dann|danach)\b(?: (?:increase|decrease|reduce) to\b)?"),
     _marks("extra", r"(?:may|can|extra|additional(?:ly)?|another|zusatzlich)\b"),
     _marks("and", r"(?:and|plus|or|und)\b|[&+]"),
