@@ -13,6 +13,7 @@ from tests.ingest.senders import (
     LOINC,
     bundle,
     concept,
+    dosage,
     dtm,
     hl7,
     hook_call,
@@ -137,13 +138,22 @@ def test_a_bad_component_or_a_broken_note_costs_no_other_result(hospital):
     assert (hospital.results(), hospital.timeline("p2").results("potassium")[0].hemolyzed) == ([6.9], True)
 
 
-def test_a_create_gives_its_location(hospital):
-    response = hospital.api.post("/fhir/Observation", json=observation(8, 4.2))
-    assert (response.status_code, response.headers["location"]) == (201, "http://testserver/fhir/Observation/k1")
-    assert (
-        "/fhir/Observation/"
-        in hospital.api.post("/fhir/Observation", json=observation(9, 4.2, id=None)).headers["location"]
-    )
+def test_a_create_gives_the_location_at_which_it_can_be_updated(each_hospital):
+    def create(resource):
+        response = each_hospital.api.post(f"/fhir/{resource['resourceType']}", json=resource)
+        assert response.is_success, response.text
+        return response.headers["location"].removeprefix("http://testserver/fhir/")
+
+    assert create({"resourceType": "Patient", "identifier": [{"value": "p1"}]}) == "Patient/p1"
+    assert create(observation(8, 4.2)) == "Observation/k1"
+    address = create(observation(9, 6.2, id=None))
+    each_hospital.api.put(
+        f"/fhir/{address}", json=observation(10, 4.4, id=address.partition("/")[2])
+    ).raise_for_status()
+    drug = {"reference": create({"resourceType": "Medication", "code": {"text": "spironolactone"}})}
+    prior = {"reference": create(request(id=None, drug=None, medicationReference=drug))}
+    create(request(dosage(50, start=32), id=None, priorPrescription=prior))
+    assert (each_hospital.results(), each_hospital.doses(40)) == ([4.2, 4.4], [(8, 25), (32, 50)])
 
 
 def test_a_batch_is_answered_message_by_message(hospital):

@@ -35,7 +35,7 @@ class ReplayQuery(Strict):
 
 
 class MessagesQuery(ReplayQuery):
-    state: messages.State | None = None
+    state: messages.State | None = Field(None, description="`refused` includes those that are `partial`.")
     patient_id: Text | None = Field(None, description="As the message gives it.")
 
 

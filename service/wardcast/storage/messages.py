@@ -83,7 +83,7 @@ def after(
 ) -> list[AnyRow]:
     query = select(*_HEAD).where(messages.c.id > message_id)
     if state is not None:
-        query = query.where(messages.c.state == state)
+        query = query.where(messages.c.state.in_([state, "partial"] if state == "refused" else [state]))
     if patient_id is not None:
         query = query.join(message_patients).where(message_patients.c.patient_id == patient_id)
     return list(db.execute(query.order_by(messages.c.id).limit(limit)))

@@ -22,7 +22,9 @@ _ID = typer.Argument(min=1, max=2**62, help="As `wardcast messages list` shows i
 
 
 @messages_app.command("list")
-def list_messages(refused: Annotated[bool, typer.Option("--refused", help="Only those refused.")] = False) -> None:
+def list_messages(
+    refused: Annotated[bool, typer.Option("--refused", help="Only those refused, in whole or in part.")] = False,
+) -> None:
     """Show each kept message's id, time, state and cause, the oldest first."""
     from wardcast.services.records import messages
 
@@ -66,12 +68,11 @@ def replay(message_ids: Annotated[list[int] | None, _ID] = None) -> None:
         named = (interfaces.replay(caller, message_id) for message_id in sorted(set(message_ids or ())))
         for done in named if message_ids else interfaces.replay_each(caller, messages.waiting(app)):
             states[done.state] += 1
-            if done.state == "refused":
+            if done.state in ("refused", "partial"):
                 typer.echo(f"Message {done.id}: {done.cause}", err=True)
-    typer.echo(
-        f"{states['stored']} stored, {states['unmapped']} still with unmapped codes, {states['refused']} refused."
-    )
-    raise typer.Exit(1 if states["refused"] else 0)
+    refused = states["refused"] + states["partial"]
+    typer.echo(f"{states['stored']} stored, {states['unmapped']} still with unmapped codes, {refused} refused.")
+    raise typer.Exit(1 if refused else 0)
 
 
 @codes_app.command()

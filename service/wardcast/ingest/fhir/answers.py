@@ -1,6 +1,5 @@
 """The resources that wardcast returns."""
 
-import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,6 @@ from urllib.parse import quote
 
 from wardcast.ingest.fhir.documents import Json
 from wardcast.ingest.fhir.reading import READERS
-from wardcast.ingest.reconcile.identity import fingerprint
 from wardcast.ingest.wording import outlook
 from wardcast.monitors.engine.assessment import Assessment, UsedResult
 from wardcast.monitors.engine.spec import MonitorSpec
@@ -69,7 +67,7 @@ def receipt(reading: Reading, document: Json) -> Json:
     for where in reading.faults:
         failed[_outermost(where)].append(where)
     entries = []
-    for index, sent in enumerate(document.get("entry") or []):
+    for index in range(len(document.get("entry") or [])):
         name = f"Bundle.entry[{index}]"
         issues = [
             *_faults(reading, failed[name]),
@@ -78,19 +76,16 @@ def receipt(reading: Reading, document: Json) -> Json:
         ]
         is_new = any(reading.outcomes[where]["stored"] for where in places[name])
         response = {"status": "422 Unprocessable Entity" if failed[name] else "201 Created" if is_new else "200 OK"}
-        if is_new and not failed[name] and (address := location(sent.get("resource") or sent)):
+        if not failed[name] and (address := location(reading, f"{name}.resource")):
             response["location"] = address
         entries.append({"response": response | {"outcome": outcome(issues)}})
     kind = "transaction-response" if document.get("type") != "batch" and not reading.faults else "batch-response"
     return {"resourceType": "Bundle", "type": kind} | ({"entry": entries} if entries else {})
 
 
-def location(resource: Json) -> str | None:
-    """`Type/id`. A resource that came with no id is named by its content."""
-    if resource.get("resourceType") not in READERS:
-        return None
-    name = str(resource.get("id") or fingerprint(json.dumps(resource, sort_keys=True)))
-    return f"{resource['resourceType']}/{quote(name.encode(errors='replace'), safe='')}"
+def location(reading: Reading, where: str) -> str | None:
+    kind, _, name = reading.locations.get(where, "").partition("/")
+    return f"{kind}/{quote(name.encode(errors='replace'), safe='')}" if name else None
 
 
 def _faults(reading: Reading, places: Sequence[str]) -> list[Json]:

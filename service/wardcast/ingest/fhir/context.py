@@ -21,6 +21,7 @@ from wardcast.services.records import intake
 from wardcast.services.records.intake import Note, Reading, Statement, printable
 
 REFERRED_TO = ("Patient", "Medication", "Specimen", "Condition")
+ASSIGNED_PREFIX = "wardcast-"
 R = TypeVar("R", bound=Resource)
 
 
@@ -86,6 +87,8 @@ class Context:
         self.vocabulary = Vocabulary(directory.app, directory.codes, reading.unmapped)
         self.zone = directory.app.settings.timezone
         self.received_at = reading.message.arrival.at
+        self.made_id: str | None = None
+        """The event id that was made for a resource with no id."""
 
     def note(
         self, text: str | None, severity: Literal["warning", "information"] = "warning", is_assumption: bool = False
@@ -98,9 +101,25 @@ class Context:
 
     def event_id(self, resource: Resource) -> str:
         """The event id: from the resource's id, else its identifier, else a hash of its content."""
-        kind = self.entry.type
         if resource.id:
-            return event_id(f"{kind}/", resource.id)
+            return self.event_at(self.entry.type, resource.id)
+        self.made_id = self.made_id or self._make_id(resource)
+        return self.made_id
+
+    def event_at(self, kind: str, fhir_id: str) -> str:
+        """The event id of the resource with this id, which its sender or else wardcast gave it."""
+        assigned = self.directory.find(f"{kind}/{fhir_id}") if fhir_id.startswith(ASSIGNED_PREFIX) else None
+        return str((assigned or {}).get("eventId") or event_id(f"{kind}/", fhir_id))
+
+    @property
+    def address(self) -> str:
+        """`Type/id`, with an id of our own for a resource that has none."""
+        resource = self.entry.resource
+        name = resource.get("id") or ASSIGNED_PREFIX + fingerprint(self.made_id or json.dumps(resource, sort_keys=True))
+        return f"{self.entry.type}/{name}"
+
+    def _make_id(self, resource: Resource) -> str:
+        kind = self.entry.type
         if named := next((one for one in resource.identifier if one.value), None):
             return event_id(GENERATED_PREFIX, fingerprint(named.system), named.value)
         content = fingerprint(json.dumps(self.entry.resource, sort_keys=True))

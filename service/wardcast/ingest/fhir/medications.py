@@ -18,7 +18,6 @@ from wardcast.ingest.fhir.resources import (
 )
 from wardcast.ingest.products import Product
 from wardcast.ingest.reconcile.doses import DoseUpdate
-from wardcast.ingest.reconcile.identity import event_id
 from wardcast.ingest.reconcile.orders import OrderUpdate, Setting, State
 from wardcast.ingest.vocabulary import route_of
 from wardcast.record.events import Administration, Order
@@ -68,7 +67,7 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
     # In US Core, a plan is what the patient reports taking.
     if request.intent == "plan" or (request.reported_boolean and _setting(request) == "home"):
         parts = [part.changed(reported=True) for part in parts]
-    prior = _order_id(request.prior_prescription)
+    prior = _order_id(context, request.prior_prescription)
     # A course that ended years ago is not the one that runs now, though both give the same dose.
     within = SAME_ORDER_WITHIN if has_ended else copies_within
     setting = "ward" if any(part.reported for part in parts) else _setting(request)
@@ -85,7 +84,7 @@ def read_draft(context: Context) -> OrderUpdate:
         part.changed(start=now) if part.start < now and (part.end is None or part.end > now) else part
         for part in _orders(context, request, _prescription(context, product, now))
     ]
-    name, prior = context.event_id(request), _order_id(request.prior_prescription)
+    name, prior = context.event_id(request), _order_id(context, request.prior_prescription)
     return OrderUpdate(name, state, parts, product, now, now, prior, copies_within=None)
 
 
@@ -169,12 +168,12 @@ def read_administration(context: Context) -> None:
     dose = Administration.model_validate(
         size._asdict()
         | {"id": context.event_id(given), "updated_at": context.stamp(given), "given_at": start, "end": end}
-        | {"route": route_of(dosage.route.codings), "order_id": _order_id(given.request)}
+        | {"route": route_of(dosage.route.codings), "order_id": _order_id(context, given.request)}
         | {"status": "withdrawn" if given.status == "entered-in-error" else status}
     )
     context.add_statement(given.subject, DoseUpdate(dose, has_sender_id=bool(given.id)).apply)
 
 
-def _order_id(reference: Reference) -> str | None:
+def _order_id(context: Context, reference: Reference) -> str | None:
     kind, _, name = reference.target.partition("/")
-    return event_id("MedicationRequest/", name) if kind == "MedicationRequest" and name else None
+    return context.event_at(kind, name) if kind == "MedicationRequest" and name else None

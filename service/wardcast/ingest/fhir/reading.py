@@ -51,6 +51,8 @@ def _read_patient(context: Context) -> None:
     reading.statements += [Statement(where, patient_id, apply) for apply in changes]
     system = context.directory.codes.patient_identifier_system
     named = {"identifier": [{"system": system, "value": patient_id}]} if system else {"id": patient_id}
+    if not (patient.id or system):
+        reading.locations[where] = f"Patient/{patient_id}"
     _remember(context, patient_id, named)
 
 
@@ -82,7 +84,8 @@ def _content(resource: Resource, *fields: str) -> dict[str, Any]:
 
 def _remember(context: Context, patient_id: str | None, content: dict[str, Any]) -> None:
     body = json.dumps({"resourceType": context.entry.type} | content)
-    context.reading.references += [FhirReference(printable(name), patient_id, body) for name in context.entry.names]
+    names = dict.fromkeys([*context.entry.names, context.reading.locations.get(context.entry.where, context.address)])
+    context.reading.references += [FhirReference(printable(name), patient_id, body) for name in names]
 
 
 def _read_encounter(context: Context) -> None:
@@ -196,10 +199,17 @@ def read_entry(directory: Directory, reading: Reading, entry: Entry, readers: Ma
     if entry.type not in readers:
         context.note(not_read(entry.type))
         return
+    had = len(reading.statements)
     with located(entry):
         readers[entry.type](context)
         if entry.type in ("MedicationRequest", "MedicationStatement", "Encounter"):
             read_reasons(context)
+    reading.locations.setdefault(entry.where, context.address)
+    if context.made_id and len(reading.statements) > had:
+        body = json.dumps({"eventId": context.made_id})
+        reading.references.append(
+            FhirReference(context.address, reading.statements[-1].patient_id, body, is_item=False)
+        )
 
 
 def read_message(app: App, codes: CodeMap, message: Message, expected: str | None = None) -> tuple[Reading, Any]:

@@ -168,6 +168,6 @@ def _receive(request: Request, interfaces: Interfaces, caller: Principal, body: 
         text = f"{reading.cause} Nothing was stored. Kept as message {reading.kept_as}."
         return FhirResponse(answers.failure(status, text, error.field), status)
     is_new = document["resourceType"] != "Bundle" and any(counts["stored"] for counts in reading.outcomes.values())
-    address = answers.location(document)
+    address = answers.location(reading, document["resourceType"])
     headers = {"Location": f"{base_url(request)}/fhir/{address}"} if address else None
     return FhirResponse(answers.receipt(reading, document), 201 if is_new else 200, headers)

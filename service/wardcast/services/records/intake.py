@@ -96,6 +96,7 @@ class FhirReference(NamedTuple):
     reference: str
     patient_id: str | None
     body: str
+    is_item: bool = True
 
 
 @dataclass
@@ -116,6 +117,8 @@ class Reading:
     notes: list[Note] = field(default_factory=list)
     outcomes: dict[str, Counter[Outcome]] = field(default_factory=lambda: defaultdict(Counter))
     """By the part of the message."""
+    locations: dict[str, str] = field(default_factory=dict)
+    """By the part of a FHIR message: the `Type/id` under which its sender can update it."""
     faults: dict[str, InputError] = field(default_factory=dict)
     """By the part of the message: why it could not be taken in."""
     in_doubt: list[str] = field(default_factory=list)
@@ -252,7 +255,7 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
     rows = {
         reference: {"reference": reference, "patient_key": patient_id and aliases[patient_id].key, "body": body}
         for reading, _ in good
-        for reference, patient_id, body in reading.references
+        for reference, patient_id, body, _ in reading.references
     }
     fhir_references.save(tx.db, list(rows.values()))
     for reading, own in zip(readings, ids, strict=True):
@@ -266,7 +269,9 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
 def _has_items(reading: Reading) -> bool:
     """Whether anything in it is sound, so far."""
     parts = [*(one.where for one in reading.statements if one.is_item), *(one.where for one in reading.merges)]
-    return any(where not in reading.faults or where in reading.outcomes for where in parts) or bool(reading.references)
+    return any(where not in reading.faults or where in reading.outcomes for where in parts) or any(
+        one.is_item for one in reading.references
+    )
 
 
 def _lock_patients(tx: Transaction, readings: Sequence[Reading]) -> tuple[list[dict[str, str]], dict[str, Alias]]:
