@@ -1,13 +1,14 @@
 """One event through several interfaces counts once, in any order, and any of them can change it."""
 
 import random
-from itertools import permutations
+from itertools import permutations, product
 
 import pytest
 
 from tests.builders import at, encounter, given, lab, order
 from tests.ingest import senders
 from tests.ingest.senders import administration, dosage, observation, obx, oru, ras, rde, request
+from wardcast.record.events import Hold
 from wardcast.services.context import SERVICE
 from wardcast.services.records import entries, recording
 
@@ -107,6 +108,31 @@ def test_each_interface_can_stop_an_order_that_came_first_by_another(hospital):
         for interface in (first, second):
             send(hospital, name, interface, begun[interface])
         assert hospital.doses(patient=name) == DAILY[:2], name
+
+
+@pytest.mark.parametrize("state", ["stopped", "held", "void", "corrected"])
+def test_a_later_state_through_one_interface_outlasts_the_first_through_the_others(hospital, state):
+    hospital.site.app.monitors = {}
+    hold = (Hold(start=at(40)),)
+    fields = {"stopped": {"end": at(40)}, "held": {"holds": hold}, "void": {"status": "withdrawn"}}.get(state, {})
+    status = {"stopped": "stopped", "held": "on-hold", "void": "entered-in-error"}.get(state, "active")
+    for number, (arrival, teller) in enumerate(product(permutations(["rest", "fhir", "hl7v2"]), ["rest", "fhir"])):
+        name = f"p{number}"
+        items = {
+            "rest": [order(8, id="O1"), lab(8, 6.1, id="L1")],
+            "hl7v2": [rde(7, patient=name), oru(8, obx(6.1), patient=name)],
+        }
+        items["fhir"] = [request(updated=7, patient=name), observation(8, 6.1, patient=name)]
+        later = {"rest": [order(8, id="O1").changed(**fields), lab(8, 4.1, id="L1", status="corrected")]}
+        later["fhir"] = [
+            request(updated=40, status=status, patient=name),
+            observation(8, 4.1, status="corrected", patient=name),
+        ]
+        items[teller] = later[teller]
+        for interface in arrival * 2:
+            send(hospital, name, interface, *items[interface])
+        expected = {"void": [], "corrected": DAILY}.get(state, DAILY[:2])
+        assert (hospital.doses(patient=name), hospital.results(patient=name)) == (expected, [4.1]), (arrival, teller)
 
 
 def test_a_receipt_names_the_original_and_a_copy_can_withdraw_it(hospital):

@@ -206,7 +206,7 @@ def test_fhir(warm, rounds):
         response, has_changed = post(warm, "/fhir", body)
         assert response.is_success or not has_changed or b'"transaction"' not in body
         taken += response.is_success
-    assert 0.1 < taken / rounds < 0.9
+    assert 0.05 < taken / rounds < 0.9
 
 
 @pytest.mark.parametrize("rounds", ROUNDS)

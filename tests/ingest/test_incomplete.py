@@ -8,7 +8,7 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 from typer.testing import CliRunner
 
-from tests.builders import lab, patient
+from tests.builders import encounter, lab, patient
 from tests.ingest.senders import (
     LOINC,
     bundle,
@@ -75,6 +75,12 @@ def test_what_is_at_stake_decides_the_flag(hospital):
 def test_a_new_patient_whose_only_result_is_refused_is_on_the_worklist(hospital):
     hospital.refusal(observation(238, 6.9, unit="MM"))
     assert [row["patient_id"] for row in hospital.site.get("/v1/worklist")["items"]] == ["p1"]
+    assert hospital.site.alerts("record_incomplete")
+
+
+def test_a_refused_result_alerts_after_a_discharge_too(hospital):
+    hospital.site.send("p1", encounter(100), lab(110, 4.2), encounter(120, "discharge"))
+    hospital.refusal(oru(238, obx(6.9, unit="MM")))
     assert hospital.site.alerts("record_incomplete")
 
 

@@ -79,9 +79,10 @@ def test_one_number_from_two_authorities_is_two_patients(hospital, post):
     assert (hospital.results(patient="c03"), hospital.results(patient="c03^^^SOUTH")) == ([6.6], [4.0])
 
 
-def test_a_death_is_read(hospital, post):
+def test_a_death_takes_the_patient_off_the_worklist(hospital, post):
     post("hl7-death-by-a08")
     assert hospital.site.get("/v1/patients/c05")["deceased_at"] == "2027-01-01T03:00:00Z"
+    assert (hospital.site.get("/v1/worklist")["items"], open_alerts(hospital, "c05")) == ([], set())
 
 
 def test_a_training_message_is_acknowledged_and_not_stored(hospital, post):
