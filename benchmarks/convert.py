@@ -12,7 +12,12 @@ import tempfile
 from pathlib import Path
 
 MOST_GROWTH = 1.1
-WARDCAST = Path(sys.executable).with_name("wardcast")
+# The peak that the kernel reports to a parent includes the parent's own, so the command reports for itself.
+MEASURED = """
+import atexit, time, wardcast.cli
+atexit.register(lambda: print(open("/proc/self/status").read(), "CPU:", time.process_time()))
+wardcast.cli.main()
+"""
 COLUMN_MAP = """[[table]]
 file = "*.csv"
 [table.columns]
@@ -60,13 +65,12 @@ def measure(source_format, write, data, copies):
         folder = Path(name, "in")
         folder.mkdir()
         options = write(data, folder, copies) or []
-        command = [WARDCAST, "convert", folder, "--from", source_format, "--out", Path(name, "out.csv"), *options]
-        process = subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=os.environ | {"TMPDIR": name}
-        )
-        usage = os.wait4(process.pid, 0)[2]
-        with Path(name, "out.csv").open() as written:
-            return sum(1 for _ in written) - 1, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+        out = Path(name, "out.csv")
+        command = [sys.executable, "-c", MEASURED, "convert", folder, "--from", source_format, "--out", out, *options]
+        said = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TMPDIR": name}).stdout
+        peak_kb, seconds = (float(re.search(rf"{label}:\s*([\d.]+)", said)[1]) for label in ("VmHWM", "CPU"))
+        with out.open() as written:
+            return sum(1 for _ in written) - 1, peak_kb / 1024, seconds
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Files of messages: FHIR as NDJSON or JSON, and HL7 v2, gzipped or not."""
 
+import gc
 import gzip
 import json
 import tempfile
@@ -99,6 +100,7 @@ class MessageImport:
                 yield from self._store_fhir(
                     {where: _Line(where, body.encode("latin-1"), url) for where, body, url in items}
                 )
+                gc.collect(1)  # a patient's readings refer to each other, and would pile up until a full collection
                 on_progress(share)
             groups = sharing_a_patient(self._hl7_patients)
             for done, group in enumerate(groups, 1):
