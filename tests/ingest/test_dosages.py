@@ -18,6 +18,7 @@ from wardcast.cds.protocol import Call
 from wardcast.errors import InputError
 from wardcast.ingest.rxnorm import read_release
 from wardcast.record.state import ClinicalState
+from wardcast.services.records import drug_codes
 
 NDC = "http://hl7.org/fhir/sid/ndc"
 KCL = "^potassium chloride"
@@ -314,3 +315,10 @@ def test_a_damaged_dosage_is_stored_or_refused_and_the_patient_can_still_be_asse
             path, body = "/hl7v2", damaged_hl7(message.replace("p1", patient), chance)
         assert hospital.api.post(path, content=body).status_code < 500, body
         assert "hyperkalemia_measured" in hospital.flags(patient), body
+
+
+def test_a_later_release_renames_codes_and_keeps_those_that_it_dropped(each_hospital):
+    app = each_hospital.site.app
+    drug_codes.load(app, {"rxnorm": {"1": "old", "2": "dropped"}})
+    drug_codes.load(app, {"rxnorm": {"1": "new"}})
+    assert [drug_codes.name_of(app, "rxnorm", code) for code in "123"] == ["new", "dropped", None]

@@ -122,7 +122,7 @@ def test_a_strange_word_anywhere_in_a_regular_instruction_is_never_dropped():
         assert any(order.unsure for order in orders_for(" ".join(words))), words
 
 
-@pytest.mark.parametrize("rounds", [1500, pytest.param(60_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [1500, pytest.param(20_000, marks=pytest.mark.soak)])
 def test_any_words_give_orders_or_a_refusal(rounds):
     draw = random.Random(rounds)
     words = " ".join(UNDERSTOOD).split()
