@@ -202,7 +202,7 @@ def test_the_kidney_page_shows_the_baselines_results_and_the_drugs_that_it_did_n
     drugs = [order(-5, 5, name) for name in ("ramipril", "amlodipine")]
     sqlite_site.send("p1", encounter(-9), *year, lab(0, 2.2, "creatinine"), *drugs)
     shown = visitor.read("/patients/p1", monitor="kidney")
-    assert re.search(r"Baseline 0.97 mg/dL the median of the past year .*1.13 .*0.97 .*0.91 mg/dL Not judged", shown)
+    assert re.search(r"Baseline 0.97 mg/dL The median of the past year.*1.13 .*0.97 .*0.91 mg/dL Not judged", shown)
     assert "Not judged for the kidney Amlodipine." in shown
 
 

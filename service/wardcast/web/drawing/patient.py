@@ -43,7 +43,8 @@ def patient_plot(chart_data: ChartData, regimens: Mapping[str, Assessment], cloc
     end = max([now + assessment.horizon_hours * HOUR, *(point.time.timestamp() for point in assessment.trajectory)])
     span = start - 0.07 * (end - start), end + 0.01 * (end - start)
     limits = {"Low": assessment.limits.low, "High": assessment.limits.high}
-    limits["Baseline"] = assessment.details.get("baseline_mg_dl")
+    if baseline := assessment.details.get("baseline_mg_dl"):
+        limits = {"Baseline": baseline}  # the reference range matters only to a patient with none
     main = Panel(
         f"{heading(about.analytes[0])}, {assessment.unit}".rstrip(", "),
         290,

@@ -62,4 +62,4 @@ def _calibration(bands: Sequence[RiskBand]) -> Markup:
         ticks=[(tick, f"{tick:g}%") for tick in round_ticks(0, top)],
         panels=[Panel("Crossed the limit (%), by forecast chance", 190, series, floor=0)],
     )
-    return as_svg(plot, width=600)
+    return as_svg(plot, width=480)
