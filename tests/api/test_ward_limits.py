@@ -2,6 +2,8 @@
 
 import json
 import re
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 from fastapi.testclient import TestClient
@@ -9,6 +11,8 @@ from fastapi.testclient import TestClient
 from tests.builders import encounter, lab, order, patient
 from tests.ingest.senders import adt, bundle, hl7, hook_call, observation, obx, oru
 from tests.sites import body
+from tests.web.visitors import field
+from wardcast.web import routes
 
 THEIRS, OURS = "far-away", "near-by"
 
@@ -124,3 +128,21 @@ def test_the_worklist_takes_several_wards_a_part_of_an_id_and_unanswered_alerts(
         site.api.post(f"/v1/alerts/{alert['id']}/acknowledge")
     assert listed(unanswered=True) == {THEIRS}
     assert THEIRS not in json.dumps(nurse.get("/v1/worklist", params={"ward": "4A"}).json())
+
+
+def test_no_page_shows_or_changes_another_wards_patient(sqlite_site):
+    for name, ward in ((THEIRS, "4A"), (OURS, "3B")):
+        sqlite_site.send(name, *inpatient(ward), order(-1), hours=1)
+    key = limited(sqlite_site, "3B").headers["authorization"].split()[1]
+    browser = TestClient(sqlite_site.asgi)
+    welcome = browser.post("/sign-in", data={"key": key})
+    named = {"id": THEIRS, "alert_id": sqlite_site.alerts(patient_id=THEIRS)[0]["id"]}
+    modules = (import_module(f"{routes.__name__}.{each.name}") for each in iter_modules(routes.__path__))
+    pages = [route for module in modules for route in module.router.routes if not route.path.startswith("/sign-")]
+    assert OURS in welcome.text
+    assert len(pages) > 10
+    for route in pages:
+        [method] = route.methods
+        answer = browser.request(method, route.path.format(**named), data={"token": field(welcome, "token")})
+        assert THEIRS not in answer.text, route.path
+        assert answer.status_code == 403 if "{id}" in route.path else "is limited to" not in answer.text, route.path

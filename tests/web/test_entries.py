@@ -119,3 +119,15 @@ def test_a_page_opened_by_a_merged_id_refreshes_as_the_patient_that_its_forms_po
     shown = visitor.get("/patients/old").text
     assert set(re.findall(r'(?:data-live|action)="/patients/(\w+)', shown)) == {"p1"}
     assert "also known as old" in shown
+
+
+def test_an_alert_is_closed_with_a_reason_from_its_own_patients_page(sqlite_site, visitor):
+    sqlite_site.send("p1", *inpatient(6.5))
+    sqlite_site.send("p2", *inpatient(4.2))
+    path = f"alerts/{sqlite_site.alerts('hyperkalemia_measured')[0]['id']}/close"
+    assert path in visitor.get("/patients/p1").text
+    assert "needs its reason" in refusal(visitor.submit(f"/patients/p1/{path}"))
+    assert visitor.submit(f"/patients/p2/{path}", reason="Wrong page").status_code == 404
+    assert "The alert is closed" in visitor.submit(f"/patients/p1/{path}", reason="4.4 at the clinic").text
+    last = sqlite_site.alerts("hyperkalemia_measured")[0]["history"][-1]
+    assert (last["change"], last["actor"], last["reason"]) == ("closed", "write visitor", "4.4 at the clinic")

@@ -243,3 +243,20 @@ def test_a_hemoglobin_after_a_transfusion_is_marked_and_asks_for_no_cut(sqlite_s
 def test_the_explorer_ignores_a_linking_sites_parameters(visitor):
     for own in ({}, {"egfr": 30}):
         assert visitor.read("/explorer", **own, utm_source="mail") == visitor.read("/explorer", **own)
+
+
+def test_the_tests_that_are_due_are_listed_by_ward_and_on_the_patients_page(sqlite_site):
+    sqlite_site.send("late", *inpatient(6.4))
+    sqlite_site.send("elsewhere", *inpatient(4.2, "4A"), hours=12)
+    visitor = Visitor(sqlite_site)
+    assert re.search(r"Overdue late 3B .*Potassium was due .* elsewhere 4A .*Potassium by", visitor.read("/tests-due"))
+    assert "elsewhere" not in visitor.read("/tests-due", ward="3b")
+    assert re.search(r"Tests due .*Potassium was due", visitor.read("/patients/late"))
+
+
+def test_a_hazardous_order_is_told_in_the_row_and_on_the_page(sqlite_site, visitor):
+    sqlite_site.send("p1", *inpatient(4.2), order(0, 50, "eplerenone"))
+    flags = sqlite_site.get("/v1/worklist")["items"][0]["flags"]
+    hazard = next(flag for flag in flags if flag["kind"] == "order" and not flag["caveat"])
+    assert hazard["title"] in visitor.rows()["p1"]
+    assert hazard["message"] in visitor.read("/patients/p1")

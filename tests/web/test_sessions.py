@@ -9,7 +9,7 @@ from wardcast.storage.sessions import sessions
 from wardcast.web.access import COOKIE
 
 FORMS = ["/patients/p1/alerts/1", "/patients/p1/results", "/patients/p1/orders", "/patients/p1/withdrawals"]
-FORMS += ["/patients/p1/doses"]
+FORMS += ["/patients/p1/doses", "/patients/p1/alerts/1/close"]
 RESULT = {"test": "potassium mmol/L", "value": "4.4", "date": "2026-03-02", "time": "00:30"}
 
 

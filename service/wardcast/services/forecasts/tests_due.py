@@ -35,12 +35,15 @@ class DueItem(Person):
 _TESTS = TypeAdapter(list[ScheduledTest])
 
 
+def scheduled(tests: Iterable[DueTest]) -> list[ScheduledTest]:
+    return [ScheduledTest.model_validate(test._asdict() | {"reason": f"Because of {test.reason}."}) for test in tests]
+
+
 def stored_tests(due: Iterable[DueTest]) -> dict[str, float | str | None]:
     """The columns of a worklist row."""
     if not (tests := soonest(list(due))):
         return {"test_due_at": None, "tests": None}
-    shown = [ScheduledTest.model_validate(test._asdict() | {"reason": f"Because of {test.reason}."}) for test in tests]
-    return {"test_due_at": tests[0].due_at, "tests": _TESTS.dump_json(shown).decode()}
+    return {"test_due_at": tests[0].due_at, "tests": _TESTS.dump_json(scheduled(tests)).decode()}
 
 
 def read_tests_due(

@@ -3,6 +3,8 @@
 import hashlib
 from typing import cast
 
+from sqlalchemy import Connection
+
 from wardcast.alerts.life import Response
 from wardcast.errors import InputError, NotFoundError
 from wardcast.record.catalog import find_analyte, find_drugs
@@ -12,7 +14,7 @@ from wardcast.record.record import Record
 from wardcast.record.results import Result, read_lab
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import MINUTE
-from wardcast.services.alerts.answers import respond_in
+from wardcast.services.alerts import answers
 from wardcast.services.context import App, Principal
 from wardcast.services.records import recording
 from wardcast.services.records.slips import SAME_DOSE, Entry, doubts
@@ -70,10 +72,20 @@ def answer(
     """Answer an alert, if it is this patient's."""
     with app.transaction(caller) as tx:
         key = patients.lock_by_id(tx.db, [patient_id])[patient_id].record_key
-        alert = alerts.by_id(tx.db, alert_id)
-        if alert is None or alert.patient_key not in patients.keys_of(tx.db, key):
-            raise NotFoundError("This patient has no such alert.")
-        respond_in(tx, alert_id, response, reason, seen)
+        _require_own(tx.db, key, alert_id)
+        answers.respond_in(tx, alert_id, response, reason, seen)
+
+
+def close(app: App, caller: Principal, patient_id: str, alert_id: int, reason: str, seen: int) -> None:
+    with app.database.reading() as db:
+        _require_own(db, patients.get(db, patient_id).record_key, alert_id)
+    answers.close(app, caller, alert_id, reason, seen)
+
+
+def _require_own(db: Connection, record_key: int, alert_id: int) -> None:
+    alert = alerts.by_id(db, alert_id)
+    if alert is None or alert.patient_key not in patients.keys_of(db, record_key):
+        raise NotFoundError("This patient has no such alert.")
 
 
 def _refuse_copy(record: Record, lab: Lab) -> None:

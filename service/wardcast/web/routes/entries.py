@@ -79,6 +79,10 @@ class Submission:
             raise RepeatedTimeError(f"{typed:%H:%M} comes twice on that day, since the clocks go back. Say which.")
         return second if fold == "1" else first
 
+    def seen(self) -> int:
+        """The alert's sequence as it was shown. With none, the alert counts as unread since it opened."""
+        return int(text[:18]) if (text := self.typed.get("sequence", "")).isdecimal() else 0
+
     def timeline(self) -> Timeline:
         return open_record(self.app, self.id).timeline
 
@@ -93,15 +97,24 @@ Form = Annotated[Submission, Depends()]
 @router.post("/patients/{id}/alerts/{alert_id}")
 def answer_alert(form: Form, alert_id: RowId) -> Response:
     def act() -> str:
-        typed, sequence = form.typed, form.typed.get("sequence", "")
-        # With no sequence, the alert counts as unread since it opened.
-        seen = int(sequence[:18]) if sequence.isdecimal() else 0
+        typed = form.typed
         answer = Acknowledgement(reason=typed.get("reason") or None)
         response: life.Response = "overridden" if typed.get("response") == "overridden" else "acknowledged"
-        entries.answer(form.app, form.caller, form.id, alert_id, response, answer.reason, seen)
+        entries.answer(form.app, form.caller, form.id, alert_id, response, answer.reason, form.seen())
         return response
 
     return form.attempt(f"alert-{alert_id}", act)
+
+
+@router.post("/patients/{id}/alerts/{alert_id}/close")
+def close_alert(form: Form, alert_id: RowId) -> Response:
+    def act() -> str:
+        if (reason := Acknowledgement(reason=form.typed.get("reason") or None).reason) is None:
+            raise InputError("Closing an alert needs its reason.")
+        entries.close(form.app, form.caller, form.id, alert_id, reason, form.seen())
+        return "closed"
+
+    return form.attempt(f"close-{alert_id}", act)
 
 
 @router.post("/patients/{id}/results")

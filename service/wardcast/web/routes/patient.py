@@ -13,10 +13,12 @@ from wardcast.monitors.kidney.drugs import is_in_use
 from wardcast.record.catalog import ANALYTES, DRUGS
 from wardcast.record.courses import WEEKDAYS
 from wardcast.record.state import ClinicalState
+from wardcast.record.testing import soonest
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.forecasting import Question
 from wardcast.services.forecasts.page_data import most_urgent_monitor, read_page_data
 from wardcast.services.forecasts.summaries import person_in
+from wardcast.services.forecasts.tests_due import scheduled
 from wardcast.web import medication, what_if
 from wardcast.web.access import Viewer
 from wardcast.web.concerns import concerns_of, tone_of
@@ -33,6 +35,7 @@ router = page_router()
 DONE = {
     "acknowledged": "The alert is acknowledged. It stays quiet unless it worsens.",
     "overridden": "The alert is overridden. It stays quiet unless it worsens.",
+    "closed": "The alert is closed. A new result or order, or a worse flag, opens another.",
     "result": "The result is stored.",
     "order": "The order is stored in wardcast only. Prescribe it in the hospital's own system too.",
     "not_modelled": "The order is stored, but wardcast does not model that drug, so no forecast changes.",
@@ -102,6 +105,7 @@ def patient_page(
         replaceable=medication.open_courses(timeline),
         drugs_in_use=[drug for drug in timeline.record.drugs if is_in_use(timeline, drug)],
         judged_drugs=[drug.name for drug in timeline.drugs(*about.drug_classes)],
+        tests=scheduled(soonest([test for each in page_data.assessments.values() for test in each.tests_due])),
         weekdays=WEEKDAYS,
         forever=math.inf,
         analytes=sorted(ANALYTES.values(), key=lambda analyte: (analyte.name not in about.analytes, analyte.name)),
