@@ -7,14 +7,14 @@ from scipy import stats
 from wardcast.inference.drift import LASTING_HOURS, Process, Series, run_filter, weigh
 from wardcast.inference.predictive import Predictive, t_cdf, t_density
 
-PLAIN = Process(np.array([0.05]), np.array([0.1]), 60.0, 0.0, 0.0, 1e12)
+PLAIN = Process(np.array([0.05]), np.array([0.1]), 60.0, 0.0, 3.0, 1e12, 0.9)
 NOISE_SD = 0.06
 T6 = stats.t(6, scale=(4 / 6) ** 0.5)
 
 
 def run(hours, residuals, process=PLAIN, side=0.0, begins=(0,)):
     ones, starts = np.ones(len(hours)), np.isin(np.arange(np.shape(residuals)[-1]), begins) * 1.0
-    series = Series(np.array(hours, dtype=float), side * ones, NOISE_SD * ones, ones, ones)
+    series = Series(np.array(hours, dtype=float), side * ones, 0 * ones, NOISE_SD * ones, ones, ones, ones)
     return run_filter(process, series, np.atleast_2d(np.array(residuals, dtype=float)), starts)
 
 
@@ -36,13 +36,6 @@ def test_a_censored_result_moves_the_state_by_the_truncated_mean(side):
     sd = (drift_variance + NOISE_SD**2) ** 0.5
     beyond = stats.truncnorm(*sorted([0.1 / sd, side * np.inf]), scale=sd)
     assert run([0, 0], [0.1], side=side).means[0, 1] == pytest.approx(beyond.mean() * drift_variance / sd**2)
-
-
-def test_a_steep_fall_is_soon_doubted_and_a_steep_rise_is_not():
-    doubting = PLAIN._replace(doubt=1.0)
-    assert run([0, 24], [0.5], doubting).means[0, 1] == run([0, 24], [0.5]).means[0, 1]
-    assert run([0, 0], [-0.5], doubting).means[0, 1] == pytest.approx(run([0, 0], [-0.5]).means[0, 1])
-    assert 0.8 * run([0, 24], [-0.5]).means[0, 1] < run([0, 24], [-0.5], doubting).means[0, 1] < 0
 
 
 def test_an_erratic_patient_gets_a_wider_forecast_than_a_quiet_one():

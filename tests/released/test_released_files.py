@@ -194,7 +194,7 @@ def test_a_potassium_model_file_keeps_its_values_and_its_forecast(sqlite_url, mo
     path = FILES / "potassium-model.json"
     monkeypatch.setenv("WARDCAST_POTASSIUM_MODEL_FILE", str(path))
     written = json.loads(path.read_text())
-    del written["values"]["drugs"]
+    del written["values"]["drugs"], written["values"]["level"]["falling"], written["values"]["noise"]["doubt"]
     assert cut_to(written, load_monitors()["potassium"].model_file.model_dump(mode="json")) == written
     old, new = forecasts("potassium", sqlite_url)
     for name in ("median", "lower", "upper"):

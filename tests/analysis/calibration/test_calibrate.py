@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from tests.builders import at, given, lab
+from tests.builders import at, given, lab, seconds, timeline
 from wardcast.analysis.backtest.cohort import Cohort
 from wardcast.analysis.backtest.targets import rounds_of, timeline_at
 from wardcast.analysis.calibration.calibrate import calibrate, out_of_fold
 from wardcast.analysis.calibration.cases import CalibrationSet, cases_of
 from wardcast.analysis.calibration.fit import fit_population
-from wardcast.analysis.calibration.priors import PRIORS
 from wardcast.cli import app
 from wardcast.errors import InputError
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
@@ -25,14 +24,12 @@ VALUES = MONITOR.model_file.values
 POPULATION = Population(numbers(VALUES.omega_variances))
 
 
-def simulated(patients, level=4.4, drug=None, effect=0.0):
-    """Six daily results each. Every other patient takes `drug` from the second day."""
+def simulated(patients, level=4.4):
+    """Six daily results each."""
     random, events = np.random.default_rng(0), {}
     for number in range(patients):
-        treated, own = bool(drug) and number % 2 == 0, random.normal(0, 0.05)
-        logs = [own + random.normal(0, 0.05) + effect * (treated and day > 1) for day in range(6)]
-        events[f"p{number}"] = [lab(24 * day + 6, round(level * float(np.exp(x)), 1)) for day, x in enumerate(logs)]
-        events[f"p{number}"] += [given(24 * day + 8, 40, drug) for day in range(1, 5) if treated]
+        levels = level * np.exp(random.normal(0, 0.05) + random.normal(0, 0.05, 6))
+        events[f"p{number}"] = [lab(24 * day + 6, round(float(each), 1)) for day, each in enumerate(levels)]
     return events
 
 
@@ -45,13 +42,14 @@ def cohort_of(events):
 
 
 def fitted(events):
-    cases = [case for stay in cohort_of(events).stays() for case in cases_of(stay, POPULATION)]
-    return fit_population(CalibrationSet(cases), VALUES.omega_variances).values
+    cases = [case for stay in cohort_of(events).stays() for case in cases_of(stay, POPULATION, MONITOR.settings)]
+    return fit_population(CalibrationSet(cases), VALUES)
 
 
 def test_the_fit_scores_the_very_forecast_that_the_service_makes():
     events = [lab(6, 5.1), lab(6, 300, "glucose"), lab(30, 6.2, hemolyzed=True), lab(30, 50, "egfr"), lab(54, 4.8)]
-    (stay,) = cohort_of({"p": [*events, given(32, 40, "furosemide")]}).stays()
+    doses = [given(32, 40, "furosemide"), *(given(hours, 40, "potassium_chloride", unit="mEq") for hours in (8, 40))]
+    (stay,) = cohort_of({"p": [*events, lab(30, 4, "lactate"), *doses]}).stays()
     (held,) = rounds_of(stay)
     above = [
         PotassiumMonitor(MONITOR.settings.model_copy(update={"high": high, "resolution": 0.001}))
@@ -59,12 +57,15 @@ def test_the_fit_scores_the_very_forecast_that_the_service_makes():
         .p_above[0]
         for high in (4.799, 4.8)
     ]
-    density = np.exp(CalibrationSet(cases_of(stay, POPULATION)).log_densities(VALUES))
+    density = np.exp(CalibrationSet(cases_of(stay, POPULATION, MONITOR.settings)).log_densities(VALUES))
     assert density == pytest.approx([(above[0] - above[1]) / np.log(4.8005 / 4.7995)], rel=1e-4)
 
 
-def test_the_fit_recovers_a_sites_level():
-    assert np.exp(fitted(simulated(80, 4.6)).level.intercept) == pytest.approx(4.6, abs=0.15)
+def test_the_fit_recovers_a_sites_level_and_leaves_what_the_file_cannot_show_as_shipped():
+    values = fitted(simulated(80, 4.6))
+    site = PotassiumMonitor(model_file=MONITOR.model_file.model_copy(update={"values": values}))
+    assert site.predict(timeline([lab(0, 4.6), lab(24, 4.6)], 25), [seconds(48)]).median == pytest.approx(4.6, abs=0.05)
+    assert (values.level.blood_gas, values.course.lactate) == (VALUES.level.blood_gas, VALUES.course.lactate)
 
 
 def test_no_patient_is_scored_by_a_fit_that_saw_them():
@@ -99,17 +100,14 @@ def test_the_command_writes_a_model_that_the_service_loads(tmp_path, monkeypatch
 
 
 @pytest.mark.soak
-def test_the_shipped_values_are_the_cohorts_and_beat_the_last_value_out_of_fold(shared, tmp_path):
+def test_a_site_like_the_cohort_beats_the_last_value_out_of_fold(shared, tmp_path):
     events, model, predictions = shared / "data/cohort/events.csv", tmp_path / "model.json", tmp_path / "folds.csv"
     options = ["--out", str(model), "--predictions", str(predictions)]
     CliRunner().invoke(app, ["calibrate", str(events), *options], catch_exceptions=False)
-    for section in PRIORS:
-        refitted = numbers(getattr(read_model(model).values, section))
-        assert refitted == pytest.approx(numbers(getattr(VALUES, section)), rel=0.02, abs=0.001)
 
     scorer = [sys.executable, shared / "tools/score_backtest.py", events, predictions]
     scores = json.loads(subprocess.run(scorer, capture_output=True, check=True).stdout)["model"]
-    assert scores["mae_ratio"] <= 0.87
+    assert scores["mae_ratio"] <= 0.865
     assert scores["coverage_90"] == pytest.approx(0.9, abs=0.02)
     assert scores["afe"] == pytest.approx(1, abs=0.02)
     floors = {"auroc_hyper": 0.83, "auroc_hypo": 0.79, "brier_skill_hyper": 0.09, "brier_skill_hypo": 0.16}

@@ -1,22 +1,45 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 
 from tests.builders import lab, seconds, timeline
-from wardcast.monitors.potassium.design import DECLINE_BUILDS_H, DECLINE_FADES_H, design_of
+from wardcast.analysis.calibration.priors import SITE_SDS
+from wardcast.monitors.potassium.design import design_of
 from wardcast.monitors.potassium.history import read_history
+from wardcast.monitors.potassium.monitor import PotassiumMonitor
+from wardcast.monitors.potassium.terms import TERMS
+
+MONITOR = PotassiumMonitor()
 
 
-@for_all(st.dictionaries(st.integers(-100, 100), st.integers(8, 120), max_size=8))
-def test_each_change_in_egfr_builds_up_and_fades_on_its_own(egfrs):
-    known = timeline([lab(0, 4.2), *(lab(hours, value, "egfr") for hours, value in egfrs.items())], 100)
-    asked_h = np.arange(0.0, 200, 7)
-    times = seconds(0) + 3600 * asked_h
-    decline = design_of(read_history(known, known.results("potassium"), times), times).egfr_decline[1:]
+def design(events):
+    known, times = timeline(events, 100), np.array([seconds(110)])
+    return design_of(read_history(known, known.results("potassium"), times), times)
 
-    taken_h = sorted(egfrs)
-    age_h = np.subtract.outer(asked_h, taken_h[1:]).clip(0)
-    acting = np.exp(-age_h / DECLINE_FADES_H) - np.exp(-age_h / DECLINE_BUILDS_H)
-    falls = -np.diff(np.log([egfrs[hours] for hours in taken_h]))
-    assert decline == pytest.approx((acting @ falls).clip(0), abs=1e-9)
+
+def test_every_term_has_a_value_and_every_value_but_the_variances_is_fitted():
+    values = MONITOR.model_file.values.model_dump(exclude={"omega_variances"})
+    assert all(terms.keys() == values[section].keys() for section, terms in TERMS.items())
+    assert {name: set(part) for name, part in values.items()} == {name: set(sds) for name, sds in SITE_SDS.items()}
+
+
+def test_a_decline_in_egfr_is_measured_from_the_highest_of_two_days():
+    egfrs = [lab(hours, value, "egfr") for hours, value in [(0, 110), (50, 80), (70, 50), (90, 40)]]
+    assert design([lab(0, 4.2), *egfrs]).egfr_decline == pytest.approx([0, math.log(2)])
+
+
+def test_urea_counts_as_its_nitrogen_and_a_first_result_is_no_change():
+    assert np.exp(design([lab(0, 4.2), lab(50, 10, "urea")]).urea_nitrogen) == pytest.approx([28.01, 28.01])
+
+
+@for_all(st.lists(st.integers(30, 60), max_size=8), st.integers(25, 70), st.integers(10, 110), st.integers(1, 72))
+def test_a_clearly_higher_last_result_never_lowers_the_forecast(earlier, last, egfr, ahead_h):
+    def median(tenths):
+        results = [lab(24 * day, value / 10) for day, value in enumerate([*earlier, tenths])]
+        now = 24 * len(earlier)
+        return MONITOR.predict(timeline([*results, lab(0, egfr, "egfr")], now), [seconds(now + ahead_h)]).median[0]
+
+    assert median(last + 5) > median(last) - 0.05

@@ -1,54 +1,36 @@
-"""The prior of each population value: normal, truncated to the model file's range."""
+"""The prior of each population value: normal, truncated to the model file's range.
 
-from typing import NamedTuple
+A site is expected to be like the hospitals behind the shipped model. So each prior is centred on that model's value,
+and its SD says how far a site may differ.
+"""
 
 import numpy as np
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.potassium.values import BetweenPatient, PotassiumValues
+from wardcast.monitors.potassium.values import PotassiumValues
 
-
-class Prior(NamedTuple):
-    mean: float
-    sd: float
-
-
-PRIORS = {
-    "level": {
-        "intercept": Prior(1.39, 0.1),
-        "log_egfr": Prior(-0.02, 0.05),
-        "egfr_decline": Prior(0.08, 0.03),
-        "arrival": Prior(0.0, 0.05),
-        "spike": Prior(0.3, 0.2),
-        "falling": Prior(-0.1, 0.2),
-        "hemolysed": Prior(0.06, 0.03),
-        "blood_gas": Prior(0.0, 0.05),
-        "hyperglycemia": Prior(0.05, 0.1),
-        "acidosis": Prior(0.05, 0.1),
-    },
-    "drift": {
-        "lasting_sd": Prior(0.06, 0.008),
-        "passing_sd": Prior(0.1, 0.04),
-        "passing_hours": Prior(100.0, 50.0),
-        "hours_per_result": Prior(12.0, 15.0),
-        "scale_prior_results": Prior(10.0, 5.0),
-        "log_egfr": Prior(0.0, 0.2),
-        "after_high": Prior(3.0, 3.0),
-        "unsettled": Prior(0.1, 0.3),
-    },
-    # Short stays say little about these, and they keep a patient who is steadily high from being forecast as normal.
-    "steady": {"share": Prior(0.05, 0.01), "lasting_sd": Prior(0.15, 0.01), "passing_sd": Prior(0.05, 0.01)},
-    "noise": {
-        "sd": Prior(0.05, 0.02),
-        "log_egfr": Prior(0.0, 0.3),
-        "hemolysed_sd": Prior(0.1, 0.03),
-        "blood_gas_sd": Prior(0.05, 0.03),
-        "doubt": Prior(0.5, 1.0),
-    },
+SITE_SDS = {
+    "level": {"intercept": 0.1, "spike": 0.15, "sodium": 0.15, "urea": 0.015}
+    | dict.fromkeys(
+        ("log_egfr", "egfr_decline", "arrival", "hemolysed", "blood_gas", "hyperglycemia", "acidosis"), 0.03
+    ),
+    "course": {"low": 0.1, "replacement": 0.2, "urea": 0.005, "lactate": 0.01},
+    "reversion": {"log_egfr": 0.15, "arrival": 0.4},
+    "spread": {"low": 0.4, "spike": 0.5, "hyperglycemia": 0.1, "lactate": 0.05, "kidney_unknown": 0.05},
+    "shapes": {"arrival_hours": 8.0, "unsettled_hours": 15.0, "decline_hours": 20.0, "lactate_hours": 15.0}
+    | {"shift_hours": 1.5, "spike_hours": 1.0, "course_hours": 1.5, "spike_above": 0.1, "high_above": 0.15}
+    | {"low_below": 0.1, "glucose_above": 15.0, "bicarbonate_below": 1.5},
+    "drift": {"lasting_sd": 0.01, "passing_sd": 0.03, "passing_hours": 60.0, "hours_per_result": 12.0}
+    | {"scale_prior_results": 4.0, "log_egfr": 0.1, "after_high": 2.0, "unsettled": 0.15, "fresh_hours": 1.0}
+    | {"scale_memory": 0.08},
+    "steady": {"share": 0.004, "lasting_sd": 0.005, "passing_sd": 0.005},
+    "noise": {"sd": 0.015, "log_egfr": 0.15, "hemolysed_sd": 0.03, "blood_gas_sd": 0.03},
 }
+ASSUMED = {"steady": {"share": 0.05, "lasting_sd": 0.15, "passing_sd": 0.05}}
+"""Short stays say little about these, and they keep a patient who is steadily high from being forecast as normal."""
 
-NAMES = [(section, name) for section, priors in PRIORS.items() for name in priors]
-MEANS, SDS = np.array([PRIORS[section][name] for section, name in NAMES]).T
+NAMES = [(section, name) for section, sds in SITE_SDS.items() for name in sds]
+SDS = np.array([SITE_SDS[section][name] for section, name in NAMES])
 
 
 def _ranges() -> Array:
@@ -60,9 +42,14 @@ def _ranges() -> Array:
 LOWEST, HIGHEST = _ranges().T
 
 
-def values_from(numbers: Array, omega_variances: BetweenPatient) -> PotassiumValues:
-    """`numbers` follow `NAMES`."""
-    sections: dict[str, dict[str, float]] = {section: {} for section in PRIORS}
+def prior_means(centre: PotassiumValues) -> Array:
+    sections = centre.model_dump() | ASSUMED
+    return np.array([sections[section][name] for section, name in NAMES])
+
+
+def values_from(numbers: Array, centre: PotassiumValues) -> PotassiumValues:
+    """`numbers` follow `NAMES`. The between-patient variances are those of `centre`."""
+    sections: dict[str, dict[str, float]] = {section: {} for section in SITE_SDS}
     for (section, name), number in zip(NAMES, numbers.tolist(), strict=True):
         sections[section][name] = number
-    return PotassiumValues.model_validate(sections | {"omega_variances": omega_variances})
+    return PotassiumValues.model_validate(sections | {"omega_variances": centre.omega_variances})

@@ -1,10 +1,11 @@
-"""The default forecaster: ln(result) = population level + drugs + the patient's own drift + noise.
+"""The default forecaster: ln(result) = the terms + drugs + the patient's own drift + noise.
 
 A forecast is a mixture over hypotheses about the patient: each sensitivity to spironolactone, for a usual patient and
 for a steady one, who stays at a level of their own. The results so far weigh the hypotheses.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,12 @@ from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.design import Design, design_of
 from wardcast.monitors.potassium.effects import drug_effects
 from wardcast.monitors.potassium.history import History
-from wardcast.monitors.potassium.medication import Kind
+from wardcast.monitors.potassium.medication import SALTS, Kind
 from wardcast.monitors.potassium.response import LOG_PRIORS, Population
+from wardcast.monitors.potassium.terms import LEVEL_PARTS, Columns
 from wardcast.monitors.potassium.values import PotassiumValues, numbers
 from wardcast.record.catalog import ANALYTES
-
-UNKNOWN_KIDNEY_WIDENING = 1.2
+from wardcast.record.times import HOUR
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,14 @@ class Fit:
     sds: Array
     quantiles: Array
     """Where each fitted result fell in the forecast that stood before it, from 0 to 1."""
-    kidneys: Array
-    shifts: Array
+    values: PotassiumValues
+    columns: Columns
     drugs: dict[Kind, Array]
     """The effect of each kind that the patient has, with a row for each sensitivity or one for all."""
+
+    def level_parts(self) -> dict[str, Array]:
+        count = len(self.quantiles)
+        return {name: self.columns.total("level", self.values, terms)[count:] for name, terms in LEVEL_PARTS.items()}
 
     def mean_effect(self, kind: Kind) -> Array:
         effect = self.drugs[kind]
@@ -56,67 +61,83 @@ class Fit:
         return Predictive(self.weights, means, sds, True, True, (0.0, ANALYTES["potassium"].possible[1]))
 
 
+class Expectation(NamedTuple):
+    """ln(potassium) at each entry of a design, but for the patient's own drift and the drugs' full effects."""
+
+    level: Array
+    course: Array
+    """What a forecast adds. It is no part of the level that a result is fitted against."""
+    series: Series
+
+
+def expectation(values: PotassiumValues, design: Design, columns: Columns) -> Expectation:
+    drift, noise = values.drift, values.noise
+    noise_variance = noise.sd**2 * np.exp(2 * noise.log_egfr * design.log_egfr)
+    noise_variance += design.hemolysed * noise.hemolysed_sd**2 + design.blood_gas * noise.blood_gas_sd**2
+    series = Series(
+        design.hours,
+        design.side,
+        design.is_forecast,
+        np.sqrt(noise_variance),
+        np.sqrt(np.exp(2 * drift.log_egfr * design.log_egfr) + drift.after_high * columns.high),
+        np.exp(columns.total("reversion", values)),
+        np.exp(columns.total("spread", values) + drift.unsettled * columns.unsettled),
+    )
+    # A result shows what the potassium given before it has done, net of losses that no record holds.
+    return Expectation(columns.total("level", values) - design.salts_at_last, columns.total("course", values), series)
+
+
+def hypotheses(values: PotassiumValues, sensitivity_log_priors: Array) -> tuple[Process, Array]:
+    """Every sensitivity in a usual patient and then in a steady one: their drift, and their log priors."""
+    drift, steady, count = values.drift, values.steady, len(sensitivity_log_priors)
+    process = Process(
+        np.repeat([drift.lasting_sd, steady.lasting_sd], count),
+        np.repeat([drift.passing_sd, steady.passing_sd], count),
+        drift.passing_hours,
+        drift.hours_per_result,
+        drift.fresh_hours,
+        drift.scale_prior_results,
+        drift.scale_memory,
+    )
+    return process, np.add.outer(np.log([1 - steady.share, steady.share]), sensitivity_log_priors).ravel()
+
+
+def lay_out(
+    history: History, population: Population, times_s: Array, kidney_known: bool
+) -> tuple[Design, dict[Kind, Array]]:
+    """The design and the drugs' effects, at the results and then at these times."""
+    hours = np.concatenate([[result.time for result in history.results], times_s]) / HOUR
+    drugs = drug_effects(history, population, hours)
+    return design_of(history, times_s, drugs[SALTS][0] if SALTS in drugs else None, kidney_known), drugs
+
+
 class AdaptiveForecaster:
     def __init__(self, values: PotassiumValues) -> None:
         self.values = values
         self.population = Population(numbers(values.omega_variances))
-        self._hypotheses = {len(priors): self.hypotheses(priors) for priors in (np.zeros(1), LOG_PRIORS)}
-
-    def hypotheses(self, sensitivity_log_priors: Array) -> tuple[Process, Array]:
-        """Every sensitivity in a usual patient and then in a steady one: their drift, and their log priors."""
-        drift, steady, count = self.values.drift, self.values.steady, len(sensitivity_log_priors)
-        process = Process(
-            np.repeat([drift.lasting_sd, steady.lasting_sd], count),
-            np.repeat([drift.passing_sd, steady.passing_sd], count),
-            drift.passing_hours,
-            drift.hours_per_result,
-            self.values.noise.doubt,
-            drift.scale_prior_results,
-        )
-        return process, np.add.outer(np.log([1 - steady.share, steady.share]), sensitivity_log_priors).ravel()
-
-    def expected(self, design: Design) -> Array:
-        """ln(potassium) but for drugs and the patient's own drift."""
-        level = self.values.level
-        sample = level.hemolysed * design.hemolysed + level.blood_gas * design.blood_gas
-        own = level.arrival * design.arrival + level.spike * design.spike + level.falling * design.falling
-        return level.intercept + own + sample + self._kidneys(design) + self._shifts(design)
-
-    def series(self, design: Design) -> Series:
-        drift, noise = self.values.drift, self.values.noise
-        noise_variance = (noise.sd * np.exp(noise.log_egfr * design.log_egfr)) ** 2
-        noise_variance += design.hemolysed * noise.hemolysed_sd**2 + design.blood_gas * noise.blood_gas_sd**2
-        volatility = np.sqrt(np.exp(2 * drift.log_egfr * design.log_egfr) + drift.after_high * design.after_high)
-        return Series(
-            design.hours, design.side, np.sqrt(noise_variance), volatility, np.exp(drift.unsettled * design.unsettled)
-        )
+        self._hypotheses = {len(priors): hypotheses(values, priors) for priors in (np.zeros(1), LOG_PRIORS)}
 
     def fit(self, history: History, times_s: Array, kidney_known: bool) -> Fit:
-        """Raises `SolverError` if the doses are beyond what the QSP model can solve."""
-        count, design = len(history.results), design_of(history, times_s)
-        drugs = drug_effects(history, self.population, design.hours)
+        """With no times, it only fits. Raises `SolverError` if the doses are beyond what the QSP model can solve."""
+        count, (design, drugs) = len(history.results), lay_out(history, self.population, times_s, kidney_known)
+        columns = Columns(design, self.values.shapes)
+        level, course, series = expectation(self.values, design, columns)
         by_drugs = sum(drugs.values(), np.zeros((1, len(design.hours))))
         process, log_priors = self._hypotheses[len(by_drugs)]
-        expected = np.tile(self.expected(design) + by_drugs, (2, 1))
-        residuals = np.log([result.value for result in history.results]) - expected[:, :count]
-        filtered = run_filter(process, self.series(design), residuals, 1.0 * (np.arange(count) == 0))
-        # A spike was not part of the forecast that stood before its own result.
-        weights, quantiles = weigh(log_priors, filtered, residuals + self.values.level.spike * design.spike[:count])
-        by_sensitivity = weights.reshape(2, -1).sum(axis=0)
+        expected = np.tile(level + by_drugs, (2, 1))
+        residuals = design.own[:count] - expected[:, :count]
+        filtered = run_filter(process, series, residuals, 1.0 * (np.arange(count) == 0))
+        # The forecast that stood before a result held its course and the doses since the last, and not its spike.
+        unforeseen = columns.total("level", self.values, ("spike",)) - course - design.salts_since_last
+        weights, quantiles = weigh(log_priors, filtered, residuals + unforeseen[:count])
         return Fit(
-            sensitivity_weights=by_sensitivity,
+            sensitivity_weights=weights.reshape(2, -1).sum(axis=0),
             weights=weights,
             states=filtered.states,
-            means=expected[:, count:] + filtered.means[:, count:],
-            sds=filtered.sds[:, count:] * (1 if kidney_known else UNKNOWN_KIDNEY_WIDENING),
+            means=expected[:, count:] + course[count:] + filtered.means[:, count:],
+            sds=filtered.sds[:, count:],
             quantiles=quantiles,
-            kidneys=self._kidneys(design)[count:],
-            shifts=self._shifts(design)[count:],
+            values=self.values,
+            columns=columns,
             drugs={kind: effect[:, count:] for kind, effect in drugs.items()},
         )
-
-    def _kidneys(self, design: Design) -> Array:
-        return self.values.level.log_egfr * design.log_egfr + self.values.level.egfr_decline * design.egfr_decline
-
-    def _shifts(self, design: Design) -> Array:
-        return self.values.level.hyperglycemia * design.hyperglycemia + self.values.level.acidosis * design.acidosis

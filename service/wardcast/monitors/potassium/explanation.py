@@ -100,7 +100,6 @@ def posterior(forecaster: AdaptiveForecaster, model: ModelInfo, history: History
         "parts": ["lasting", "passing"],
         "mean": _stored(mean),
         "covariance": _stored(within + (spread.T * fit.weights) @ spread),
-        "doubted": round(float(state.doubted), STATE_DECIMALS) + 0.0,
         "steady_probability": round(fit.steady_probability, STATE_DECIMALS),
     }
     return Posterior(

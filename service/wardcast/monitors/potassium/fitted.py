@@ -196,12 +196,13 @@ class FittedPotassium:
     def _breakdowns(self) -> Iterator[Breakdown]:
         if not (self.outlook and self.fit and self.model == "adaptive"):
             return
+        level_parts = self.fit.level_parts()
         typical = math.exp(self.forecasters.adaptive.values.level.intercept)
         medians = (self.outlook.with_usual_care or self.outlook.prediction).median
         treated = ", with usual treatment" if self.untreated_side else ""
         for hour in sorted({0, self.horizon_hours}):
-            shifts = {"hyperglycemia or acidosis": self.fit.shifts} if self.fit.shifts[hour] > 1e-4 else {}
-            parts = {"kidneys": self.fit.kidneys} | shifts | self.effects
+            named = {name: part for name, part in level_parts.items() if name == "kidneys" or part[hour] > 1e-4}
+            parts = named | self.effects
             yield explanation.breakdown(
                 f"Expected in {hour} h{treated}" if hour else f"Expected now{treated}",
                 float(self.outlook.times_s[hour]),
@@ -211,12 +212,12 @@ class FittedPotassium:
             )
 
     def _covariates(self) -> dict[str, float | str | None]:
-        kidney, sodium = self.state.kidney_function, self.history.sodium if self.history else []
+        kidney, sodium = self.state.kidney_function, self.history.analytes["sodium"] if self.history else []
         return {
             "egfr": round(kidney[-1].value, 1) if kidney else None,
             "egfr_source": ("CKD-EPI 2021" if kidney[-1].from_creatinine else "reported") if kidney else None,
             "egfr_at": to_datetime(kidney[-1].time).isoformat() if kidney else None,
-            "sodium": sodium[-1].value if sodium else None,
+            "sodium": sodium[-1][1] if sodium else None,
         }
 
     def _details(self) -> PotassiumDetails:

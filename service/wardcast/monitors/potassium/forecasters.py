@@ -19,11 +19,11 @@ from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
 
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 """Raise it with any change to the code that changes a posterior, so that stored ones are rebuilt."""
 
 EVIDENCE = {
-    "adaptive": "Fitted and cross-validated on hospital records. Drug effects are set from published trials, and "
+    "adaptive": "Fitted to hospital records, and scored on other patients. Drug effects are set from trials, and "
     "spironolactone's follows a mechanistic model. The records do not confirm them. Validate it at your site.",
     "published": "The method of Meid et al. (2024), from nine patients. It pulls every forecast towards 4.2 mmol/L, "
     "and so understates abnormal levels. It is here for comparison.",

@@ -19,6 +19,8 @@ ANALYTES = measured_by("potassium")
 WINDOW_S = 14 * DAY
 RUN_IN_S = 14 * DAY
 """Doses from this long before the window's first result still count."""
+COVARIATES = ("sodium", "glucose", "bicarbonate", "lactate", "urea_nitrogen")
+UREA_NITROGEN_MG_DL_PER_UREA_MMOL_L = 2.801
 ASSUMED_EGFR = 60.0
 EGFR_RANGE = (8.0, 120.0)
 
@@ -30,9 +32,8 @@ class History:
     doses: list[Dose]
     kidney: list[Egfr]
     """From the last before the run-in. The first also stands for all earlier times."""
-    sodium: list[Result]
-    glucose: list[Result]
-    bicarbonate: list[Result]
+    analytes: dict[str, list[tuple[float, float]]]
+    """The time and value of each result of the `COVARIATES`."""
     arrivals: list[float]
     """When the first result of the record, and of each stay, was collected."""
     start: float
@@ -59,10 +60,16 @@ def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) 
         results=fitted,
         doses=list(filter(acts, timeline.doses(timeline.drugs(*READ_CLASSES), start, until))),
         kidney=kidney[max(0, bisect_left(kidney, (start,)) - 1) :],
-        sodium=timeline.results("sodium", since=start),
-        glucose=timeline.results("glucose", since=start),
-        bicarbonate=timeline.results("bicarbonate", since=start),
+        analytes=_covariates(timeline, start),
         arrivals=[-math.inf, *(usable[index].time for index in sorted(firsts) if index < len(usable))],
         start=start,
         weight_kg=timeline.patient.weight_kg,
     )
+
+
+def _covariates(timeline: Timeline, since: float) -> dict[str, list[tuple[float, float]]]:
+    found = {name: [result[:2] for result in timeline.results(name, since=since)] for name in COVARIATES}
+    urea = [
+        (each.time, each.value * UREA_NITROGEN_MG_DL_PER_UREA_MMOL_L) for each in timeline.results("urea", since=since)
+    ]
+    return found | {"urea_nitrogen": sorted(found["urea_nitrogen"] + urea)}

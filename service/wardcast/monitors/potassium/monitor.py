@@ -16,7 +16,7 @@ from wardcast.monitors.potassium.checks import checks, schedule
 from wardcast.monitors.potassium.fitted import FittedPotassium, PotassiumDetails
 from wardcast.monitors.potassium.flags import FLAGS
 from wardcast.monitors.potassium.forecasters import Forecasters
-from wardcast.monitors.potassium.history import ANALYTES
+from wardcast.monitors.potassium.history import ANALYTES, COVARIATES
 from wardcast.monitors.potassium.medication import READ_CLASSES
 from wardcast.monitors.potassium.rules import RULES
 from wardcast.monitors.potassium.settings import PotassiumSettings
@@ -55,7 +55,7 @@ class PotassiumMonitor(Monitor):
             details=PotassiumDetails,
             advice_details=dosing.SpironolactoneAdviceDetails,
             risks=("hyperkalemia", "hypokalemia"),
-            covariates=("sodium", "creatinine", "egfr", "glucose", "bicarbonate"),
+            covariates=(*COVARIATES, "creatinine", "egfr", "urea"),
             drug_classes=READ_CLASSES,
             takes_unnamed_items=True,
             watches=_watches,

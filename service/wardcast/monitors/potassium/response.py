@@ -69,7 +69,7 @@ def qsp_response(history: History, doses: list[Dose], population: Population, ho
     """ln(with the drug / without) in the QSP model itself, by sensitivity and time. `hours` must rise."""
     minutes = (hours * HOUR - history.start) / MINUTE
     gfr = _held(history, [(egfr.time, egfr.value) for egfr in history.kidney] or [(0, ASSUMED_EGFR)], *GFR_RANGE)
-    sodium = _held(history, [(result.time, result.value) for result in history.sodium], *SODIUM_RANGE)
+    sodium = _held(history, history.analytes["sodium"], *SODIUM_RANGE)
 
     def levels(tablets: Sequence[tuple[float, float]]) -> Array:
         course = qsp.plan_course(

@@ -1,4 +1,7 @@
-"""The adaptive forecaster's population values, as a model file holds them. Effects are on ln(potassium)."""
+"""The adaptive forecaster's population values, as a model file holds them. `terms.py` says what each multiplies.
+
+A value that a file of wardcast 0.1 lacks has a default, with which the model is as it was then.
+"""
 
 import logging
 from pathlib import Path
@@ -9,11 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from wardcast.monitors.model_file import ModelFile
 
 KIND = "potassium"
+RETIRED = ("drugs", "level.falling", "noise.doubt")
 SHIPPED = Path(__file__).with_name("model.json")
 
 Effect = Annotated[float, Field(ge=-1, le=1)]
 Raises = Annotated[float, Field(ge=0, le=1)]
 Lowers = Annotated[float, Field(ge=-1, le=0)]
+Slope = Annotated[float, Field(ge=-4, le=4)]
+Hours = Annotated[float, Field(ge=0.5, le=1000)]
 Sd = Annotated[float, Field(ge=0.001, le=1)]
 Variance = Annotated[float, Field(gt=0, le=2)]
 
@@ -28,11 +34,49 @@ class Level(Section):
     egfr_decline: Raises
     arrival: Effect
     spike: Annotated[float, Field(ge=0, le=0.8)]
-    falling: Lowers
     hemolysed: Raises
     blood_gas: Effect
     hyperglycemia: Raises
     acidosis: Raises
+    urea: Effect = 0.0
+    sodium: Effect = 0.0
+
+
+class Course(Section):
+    low: Annotated[float, Field(ge=0, le=0.4)] = 0.0
+    replacement: Lowers = 0.0
+    urea: Effect = 0.0
+    lactate: Effect = 0.0
+
+
+class Reversion(Section):
+    log_egfr: Slope = 0.0
+    arrival: Slope = 0.0
+
+
+class Spread(Section):
+    low: Slope = 0.0
+    spike: Slope = 0.0
+    hyperglycemia: Effect = 0.0
+    lactate: Effect = 0.0
+    kidney_unknown: Raises = 0.18
+
+
+class Shapes(Section):
+    """The terms' time constants, and their thresholds in each analyte's own unit."""
+
+    arrival_hours: Hours = 12.0
+    unsettled_hours: Hours = 48.0
+    decline_hours: Hours = 72.0
+    shift_hours: Hours = 6.0
+    spike_hours: Hours = 3.0
+    course_hours: Hours = 6.0
+    lactate_hours: Hours = 48.0
+    spike_above: Annotated[float, Field(ge=5, le=7)] = 5.5
+    high_above: Annotated[float, Field(ge=4, le=6)] = 4.5
+    low_below: Annotated[float, Field(ge=3, le=4.5)] = 4.0
+    glucose_above: Annotated[float, Field(ge=120, le=400)] = 175.0
+    bicarbonate_below: Annotated[float, Field(ge=12, le=26)] = 22.0
 
 
 class Drift(Section):
@@ -46,6 +90,8 @@ class Drift(Section):
     log_egfr: Effect
     after_high: Annotated[float, Field(ge=0, le=40)]
     unsettled: Raises
+    fresh_hours: Hours = 3.0
+    scale_memory: Annotated[float, Field(ge=0.3, le=1)] = 0.9
 
 
 class Steady(Section):
@@ -63,7 +109,6 @@ class Noise(Section):
     log_egfr: Effect
     hemolysed_sd: Sd
     blood_gas_sd: Sd
-    doubt: Annotated[float, Field(ge=0, le=4)]
 
 
 class BetweenPatient(Section):
@@ -78,6 +123,10 @@ class BetweenPatient(Section):
 
 class PotassiumValues(Section):
     level: Level
+    course: Course = Course()
+    reversion: Reversion = Reversion()
+    spread: Spread = Spread()
+    shapes: Shapes = Shapes()
     drift: Drift
     steady: Steady
     noise: Noise
@@ -87,10 +136,16 @@ class PotassiumValues(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_drug_effects(cls, values: Any) -> Any:
-        if isinstance(values, dict) and "drugs" in values:
-            return {name: value for name, value in values.items() if name != "drugs"} | {"set_aside": ("drugs",)}
-        return values
+    def _without_the_retired(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        kept, found = {name: dict(part) if isinstance(part, dict) else part for name, part in values.items()}, []
+        for path in RETIRED:
+            section, _, name = path.rpartition(".")
+            if isinstance(holder := kept.get(section) if section else kept, dict) and name in holder:
+                del holder[name]
+                found.append(path)
+        return kept | {"set_aside": tuple(found)}
 
 
 PotassiumModelFile = ModelFile[PotassiumValues]
