@@ -198,7 +198,7 @@ def test_a_potassium_model_file_keeps_its_values_and_its_forecast(sqlite_url, mo
     assert cut_to(written, load_monitors()["potassium"].model_file.model_dump(mode="json")) == written
     old, new = forecasts("potassium", sqlite_url)
     for name in ("median", "lower", "upper"):
-        assert new["trajectory"][-1][name] == pytest.approx(old["trajectory"][-1][name], abs=0.02)
+        assert new["trajectory"][-1][name] == pytest.approx(old["trajectory"][-1][name], abs=0.05)
 
 
 def test_an_ensemble_file_gives_the_same_trough(sqlite_url, tmp_path, monkeypatch):

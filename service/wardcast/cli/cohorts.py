@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from wardcast.analysis.backtest.cohort import Cohort
     from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
+EventFiles = Annotated[list[Path], typer.Argument(help="One events file or several, gzipped or not.")]
 BySource = Annotated[
     bool, typer.Option("--by-source", help="Add subgroups by the part of patient_id before its first hyphen.")
 ]
@@ -27,14 +28,23 @@ def site_monitor(model_file: Path | None) -> "PotassiumMonitor":
     return PotassiumMonitor(model_file=read_model(model_file) if model_file else None)
 
 
-def load_cohort(events: Path) -> "Cohort":
-    """With a progress bar, and the file's faults and notes on standard error."""
-    from wardcast.analysis.backtest.cohort import read_cohort
+def load_cohort(*events: Path) -> "Cohort":
+    """With a progress bar, and the files' faults and notes on standard error."""
+    from wardcast.analysis.backtest.cohort import Cohort, read_cohort
     from wardcast.ingest.tables.faults import Faults
     from wardcast.settings import Settings
 
-    with Faults() as faults, progress_bar("Reading") as advance:
-        cohort = read_cohort(events, Settings().timezone, advance, faults)
-    for message in [*faults.summary(), *(f"{events}: {note}" for note in cohort.notes)]:
+    cohort, notes = Cohort(Settings().timezone), []
+    with Faults() as faults:
+        for path in events:
+            with progress_bar("Reading") as advance:
+                part = read_cohort(path, cohort.zone, advance, faults)
+            cohort.extend(part)
+            notes += [f"{path}: {note}" for note in part.notes]
+    for message in [*faults.summary(), *notes]:
         typer.echo(message, err=True)
     return cohort
+
+
+def names_of(events: list[Path]) -> str:
+    return ", ".join(path.name for path in events)

@@ -123,3 +123,9 @@ def assign(db: Connection, number: str, authority: str, key: int) -> None:
 
 def erase(db: Connection, record_key: int) -> None:
     db.execute(delete(patients).where(patients.c.record_key == record_key))
+
+
+def all_records(db: Connection) -> list[tuple[int, str]]:
+    """The key and id of each record, which after a merge are the surviving patient's."""
+    records = select(patients.c.key, patients.c.id).where(patients.c.key == patients.c.record_key)
+    return [(key, patient_id) for key, patient_id in db.execute(records.order_by(patients.c.key))]

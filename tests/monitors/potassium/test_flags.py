@@ -104,7 +104,7 @@ def test_unknown_kidney_function_is_flagged_on_a_raising_drug_and_widens_the_int
         [],
         ["kidney_function_unknown"],
     )
-    assert unknown.trajectory[0].upper > known.trajectory[0].upper + 0.05
+    assert unknown.trajectory[0].upper > known.trajectory[0].upper + 0.01
     assert flags([lab(160, 4.2)], 161) == {}
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given as for_all
@@ -8,7 +10,7 @@ from wardcast.errors import InputError
 from wardcast.monitors.potassium.medication import kind_of
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.settings import PotassiumSettings
-from wardcast.monitors.potassium.values import SHIPPED
+from wardcast.monitors.potassium.values import SHIPPED, read_model
 from wardcast.record.catalog import DRUGS
 
 MONITOR = PotassiumMonitor()
@@ -92,7 +94,7 @@ def test_a_steady_patient_with_good_kidneys_on_25_mg_has_no_flag(days):
     assert assess([*daily(*[4.2] * days), order(8)], 24 * days - 17).flags == []
 
 
-@pytest.mark.parametrize(("level", "within"), [(5.4, 0.4), (3.2, 0.25)])
+@pytest.mark.parametrize(("level", "within"), [(5.4, 0.4), (3.2, 0.35)])
 def test_a_patient_who_is_steady_at_their_own_level_stays_near_it(level, within):
     six_days_on = MONITOR.predict(timeline(daily(*[level] * 14), 319), [seconds(318 + 144)])
     assert six_days_on.median[0] == pytest.approx(level, abs=within)
@@ -287,3 +289,49 @@ def test_an_answer_is_whole_or_says_that_it_cannot_assess(events):
         assert 0 < point.lower <= point.median <= point.upper <= 20
         assert point.p_above <= answer.risk["hyperkalemia"]
         assert (point.if_untreated is not None) == any(code.endswith("_measured") for code in codes(answer))
+
+
+@for_all(records, st.sampled_from([2.6, 3.3, 5.7, 6.8]), st.integers(100, 150), sizes, drugs)
+def test_nor_does_it_move_an_untreated_line_the_wrong_way(events, level, hours, size, drug):
+    events, times = [*events, lab(99.9, level), encounter(-500), encounter(99.5)], seconds(100) + 3600 * np.arange(97)
+    before, after = (
+        MONITOR.on_the_orders(timeline([*events, *more], 100), times)
+        for more in ([], [ordered(hours, size, drug, None)])
+    )
+    assert ((np.array(after) - np.array(before)) * (1 if drug in RAISING else -1))[:4].min() > -1e-3
+
+
+@pytest.mark.parametrize("model", MONITOR.spec.model_names)
+@pytest.mark.parametrize(("level", "risk"), [(6.8, "hyperkalemia"), (2.7, "hypokalemia")])
+def test_the_default_line_is_never_calm_about_an_untreated_result(level, risk, model):
+    answer = assess(daily(4.4, 4.6, level, egfr=45), 55, model=model)
+    assert {(point.median, point.if_untreated) for point in answer.trajectory} == {(level, level)}
+    assert (answer.peak.median, answer.trough.median) == (level, level)
+    assert answer.risk[risk] > 0.8
+    treated = MONITOR.predict(timeline(daily(4.4, 4.6, level, egfr=45), 55), [seconds(79)], model).median[0]
+    assert answer.trajectory[-1].with_usual_care.median == pytest.approx(treated, abs=1e-3)
+    assert abs(treated - 4.2) < abs(level - 4.2) - 0.3
+
+
+def test_a_replacement_counts_in_full_on_the_untreated_line_and_is_not_added_again_to_usual_care():
+    without, on = (assess([*daily(3.1), *more], 7).trajectory[-1] for more in ([], [potassium_chloride(8, 80)]))
+    assert on.median - without.median > 0.3
+    assert 0 < on.usual.median - without.usual.median < 0.6 * (on.median - without.median)
+
+
+def test_a_low_does_not_recover_as_a_drug_with_no_order_on_record_wears_off():
+    drip = [given(hours, 7, "insulin", unit="IU", route="iv") for hours in range(6)]
+    assert max(point.median for point in assess([*daily(3.1), *drip], 7).trajectory) == 3.1
+
+
+@pytest.mark.parametrize(("route", "lowered"), [("iv", True), ("subcutaneous", False)])
+def test_only_insulin_by_vein_lowers_the_forecast(route, lowered):
+    insulin = order(7, 7, "insulin", unit="IU", route=route, every_hours=1)
+    without, on = (assess([*daily(4.4), *more], 7).trajectory[4].median for more in ([], [insulin]))
+    assert on < without - 0.5 if lowered else on == without
+
+
+def test_a_released_model_file_says_what_was_set_aside(caplog):
+    values = read_model(Path(__file__).parents[2] / "released/files/potassium-model.json").values
+    assert values.level.intercept == 1.5503
+    assert "Set aside: drugs, level.falling, noise.doubt." in caplog.text

@@ -55,6 +55,12 @@ class Cohort:
         line = f"{encounter_id}\t{event.kind}\t{event.model_dump_json(exclude_unset=True)}\n"
         self.packed.setdefault(patient_id, bytearray()).extend(line.encode())
 
+    def extend(self, other: "Cohort") -> None:
+        """A patient id that is in both is one patient."""
+        for patient_id, lines in other.packed.items():
+            self.packed.setdefault(patient_id, bytearray()).extend(lines)
+        self.fault_count += other.fault_count
+
     def stays(self) -> Iterator[CohortStay]:
         for patient_id in self.packed:
             yield from self.stays_of(patient_id)

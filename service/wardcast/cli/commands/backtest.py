@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wardcast.cli.cohorts import BySource, SiteModel, Workers, load_cohort, site_monitor
+from wardcast.cli.cohorts import BySource, EventFiles, SiteModel, Workers, load_cohort, names_of, site_monitor
 from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 from wardcast.errors import InputError
 
@@ -19,7 +19,7 @@ Report = Annotated[Path | None, typer.Option(help="Write a self-contained HTML r
 
 @commands.command()
 def backtest(
-    events: Annotated[Path, typer.Argument(help="An events file.")],
+    events: EventFiles,
     name: Annotated[
         str | None, typer.Option("--monitor", help="Any monitor that forecasts. By default, potassium.")
     ] = None,
@@ -55,7 +55,7 @@ def backtest(
     from wardcast.analysis.backtest.summary import BacktestSummary
     from wardcast.analysis.report import write_report
 
-    check_outputs([predictions, report], [events, model_file])
+    check_outputs([predictions, report], [*events, model_file])
     if name != "potassium" and (name or (model_file and model_file.suffix.casefold() == ".toml")):
         if stay or by_source or alerts:
             raise InputError("--stay, --by-source and --alerts go with the potassium backtest. Leave them out.")
@@ -68,7 +68,7 @@ def backtest(
         raise InputError("--stay chooses what the report draws. Add --report OUT.html.")
     monitor = site_monitor(model_file)
     model = monitor.model_info(model).name
-    cohort = load_cohort(events)
+    cohort = load_cohort(*events)
     with progress_bar("Forecasting") as advance:
         forecaster = ServiceForecaster(monitor, model)
         made = replay(cohort, forecaster, hide_later_doses=hide_later_doses, workers=workers, on_progress=advance)
@@ -92,20 +92,20 @@ def backtest(
     lines.append(summary.headline)
     if report:
         sections = [*report_sections(summary, cohort, stay or ()), *burden]
-        write_report(report, f"Potassium backtest of {events.name}", sections, " ".join(lines))
+        write_report(report, f"Potassium backtest of {names_of(events)}", sections, " ".join(lines))
         typer.echo(f"Wrote {report}.", err=True)
     print_blocks(["\n".join(lines), summary.errors(), *map(summary.flags, summary.scorer.sides), *summary.subgroups])
     print_blocks(counts)
 
 
 def _backtest_levels(
-    replay: "LevelReplay", events: Path, predictions: Path | None, report: Path | None, workers: int | None
+    replay: "LevelReplay", events: list[Path], predictions: Path | None, report: Path | None, workers: int | None
 ) -> None:
     from wardcast.analysis.backtest.levels import level_section, write_level_predictions
     from wardcast.analysis.report import write_report
 
     replay.check()
-    cohort = load_cohort(events)
+    cohort = load_cohort(*events)
     with progress_bar("Forecasting") as advance:
         outcomes = [outcome for stay in cohort.map(replay, workers, advance) for outcome in stay]
     section = level_section(replay, outcomes)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wardcast.cli.cohorts import BySource, Workers, load_cohort
+from wardcast.cli.cohorts import BySource, EventFiles, Workers, load_cohort, names_of
 from wardcast.cli.terminal import check_outputs, print_blocks, progress_bar
 
 commands = typer.Typer()
@@ -13,11 +13,11 @@ commands = typer.Typer()
 
 @commands.command()
 def calibrate(
-    events: Annotated[Path, typer.Argument(help="An events file of the site's own stays.")],
+    events: EventFiles,
     out: Annotated[Path, typer.Option(help="Write the model file here.")] = Path("potassium-model.json"),
     predictions: Annotated[Path | None, typer.Option(help="Write the out-of-fold forecasts to this CSV file.")] = None,
     source: Annotated[
-        str | None, typer.Option(help="The data's credit, for the model file. By default its name.")
+        str | None, typer.Option(help="The data's credit, for the model file. By default the files' names.")
     ] = None,
     hide_later_doses: Annotated[
         bool, typer.Option("--hide-later-doses", help="Score with only the doses and orders known at each cutoff.")
@@ -33,10 +33,10 @@ def calibrate(
     from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
     monitor = PotassiumMonitor()
-    check_outputs([out, predictions], [events, monitor.settings.model_file])
-    cohort = load_cohort(events)
+    check_outputs([out, predictions], [*events, monitor.settings.model_file])
+    cohort = load_cohort(*events)
     with progress_bar("Fitting") as advance:
-        fitted = calibration.calibrate(cohort, monitor, source or events.name, workers, advance)
+        fitted = calibration.calibrate(cohort, monitor, source or names_of(events), workers, advance)
     fitted.model_file.write(out)
     with progress_bar("Scoring") as advance:
         made = calibration.out_of_fold(cohort, fitted, hide_later_doses, workers, advance)

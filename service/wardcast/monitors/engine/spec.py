@@ -115,6 +115,8 @@ class MonitorSpec(Generic[F]):
     """If so, the service runs it only for patients whose `monitors` name it."""
     screens_everyone: bool = False
     """If so, its rules also run for patients who are not enrolled, and its fit must refuse to forecast for them."""
+    can_be_calibrated: bool = False
+    """Whether `wardcast calibrate` fits its model to a site."""
     warm: Callable[[], object] | None = None
     """Compiles and loads whatever the first request would otherwise wait for."""
     default_horizon_hours: int = 24

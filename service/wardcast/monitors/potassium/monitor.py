@@ -59,6 +59,7 @@ class PotassiumMonitor(Monitor):
             drug_classes=READ_CLASSES,
             takes_unnamed_items=True,
             watches=_watches,
+            can_be_calibrated=True,
             warm=self._compile,
             chart_history_hours=7 * 24,
         )

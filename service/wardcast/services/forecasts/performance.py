@@ -14,12 +14,14 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.services.context import App
 from wardcast.services.forecasts.burden import Burden, burdens
+from wardcast.services.forecasts.recalibration import Recalibration, recalibration
 from wardcast.storage import alerts, events, patients, scores
 from wardcast.storage.patients import Alias
 from wardcast.storage.reach import EVERYONE, Reach
 
 COLUMNS = ("patient_key", "collected_at", "as_of", "observed", "last_value", "median", "lower", "upper")
 RISK_COLUMNS = ("p_above", "high", "p_below", "low")
+_JUDGED = ("patient_key", "observed", "median", "lower", "upper")
 RISK_BANDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
 WEEK = 7 * DAY
 FIRST_MONDAY = 4 * DAY
@@ -93,6 +95,9 @@ class Performance(Accuracy):
     weeks: list[Week]
     calibration_high: list[RiskBand]
     calibration_low: list[RiskBand]
+    recalibration: Recalibration | None = Field(
+        description="Null for a monitor that `wardcast calibrate` does not fit."
+    )
     alerts: list[Burden]
 
 
@@ -123,6 +128,7 @@ def performance(app: App, monitor: str, period: Period, reach: Reach = EVERYONE)
         ],
         calibration_high=_bands(scored["p_above"], scored["observed"] > scored["high"]),
         calibration_low=_bands(scored["p_below"], scored["observed"] < scored["low"]),
+        recalibration=recalibration(*(scored[name] for name in _JUDGED)) if about.can_be_calibrated else None,
         alerts=burdens(changes, about, max(1.0, days_live)),
     )
 
