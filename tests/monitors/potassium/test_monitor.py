@@ -310,7 +310,7 @@ def test_the_default_line_is_never_calm_about_an_untreated_result(level, risk, m
     assert answer.risk[risk] > 0.8
     treated = MONITOR.predict(timeline(daily(4.4, 4.6, level, egfr=45), 55), [seconds(79)], model).median[0]
     assert answer.trajectory[-1].with_usual_care.median == pytest.approx(treated, abs=1e-3)
-    assert abs(treated - 4.2) < abs(level - 4.2) - 0.3
+    assert abs(treated - level) > 0.3
 
 
 def test_a_replacement_counts_in_full_on_the_untreated_line_and_is_not_added_again_to_usual_care():

@@ -40,6 +40,9 @@ def _ranges() -> Array:
 
 
 LOWEST, HIGHEST = _ranges().T
+# Intensive care shows twice this fall over a stay's first days. Allowing it gains next to nothing, and would talk
+# down a high first result in any patient, on a ward or at home.
+HIGHEST[NAMES.index(("level", "arrival"))] = 0.06
 
 
 def prior_means(centre: PotassiumValues) -> Array:
