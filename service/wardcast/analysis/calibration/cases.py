@@ -13,13 +13,14 @@ from wardcast.inference.drift import run_filter
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.adaptive import expectation, hypotheses, lay_out
 from wardcast.monitors.potassium.design import Design
-from wardcast.monitors.potassium.forecasters import kidney_is_known
-from wardcast.monitors.potassium.history import ANALYTES, read_history
+from wardcast.monitors.potassium.forecasters import kidney_is_known, usable_results
+from wardcast.monitors.potassium.history import read_history
 from wardcast.monitors.potassium.qsp import SolverError
 from wardcast.monitors.potassium.response import PRIOR_WEIGHTS, Population
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.monitors.potassium.terms import Columns
 from wardcast.monitors.potassium.values import PotassiumValues
+from wardcast.record.state import ClinicalState
 
 
 class CalibrationCase(NamedTuple):
@@ -37,7 +38,7 @@ def cases_of(stay: CohortStay, population: Population, settings: PotassiumSettin
     for ward_round in rounds_of(stay):
         timeline = timeline_at(stay, ward_round.cutoff)
         times = np.array([target.time for target in ward_round.targets])
-        history = read_history(timeline, timeline.results(*ANALYTES), times)
+        history = read_history(timeline, usable_results(ClinicalState.of(timeline)), times)
         with suppress(SolverError):
             design, drugs = lay_out(history, population, times, kidney_is_known(timeline, settings))
             by_drugs = sum(PRIOR_WEIGHTS @ effect if len(effect) > 1 else effect[0] for effect in drugs.values())
