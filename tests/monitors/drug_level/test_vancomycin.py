@@ -108,7 +108,8 @@ def test_vancomycin_by_mouth_is_not_absorbed():
 
 def test_a_level_that_no_recorded_dose_explains_gives_no_forecast_from_zero():
     events = adult(), creatinine(-1, 1.1), level(-2, 19), ordered()
-    assert alerts(*events, now=1) == {"cannot_assess": "warning"}
+    made = assess(*events, now=1)
+    assert (made.risk, made.trajectory, made.flags[0].code) == (None, [], "cannot_assess")
     assert assess(*events, level(47.5, 14)).trajectory
 
 
@@ -151,7 +152,7 @@ def test_a_level_is_due_three_days_into_a_course_and_then_weekly():
 
     assert (due(*USUAL), due(*USUAL, level(47.5, 14))) == ([at(72).timestamp()], [at(47.5 + 168).timestamp()])
     assert due(*USUAL[:2], ordered(end=at(30))) == []
-    assert alerts(*USUAL, now=73) == {"level_due": "warning"}
+    assert alerts(*USUAL, now=73) == {"lab_overdue": "warning"}
 
 
 def test_a_kidney_injury_bars_a_higher_dose():

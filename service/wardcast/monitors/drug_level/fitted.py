@@ -63,12 +63,18 @@ class FittedDrug:
         self.levels = [self.past.level(result) for result in results]
         is_fitting = question.model == "adaptive" and not self.excluded and not self._missing(self.past)
         self.fitted = [level.result for level in self.levels if is_fitting and not level.unfitted_because]
-        self.posterior: Individual | None = Individual.typical(model)
-        if self.fitted:
-            times = np.array([result.time for result in self.fitted])
-            self.posterior = Individual.fit(model, self.past.subject(times, self.fitted))
         self.is_personal = bool(self.fitted) and self.now - self.fitted[-1].time <= span
-        self.individual = self.posterior if self.is_personal and self.posterior else Individual.typical(model)
+
+    @cached_property
+    def posterior(self) -> Individual | None:
+        if not self.fitted:
+            return Individual.typical(self.model)
+        times = np.array([result.time for result in self.fitted])
+        return Individual.fit(self.model, self.past.subject(times, self.fitted))
+
+    @cached_property
+    def individual(self) -> Individual:
+        return self.posterior if self.is_personal and self.posterior else Individual.typical(self.model)
 
     @cached_property
     def excluded(self) -> str | None:

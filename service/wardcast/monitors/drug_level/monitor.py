@@ -13,6 +13,7 @@ from wardcast.monitors.drug_level.fitted import FLAG_HORIZON_HOURS, FittedDrug
 from wardcast.monitors.drug_level.individual import DRAWS, Regimen, new_result, steady_state
 from wardcast.monitors.drug_level.model import DrugModel
 from wardcast.monitors.engine.assessment import Limits, ModelInfo
+from wardcast.monitors.engine.flags import OVERDUE
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.record.catalog import ANALYTES
@@ -37,10 +38,8 @@ class DrugLevelMonitor(Monitor):
             fit=partial(FittedDrug, model),
             predict=FittedDrug.predict,
             explain=lambda fitted: explain(fitted, self.model_info(fitted.model_name)),
-            rules=[
-                partial(rule, types) for rule in (rules.measured, rules.unexplained, rules.predicted, rules.level_due)
-            ],
-            flags=types,
+            rules=[partial(rule, types) for rule in (rules.measured, rules.unexplained, rules.predicted)],
+            flags=(*types, OVERDUE),
             dosing=lambda state: advise(_fit(model, state)),
             schedule=lambda state: rules.schedule(_fit(model, state)),
             details=DrugDetails,

@@ -1,4 +1,4 @@
-"""The flags of a drug's monitor: on what was measured, on what is forecast, and on a level that is due."""
+"""A drug monitor's flags, on what was measured and on what is forecast, and when its next level is due."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -26,7 +26,6 @@ class FlagTypes(NamedTuple):
     predicted_low: FlagType
     not_fitted: FlagType
     unexpected: FlagType
-    level_due: FlagType
 
     @classmethod
     def of(cls, monitor: str) -> Self:
@@ -37,7 +36,6 @@ class FlagTypes(NamedTuple):
             FlagType(f"{monitor}_predicted_low", "predicted", "low"),
             FlagType(f"{monitor}_level_not_fitted", "measured"),
             FlagType(f"{monitor}_unexpected_level", "measured"),
-            FlagType(f"{monitor}_level_due", "test_due"),
         )
 
 
@@ -115,7 +113,7 @@ def predicted(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag | Lingering]:
         return
     sides = [
         (types.predicted_high, steady.p_above, f"above {target.high:g}", fit.high_level and not _is_raised(fit)),
-        (types.predicted_low, steady.p_below, f"below {target.low:g}", fit.low_level and target.measure == "trough"),
+        (types.predicted_low, steady.p_below, f"below {target.low:g}", False),
     ]
     for flag_type, probability, beyond, is_known in sides[bool(high) :]:
         if probability >= FLAG_PROBABILITY and not fit.state.on_dialysis:
@@ -124,7 +122,9 @@ def predicted(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag | Lingering]:
                 f"{described(fit, steady)}, and is {chance(probability)} likely to be {beyond}. {rests_on}"
             )
             title = f"{name} {model.target_name} forecast {beyond} {model.target_unit}"
-            yield flag_type.flag("warning", title, message, caveat=bool(is_known))
+            yield flag_type.flag("warning", title, message, caveat=bool(is_known)).changed(
+                risk=probability, covered_by=(types.measured_low.code,) * (flag_type.side == "low")
+            )
         if probability >= LINGERS_FROM:
             yield Lingering(flag_type)
 
@@ -158,10 +158,3 @@ def schedule(fit: FittedDrug) -> list[DueTest]:
         return []
     last = fit.fitted[-1].time if fit.fitted else None
     return [DueTest(fit.level_due_at, fit.model.analyte.name, f"the doses of {fit.model.drug.label}", last)]
-
-
-def level_due(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag]:
-    if any(test.due_at < fit.now for test in schedule(fit)):
-        name = fit.model.drug.label
-        message = f"Doses of {name} go on with no recent level that can be fitted. Measure a trough."
-        yield types.level_due.flag("warning", f"{name.capitalize()} level due", message)
