@@ -109,7 +109,7 @@ def test_vancomycin_by_mouth_is_not_absorbed():
 def test_a_level_that_no_recorded_dose_explains_gives_no_forecast_from_zero():
     events = adult(), creatinine(-1, 1.1), level(-2, 19), ordered()
     made = assess(*events, now=1)
-    assert (made.risk, made.trajectory, made.flags[0].code) == (None, [], "cannot_assess")
+    assert (made.risk, made.trajectory, made.flags[-1].code) == (None, [], "cannot_assess")
     assert assess(*events, level(47.5, 14)).trajectory
 
 
