@@ -38,9 +38,9 @@ def record_by(interface, patient, chance_of_record):
     charted = [(hours + 0.5, dose) for hours in (104, 128) if chance.random() < 0.8]
     last = dose * 2 if raised else dose
     if interface == "fhir":
-        events = [[observation(hours, value, f"k{hours}", updated=hours, **own)] for hours, value in results]
-        events[-1] += [observation(238, 4.0, "k238", updated=239, status="corrected", **own)] * is_corrected
-        events += [[administration(hours, size, f"a{hours}", **own)] for hours, size in charted]
+        events = [[observation(hours, value, f"{patient}-k{hours}", updated=hours, **own)] for hours, value in results]
+        events[-1] += [observation(238, 4.0, f"{patient}-k238", updated=239, status="corrected", **own)] * is_corrected
+        events += [[administration(hours, size, f"{patient}-a{hours}", **own)] for hours, size in charted]
         versions = [request(dosage(dose, start=104), updated=103, **own)]
         versions += [request(dosage(last, start=104), updated=199, **own)] * bool(raised)
         versions += [request(dosage(last, start=104), updated=230, status="stopped", **own)] * bool(stop)

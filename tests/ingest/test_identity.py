@@ -207,6 +207,7 @@ def test_a_test_is_noticed_in_other_languages():
 def test_hemolysis_is_read_in_other_languages_and_through_its_denials():
     said = [
         "Probe hämolytisch",
+        "Probe h\ufffdmolytisch",
         "Muestra hemolizada",
         "Échantillon hémolysé",
         "Campione emolizzato",

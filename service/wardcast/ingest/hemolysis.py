@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from wardcast.record.catalog import plain
 
 LONGEST_REMARK = 4000
-_WORD = r"(?:\bh?(?:a?e|a)mol[yi](?:[sz]|tisch(?!e an|es ur)|tic\b(?! an| ur))|гемолиз|溶血)"
+# An umlaut in a character set that the message does not name leaves a gap in the word.
+_WORD = r"(?:\b(?:h?(?:a?e|a)|h )mol[yi](?:[sz]|tisch(?!e an|es ur)|tic\b(?! an| ur))|гемолиз|溶血)"
 _MENTION = re.compile(rf"{_WORD}|^hem$")
 _DENIED = re.compile(
     r"\b(no|not|non|without|nicht|kein|keine|ohne|sin|sans|pas d|sem|senza|geen|niet|free of|negative for|absence of)"

@@ -60,7 +60,8 @@ class OrderUpdate:
             staged.notes.append("The order ends before it starts, so it gives no dose.")
         if self.setting != "ward":
             parts = [for_home(part, self.setting == "discharge", staged) for part in parts]
-        name = order_id(staged, self.numbers, parts) if self.numbers else self.id
+        # A change may name another drug and still mean the same order.
+        name = order_id(staged, self.numbers, [] if self.state == "active" else parts) if self.numbers else self.id
         stored = dosages_of(staged, name)
         if not parts and not stored:
             raise InputError("This changes an order that has not been received. Send the order, and then replay this.")
