@@ -1,8 +1,13 @@
 """The alert state machine on its own, with no database."""
 
-import pytest
+from itertools import count
 
-from tests.builders import encounter, lab, seconds, timeline
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from tests.builders import at, encounter, lab, order, patient, seconds, timeline
 from wardcast.alerts import life
 from wardcast.alerts.ledger import Ledger
 from wardcast.alerts.watch import watch
@@ -11,7 +16,8 @@ from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.record.state import ClinicalState
 
 MONITOR = PotassiumMonitor()
-HIGH = "hyperkalemia_measured"
+HIGH, LOW = "hyperkalemia_measured", "hypokalemia_measured"
+VALUES = st.sampled_from([2.4, 2.9, 3.2, 3.6, 4.2, 5.4, 5.7, 6.0, 7.1])
 
 
 class Stay:
@@ -85,3 +91,184 @@ def test_a_withheld_alert_is_released_once_nothing_withholds_it():
     stay.result(1, 5.7)
     stay.delivery = "sent"
     assert stay.result(2, 5.7) == ["released"]
+
+
+def withdrawn(hours, value, id):
+    return lab(hours, value, id=id, status="withdrawn")
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "changes"),
+    [
+        (lab(1, 6.3, hemolyzed=True), [(2, 6.3)], [["escalated"]]),
+        (lab(1, 6.6, status="preliminary"), [(2, 6.5)], [["escalated"]]),
+        (lab(1, 6.1), [(2, 5.9), (3, 6.0)], [[], ["escalated"]]),
+        (lab(1, 6.1), [(2, 6.2)], [[]]),
+    ],
+)
+def test_an_answer_ends_when_a_doubtful_result_is_confirmed_or_a_critical_returns(first, later, changes):
+    stay = Stay()
+    stay.send(1, first)
+    stay.answer("overridden", "Repeat sent")
+    assert [stay.result(*each) for each in later] == changes
+
+
+def test_an_answered_critical_reopens_after_6_hours_with_no_sound_repeat_but_only_in_hospital():
+    stay, home = Stay(), Stay(encounter(0.5, "discharge"))
+    for each in (stay, home):
+        each.result(1, 6.4)
+        each.answer("acknowledged")
+        assert each.send(6.9, lab(5, 4.0, status="preliminary")) == []
+    assert (stay.send(7), home.send(7)) == (["escalated"], [])
+    stay.send(8)
+    stay.answer("acknowledged")
+    assert (stay.send(13.9), stay.send(14)) == ([], ["escalated"])
+
+
+def test_an_answer_ends_when_the_risk_has_doubled_and_grown_by_10_points():
+    stay, topic = Stay(lab(0.5, 25, "egfr"), order(0, 5, "ramipril")), "hyperkalemia_predicted"
+    stay.result(1, 5.0)
+    stay.answer("acknowledged", topic=topic)
+    seen, changes = stay.live[topic].risk, []
+    for hours, value in [(2, 5.0), (3, 5.4), (4, 5.5), (5, 5.5)]:
+        changes.append(stay.send(hours, lab(hours, value), topic=topic))
+        assert any(changes) == (stay.live[topic].risk >= max(2 * seen, seen + 0.1))
+    assert changes.count(["escalated"]) == 1
+
+
+def test_a_second_answer_is_recorded_beside_the_first():
+    stay = Stay()
+    stay.result(1, 5.7)
+    assert [stay.answer("acknowledged", actor=name) for name in "ab"] == ["acknowledged"] * 2
+    assert stay.result(2, 5.8) == []
+    assert (stay.live[HIGH].answered_for, stay.live[HIGH].title) == ("Potassium 5.7 mmol/L", "Potassium 5.8 mmol/L")
+
+
+@pytest.mark.parametrize("mistake", [4.9, 5.4, 5.7, 7.5])
+def test_withdrawing_a_mistaken_result_restores_the_answer(mistake):
+    stay = Stay()
+    stay.result(1, 6.2)
+    stay.answer("overridden", "Being treated")
+    stay.result(2, mistake, id="wrong")
+    assert {"opened", "escalated"}.isdisjoint(stay.send(3, withdrawn(2, mistake, "wrong")))
+    assert (stay.live[HIGH].state, stay.live[HIGH].severity) == ("overridden", "critical")
+
+
+def test_an_answer_to_a_mistaken_result_does_not_pass_to_the_true_one():
+    stay = Stay()
+    stay.result(1, 5.7)
+    stay.result(2, 7.5, id="wrong")
+    stay.answer("overridden", "Another patient's")
+    assert stay.send(3, withdrawn(2, 7.5, "wrong")) == ["closed", "opened"]
+
+
+def test_a_corrected_result_takes_its_alert_with_no_easing():
+    stay = Stay()
+    stay.result(1, 6.5, id="k")
+    assert stay.send(2, lab(1, 5.4, id="k", status="corrected")) == ["closed"]
+
+
+@pytest.mark.parametrize(
+    ("value", "topic", "days"), [(3.2, LOW, 0), (5.7, HIGH, 30), (2.8, LOW, 999), (6.1, HIGH, 999)]
+)
+def test_how_long_an_alert_outlives_the_discharge(value, topic, days):
+    stay = Stay()
+    stay.result(1, value)
+    stay.send(2, encounter(2, "discharge"))
+    for day in (1, 29, 31, 500):
+        stay.send(24 * day)
+        assert (topic in stay.live) == (day < days)
+
+
+def test_a_closed_alert_stays_closed_until_a_new_result_and_death_closes_all():
+    stay = Stay()
+    stay.result(1, 6.4)
+    stay.close()
+    assert (stay.send(30), stay.result(31, 6.4)) == ([], ["opened"])
+    assert stay.send(32, patient(deceased_at=at(32)), lab(31.5, 7.0)) == ["closed"]
+    assert stay.live == {}
+
+
+class Ward(RuleBasedStateMachine):
+    """The oracle knows only what was sent: results are far enough apart for no repeat to confirm another."""
+
+    def __init__(self):
+        super().__init__()
+        self.stay, self.results, self.closed, self.is_dead, self.serial = Stay(), {}, set(), False, count()
+        self.is_in, self.owed = True, None
+        self.send()
+
+    def send(self, *events, hours=0.5):
+        self.stay.send(self.stay.hours + hours, *events)
+
+    def report(self, name, time, value, doubt, **fields):
+        self.results[name] = (time, value, bool(doubt))
+        self.send(lab(time, value, id=name, updated_at=at(self.stay.hours), **doubt | fields))
+
+    @rule(value=VALUES, doubt=st.sampled_from([{}, {}, {"hemolyzed": True}]))
+    def result(self, value, doubt):
+        self.stay.hours += 25 * (bool(doubt) or any(is_doubtful for *_, is_doubtful in self.results.values()))
+        self.report(f"k{next(self.serial)}", self.stay.hours, value, doubt)
+
+    @precondition(lambda self: self.results)
+    @rule(data=st.data(), value=st.none() | VALUES)
+    def correct_or_withdraw(self, data, value):
+        name = data.draw(st.sampled_from(sorted(self.results)))
+        time, old, is_doubtful = self.results.pop(name)
+        if value is None:
+            self.send(withdrawn(time, old, name).changed(updated_at=at(self.stay.hours)))
+        else:
+            self.report(name, time, value, {"hemolyzed": True} if is_doubtful else {}, status="corrected")
+
+    @precondition(lambda self: self.stay.live)
+    @rule(data=st.data(), how=st.sampled_from(["acknowledged", "overridden", "close"]))
+    def answer(self, data, how):
+        topic = data.draw(st.sampled_from(sorted(self.stay.live)))
+        if how == "close":
+            self.closed |= {(topic, result[:2]) for result in self.results.values()}
+            self.stay.close(topic)
+        else:
+            self.stay.answer(how, "Seen", topic=topic)
+        self.send()
+
+    @rule()
+    def move(self):
+        self.is_in = not self.is_in
+        self.send(encounter(self.stay.hours, "admit" if self.is_in else "discharge"))
+
+    @rule(hours=st.sampled_from([3, 7, 60, 24 * 40]))
+    def wait(self, hours):
+        self.send(hours=hours)
+
+    @precondition(lambda self: len(self.results) > 4)
+    @rule()
+    def die(self):
+        self.is_dead = True
+        self.send(patient(deceased_at=at(self.stay.hours)))
+
+    @invariant()
+    def a_sound_critical_has_an_alert(self):
+        sound = max((result[:2] for result in self.results.values() if not result[2]), default=None)
+        was_owed, self.owed = self.owed == sound, None
+        if self.is_dead or sound is None or 3.0 <= sound[1] < 6.0:
+            assert not (self.is_dead and self.stay.live)
+            return
+        topic = HIGH if sound[1] >= 6 else LOW
+        # One that only comes to stand after 30 days opens no alert, but one that had its alert keeps it.
+        if (topic, sound) not in self.closed and (self.stay.hours - sound[0] <= 30 * 24 or was_owed):
+            alert = self.stay.live.get(topic)
+            assert (alert and alert.severity) == "critical"
+            self.owed = sound
+
+    @invariant()
+    def no_alert_rests_on_a_withdrawn_result(self):
+        titles = {f"Potassium {value} mmol/L" for _, value, _ in self.results.values()}
+        times = {seconds(time) for time, _, _ in self.results.values()}
+        for topic in self.stay.live.keys() & {HIGH, LOW}:
+            alert = self.stay.live[topic]
+            assert alert.title.startswith(tuple(titles))
+            assert alert.result_at in times
+
+
+test_no_critical_is_lost_and_no_alert_rests_on_a_withdrawn_result = Ward.TestCase
+Ward.TestCase.settings = settings(max_examples=40, stateful_step_count=20)

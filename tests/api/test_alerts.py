@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 
 from tests.builders import at, encounter, lab, order, patient
@@ -192,3 +194,45 @@ def test_whether_a_result_opens_an_alert_after_the_discharge_depends_on_its_age_
     rounds.run_round(sqlite_site.app, at(sqlite_site.hours))
     assert [alert["patient_id"] for alert in sqlite_site.alerts(HIGH, state="open")] == ["late", "imported"]
     assert {item["patient_id"] for item in sqlite_site.get("/v1/worklist")["items"]} == {"late", "imported"}
+
+
+def test_closing_a_critical_at_home_needs_a_reason_and_ends_the_watch(site):
+    admit(site, "p1", 6.5)
+    site.send("p1", encounter(2, "discharge"), hours=2)
+    path = f"/v1/alerts/{site.alerts(HIGH)[0]['id']}/close"
+    assert site.get("/v1/worklist")["items"][0]["severity"] == "critical"
+    assert site.api.post(path, json={}).status_code == 422
+    assert site.client("read").post(path, json={"reason": "Repeated"}).status_code == 403
+    last = site.api.post(path, json={"reason": "Repeated at the GP's"}).json()["history"][-1]
+    assert (last["change"], last["actor"], last["reason"]) == ("closed", "admin key", "Repeated at the GP's")
+    assert site.api.post(path, json={"reason": "Again"}).status_code == 409
+    site.send("p1", lab(1, 140, "sodium"), hours=3)
+    assert (site.alerts(state="open"), site.get("/v1/worklist")["items"]) == ([], [])
+
+
+def test_withdrawing_a_mistaken_result_restores_the_stored_answer(site):
+    admit(site, "p1", 5.8)
+    site.api.post(f"/v1/alerts/{site.alerts(HIGH)[0]['id']}/override", json={"reason": "Being treated"})
+    site.send("p1", lab(1, 4.5, id="L"), hours=1)
+    site.send("p1", lab(1, 4.5, id="L", status="withdrawn"), hours=2)
+    assert [(alert["state"], alert["history"][-1]["reason"]) for alert in site.alerts(HIGH)][1:] == [
+        ("overridden", "Being treated")
+    ]
+
+
+def test_the_tests_due_are_listed_the_earliest_first_in_pages_and_by_ward(site):
+    admit(site, "well", 4.2)
+    admit(site, "low", 3.3, ward="4A")
+    admit(site, "critical", 6.5)
+    admit(site, "home", 4.2)
+    site.send("home", order(1), encounter(5, "discharge"), order(20), hours=7)
+    first = site.get("/v1/tests-due", limit=2)
+    items = first["items"] + site.get("/v1/tests-due", cursor=first["next"])["items"]
+    assert [(item["patient_id"], item["overdue"]) for item in items] == [
+        ("critical", True),
+        ("low", False),
+        ("home", False),
+    ]
+    assert [datetime.fromisoformat(item["due_at"]) for item in items] == [at(6), at(48), at(1 + 240)]
+    for query, names in [({"ward": "4a"}, ["low"]), ({"within_hours": 0}, ["critical"])]:
+        assert [item["patient_id"] for item in site.get("/v1/tests-due", **query)["items"]] == names

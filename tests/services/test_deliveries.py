@@ -6,11 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from tests.builders import lab
+from tests.builders import encounter, lab
 from tests.postgres import wait_until
 from tests.receivers import Receiver
 from tests.sites import Site
 from wardcast.services.alerts import deliveries
+from wardcast.services.operations import rounds
 from wardcast.storage import webhooks
 
 
@@ -95,3 +96,17 @@ def test_removing_a_webhook_refuses_no_result_that_comes_at_that_moment(cluster)
             sending = pool.submit(site.send, "p1", lab(0, 6.5))
             wait_until(is_waiting)
         assert sending.result().items[0].outcome == "stored"
+
+
+def test_an_answered_critical_with_no_repeat_reopens_between_rounds_and_reaches_the_receiver(site):
+    with Receiver() as receiver:
+        subscribe(site, receiver)
+        site.send("p1", encounter(0), lab(1, 6.5), hours=1)
+        [alert] = site.alerts()
+        site.api.post(f"/v1/alerts/{alert['id']}/acknowledge")
+        for site.hours, reassessed in [(6.9, 0), (7.1, 1), (7.3, 0)]:
+            assert rounds.run_round(site.app, rounds.latest_round(site.app)) == reassessed
+            sweep(site)
+    assert [notice["type"] for notice in receiver.notices] == ["alert.opened", "alert.acknowledged", "alert.escalated"]
+    reopened = receiver.notices[-1]["data"]
+    assert (reopened["state"], reopened["history"][0]["reason"]) == ("open", "The result has had no repeat for 6 h.")

@@ -21,6 +21,7 @@ from wardcast.record.times import DAY, HOUR
 RAISING = ("potassium_raising", "nsaid")
 LOWERING = ("loop_diuretic", "thiazide", "potassium_binder")
 """With `RAISING`, the classes of the drugs that move potassium."""
+ARRHYTHMIC = ("digitalis", "qt_antiarrhythmic")
 
 RISING_BY = 0.3
 RECENT_IN_HOSPITAL = 72 * HOUR
@@ -204,7 +205,7 @@ class ClinicalState(Timeline):
     @cached_property
     def risks_from_a_low(self) -> list[str]:
         """What makes a low potassium dangerous for this patient, in words. Empty for one who is not at risk."""
-        risks = [use.drug.label for use in self.taking("digitalis", "qt_antiarrhythmic")]
+        risks = [use.drug.label for use in self.taking(*ARRHYTHMIC)]
         risks += ["an insulin infusion"] if self.insulin_infusion else []
         magnesium = self.readings("magnesium").past(LOW_MAGNESIUM)
         return [*risks, "a low magnesium"] if magnesium and self.is_recent(magnesium.time) else risks

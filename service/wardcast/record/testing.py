@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wardcast.record.medication import GOES_ON_FOR
+from wardcast.record.catalog import Drug
+from wardcast.record.medication import GOES_ON_FOR, LONGEST_BREAK, ONE_DAY_OF_DOSES
 from wardcast.record.readings import Limit
 from wardcast.record.state import LOWERING, RAISING, STEADY_AT_HOME, ClinicalState
 from wardcast.record.times import DAY, HOUR
@@ -93,7 +94,8 @@ def _unsettled_by(state: ClinicalState, intervals: Intervals) -> Iterator[str]:
     ]:
         yield f"intravenous {drug_names(by_vein)}"
     changes = state.changes(*RAISING, *LOWERING, since=now - CHANGE_COUNTS_FOR)
-    if changed := {change.drug for change in changes if change.time <= now + DAY} - set(by_vein):
+    changed = {change.drug for change in changes if change.time <= now + DAY} - set(by_vein)
+    if changed := {drug for drug in changed if _is_regular(state, drug)}:
         yield f"a change of {drug_names(changed)}"
     high = Limit("high", intervals.high)
     highest, lowest = potassium.worst(high), potassium.past(Limit("low", intervals.low))
@@ -105,6 +107,15 @@ def _unsettled_by(state: ClinicalState, intervals: Intervals) -> Iterator[str]:
         yield "a kidney injury"
     elif state.egfr_is_below(intervals.egfr):
         yield f"an eGFR under {intervals.egfr:g}"
+
+
+def _is_regular(state: ClinicalState, drug: Drug) -> bool:
+    """A single day's doses with no regular order change no daily dose."""
+    since = state.as_of - CHANGE_COUNTS_FOR - LONGEST_BREAK
+    if any(course.repeats and course.end > since for course in state.courses([drug])):
+        return True
+    doses = state.doses([drug], since, state.as_of + DAY)
+    return bool(doses) and doses[-1].time - doses[0].time >= ONE_DAY_OF_DOSES
 
 
 def _at_home(state: ClinicalState, intervals: Intervals, last: dict[str, float | None]) -> Iterator[DueTest]:

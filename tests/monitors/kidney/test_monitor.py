@@ -41,7 +41,8 @@ def test_kdigo_decides_and_the_nhs_rule_fills_in(earlier, value, by_kdigo, by_nh
     [
         (0.9, {"no_baseline": "info"}),
         (2.3, {"creatinine_high_no_baseline": "info"}),
-        (3.3, {"creatinine_high_no_baseline": "warning"}),
+        (3.3, {"creatinine_high_no_baseline": "info"}),
+        (6.6, {"creatinine_high_no_baseline": "warning"}),
     ],
 )
 def test_no_baseline_is_said_and_warns_only_far_above_normal(value, flags):
@@ -82,6 +83,22 @@ def test_an_injury_that_outlasts_the_windows_keeps_its_alert_open_until_recovery
     assert raised(events, 12) == {}
     assert not assess(events, 12).lingering
     assert not has_injury(timeline(events, 12 * 24))
+
+
+@pytest.mark.parametrize(
+    ("values", "more", "flags"),
+    [
+        ((3.9, 4.2), [], {"aki_stage_3": "warning"}),
+        ((3.9, 4.9), [], {"aki_stage_3": "critical"}),
+        ((3.9, 4.2), [lab(0, 5.6)], {"aki_stage_3": "critical"}),
+        ((0.4, 0.6), [], {"aki_stage_1": "info"}),
+        ((0.4, 0.6), [patient(age_years=4)], {"aki_stage_1": "warning"}),
+        ((3.0,), [order(-99, 500, "metformin")], {"creatinine_high_no_baseline": "warning"}),
+        ((3.0, 3.1), [order(-99, 500, "metformin")], {"creatinine_high_no_baseline": "info"}),
+    ],
+)
+def test_the_severity_follows_what_can_be_done(values, more, flags):
+    assert raised([*(creatinine(-day, value) for day, value in enumerate(reversed(values))), *more]) == flags
 
 
 def test_time_alone_neither_cures_nor_reassures():

@@ -91,7 +91,13 @@ def matches(
 def nearly_matched(state: ClinicalState, rows: Iterable[Hazard], checks: Mapping[str, Check]) -> list[Match]:
     """With doses charted up to a day ago, so that a drug that is given daily with no order keeps its one alert."""
     charted = [drug for drug in state.record.charted if (use := state.use(drug)) and use.given and not use.scheduled]
-    return matches(state, [row for row in rows if any(map(row.concerns, charted))], checks, GOES_ON_FOR)
+    # Nor does a pause between charted doses end a hazard, or a single dose of what was lacking.
+    loosened = [
+        row.model_copy(update={"infusion": False, "without": ()})
+        for row in rows
+        if any(map(row.concerns, charted)) and not any(use.scheduled for use in _uses_among(state, row.without))
+    ]
+    return matches(state, loosened, checks, GOES_ON_FOR)
 
 
 def _match(state: ClinicalState, row: Hazard, met: Mapping[Drug, list[Evidence]]) -> Match:
@@ -173,6 +179,10 @@ def _among(state: ClinicalState, names: Sequence[str]) -> list[Drug]:
     return [drug for drug in state.record.drugs if Hazard.names(names, drug)]
 
 
+def _uses_among(state: ClinicalState, names: Sequence[str]) -> Iterator[Use]:
+    return filter(None, map(state.use, _among(state, names)))
+
+
 def _doses(state: ClinicalState, use: Use, given: Sequence[Dose]) -> list[Dose]:
     """Those just given, those running in, and the first two weeks of those to come."""
     now = state.as_of
@@ -245,7 +255,7 @@ def _stopped(
 ) -> Evidence | None:
     """That one of these drugs was regular and has stopped, or may have, and none of its kind is taken in its place."""
     now = state.as_of
-    for use in filter(None, map(state.use, _among(state, kind))):
+    for use in _uses_among(state, kind):
         if not use.may_not_be_taken and (use.scheduled or not state.courses([use.drug])):
             return None
     for drug in drugs:

@@ -16,7 +16,7 @@ from wardcast.monitors.kidney.baseline import baseline_results
 from wardcast.monitors.kidney.drugs import CONCERNS, DrugConcern, drugs_to_review
 from wardcast.monitors.kidney.rules import FLAGS, HIGH_NO_BASELINE, RISING, STAGES, slow_rise_from, status_flag
 from wardcast.monitors.potassium.settings import PotassiumSettings
-from wardcast.record.kidney.criteria import RATIO_WINDOW, Basis, child_upper_limit
+from wardcast.record.kidney.criteria import RATIO_WINDOW, Basis, child_upper_limit, reaches
 from wardcast.record.kidney.dialysis import Dialysis
 from wardcast.record.kidney.staging import staged_at
 from wardcast.record.readings import Limit
@@ -29,6 +29,7 @@ MODEL = ModelInfo(
     version="1",
     evidence="Published criteria: KDIGO 2012 on creatinine, and NHS England's baseline where none is recent.",
 )
+HOVERS_FROM_MG_DL = 0.2
 SCOPE = "Staged from creatinine and dialysis alone. Urine output is not seen, and creatinine lags an injury by a day."
 
 
@@ -74,10 +75,18 @@ class Staged:
             yield self.flag
         if self.may_be_injured:
             yield Lingering(HIGH_NO_BASELINE)
-        elif self.status.injury and not self.status.stage:
+        elif not self.status.stage and (self.status.injury or self._hovers):
             yield from map(Lingering, STAGES.values())
         elif self.has_crept_up and not self.status.stage:
             yield Lingering(RISING)
+
+    @property
+    def _hovers(self) -> bool:
+        """Whether creatinine has come down only just short of an injury, in the week after one."""
+        latest, finding = self.status.latest, self.status.finding
+        if latest is None or finding is None or latest.time - self.status.last_injured_at > RATIO_WINDOW:
+            return False
+        return reaches(latest.value - finding.baseline, HOVERS_FROM_MG_DL)
 
     def explain(self) -> Explanation:
         state, status, creatinine = self.state, self.status, self.state.readings("creatinine")

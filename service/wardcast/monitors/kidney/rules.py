@@ -48,6 +48,8 @@ STEADY_AFTER = 6 * HOUR
 """A repeat that comes sooner cannot show that creatinine is steady."""
 FAILING_EGFR = 30
 FAST_RISE_MG_DL = 1.0
+FAILURE_RATIO = 6.0
+"""At this many times the upper limit the kidneys have failed, which off dialysis needs a look whatever the drugs."""
 
 
 def status_flag(state: ClinicalState, reviews: list[DrugConcern], upper_limit: float, high: Limit) -> Flag | None:
@@ -108,7 +110,10 @@ def _status_flag(
         is_critical = stage == 3 and not _is_by_level_alone(state, latest, finding, high)
         steps = _NEXT_STEPS[stage if is_critical else min(stage, 2)]
         message = _led(reviews, steps, f"{result}, {_against(latest, finding)}.")
-        return STAGES[stage].flag("critical" if is_critical else "warning", f"Kidney injury, stage {stage}", message)
+        # From 0.2 to 0.3 mg/dL meets the ratio, but in an adult it is one step of the assay.
+        is_noise = stage == 1 and not state.is_child and not reaches(latest.value - finding.baseline, INJURY_RISE_MG_DL)
+        severity: Severity = "critical" if is_critical else "info" if is_noise else "warning"
+        return STAGES[stage].flag(severity, f"Kidney injury, stage {stage}", message)
     if (lowest := slow_rise_from(state)) and is_rising(state):
         facts = (
             f"{result} and still rising, at {latest.value / lowest.value:.2f} times the {_level(lowest.value)} of "
@@ -177,11 +182,11 @@ def _no_baseline(latest: Result, result: str, reviews: list[DrugConcern], upper_
     if latest.bound < 0 or not exceeds(latest.value, upper_limit_mg_dl):
         message = f"{result}. {unknown} Repeat it within 48 hours if the patient is unwell."
         return _caveat(NO_BASELINE, "No baseline creatinine", message)
-    # At this level the result would be stage 3 against any normal baseline.
     is_far_above = reaches(latest.value / upper_limit_mg_dl, STAGE_3_RATIO)
+    is_failing = reaches(latest.value / upper_limit_mg_dl, FAILURE_RATIO)
     facts = f"{result}, above the upper limit of {_level(upper_limit_mg_dl)}. {unknown} It may be acute or chronic."
     message = _led(reviews, "Find an earlier creatinine, or repeat it within 24 hours.", facts)
-    severity: Severity = "warning" if is_far_above else "info"
+    severity: Severity = "warning" if is_failing else "info"
     return HIGH_NO_BASELINE.flag(severity, "High creatinine, no baseline", message, caveat=not is_far_above)
 
 

@@ -13,7 +13,7 @@ from wardcast.monitors.potassium.orders import duplicate_flags, highest_daily_mg
 from wardcast.monitors.potassium.outlook import Worst
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
-from wardcast.record.state import LOWERING, RAISING, TOLERATED_AFTER
+from wardcast.record.state import ARRHYTHMIC, LOWERING, RAISING, TOLERATED_AFTER
 from wardcast.record.times import HOUR
 from wardcast.record.wording import chance, drug_names, level, listed, quoted, when
 
@@ -51,9 +51,12 @@ def _for_a_high(fitted: FittedPotassium, risk: float) -> tuple[Severity, str]:
     return "info", f"Keep testing potassium on {drug_names(use.drug for use in changeable(state))}."
 
 
-def _for_a_low(fitted: FittedPotassium, _risk: float) -> tuple[Severity, str]:
+def _for_a_low(fitted: FittedPotassium, risk: float) -> tuple[Severity, str]:
     state = fitted.state
-    if state.risks_from_a_low and not any(is_surely_given(state, drug) for drug in state.drugs("potassium_salt")):
+    # A mildly low magnesium is common, so on its own it warns only of a low that is more likely than not.
+    has_drug = bool(state.taking(*ARRHYTHMIC) or state.insulin_infusion)
+    is_at_risk = has_drug or (bool(state.risks_from_a_low) and risk >= 0.5)
+    if is_at_risk and not any(is_surely_given(state, drug) for drug in state.drugs("potassium_salt")):
         return "warning", f"Order potassium, and recheck within 24 h. {losses(state)}"
     return "info", f"Recheck within 24 h. {losses(state)}".strip()
 

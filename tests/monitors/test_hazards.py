@@ -1,0 +1,151 @@
+"""Hazardous orders, and a site's rules file."""
+
+import pytest
+
+from tests.builders import at, encounter, given, lab, order, timeline
+from wardcast.alerts.levels import concerns
+from wardcast.errors import InputError
+from wardcast.monitors.potassium.monitor import PotassiumMonitor
+from wardcast.monitors.registry import load_monitors
+from wardcast.record.regimens import Change
+
+MONITOR = PotassiumMonitor()
+LONG = -24 * 100
+MRA, RAMIPRIL = order(LONG), order(LONG, 5, "ramipril")
+TRIMETHOPRIM = order(12, 200, "trimethoprim", every_hours=12)
+INSULIN = order(5, 6, "insulin", unit="IU", route="iv", every_hours=1)
+
+
+def salt(hours=12, **fields):
+    return order(hours, 20, "potassium_chloride", unit="mmol", **fields)
+
+
+def record(events, potassium=4.2, egfr=80):
+    return timeline([encounter(0), lab(9, potassium), lab(9, egfr, "egfr"), *events], 10)
+
+
+@pytest.mark.parametrize(
+    ("row", "events", "results", "near_miss"),
+    [
+        ("mra_outside_limits", [order(12)], (5.1, 80), (5.0, 80)),
+        ("mra_outside_limits", [order(12)], (4.2, 29), (4.2, 30)),
+        ("mra_outside_limits", [order(12, 10, "finerenone")], (4.2, 24), (4.2, 25)),
+        ("mra_outside_limits", [MRA, order(12, 50)], (5.2, 80), [MRA, order(12)]),
+        ("mra_outside_limits", [order(9.5)], (5.2, 80), [lab(1, 4.2), order(2)]),
+        ("mra_with_sparing_drug", [order(LONG, 5, "amiloride"), order(12)], (), [order(LONG, 5, "amiloride"), MRA]),
+        ("trimethoprim_with_mra", [MRA, TRIMETHOPRIM], (), [order(LONG, end=at(9)), TRIMETHOPRIM]),
+        ("trimethoprim_with_mra", [MRA, given(5, 160, "bactrim")], (), [MRA, given(3, 160, "bactrim")]),
+        ("trimethoprim_with_poor_kidneys", [RAMIPRIL, TRIMETHOPRIM], (4.2, 44), (4.2, 45)),
+        (
+            "sacubitril_with_ace_inhibitor",
+            [order(LONG, 5, "ramipril", end=at(1)), order(35, 100, "Entresto")],
+            (),
+            [order(LONG, 5, "ramipril", end=at(1)), order(36, 100, "Entresto")],
+        ),
+        ("triple_raas_blockade", [MRA, RAMIPRIL, order(12, 50, "losartan")], (), [MRA, order(12, 50, "losartan")]),
+        (
+            "mra_with_cyp3a_inhibitor",
+            [order(LONG, 10, "finerenone"), order(12, 100, "ritonavir")],
+            (),
+            [MRA, order(12, 100, "ritonavir")],
+        ),
+        ("potassium_at_high_level", [salt(every_hours=None)], (5.0, 80), (4.9, 80)),
+        ("potassium_with_mra", [MRA, salt()], (4.5, 80), [MRA, salt(every_hours=None)]),
+        ("potassium_with_poor_kidneys", [salt()], (4.5, 29), (4.4, 29)),
+        ("potassium_after_diuretic", [salt(LONG), order(LONG, 40, "furosemide", end=at(5))], (4.0, 80), (3.9, 80)),
+        ("potassium_infusion_fast", [salt(route="iv", over_hours=1)], (), [salt(route="iv")]),
+        ("potassium_infusion_very_fast", [salt(route="iv", over_hours=0.5)], (), [salt(route="iv", over_hours=2)]),
+        ("insulin_without_potassium", [INSULIN], (3.9, 80), [INSULIN, salt()]),
+        ("diuretic_at_low_sodium", [MRA, lab(9, 124, "sodium")], (), [MRA, lab(9, 125, "sodium")]),
+        (
+            "binder_lapsed",
+            [MRA, order(LONG, 8.4, "patiromer", unit="g", end=at(5))],
+            (),
+            [MRA, order(-40, 10, "lokelma", unit="g", end=at(5))],
+        ),
+    ],
+)
+def test_each_row_fires_and_its_near_miss_does_not(row, events, results, near_miss):
+    [match, *_] = MONITOR.hazards(record(events, *results))
+    assert match.row.name == row
+    assert concerns(MONITOR.assess(record(events, *results)))[match.row.code].message.startswith(match.lead)
+    missed = record(events, *near_miss) if isinstance(near_miss, tuple) else record(near_miss, *results)
+    assert MONITOR.hazards(missed) == []
+
+
+def test_a_row_can_be_asked_of_an_order_that_is_not_written():
+    [match] = MONITOR.hazards_of(record([TRIMETHOPRIM]), Change(action="start", dose=25, unit="mg"))
+    assert (match.row.action, [drug.name for drug in match.drugs]) == ("switch", ["trimethoprim"])
+
+
+def test_a_high_and_the_order_behind_it_are_one_alert_but_a_later_order_is_another():
+    [flag] = concerns(MONITOR.assess(record([salt(1, every_hours=12)], 5.8))).values()
+    assert flag.message.startswith("Stop potassium chloride 20 mmol twice daily.")
+    assert set(concerns(MONITOR.assess(record([salt(12)], 5.8)))) == {flag.code, "potassium_not_needed"}
+
+
+SITE = """
+off = ["trimethoprim_interaction", "hyperkalemia_measured"]
+other_drugs = ["liquorice"]
+
+[severity]
+hypokalemia_measured = "info"
+
+[protocol]
+hyperkalemia_measured = "Bleep 1234."
+
+[[hazard]]
+name = "potassium_infusion_fast"
+faster_than = 20
+
+[[hazard]]
+name = "liquorice_at_a_low"
+title = "{drugs} at a low potassium"
+order = ["liquorice"]
+results = { potassium = { below = 4.0 } }
+action = "stop"
+reason = "It wastes potassium."
+source = "Our formulary"
+"""
+
+
+@pytest.fixture
+def site_monitor(tmp_path, monkeypatch):
+    def load(text):
+        (tmp_path / "rules.toml").write_text(text)
+        monkeypatch.setenv("WARDCAST_RULES_FILE", str(tmp_path / "rules.toml"))
+        return load_monitors()["potassium"]
+
+    return load
+
+
+def test_a_site_changes_any_flag_but_a_critical_result(site_monitor):
+    monitor = site_monitor(SITE)
+
+    def loud(*arguments):
+        flags = concerns(monitor.assess(record(*arguments))).values()
+        return {flag.code: flag.message for flag in flags if flag.severity != "info"}
+
+    assert loud([salt(route="iv", over_hours=1)], 3.6) == loud([], 3.1) == loud([], 5.7) == {}
+    assert monitor.hazards(record([MRA, TRIMETHOPRIM])) == []
+    assert loud([], 6.1)["hyperkalemia_measured"].endswith("Site protocol: Bleep 1234.")
+    assert list(loud([], 2.9)) == ["hypokalemia_measured"]
+    assert loud([order(1, 1, "Liquorice root")], 3.8)["liquorice_at_a_low"].startswith("Stop liquorice root")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"trimethoprim_interaction"', '"trimethoprim"'),
+        ('measured = "info"', 'measured = "loud"'),
+        ("hypokalemia_measured =", "cannot_assess ="),
+        ("faster_than = 20", "faster_then = 20"),
+        ('order = ["liquorice"]', 'order = ["licorice"]'),
+        ("{ potassium =", "{ potasium ="),
+        ('action = "stop"', "action = stop"),
+        ('source = "Our formulary"', 'monitor = "sodium"\nsource = "Ours"'),
+    ],
+)
+def test_a_bad_file_names_its_line(site_monitor, old, new):
+    with pytest.raises(InputError, match=rf"rules.toml, line {SITE[: SITE.index(old)].count(chr(10)) + 1}:"):
+        site_monitor(SITE.replace(old, new))
