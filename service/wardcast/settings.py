@@ -14,6 +14,10 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from wardcast.errors import InputError
 
 PREFIX = "WARDCAST_"
+RETIRED = {
+    "WARDCAST_POTASSIUM_KEEP_RISK": "The forecast no longer takes away a tolerated dose. Unset it.",
+}
+"""Settings that have lost their meaning, each with its upgrade step."""
 
 
 def _split(value: Any) -> Any:
@@ -76,6 +80,8 @@ def refuse_misspelt(names: Iterable[str]) -> None:
     known = set(variables().values())
     groups = {name.split("_")[1] for (kind, _), name in variables().items() if kind != Settings.__name__}
     for name in sorted(name for name in map(str.upper, names) if name.startswith(PREFIX) and name not in known):
+        if name in RETIRED:
+            raise InputError(f"{name} is no longer a setting. {RETIRED[name]}")
         # Other names pass, since an orchestrator sets its own, such as WARDCAST_SERVICE_HOST.
         ratio = 0 if name.split("_")[1] in groups else 0.9
         if close := difflib.get_close_matches(name, known, 1, ratio):

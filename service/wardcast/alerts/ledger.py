@@ -18,6 +18,7 @@ class Entry(NamedTuple):
     severity: str
     actor: str | None
     reason: str | None
+    action: str | None
     result_key: str | None
     result_at: float | None
 
@@ -43,7 +44,7 @@ class Ledger:
         self.alerts[alert.id] = alert
         if step.change:
             alert.sequence = self.sequence = self.sequence + 1
-            told = (alert.code, alert.severity, step.actor, step.reason, alert.result_key, alert.result_at)
+            told = (alert.code, alert.severity, step.actor, step.reason, step.action, alert.result_key, alert.result_at)
             self.histories.setdefault(alert.id, []).append(Entry(self.sequence, step.change, *told))
         return step
 

@@ -83,6 +83,8 @@ class Step(NamedTuple):
     reason: str | None = None
     is_withheld: bool = False
     """Whether this step is the one that withheld it."""
+    action: str | None = None
+    """What an answer says was done."""
 
 
 class PastChange(Protocol):
@@ -96,6 +98,8 @@ class PastChange(Protocol):
     def actor(self) -> str | None: ...
     @property
     def reason(self) -> str | None: ...
+    @property
+    def action(self) -> str | None: ...
     @property
     def result_key(self) -> str | None: ...
     @property
@@ -150,14 +154,16 @@ def answered(
     reason: str | None,
     seen: int | None,
     now: float,
+    action: str | None = None,
 ) -> Step | None:
     """`seen` is the sequence that the user saw. None for an answer that only repeats that user's last one."""
     if response == "overridden" and not reason:
         raise InputError("An override needs its reason.", "reason")
     _require_as_seen(alert, history, seen)
-    if (history[-1].change, history[-1].actor, history[-1].reason) == (response, actor, reason):
+    last = history[-1]
+    if (last.change, last.actor, last.reason) == (response, actor, reason) and action in (None, last.action):
         return None
-    return Step(_with_answer(alert, response, now), response, actor, reason)
+    return Step(_with_answer(alert, response, now), response, actor, reason, action=action)
 
 
 def dismissed(alert: AlertRecord, history: Sequence[PastChange], actor: str, reason: str, seen: int | None) -> Step:

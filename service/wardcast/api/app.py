@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from wardcast import logs
 from wardcast.api import examples, problems
 from wardcast.api.middleware import RequestMiddleware
-from wardcast.api.routes import admin, alerts, events, forecasts, patients, service, trials
+from wardcast.api.routes import admin, alerts, events, forecasts, patients, plans, service, trials
 from wardcast.cds import routes as cds_routes
 from wardcast.errors import InputError
 from wardcast.ingest import routes as ingest_routes
@@ -55,7 +55,7 @@ def create_app(app: App) -> FastAPI:
     api.state.wardcast = app
     api.add_middleware(RequestMiddleware, max_body_bytes=app.settings.max_body_bytes, refusal=fhir_routes.refusal)
     problems.install(api)
-    for routes in (patients, events, forecasts, alerts, trials, admin):
+    for routes in (patients, events, forecasts, plans, alerts, trials, admin):
         refusals = problems.documented(*problems.MEANINGS)
         api.include_router(routes.router, responses=refusals, dependencies=[Depends(_refuse_stray_query)])
     _install_interfaces(api)

@@ -37,9 +37,17 @@ class MonitorQuery(Strict):
     )
 
 
-class TimeQuery(MonitorQuery):
+class AsOfQuery(Strict):
     as_of: QueryTime | None = Field(None, description="Hides labs reported later. By default now.", examples=[AS_OF])
     known_at: QueryTime | None = Field(None, description="Uses only versions received by then. By default now.")
+
+
+class TimeQuery(AsOfQuery, MonitorQuery):
+    pass
+
+
+class AdviceQuery(TimeQuery):
+    drug: Text | None = Field(None, description="For potassium: by default the patient's MRA, or else spironolactone.")
 
 
 class ForecastQuery(TimeQuery):

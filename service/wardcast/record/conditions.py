@@ -19,6 +19,11 @@ Condition = Literal[
     "serious_illness",
     "epoetin_contraindication",
     "marrow_disorder",
+    "cirrhosis",
+    "magnesium_caution",
+    "diabetic_kidney_disease",
+    "type_2_diabetes",
+    "chronic_kidney_disease",
 ]
 
 
@@ -90,6 +95,14 @@ _PATTERNS: dict[Condition, _Pattern] = {
         r"uncontrolled (arterial )?hypertension|hypertension uncontrolled|red cell aplasia|\bprca\b"
     ),
     "marrow_disorder": _Pattern(r"chemotherapy|myelodysplas"),
+    "cirrhosis": _Pattern(r"cirrho|zirrhose|^(k74 ?[3-6]|k70 ?3|571 [256]|19943007)", rf"{_DENIED}|non"),
+    # Magnesium slows conduction, and weakens the neuromuscular junction.
+    "magnesium_caution": _Pattern(r"myastheni|\b(heart|av|a v|atrioventricular) ?block|mobitz|^(g70 ?0|i44 ?[0-3])"),
+    "diabetic_kidney_disease": _Pattern(
+        r"diabetic (chronic )?(kidney disease|nephropathy)|\bdkd\b|^e11 ?2", unless=r"\btype (1|i)\b|\bt1d"
+    ),
+    "type_2_diabetes": _Pattern(r"type (2|ii) diabet|diabetes( mellitus)? type (2|ii)\b|\bt2dm?\b|^(e11|44054006)"),
+    "chronic_kidney_disease": _Pattern(r"chronic (kidney|renal) (disease|failure)|\bckd|^(n18|709044004)"),
 }
 
 # ICD-10 with its national variants, ICD-9-CM and SNOMED CT. The first that fits counts.

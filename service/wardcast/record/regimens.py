@@ -19,6 +19,7 @@ from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR, to_datetime
 
 LONGEST_INTERVAL = 367 * DAY
+MAX_ORDERS = 20
 SOON = 4 * DAY
 _TAKEN_BY = {"dose": ("set", "start"), "route": ("set", "start"), "hours": ("hold",)}
 
@@ -42,7 +43,7 @@ class Change(Strict):
 class Regimen(Strict):
     name: Text | None = None
     changes: Annotated[tuple[Change, ...], Field(max_length=10)] = ()
-    orders: Annotated[tuple[Order, ...], Field(max_length=20, description="As they would be posted.")] = ()
+    orders: Annotated[tuple[Order, ...], Field(max_length=MAX_ORDERS, description="As they would be posted.")] = ()
 
 
 def under(timeline: Timeline, regimen: Regimen) -> Timeline:
@@ -82,7 +83,7 @@ def orders_for(timeline: Timeline, change: Change) -> list[Order]:
         # With no site zone, times of day follow the offset of `start`.
         begins = to_datetime(start).astimezone(replaced[0][0].order.start.tzinfo if replaced else UTC)
         return [
-            *(_stopped(course, now) for course, _ in replaced),
+            *(stopped(course, now) for course, _ in replaced),
             Order.model_validate(fields | {"route": route, "start": begins}),
         ]
     if not ahead:
@@ -104,10 +105,9 @@ def _schedule(change: Change, replaced: list[tuple[Course, float]]) -> dict[str,
 def _altered(course: Course, due: float, change: Change, now: float) -> list[Order]:
     order = course.order
     if change.action == "stop":
-        return [_stopped(course, now)]
+        return [stopped(course, now)]
     if change.action == "hold":
-        end = to_datetime(now + change.hours * HOUR) if change.hours else None
-        return [order.changed(id=course.id, holds=(*order.holds, Hold(start=to_datetime(now), end=end)))]
+        return [held(course, now, now + change.hours * HOUR if change.hours else None)]
     if change.action == "halve":
         if order.dose is None:
             raise InputError(f"The dose of {change.drug} is unknown, so it cannot be halved. Use `set`.", "action")
@@ -120,14 +120,19 @@ def _altered(course: Course, due: float, change: Change, now: float) -> list[Ord
 
 def _succeeded(course: Course, now: float, start: float, **fields: object) -> list[Order]:
     if start >= course.end:
-        return [_stopped(course, now)]
+        return [stopped(course, now)]
     end: datetime | None = to_datetime(course.end) if course.end < start + LONGEST_INTERVAL else None
     begins = to_datetime(start).astimezone(course.order.start.tzinfo)
     successor = course.order.changed(id=None, updated_at=None, replaces=None, start=begins, end=end, **fields)
-    return [_stopped(course, now), successor]
+    return [stopped(course, now), successor]
 
 
-def _stopped(course: Course, now: float) -> Order:
+def held(course: Course, now: float, until: float | None = None) -> Order:
+    hold = Hold(start=to_datetime(now), end=None if until is None else to_datetime(until))
+    return course.order.changed(id=course.id, holds=(*course.order.holds, hold))
+
+
+def stopped(course: Course, now: float) -> Order:
     """The order with no dose from `now` on. One that has not begun is held, so that what it replaces still ends."""
     order = course.order
     if course.start >= now:

@@ -95,10 +95,7 @@ class App:
     @cached_property
     def basis(self) -> str:
         """A hash of the models and settings that assessments depend on. When it changes, patients are reassessed."""
-        parts = [
-            f"{monitor.version} {monitor.settings.model_dump_json()} {monitor.site.text}"
-            for monitor in self.monitors.values()
-        ]
+        parts = [monitor.basis for monitor in self.monitors.values()]
         return hashlib.sha256(f"{parts} {self.settings.timezone} {self.settings.silent}".encode()).hexdigest()[:12]
 
     def monitor(self, name: str, field: str = "monitor") -> "Monitor":

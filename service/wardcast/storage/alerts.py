@@ -111,7 +111,8 @@ def count_live(db: Connection) -> list[AnyRow]:
 def changes_of_opened(db: Connection, monitor: str, since: float, until: float, reach: Reach) -> list[AnyRow]:
     """Every change to the alerts that were opened in a period, alert by alert and in order."""
     query = select(alerts.c.id, alerts.c.topic, alerts.c.code, alerts.c.delivery, alert_changes.c.change)
-    query = query.add_columns(alert_changes.c.code.label("code_then")).join_from(alerts, alert_changes)
+    query = query.add_columns(alert_changes.c.code.label("code_then"), alert_changes.c.action)
+    query = query.join_from(alerts, alert_changes)
     query = query.where(alerts.c.monitor == monitor, alerts.c.opened_at.between(since, until))
     query = query.where(reach.covers(alerts.c.patient_key))
     return list(db.execute(query.order_by(alerts.c.id, alert_changes.c.sequence)))

@@ -121,6 +121,10 @@ worklist = Table(
     required("summary", Text),
     Column("test_due_at", Double),
     Column("tests", Text),
+    Column("plan", Text),
+    Column("opportunity", Text),
+    Column("opportunity_until", Double),
+    Index("ix_standings_opportunity", "opportunity_until"),
     Index("ix_standings_test_due", "watched", "test_due_at", "patient_key"),
     Index("ix_standings_urgency", "watched", "urgency", "patient_key"),
     Index("ix_standings_ward", "watched", "ward_key", "urgency", "patient_key"),
@@ -207,6 +211,7 @@ alert_changes = Table(
     required("severity", Text),
     Column("actor", Text),
     Column("reason", Text),
+    Column("action", Text),
     Column("result_key", Text),
     Column("result_at", Double),
 )

@@ -77,6 +77,23 @@ def tests_due(
     return list(db.execute(query.order_by(*place).limit(limit)))
 
 
+def plans_of(db: Connection, record_keys: Collection[int]) -> dict[int, str | None]:
+    query = select(worklist.c.patient_key, worklist.c.plan).where(worklist.c.patient_key.in_(record_keys))
+    return {row.patient_key: row.plan for row in db.execute(query)}
+
+
+def opportunities(
+    db: Connection, reach: Reach, wards: Sequence[str], now: float, after: int, limit: int
+) -> list[AnyRow]:
+    """A patient at home on no MRA is not watched, and is listed all the same while their results are recent."""
+    shown = (worklist.c[name] for name in ("patient_key", "opportunity", "ward", "person", "assessed_at"))
+    query = select(*shown, patients.c.id.label("patient_id")).join_from(worklist, patients)
+    query = query.where(worklist.c.opportunity_until >= now, reach.covers(worklist.c.patient_key))
+    if wards:
+        query = query.where(worklist.c.ward_key.in_([ward_key(ward) for ward in wards]))
+    return list(db.execute(query.where(worklist.c.patient_key > after).order_by(worklist.c.patient_key).limit(limit)))
+
+
 def most_urgent(
     db: Connection, reach: Reach, chosen: Filter, after: tuple[float, int] | None, limit: int
 ) -> list[AnyRow]:

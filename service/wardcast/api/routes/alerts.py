@@ -9,6 +9,7 @@ from wardcast.alerts.life import State
 from wardcast.api.access import Reader, ThisApp, Writer
 from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import LARGEST_ID, Day, Limit, MonitorQuery, Position, RowId
+from wardcast.monitors.engine.actions import Done
 from wardcast.record.events import Strict, Text, is_printable
 from wardcast.services.alerts import answers
 from wardcast.services.alerts.changes import Alert
@@ -55,6 +56,7 @@ class PerformanceQuery(MonitorQuery):
 
 class Acknowledgement(Strict):
     reason: Reason | None = None
+    action: Done | None = Field(None, description="What was done: one of a plan's actions, or `none`.")
     sequence: int | None = Field(
         None, ge=0, le=LARGEST_ID, strict=True, description="As you read it. If the alert has escalated since: 409."
     )
@@ -92,19 +94,19 @@ def get_alert(app: ThisApp, caller: Reader, alert_id: RowId) -> Alert:
 def acknowledge_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Acknowledgement | None = None) -> Alert:
     """It stays quiet unless it worsens."""
     body = body or Acknowledgement()
-    return answers.respond(app, caller, alert_id, "acknowledged", body.reason, body.sequence)
+    return answers.respond(app, caller, alert_id, "acknowledged", body.reason, body.sequence, body.action)
 
 
 @router.post("/alerts/{alert_id}/override")
 def override_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Override) -> Alert:
     """Say why it will not be acted on. It stays quiet unless it worsens."""
-    return answers.respond(app, caller, alert_id, "overridden", body.reason, body.sequence)
+    return answers.respond(app, caller, alert_id, "overridden", body.reason, body.sequence, body.action)
 
 
 @router.post("/alerts/{alert_id}/close")
 def close_alert(app: ThisApp, caller: Writer, alert_id: RowId, body: Override) -> Alert:
     """For an alert that its record cannot close, as after a repeat elsewhere. A new result or order opens another."""
-    return answers.close(app, caller, alert_id, body.reason, body.sequence)
+    return answers.close(app, caller, alert_id, body.reason, body.sequence, body.action)
 
 
 @router.get("/performance")

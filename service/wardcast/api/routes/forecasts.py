@@ -8,7 +8,7 @@ from pydantic import Field
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp
 from wardcast.api.bodies import InParts, JsonRoute
-from wardcast.api.parameters import ForecastQuery, Limit, MonitorQuery, PathText, PatientId, TimeQuery
+from wardcast.api.parameters import AdviceQuery, ForecastQuery, Limit, MonitorQuery, PathText, PatientId
 from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
 from wardcast.record import events
 from wardcast.record.events import Demographic, Moment, Patient, Strict, Text
@@ -86,9 +86,9 @@ def compare_regimens(
 
 
 @router.get("/patients/{id}/dose-advice")
-def get_dose_advice(app: ThisApp, caller: Reader, id: PatientId, query: Annotated[TimeQuery, Query()]) -> Advice:
+def get_dose_advice(app: ThisApp, caller: Reader, id: PatientId, query: Annotated[AdviceQuery, Query()]) -> Advice:
     """The dose to give and when to sample next, or the reason that there is no advice."""
-    return forecasting.dose_advice(app, caller, id, Question(**dict(query)))
+    return forecasting.dose_advice(app, caller, id, Question(**query.model_dump(exclude={"drug"})), query.drug)
 
 
 @router.post("/forecast")

@@ -63,11 +63,15 @@ class Match:
     def involves(self) -> set[Drug]:
         return {*self.drugs, *self.partners}
 
-    def flag(self, flag_type: FlagType) -> Flag:
+    @property
+    def title(self) -> str:
         title = self.row.title.replace("{drugs}", drug_names(self.drugs))
         title = title.replace("{partners}", drug_names(self.partners) if self.partners else "")
+        return title[0].upper() + title[1:]
+
+    def flag(self, flag_type: FlagType) -> Flag:
         at = max(self.ordered_at, self.result.time) if self.result else self.ordered_at
-        flag = flag_type.flag(self.row.severity, title[0].upper() + title[1:], self.message)
+        flag = flag_type.flag(self.row.severity, self.title, self.message)
         cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves)])
         return flag.changed(result=self.result, at=at, ordered_at=self.ordered_at, cause=f"{cause} {self.ordered_at}")
 

@@ -47,6 +47,11 @@ class Monitor:
         types = {row.code: FlagType(row.code, "order", row.side) for row in own}
         self.spec: MonitorSpec[Any] = replace(spec, flags=(*spec.flags, *types.values()))
 
+    @property
+    def basis(self) -> str:
+        """All that its answers depend on, beside the record."""
+        return f"{self.version} {self.settings.model_dump_json()} {self.site.text}"
+
     def hazards(self, timeline: Timeline) -> list[Match]:
         """The hazardous orders that the patient has, the most severe first."""
         return matches(ClinicalState.of(timeline), self.rows, self.spec.checks)
@@ -173,9 +178,15 @@ class Monitor:
             has_failed=True,
         )
 
-    def advise(self, timeline: Timeline) -> Advice:
-        state = ClinicalState.of(timeline)
-        decision = self.spec.dosing(state) if self.spec.dosing else Decision("This monitor advises no dose.")
+    def advise(self, timeline: Timeline, drug: str | None = None) -> Advice:
+        spec, state, named = self.spec, ClinicalState.of(timeline), find_drugs(drug) if drug else ()
+        chosen = next((each for each in named if not each.classes.isdisjoint(spec.drug_classes)), None)
+        if drug and chosen is None:
+            raise InputError(f"The {spec.name} monitor gives no advice on this drug. Leave `drug` out.", "drug")
+        if chosen and spec.dosing_of:
+            decision = spec.dosing_of(state, chosen)
+        else:
+            decision = spec.dosing(state) if spec.dosing else Decision("This monitor advises no dose.")
         return decision.advice(self.spec.name, state.as_of, self.model_info())
 
     def _risk(self, points: list[Point]) -> dict[str, float]:

@@ -74,6 +74,7 @@ class Hazard(Strict):
     infusion: bool = False
     lapsed: bool = False
     faster_than: Annotated[Number, Field(gt=0)] | None = None
+    slow_to: Annotated[Number, Field(gt=0)] | None = None
     check: Name | None = None
 
     @staticmethod

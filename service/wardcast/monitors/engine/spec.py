@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
+from wardcast.monitors.engine.actions import Draft, Situation
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Point, Posterior
 from wardcast.monitors.engine.flags import (
@@ -20,7 +21,7 @@ from wardcast.monitors.engine.flags import (
     Lingering,
 )
 from wardcast.monitors.engine.hazards import Check
-from wardcast.record.catalog import ANALYTES, measured_by
+from wardcast.record.catalog import ANALYTES, Drug, measured_by
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.state import ClinicalState
@@ -99,6 +100,10 @@ class MonitorSpec(Generic[F]):
     predict: Callable[[F, Array], Prediction | None] | None = None
     """For a backtest: new results at rising times within the horizon, or None where it gives no forecast."""
     dosing: Callable[[ClinicalState], Decision] | None = None
+    dosing_of: Callable[[ClinicalState, Drug], Decision] | None = None
+    """For a monitor that advises on several drugs, when one is named."""
+    planning: Callable[[Situation], Draft] | None = None
+    """Its part of a plan. By default its hazardous orders are put right, and its critical flags are escalated."""
     details: type = NoDetails
     advice_details: type = NoDetails
     """With `details`, the `TypedDict`s that the OpenAPI spec gives for this monitor's answers."""

@@ -44,7 +44,9 @@ class PotassiumDetails(TypedDict):
     look_ahead: NotRequired[LookAhead]
 
 
-class FittedPotassium:
+class PotassiumCase:
+    """The results that a forecast starts from. Nothing is fitted until one is asked for."""
+
     def __init__(self, forecasters: Forecasters, question: Question) -> None:
         self.forecasters, self.settings = forecasters, forecasters.settings
         self.state, self.horizon_hours, self.model = state, _, _ = question
@@ -56,6 +58,28 @@ class FittedPotassium:
         headline = self.readings.headline(*limits)
         self.untreated_side = next((side for side, result in self.flagged.items() if result == headline), None)
 
+    def outlook_at(self, times_s: Array) -> Outlook:
+        """At any other times ahead, such as weeks away. Raises `SolverError` if the fit fails."""
+        return self._forecast_at(times_s)[-1]
+
+    def _forecast_at(self, times_s: Array) -> tuple[History, Fit, list[Result], Outlook]:
+        side, edges = self.untreated_side, self.settings.edges
+        asked = np.concatenate([times_s, anchor_times(side and self.flagged[side])])
+        history, fit = self.forecasters.fit(self.state, self.usable, asked)
+        if self.model == "published":
+            results, usual = self.forecasters.published(self.state, times_s)
+        else:
+            results, usual = history.results, fit.around(fit.means[:, : len(times_s)].copy()).summary(*edges)
+        if not side:
+            return history, fit, results, Outlook(times_s, usual, None)
+        line = untreated(fit, self.flagged[side], side, given_with_no_order(self.state, history))
+        return history, fit, results, Outlook(times_s, line.summary(*edges), usual)
+
+
+class FittedPotassium(PotassiumCase):
+    def __init__(self, forecasters: Forecasters, question: Question) -> None:
+        super().__init__(forecasters, question)
+        state = self.state
         look_s = self.settings.look_ahead_hours * HOUR
         self.rise = max(orders.upward_changes(state, state.as_of - look_s), key=lambda c: c.time, default=None)
         self.is_unordered = orders.is_given_with_no_order(state)
@@ -103,23 +127,6 @@ class FittedPotassium:
         further = range(self.look_hours, self.usual_hours, -FURTHER_STEP_HOURS)
         times = self.state.as_of + HOUR * np.array([*range(self.usual_hours + 1), *reversed(further)], dtype=float)
         self.history, self.fit, self.results, self.outlook = self._forecast_at(times)
-
-    def outlook_at(self, times_s: Array) -> Outlook:
-        """At any other times ahead, such as weeks away. Raises `SolverError` if the fit fails."""
-        return self._forecast_at(times_s)[-1]
-
-    def _forecast_at(self, times_s: Array) -> tuple[History, Fit, list[Result], Outlook]:
-        side, edges = self.untreated_side, self.settings.edges
-        asked = np.concatenate([times_s, anchor_times(side and self.flagged[side])])
-        history, fit = self.forecasters.fit(self.state, self.usable, asked)
-        if self.model == "published":
-            results, usual = self.forecasters.published(self.state, times_s)
-        else:
-            results, usual = history.results, fit.around(fit.means[:, : len(times_s)].copy()).summary(*edges)
-        if not side:
-            return history, fit, results, Outlook(times_s, usual, None)
-        line = untreated(fit, self.flagged[side], side, given_with_no_order(self.state, history))
-        return history, fit, results, Outlook(times_s, line.summary(*edges), usual)
 
     @property
     def outcome(self) -> list[Point] | Flag:

@@ -7,20 +7,26 @@ import numpy as np
 
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
+from wardcast.monitors.engine.actions import Situation
+from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Limits
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium import dosing
+from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.checks import checks, schedule
-from wardcast.monitors.potassium.fitted import FittedPotassium, PotassiumDetails
+from wardcast.monitors.potassium.fitted import FittedPotassium, PotassiumCase, PotassiumDetails
 from wardcast.monitors.potassium.flags import FLAGS
 from wardcast.monitors.potassium.forecasters import Forecasters
 from wardcast.monitors.potassium.history import ANALYTES, COVARIATES
 from wardcast.monitors.potassium.medication import READ_CLASSES
+from wardcast.monitors.potassium.plan import plan
+from wardcast.monitors.potassium.protocol import read_protocol
 from wardcast.monitors.potassium.rules import RULES
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.monitors.potassium.values import PotassiumValues, read_model
+from wardcast.record.catalog import Drug
 from wardcast.record.events import Lab, Order
 from wardcast.record.record import Record
 from wardcast.record.state import LOWERING, ClinicalState
@@ -36,6 +42,7 @@ class PotassiumMonitor(Monitor):
     ) -> None:
         settings = settings or PotassiumSettings()
         self.model_file = model_file or read_model(settings.model_file)
+        self.protocol = read_protocol(settings.protocol_file)
         self._forecasters = Forecasters(self.model_file, settings)
         models = list(self._forecasters.info.values())
         spec = MonitorSpec(
@@ -51,9 +58,11 @@ class PotassiumMonitor(Monitor):
             flags=FLAGS,
             checks=checks(settings),
             schedule=partial(schedule, settings),
-            dosing=partial(dosing.advise, self, settings),
+            dosing=self._advise,
+            dosing_of=self._advise,
+            planning=lambda situation: plan(self._basis(situation)),
             details=PotassiumDetails,
-            advice_details=dosing.SpironolactoneAdviceDetails,
+            advice_details=dosing.MraAdviceDetails,
             risks=("hyperkalemia", "hypokalemia"),
             covariates=(*COVARIATES, "creatinine", "egfr", "urea"),
             drug_classes=READ_CLASSES,
@@ -65,6 +74,16 @@ class PotassiumMonitor(Monitor):
         )
         super().__init__(spec, settings)
 
+    @property
+    def basis(self) -> str:
+        return f"{super().basis} {self.protocol.model_dump_json()}"
+
+    def _basis(self, situation: Situation) -> Basis:
+        return Basis(self, self.on_the_orders, self.settings, self.protocol, *situation)
+
+    def _advise(self, state: ClinicalState, drug: Drug | None = None) -> Decision:
+        return dosing.advise(self._basis(Situation(state, self.assess(state), self.hazards(state))), drug)
+
     def predict(self, timeline: Timeline, times_s: Sequence[float] | Array, model: str = "adaptive") -> Prediction:
         """A new result at each of these times, with usual care, even where `assess` would withhold its trajectory.
 
@@ -74,8 +93,8 @@ class PotassiumMonitor(Monitor):
 
     def on_the_orders(self, timeline: Timeline, times_s: Sequence[float] | Array) -> Prediction:
         """As `predict`, but what a trajectory shows: under a measured flag, the course with nothing else done."""
-        fitted = FittedPotassium(self._forecasters, Question(ClinicalState.of(timeline), 0, "adaptive"))
-        return fitted.outlook_at(np.asarray(times_s, dtype=np.float64)).prediction
+        case = PotassiumCase(self._forecasters, Question(ClinicalState.of(timeline), 0, "adaptive"))
+        return case.outlook_at(np.asarray(times_s, dtype=np.float64)).prediction
 
     def _compile(self) -> None:
         start = to_datetime(0)

@@ -1,54 +1,88 @@
-"""How much spironolactone a patient takes, in mg a day. A dose of unknown size counts as the usual one."""
+"""The dose of an MRA that a patient has been taking, and the one that the orders plan."""
 
-from wardcast.monitors.potassium.orders import ONE_DAY_OF_DOSES_S, OrderedDose
-from wardcast.record.courses import Course
-from wardcast.record.schedule import Dose
-from wardcast.record.timeline import Timeline
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from wardcast.monitors.engine.actions import goes_on
+from wardcast.record.catalog import DRUGS, Drug
+from wardcast.record.medication import DoseChange, Unsure, Use, changes_of
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
 
-RECENT_S = 4 * DAY
-BREAK_S = 1.5 * DAY
-"""A dose that comes this much later than usual starts the drug again."""
+LOOKS_BACK = 183 * DAY
+"""An MRA that was stopped within this time is the one to restart."""
 
 
+class Dosage(NamedTuple):
+    dose_mg: float
+    every_hours: float = 24
+
+    @property
+    def daily_mg(self) -> float:
+        return round(self.dose_mg * 24 / self.every_hours, 6)
+
+
+def mra_of(state: ClinicalState) -> Drug:
+    """The one that the patient takes, has on hold or lately stopped; or else spironolactone."""
+    if taken := state.taking("mra"):
+        return min(taken, key=lambda use: (not use.scheduled, use.may_not_be_taken, -use.spans[-1].end)).drug
+    lately = [course for course in state.courses(state.drugs("mra")) if course.end > state.as_of - LOOKS_BACK]
+    regular = [course for course in lately if course.repeats and "canrenone" not in course.drug.classes]
+    return max(regular, key=lambda course: course.end).drug if regular else DRUGS["spironolactone"]
+
+
+@dataclass(frozen=True)
 class PresentDose:
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline, self._drugs = timeline, timeline.drugs("spironolactone")
-        self._repeating = [course for course in timeline.courses(self._drugs) if course.repeats]
-        self._ordered = OrderedDose(self._repeating)
-        now = timeline.as_of
-        taken, planned = self._doses_before(now), timeline.doses(self._drugs, now, now + RECENT_S)
-        self.planned_mg = max((self._ordered.at(dose.time) or dose.amount_taken for dose in planned), default=0.0)
-        running = self._orders_at(planned[0].time) if planned else []
-        self.every_hours = running[0].interval / HOUR if len(running) == 1 else 24.0
-        self.daily_mg = self.taken_mg(now)
-        """What is being taken, unless the orders have since lowered, held or stopped it."""
-        if taken and self._orders_at(taken[-1].time):
-            goes_on = planned and planned[0].time - taken[-1].time <= self.every_hours * HOUR + BREAK_S
-            self.daily_mg = min(self.daily_mg, self.planned_mg) if goes_on else 0.0
-        self.is_known = not self.daily_mg or taken[-1].amount is not None
-        self.is_scheduled = any(not dose.charted for dose in planned)
-        self.is_due_within_a_day = bool(planned) and planned[0].time <= now + DAY
+    """Doses are in mg a day. Where it is unsure what is taken, they are the lower reading."""
+
+    state: ClinicalState
+    drug: Drug
+
+    @property
+    def use(self) -> Use | None:
+        return self.state.use(self.drug)
+
+    @cached_property
+    def changes(self) -> list[DoseChange]:
+        return changes_of(self.state, self.drug, self.state.as_of - LOOKS_BACK)
+
+    @property
+    def last_change(self) -> DoseChange | None:
+        """Planned ones count, but for the end of an order."""
+        now = self.state.as_of
+        return next((change for change in reversed(self.changes) if change.time <= now or change.after), None)
+
+    @cached_property
+    def ordered_mg(self) -> float:
+        """The most that the orders plan."""
+        if (use := self.use) is None or use.may_not_be_taken or not goes_on(self.state, use):
+            return 0.0
+        planned = [change.after for change in self.changes if change.time >= self.state.as_of]
+        if use.unsure is Unsure.DUPLICATE:
+            return use.lower_daily
+        return max([use.lower_daily, *planned]) or (self.taken_mg(self.state.as_of) if use.scheduled else 0.0)
+
+    @cached_property
+    def daily_mg(self) -> float:
+        """What has been taken, unless the orders have since lowered, held or stopped it."""
+        return min(self.ordered_mg, self.taken_mg(self.state.as_of))
 
     def taken_mg(self, time: float) -> float:
-        """By the orders behind the last dose before `time`, or with none, by the doses themselves."""
-        if not (doses := self._doses_before(time)):
-            return 0.0
-        last = doses[-1]
-        if ordered_mg := self._ordered.at(last.time):
-            return ordered_mg
-        earlier = [dose for dose in doses if last.time - dose.time >= ONE_DAY_OF_DOSES_S]
-        days_apart = round((last.time - earlier[-1].time) / DAY) if earlier else 1
-        has_lapsed = time - last.time > (days_apart + 0.5) * DAY
-        return 0.0 if has_lapsed else sum(dose.amount_taken for dose in doses[len(earlier) :]) / days_apart
+        """Just before this time."""
+        following = next((change for change in self.changes if change.time >= time), None)
+        if following:
+            return following.before
+        return self.changes[-1].after if self.changes else self.use.lower_daily if self.use else 0.0
 
-    def days_taken(self, most: int) -> int:
-        """For how many whole days, up to `most`, at least the present dose has been taken."""
-        now = self._timeline.as_of
-        return next((day for day in range(most) if self.taken_mg(now - (day + 1) * DAY) < self.daily_mg), most)
+    @property
+    def is_known(self) -> bool:
+        use = self.use
+        return use is None or all(each.amount is not None for each in (use.scheduled or use.given))
 
-    def _doses_before(self, time: float) -> list[Dose]:
-        return [dose for dose in self._timeline.doses(self._drugs, time - RECENT_S, time) if dose.time < time]
-
-    def _orders_at(self, time: float) -> list[Course]:
-        return [c for c in self._repeating if c.start <= time < c.end and not c.is_held(time)]
+    @property
+    def dosage(self) -> Dosage:
+        """That of `ordered_mg`, on its order's schedule."""
+        regular = [course for course in (self.use.scheduled if self.use else ()) if course.repeats]
+        own = next((course for course in regular if round(course.daily_amount or 0, 6) == self.ordered_mg), None)
+        return Dosage(own.amount, own.interval / HOUR) if own and own.amount else Dosage(self.ordered_mg)

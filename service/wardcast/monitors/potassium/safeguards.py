@@ -1,69 +1,104 @@
-"""What forbids starting or raising spironolactone under any rule set, and when to sample next."""
+"""wardcast's own rules for an MRA, under every rule set: what holds one, and what forbids a start or a rise."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from wardcast.monitors.engine.assessment import Assessment
-from wardcast.monitors.engine.flags import CANNOT_ASSESS, RESULT_UNREADABLE
-from wardcast.monitors.potassium.flags import HIGH, LOW, OUT_OF_SCOPE, OVERDUE, PREDICTED_HIGH, REBOUND
+from wardcast.monitors.engine.actions import OWN
+from wardcast.monitors.engine.flags import RECORD_INCOMPLETE
+from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
+from wardcast.monitors.potassium.flags import HIGH, REBOUND
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.present_dose import PresentDose
-from wardcast.monitors.potassium.settings import PotassiumSettings
-from wardcast.record.state import ClinicalState
-from wardcast.record.times import DAY, HOUR
-from wardcast.record.wording import drug_names
+from wardcast.record.medication import LONGEST_BREAK, Unsure
+from wardcast.record.readings import Limit
+from wardcast.record.state import TOLERATED_AFTER
+from wardcast.record.times import DAY
+from wardcast.record.wording import drug_names, level, quoted
 
+RULE_SET, SAFEGUARD, RISK_LIMIT = "rule set", "safeguard", "risk limit"
+STEEP_RISE = 0.5
+LOW_SODIUM = Limit("low", 130)
+BETWEEN_STEPS = 28 * DAY
 DAYS_TO_ACT = 3
-KIDNEY_INJURY = "acute kidney injury"
-
-_BLOCKING_FLAGS = {
-    HIGH.code: "a high potassium result",
-    CANNOT_ASSESS.code: "the lack of a forecast",
-    OVERDUE.code: "an overdue potassium check",
-    RESULT_UNREADABLE.code: "an unreadable potassium result",
-    REBOUND.code: "a potassium that may rebound",
-    OUT_OF_SCOPE.code: "a case outside the model's scope",
-}
-_SAMPLE_NOW = {HIGH.code, CANNOT_ASSESS.code, OVERDUE.code, RESULT_UNREADABLE.code}
 
 
-def safeguards(
-    state: ClinicalState, assessment: Assessment, dose: PresentDose, settings: PotassiumSettings
-) -> Iterator[str]:
-    """Each reason not to give more than the present dose.
+class Objection(NamedTuple):
+    """To any dose above `most_mg` a day."""
 
-    The flags for an overdue check and for unknown kidney function need a drug to be running, so for a patient about
-    to start one their causes are checked here.
-    """
-    now, codes = state.as_of, {flag.code for flag in assessment.flags}
-    sampled = assessment.latest.time.timestamp() if assessment.latest else None
-    if sampled is not None and now - sampled >= settings.overdue_hours * HOUR:
-        codes.add(OVERDUE.code)
-    yield from (words for code, words in _BLOCKING_FLAGS.items() if code in codes)
-    if not kidney_is_known(state, settings):
+    most_mg: float
+    by: str
+    why: str
+    source: str = OWN
+
+
+def holds(basis: Basis, dose: PresentDose) -> Iterator[Objection]:
+    """What takes a dose away, whatever the rule set allows."""
+    if basis.is_emergency:
+        why = f"From a potassium of {level(basis.settings.critical_high)}, wardcast holds every drug that raises it."
+        yield Objection(0, SAFEGUARD, why)
+    if injury := basis.kidney_injury_to_hold_for:
+        yield Objection(0, SAFEGUARD, injury)
+    for match in basis.hazards:
+        if dose.drug in match.drugs and match.row.action in ("stop", "hold", "switch"):
+            # Where only a rise is at fault, the dose before it can go on.
+            rises = [change for change in dose.changes if change.is_rise]
+            before = rises[-1].before if rises and (match.row.started or match.row.check) else 0
+            yield Objection(before, SAFEGUARD, match.reason, match.source)
+
+
+def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
+    """Each reason not to give more than the present dose. It completes "... is ruled out by"."""
+    state, now, readings = basis.state, basis.state.as_of, basis.readings
+    if basis.why_no_result or not all(map(Limit("high", NO_RISE_ABOVE).is_decided_by, basis.sound)):
+        yield "the lack of a sound, recent potassium"
+    if basis.is_above(NO_RISE_ABOVE):
+        yield f"a potassium above {NO_RISE_ABOVE}"
+    elif (
+        (basis.flag(HIGH) and not readings.in_doubt)
+        or basis.flag(REBOUND)
+        or any(map(basis.high.is_passed_by, readings.sound(now - TOLERATED_AFTER)))
+    ):
+        yield "a high potassium within 14 days"
+    if not basis.why_no_result and state.rise() >= STEEP_RISE:
+        yield f"a rise in potassium of {level(state.rise())} in 48 h"
+    if not has_recent_egfr(basis) or state.unreadable_among("creatinine"):
         yield "unknown kidney function"
-    if state.unreadable_among("creatinine"):
-        yield "an unreadable creatinine result"
     if state.kidney.is_injured:
-        yield KIDNEY_INJURY
-    raising = state.courses(state.drugs("potassium_raising"))
-    if unsure := [course.drug for course in raising if course.unsure and course.end > now]:
+        yield "a kidney injury"
+    sodium = state.readings("sodium")
+    if (low := sodium.headline(LOW_SODIUM)) and (state.is_recent(low.time) or now - low.time <= TOLERATED_AFTER):
+        yield f"a sodium of {quoted(low, sodium.doubt(low))}"
+    if others := [use.drug for use in state.taking("potassium_sparing") if use.drug != dose.drug]:
+        yield f"another potassium-sparing drug ({drug_names(others)})"
+    unsure = [use.drug for use in state.taking("potassium_raising") if use.unsure is Unsure.DOSAGE]
+    if unsure:
         yield f"an unsure dosage ({drug_names(unsure)})"
-    others = [drug for drug in state.drugs("potassium_sparing") if "spironolactone" not in drug.classes]
-    if doses := state.doses(others, now - DAY, now + DAYS_TO_ACT * DAY):
-        yield f"another potassium-sparing drug ({drug_names(dose.drug for dose in doses)})"
-    if sampled is not None and dose.taken_mg(sampled - DAYS_TO_ACT * DAY) < dose.daily_mg:
+    elif dose.use and dose.use.unsure:
+        yield "doubt about what is taken"
+    if disorders := state.terms("potassium_disorder"):
+        yield disorders[0]
+    if basis.flag(RECORD_INCOMPLETE):
+        yield "an incomplete record"
+    yield from _too_soon(basis, dose)
+
+
+def has_recent_egfr(basis: Basis) -> bool:
+    state, kidney = basis.state, basis.state.kidney_function
+    at_home = bool(kidney) and not state.in_hospital and state.is_recent(kidney[-1].time, basis.recent_for)
+    return at_home or kidney_is_known(state, basis.settings)
+
+
+def _too_soon(basis: Basis, dose: PresentDose) -> Iterator[str]:
+    """An order whose first dose is still to come is the change that is being judged."""
+    now, last = basis.state.as_of, basis.readings.last_sound
+    changes = [change for change in dose.changes if change.time < now or (change.after and not change.is_rise)]
+    changes += [change for change in dose.changes if change.time == now and not change.after]
+    if not changes:
+        return
+    changed = changes[-1].time
+    if dose.daily_mg and now - changed < BETWEEN_STEPS:
+        yield "a change of dose within 4 weeks"
+    elif dose.daily_mg and last and last.time < changed + DAYS_TO_ACT * DAY:
         yield f"the lack of a potassium result after {DAYS_TO_ACT} days on this dose"
-
-
-def next_sample(state: ClinicalState, assessment: Assessment, settings: PotassiumSettings, is_at_risk: bool) -> float:
-    """Never in the past, and never later than the site's limit for an overdue check."""
-    now, codes = state.as_of, {flag.code for flag in assessment.flags}
-    is_critical = any(flag.severity == "critical" for flag in assessment.flags)
-    if assessment.latest is None or is_critical or codes & _SAMPLE_NOW or not kidney_is_known(state, settings):
-        return now
-    hours = [settings.overdue_hours]
-    if is_at_risk or codes & {PREDICTED_HIGH.code, LOW.code}:
-        hours.append(24)
-    if REBOUND.code in codes:
-        hours.append(settings.rebound_hours)
-    return max(now, assessment.latest.time.timestamp() + min(hours) * HOUR)
+    elif not dose.ordered_mg and now - changed < LONGEST_BREAK and last and last.time < changed:
+        yield "a stop or a hold since the last result"

@@ -19,6 +19,7 @@ class PotassiumSettings(BaseSettings):
     model_config = from_environment("potassium")
 
     model_file: Path | None = None
+    protocol_file: Path | None = None
 
     high: Level = 5.5
     critical_high: Level = 6.0
@@ -49,9 +50,7 @@ class PotassiumSettings(BaseSettings):
 
     rule_set: Literal["us_label", "acc_aha", "esc"] = "us_label"
     advice_risk: Probability | None = None
-    """Dose advice keeps the risk of a high result under this; by default under `high_risk`."""
-    keep_risk: Probability | None = None
-    """The same for a dose that the patient has tolerated; by default `advice_risk` if set, else twice `high_risk`."""
+    """From this risk of a high result, a rise of an MRA is held back; by default from `start_risk`."""
 
     surprise_probability: Probability = 0.02
     linger_margin: Annotated[float, Field(ge=0, le=1)] = 0.2

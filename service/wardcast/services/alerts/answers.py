@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from wardcast.alerts.life import AlertRecord, Response, State, answered, dismissed
 from wardcast.errors import NotFoundError
+from wardcast.monitors.engine.actions import Done
 from wardcast.services.access import limits
 from wardcast.services.alerts.changes import Alert, announce, shown
 from wardcast.services.context import App, Principal, Transaction
@@ -48,18 +49,29 @@ def read_alert(app: App, caller: Principal, alert_id: int) -> Alert:
 
 
 def respond(
-    app: App, caller: Principal, alert_id: int, response: Response, reason: str | None, seen: int | None = None
+    app: App,
+    caller: Principal,
+    alert_id: int,
+    response: Response,
+    reason: str | None,
+    seen: int | None = None,
+    action: Done | None = None,
 ) -> Alert:
     with app.transaction(caller) as tx:
-        return respond_in(tx, alert_id, response, reason, seen)
+        return respond_in(tx, alert_id, response, reason, seen, action)
 
 
 def respond_in(
-    tx: Transaction, alert_id: int, response: Response, reason: str | None, seen: int | None = None
+    tx: Transaction,
+    alert_id: int,
+    response: Response,
+    reason: str | None,
+    seen: int | None = None,
+    action: Done | None = None,
 ) -> Alert:
     patients.lock(tx.db, [_get(tx.db, alert_id).patient_key])
     alert, history = _get(tx.db, alert_id), alerts.histories(tx.db, [alert_id])[alert_id]
-    if step := answered(alert, history, response, tx.caller.name, reason, seen, tx.now):
+    if step := answered(alert, history, response, tx.caller.name, reason, seen, tx.now, action):
         alert = step.alert
         announce(tx, [step])
     tx.audit(
@@ -68,14 +80,16 @@ def respond_in(
     return with_histories(tx.db, [alert])[0]
 
 
-def close(app: App, caller: Principal, alert_id: int, reason: str, seen: int | None = None) -> Alert:
+def close(
+    app: App, caller: Principal, alert_id: int, reason: str, seen: int | None = None, action: Done | None = None
+) -> Alert:
     """The patient is then reassessed, since at home this alert may be all that kept them on the worklist."""
     with app.transaction(caller) as tx:
         patient_id = _get(tx.db, alert_id).patient_id
         alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
         alert, history = _get(tx.db, alert_id), alerts.histories(tx.db, [alert_id])[alert_id]
         tx.audit("alert.close", [alert.patient_key], f"alert {alert_id}")
-        step = dismissed(alert, history, caller.name, reason, seen)
+        step = dismissed(alert, history, caller.name, reason, seen)._replace(action=action)
         announce(tx, [step])
         reassess(tx, [alias])
         return with_histories(tx.db, [step.alert])[0]

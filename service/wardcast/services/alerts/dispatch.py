@@ -1,7 +1,7 @@
 """Storing the steps that alerts take as patients are reassessed, and whether each alert is sent."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -74,7 +74,7 @@ class StoredPast:
         return alerts.histories(self.db, [alert.id])[alert.id]
 
 
-def follow_alerts(tx: Transaction, subjects: Sequence[Subject]) -> list[AlertRecord]:
+def follow_alerts(tx: Transaction, subjects: Sequence[Subject], plans: Mapping[int, str]) -> list[AlertRecord]:
     """Returns the patients' alerts that are not closed afterwards."""
     live: dict[int, list[AlertRecord]] = {subject.key: [] for subject in subjects}
     for alert in alerts.live(tx.db, live):
@@ -83,7 +83,7 @@ def follow_alerts(tx: Transaction, subjects: Sequence[Subject]) -> list[AlertRec
     past = StoredPast(tx)
     steps = [step for one in subjects for step in life.reassessed(one, live[one.key], specs, tx.now, deliver, past)]
     alerts.save(tx.db, [step.alert for step in steps if step.change is None])
-    announce(tx, [step for step in steps if step.change])
+    announce(tx, [step for step in steps if step.change], plans)
     for alert in (step.alert for step in steps if step.is_withheld):
         tx.audit("alert.withhold", [alert.patient_key], f"alert {alert.id}, by {alert.delivery}")
     after = {alert.id: alert for alert in (*chain(*live.values()), *(step.alert for step in steps))}

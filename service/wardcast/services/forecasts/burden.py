@@ -12,6 +12,8 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.storage.database import AnyRow
 
+NO_CHANGE = {"none", "continue"}
+
 
 class Burden(Answer):
     """Each alert counts once, under the highest stage that it reached, and by its last answer."""
@@ -23,6 +25,9 @@ class Burden(Answer):
     acknowledged: int = 0
     overridden: int = 0
     unanswered: int = 0
+    acted_on: int = Field(0, description="Those with an answer that named an action, other than `none` or `continue`.")
+    not_acted_on: int = Field(0, description="Those whose answers named only `none` or `continue`.")
+    acted_on_share: float | None = Field(None, description="Of those sent. An answer that names no action is not one.")
     per_day: float = 0.0
 
 
@@ -37,4 +42,13 @@ def burdens(changes: Iterable[AnyRow], about: MonitorSpec[Any], days: float) -> 
         own = counts[max(reached, key=stages.__getitem__, default=alert.topic)]
         own.update({"opened": 1, answer: 1, "withheld": int(alert.delivery != "sent")})
         own["escalated"] += "escalated" in made
-    return [Burden(code=code, per_day=round(own["opened"] / days, 3), **own) for code, own in sorted(counts.items())]
+        if done := {row.action for row in history} - {None}:
+            own["acted_on" if done - NO_CHANGE else "not_acted_on"] += 1
+            own["acted_on_sent"] += bool(done - NO_CHANGE) and alert.delivery == "sent"
+    return [_burden(code, own, days) for code, own in sorted(counts.items())]
+
+
+def _burden(code: str, own: Counter[str], days: float) -> Burden:
+    acted_on, sent = own.pop("acted_on_sent", 0), own["opened"] - own["withheld"]
+    share = round(acted_on / sent, 3) if sent else None
+    return Burden(code=code, per_day=round(own["opened"] / days, 3), acted_on_share=share, **own)

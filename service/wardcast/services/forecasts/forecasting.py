@@ -146,9 +146,9 @@ def what_if(
     return Comparison(patient_id=patient_id, current=current, regimens=alternatives)
 
 
-def dose_advice(app: App, caller: Principal, patient_id: str, question: Question) -> Advice:
+def dose_advice(app: App, caller: Principal, patient_id: str, question: Question, drug: str | None = None) -> Advice:
     opened = open_record(app, patient_id, question.as_of, question.known_at)
-    advice = enrolled_monitor(app, opened.timeline, question.monitor).advise(opened.timeline)
+    advice = enrolled_monitor(app, opened.timeline, question.monitor).advise(opened.timeline, drug)
     app.audit(caller, "advice.read", [opened.alias.key])
     return advice
 

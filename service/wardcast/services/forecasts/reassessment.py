@@ -11,6 +11,8 @@ from wardcast.alerts.watch import Watch, watch
 from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present
+from wardcast.services.forecasts.opportunities import stored_opportunity
+from wardcast.services.forecasts.plans import planned
 from wardcast.services.forecasts.scoring import prediction_row
 from wardcast.services.forecasts.summaries import SUMMARIES, person_in, summarise, urgency_of, ward_of
 from wardcast.services.forecasts.tests_due import stored_tests
@@ -42,6 +44,7 @@ def compute_reassessment(app: App, key: int, patient_id: str, history: EventHist
         if (name in seen.followed and monitor.is_enrolled(timeline)) or concerns(assessment):
             summaries.append(summarise(assessment, monitor.spec, timeline))
     summaries.sort(key=lambda summary: -summary.urgency)
+    plan = planned(app, seen)
     worklist_row = {
         "patient_key": key,
         "watched": bool(seen.followed),
@@ -51,6 +54,8 @@ def compute_reassessment(app: App, key: int, patient_id: str, history: EventHist
         "assessed_at": now,
         "basis": app.basis,
         "summary": SUMMARIES.dump_json(summaries).decode(),
+        "plan": plan.brief.model_dump_json(),
+        **stored_opportunity(plan.opportunity),
     } | stored_tests(test for assessment in seen.assessments.values() for test in assessment.tests_due)
     return Reassessment(key, patient_id, seen, worklist_row, posteriors)
 
@@ -58,7 +63,8 @@ def compute_reassessment(app: App, key: int, patient_id: str, history: EventHist
 def save_reassessments(tx: Transaction, batch: Sequence[Reassessment]) -> None:
     """The transaction must have locked these patients."""
     rows = {done.key: dict(done.worklist_row) for done in batch}
-    for alert in follow_alerts(tx, [Subject(done.key, done.patient_id, done.watch) for done in batch]):
+    plans = {key: row["plan"] for key, row in rows.items()}
+    for alert in follow_alerts(tx, [Subject(done.key, done.patient_id, done.watch) for done in batch], plans):
         row = rows[alert.patient_key]
         row["watched"] = True
         if alert.severity == "critical":

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from wardcast.errors import InputError
 from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, Severity
+from wardcast.monitors.engine.plan import PlanBrief
 from wardcast.record.times import to_datetime
 from wardcast.record.wards import natural_order
 from wardcast.services.alerts.answers import with_histories
@@ -30,6 +31,7 @@ class WorklistItem(Person):
     flags: list[Flag]
     monitors: list[Summary] = Field(description="The most urgent first. Empty when there is nothing to assess.")
     alerts: list[Alert] = Field(description="Those not closed, withheld ones included.")
+    plan: PlanBrief | None = Field(description="Null until the first reassessment after an upgrade.")
     assessed_at: datetime
 
 
@@ -68,6 +70,7 @@ def _item(row: AnyRow, live: list[Alert]) -> WorklistItem:
         flags=flags,
         monitors=summaries,
         alerts=sorted(live, key=lambda alert: -SEVERITY_RANK[alert.severity]),
+        plan=PlanBrief.model_validate_json(row.plan) if row.plan else None,
         assessed_at=to_datetime(row.assessed_at),
     )
 

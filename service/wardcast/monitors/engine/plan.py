@@ -1,0 +1,138 @@
+"""One plan for a patient, from the drafts of every monitor that watches them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from wardcast.monitors.engine.actions import (
+    OWN,
+    Action,
+    Draft,
+    Opportunity,
+    Situation,
+    Step,
+    Urgency,
+    hazard_steps,
+    scheduled,
+    step,
+)
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.record.events import Order, identity
+from wardcast.record.state import ClinicalState
+from wardcast.record.wording import listed
+
+NOTHING_TO_CHANGE = "Nothing to change."
+
+
+class PlanBrief(Answer):
+    """What the worklist and a webhook say of a plan."""
+
+    summary: str
+    first_action: Action | None
+
+
+@dataclass(frozen=True)
+class Planned:
+    summary: str
+    steps: Sequence[Step] = ()
+    """The most urgent first."""
+    opportunity: Opportunity | None = None
+
+    @property
+    def brief(self) -> PlanBrief:
+        return PlanBrief(summary=self.summary, first_action=self.steps[0].action if self.steps else None)
+
+    @property
+    def orders(self) -> list[Order]:
+        return orders_of(self.steps)
+
+
+def orders_of(steps: Iterable[Step]) -> list[Order]:
+    """Two drugs of one combination tablet share an order, and the more urgent step decides what becomes of it."""
+    first: dict[str, Order] = {}
+    for order in (order for each in steps for order in each.orders):
+        first.setdefault(identity(order), order)
+    return list(first.values())
+
+
+def make_plan(monitors: Mapping[str, Monitor], state: ClinicalState, assessments: Mapping[str, Assessment]) -> Planned:
+    """`assessments` are each monitor's of this state, at its default horizon."""
+    if state.has_died:
+        return Planned("The patient has died.")
+    if not assessments:
+        return Planned("There is no result to plan from.")
+    drafts = [_draft(monitors[name], state, assessment) for name, assessment in assessments.items()]
+    due = [scheduled(state, test) for assessment in assessments.values() for test in assessment.tests_due]
+    steps = _merged([*(each for draft in drafts for each in draft.steps), *due])
+    remarks = list(dict.fromkeys(remark for draft in drafts for remark in draft.remarks))
+    opportunity = next((draft.opportunity for draft in drafts if draft.opportunity), None)
+    return Planned(_summary(steps, remarks, state.as_of), steps, opportunity)
+
+
+def failed_plan(as_of: float) -> Planned:
+    """What stands in for a plan that could not be made. It must not read as calm."""
+    text = "No plan could be made: review the results and orders yourself."
+    return Planned(text, [step("escalate", text, "The assessment or the plan failed.", OWN, as_of)])
+
+
+def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Draft:
+    if assessment.has_failed:
+        return Draft([*flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
+    # Every hazardous order has a flag, so with no such flag the rows need not be matched again.
+    hazards = monitor.hazards(state) if any(flag.kind == "order" for flag in assessment.flags) else []
+    if monitor.spec.planning:
+        return monitor.spec.planning(Situation(state, assessment, hazards))
+    flagged = flag_draft(state, assessment)
+    return Draft([*flagged.steps, *hazard_steps(state, hazards, not state.is_child)], flagged.remarks)
+
+
+def flag_draft(state: ClinicalState, assessment: Assessment) -> Draft:
+    """What a monitor with no rule for its flags adds: a critical one is escalated, and a warning is named."""
+    flags = [flag for flag in assessment.flags if not flag.caveat and flag.kind != "test_due"]
+    return Draft(
+        [
+            step("escalate", f"{flag.title}: tell the prescriber now.", flag.message, OWN, state.as_of)
+            for flag in flags
+            if flag.severity == "critical"
+        ],
+        [f"{flag.title}: see its alert." for flag in flags if flag.severity == "warning"],
+    )
+
+
+def _merged(steps: Sequence[Step]) -> list[Step]:
+    """One step for each drug that is cut, the first, with every reason; and for each analyte, the earliest test."""
+    kept: dict[tuple[str, str], Step] = {}
+    for each in steps:
+        action = each.action
+        if action.action == "test" and action.analyte:
+            key = "test", action.analyte
+        elif action.drug and each.urgency == Urgency.REMOVAL:
+            key = "removal", action.drug
+        else:
+            key = action.action, action.text
+        first = kept.setdefault(key, each)
+        if key[0] == "test" and action.due_at < first.action.due_at:
+            kept[key] = each._replace(urgency=min(each.urgency, first.urgency))
+        elif key[0] != "test" and action.reason not in first.action.reason:
+            reason = f"{first.action.reason} {action.reason}"
+            kept[key] = first._replace(action=first.action.model_copy(update={"reason": reason}))
+    return sorted(kept.values(), key=lambda each: (each.urgency, each.deadline and each.action.due_at.isoformat()))
+
+
+def _summary(steps: Sequence[Step], remarks: Sequence[str], now: float) -> str:
+    lead = [each for each in steps if each.urgency < Urgency.FOLLOW_UP]
+    tests = [each for each in steps if each.urgency == Urgency.FOLLOW_UP]
+    is_calm = not lead and not remarks and all(each.action.due_at.timestamp() > now + 1 for each in tests)
+    sentences = [*[NOTHING_TO_CHANGE] * is_calm, *(each.action.text for each in lead), *remarks, *_test_words(tests)]
+    return " ".join(sentences)
+
+
+def _test_words(tests: Sequence[Step]) -> Iterator[str]:
+    for deadline, group in groupby(tests, key=lambda each: each.deadline):
+        actions = [each.action for each in group]
+        if deadline:
+            yield f"Test {listed((action.analyte or '').replace('_', ' ') for action in actions)} {deadline}."
+        else:
+            yield from (action.text for action in actions)

@@ -1,0 +1,131 @@
+"""What potassium's plan and dose advice rest on: the result that they may act on, and the site's rules."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wardcast.inference.predictive import Prediction
+from wardcast.inference.residual import Array
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import Flag, FlagType
+from wardcast.monitors.engine.hazards import Match
+from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.potassium.checks import steady_interval
+from wardcast.monitors.potassium.flags import PREDICTED_HIGH
+from wardcast.monitors.potassium.protocol import Protocol
+from wardcast.monitors.potassium.qsp import SolverError
+from wardcast.monitors.potassium.settings import PotassiumSettings
+from wardcast.record.events import Order
+from wardcast.record.readings import Limit, Readings
+from wardcast.record.regimens import with_orders
+from wardcast.record.results import Result
+from wardcast.record.state import ClinicalState
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import HOUR
+from wardcast.record.wording import quoted, when
+
+NO_RISE_ABOVE = 5.0
+"""Above this potassium no MRA is started or raised, and a rise or a kidney injury calls for action."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    monitor: Monitor
+    on_the_orders: Callable[[Timeline, Array], Prediction]
+    settings: PotassiumSettings
+    protocol: Protocol
+    state: ClinicalState
+    assessment: Assessment
+    hazards: Sequence[Match]
+
+    @property
+    def readings(self) -> Readings:
+        return self.state.readings("potassium")
+
+    @property
+    def high(self) -> Limit:
+        return Limit("high", self.settings.high)
+
+    @cached_property
+    def recent_for(self) -> float:
+        return steady_interval(self.state, self.settings)
+
+    @cached_property
+    def sound(self) -> list[Result]:
+        """The sound results that stand, if they are recent and no dialysis has followed them. Usually there is one."""
+        state, readings, last = self.state, self.readings, self.readings.last_sound
+        if last is None or not state.is_recent(last.time, self.recent_for) or self.is_dialysed_since(last):
+            return []
+        return [result for result in readings.standing(self.high) if not readings.doubt(result)]
+
+    @property
+    def highest(self) -> Result | None:
+        return max(self.sound, key=lambda result: result.comparable, default=None)
+
+    @property
+    def lowest(self) -> Result | None:
+        return min(self.sound, key=lambda result: result.comparable, default=None)
+
+    def is_above(self, level: float) -> bool:
+        return any(map(Limit("high", level).is_passed_by, self.sound))
+
+    @property
+    def is_emergency(self) -> bool:
+        return any(map(Limit("high", self.settings.critical_high).is_reached_by, self.sound))
+
+    def is_dialysed_since(self, result: Result) -> bool:
+        """Continuous dialysis that was already running does not outdate a sample."""
+        return any(start >= result.time for start, _ in self.state.sessions[-1:])
+
+    @cached_property
+    def why_no_result(self) -> str | None:
+        """A sentence, if the newest result is missing, doubtful or stale."""
+        readings = self.readings
+        if unread := readings.unrepeated:
+            return f"The potassium of {when(self.state, unread.time)} could not be read."
+        if doubtful := readings.in_doubt:
+            worst = max(doubtful, key=lambda result: abs(result.value - (self.settings.low + self.settings.high) / 2))
+            return self.stated(worst)
+        if (last := readings.last_sound) is None:
+            return "No potassium is on record."
+        if self.sound:
+            return None
+        why = "there has been dialysis since" if self.is_dialysed_since(last) else "that is too long ago"
+        return f"{self.stated(last).removesuffix('.')}, and {why}."
+
+    def stated(self, result: Result) -> str:
+        return f"Potassium was {quoted(result, self.readings.doubt(result))} at {when(self.state, result.time)}."
+
+    def flag(self, flag_type: FlagType) -> Flag | None:
+        return next((flag for flag in self.assessment.flags if flag.code == flag_type.code), None)
+
+    @property
+    def is_high_foreseen(self) -> bool:
+        return (flag := self.flag(PREDICTED_HIGH)) is not None and flag.severity != "info"
+
+    @property
+    def has_forecast(self) -> bool:
+        return self.assessment.risk is not None
+
+    def under(self, orders: Sequence[Order]) -> ClinicalState:
+        return ClinicalState.of(with_orders(self.state, list(orders)))
+
+    def forecast(self, state: ClinicalState, hours: Sequence[float]) -> Prediction | None:
+        """At these hours from now. None where the monitor itself gives no forecast."""
+        try:
+            times = state.as_of + HOUR * np.array(hours, dtype=float)
+            return self.on_the_orders(state, times) if self.has_forecast else None
+        except SolverError:
+            return None
+
+    @property
+    def kidney_injury_to_hold_for(self) -> str | None:
+        """A sentence, in an injury for which an MRA, an ACE inhibitor and an ARB are held."""
+        kidney = self.state.kidney
+        if (kidney.stage or 0) >= 2:
+            return f"There is a kidney injury of stage {kidney.stage}."
+        if kidney.is_injured and self.is_above(NO_RISE_ABOVE):
+            return f"There is a kidney injury, with potassium above {NO_RISE_ABOVE}."
+        return None

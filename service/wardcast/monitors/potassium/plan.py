@@ -1,0 +1,207 @@
+"""Potassium's part of a plan."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from wardcast.monitors.engine.actions import OWN, Draft, Step, Urgency, hazard_steps, removal, sample, step
+from wardcast.monitors.engine.flags import RECORD_INCOMPLETE
+from wardcast.monitors.engine.hazards import Match
+from wardcast.monitors.potassium import high
+from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
+from wardcast.monitors.potassium.flags import HIGH, LOW, PREDICTED_LOW, REBOUND
+from wardcast.monitors.potassium.magnesium import replace_magnesium
+from wardcast.monitors.potassium.mra import MraDose, has_indication
+from wardcast.monitors.potassium.present_dose import mra_of
+from wardcast.monitors.potassium.replacement import low_result, replace_potassium, target_of
+from wardcast.record.kidney.dialysis import REBOUND as AFTER_DIALYSIS
+from wardcast.record.readings import Limit
+from wardcast.record.times import DAY, HOUR
+from wardcast.record.wording import drug_names, level
+
+EMERGENCY_RETEST_HOURS = 2
+
+
+def plan(basis: Basis) -> Draft:
+    state = basis.state
+    if state.is_child:
+        return _for_a_child(basis)
+    low, result = low_result(basis), basis.highest
+    if low and state.as_of - low.time > basis.settings.stale_hours * HOUR:
+        # At home a result stays recent for months, which is too long to dose potassium on.
+        why = f"{basis.stated(low)} That is too long ago to dose on."
+        stale, low = Draft([sample(state, "potassium", state.as_of, why, urgency=Urgency.AT_ONCE)], [why]), None
+    else:
+        stale = Draft()
+    is_high = low is None and high.is_high_or_rising(basis)
+    steps = [*_escalations(basis, is_treated=low is not None), *stale.steps, *follow_up(basis)]
+    remarks = [*stale.remarks, *_remarks(basis, is_low=low is not None or bool(stale.steps))]
+    stated = _stated(basis)
+    if is_high:
+        steps += high.cheap_causes(basis, stated)
+    steps += hazard_steps(state, _hazards(basis, is_low=low is not None), may_dose=not basis.why_no_result)
+    mras = _mras(basis)
+    for mra in mras:
+        if mra.change in ("hold", "reduce") and (mra.change == "hold" or basis.sound):
+            steps += filter(None, [mra.action()])
+    if injury := basis.kidney_injury_to_hold_for:
+        steps += high.renin_system_held(basis, f"{injury} {stated}".strip())
+    elif basis.is_emergency:
+        steps += high.renin_system_held(basis, f"{stated} Every drug that raises it is held.")
+    elif is_high and result and (lack := high.why_the_rest_is_not_enough(basis, result, steps)):
+        steps += high.renin_system_held(basis, f"{stated} {lack}")
+    if state.kidney.is_injured:
+        why = "There is a kidney injury, which an NSAID makes worse."
+        steps += [removal(state, "stop", use, why) for use in high.running(state, "nsaid")]
+    if is_high and basis.is_above(basis.settings.high):
+        remarks += _causes_left(basis, steps)
+
+    parts = [replace_potassium(basis, low, steps)] if low else []
+    parts.append(replace_magnesium(basis, low is not None))
+    steps += [each for part in parts for each in part.steps]
+    remarks += [remark for part in parts for remark in part.remarks]
+    if low and not any(each.action.action == "give" for each in parts[0].steps):
+        steps += hazard_steps(state, filter(_asks_for_potassium, basis.hazards), may_dose=False)
+
+    # One change at a time: an MRA on top of potassium, or beside a cut, would make the retest hard to read.
+    is_busy = low is not None or bool(stale.steps) or any(each.urgency == Urgency.EMERGENCY for each in steps)
+    for mra in mras:
+        if mra.gives_more and is_busy:
+            remarks.append(
+                f"After the retest, {mra.drug.label} may be {'raised' if mra.change == 'raise' else 'started'}."
+            )
+        elif mra.gives_more or (mra.change == "continue" and (is_high or basis.is_above(NO_RISE_ABOVE))):
+            steps += [*filter(None, [mra.action()]), *mra.tests()]
+        elif (use := mra.present.use) and mra.change == "none" and use.may_not_be_taken:
+            remarks.append(f"{use.doubt} Order it again, or end the old order.")
+    return Draft(steps, remarks, next(filter(None, (mra.opportunity() for mra in mras)), None))
+
+
+def _mras(basis: Basis) -> list[MraDose]:
+    """Those that the patient takes, or else the one that they might."""
+    state = basis.state
+    if taken := state.taking("mra"):
+        return [MraDose(basis, use.drug) for use in taken]
+    may_start = basis.sound and (state.drugs("finerenone") or has_indication(state, "heart_failure"))
+    return [MraDose(basis, mra_of(state))] if may_start else []
+
+
+def _stated(basis: Basis) -> str:
+    if (result := basis.highest) is None:
+        return ""
+    rising = " It is rising." if basis.state.is_rising and not basis.readings.in_doubt else ""
+    foreseen = basis.is_high_foreseen and not basis.is_above(basis.settings.high)
+    return f"{basis.stated(result)}{rising}{' The forecast shows a risk of a high.' if foreseen else ''}"
+
+
+def _asks_for_potassium(match: Match) -> bool:
+    return match.row.action == "give" and match.row.side == "low"
+
+
+def _hazards(basis: Basis, is_low: bool) -> Iterator[Match]:
+    """The MRA's dose answers for the rows on an MRA, and the protocol for those that ask for potassium."""
+    for match in basis.hazards:
+        is_cut = match.row.action in ("stop", "hold", "switch")
+        is_binder = match.row.action == "start" and match.row.side == "high"
+        if is_low and (_asks_for_potassium(match) or is_binder):
+            continue
+        if drugs := [drug for drug in match.drugs if not (is_cut and "mra" in drug.classes)]:
+            lead = (
+                match.lead if len(drugs) == len(match.drugs) else match.row.lead.replace("{drugs}", drug_names(drugs))
+            )
+            yield replace(match, drugs=drugs, lead=lead)
+
+
+def _escalations(basis: Basis, is_treated: bool) -> Iterator[Step]:
+    """A critical result is escalated, even if it is doubtful or old."""
+    state, readings, settings = basis.state, basis.readings, basis.settings
+    if basis.is_emergency:
+        yield high.emergency(basis, _stated(basis), is_sound=True)
+        return
+    worst, flag = readings.past(basis.high), basis.flag(HIGH)
+    if worst and flag and flag.severity == "critical" and not basis.is_dialysed_since(worst):
+        yield high.emergency(basis, basis.stated(worst), is_sound=False)
+    elif state.on_dialysis and basis.is_above(settings.high):
+        yield high.renal_referral(basis, _stated(basis))
+    worst, flag = readings.past(Limit("low", settings.low)), basis.flag(LOW)
+    if worst and flag and flag.severity == "critical" and not (is_treated and worst in basis.sound):
+        text = "Assess the patient now, with an ECG."
+        yield step("escalate", text, f"{basis.stated(worst)} Get an ECG now.", OWN, state.as_of)
+
+
+def follow_up(basis: Basis) -> Iterator[Step]:
+    """The potassium tests that a result or the forecast calls for, beside those of the schedule."""
+    state, readings, now = basis.state, basis.readings, basis.state.as_of
+    last, flag = readings.last_sound, basis.flag(HIGH)
+    if (why := basis.why_no_result) and _needs_a_result(basis):
+        rebounded = max((end + AFTER_DIALYSIS for _, end in state.sessions[-1:]), default=0.0)
+        waits = now < rebounded <= now + 2 * AFTER_DIALYSIS
+        due, urgency = (rebounded, Urgency.FOLLOW_UP) if waits else (now, Urgency.AT_ONCE)
+        yield sample(state, "potassium", due, why, not_before=due if waits else None, urgency=urgency)
+    if (result := basis.highest) is None or last is None:
+        return
+    if basis.is_emergency:
+        why = f"{basis.stated(result)} Retest within {EMERGENCY_RETEST_HOURS} h."
+        yield sample(state, "potassium", result.reported + EMERGENCY_RETEST_HOURS * HOUR, why)
+    elif flag and not readings.past(basis.high):
+        yield sample(state, "potassium", now, flag.message, urgency=Urgency.AT_ONCE)
+    elif rebound := basis.flag(REBOUND):
+        yield sample(state, "potassium", last.time + basis.settings.rebound_hours * HOUR, rebound.message)
+    if high.is_high_or_rising(basis):
+        yield sample(state, "potassium", result.time + DAY, f"{_stated(basis)} Retest within 24 h.")
+    elif (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info":
+        yield sample(state, "potassium", result.time + DAY, falling.message)
+    if basis.kidney_injury_to_hold_for:
+        yield sample(state, "potassium", result.time + DAY, "It is due because of a kidney injury.")
+
+
+def _needs_a_result(basis: Basis) -> bool:
+    """A normal result that has only grown old is the schedule's to repeat, unless a decision waits for it."""
+    readings, state = basis.readings, basis.state
+    if readings.in_doubt or readings.unrepeated or readings.past(basis.high):
+        return True
+    if readings.past(Limit("low", target_of(basis))) or any(match.row.side for match in basis.hazards):
+        return True
+    is_on_one = bool(state.taking("mra"))
+    return (is_on_one and not readings.results) or (
+        not is_on_one and state.in_hospital and has_indication(state, "heart_failure")
+    )
+
+
+def _remarks(basis: Basis, is_low: bool) -> Iterator[str]:
+    if why := basis.why_no_result:
+        is_needed = _needs_a_result(basis) and not basis.sound
+        yield f"{why} No dose is advised without a sound, recent result." if is_needed else why
+    if (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info" and not is_low:
+        yield f"{falling.title}: the protocol gives potassium once it is below {level(target_of(basis))}."
+    if (gap := basis.flag(RECORD_INCOMPLETE)) and not gap.caveat:
+        yield "The record is incomplete: read its alert before signing."
+
+
+def _causes_left(basis: Basis, steps: list[Step]) -> Iterator[str]:
+    state = basis.state
+    if kept := [use.drug for use in high.running(state, "calcineurin_inhibitor")]:
+        yield f"Ask the specialist about {drug_names(kept)}, which raises potassium, and do not stop it."
+    elif not any(each.urgency <= Urgency.REFERRAL for each in steps):
+        yield f"{_stated(basis)} No further drug is to be changed: look for another cause."
+
+
+def _for_a_child(basis: Basis) -> Draft:
+    state = basis.state
+    flags = [flag for flag in map(basis.flag, (HIGH, LOW)) if flag]
+    steps = [
+        step(
+            "escalate",
+            "Ask a pediatric prescriber now, and get an ECG." if is_critical else "Ask a pediatric prescriber today.",
+            f"{flag.title}. The protocol and the rule sets are for adults.",
+            OWN,
+            state.as_of,
+            urgency=Urgency.EMERGENCY if is_critical else Urgency.REFERRAL,
+        )
+        for flag in flags
+        for is_critical in [flag.severity == "critical"]
+    ]
+    steps += [*hazard_steps(state, basis.hazards, may_dose=False), *follow_up(basis)]
+    if low := low_result(basis):
+        band = next(band for band in basis.protocol.potassium.band if low.comparable < band.below)
+        steps.append(sample(state, "potassium", low.reported + band.retest_hours * HOUR, basis.stated(low)))
+    return Draft(steps, ["No dose is advised for a child: plans are for adults."])

@@ -1,0 +1,258 @@
+"""Replacing a low potassium. The protocol sets the band, and the forecast picks within it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, sample, step
+from wardcast.monitors.engine.plan import orders_of
+from wardcast.monitors.potassium.basis import Basis
+from wardcast.monitors.potassium.forecasters import kidney_is_known
+from wardcast.monitors.potassium.protocol import Band, Route
+from wardcast.monitors.potassium.supplements import doses_around, heaviest_day, new_since
+from wardcast.record.catalog import DRUGS, Drug
+from wardcast.record.events import Order
+from wardcast.record.readings import Limit
+from wardcast.record.results import Result
+from wardcast.record.times import DAY, HOUR, to_datetime
+from wardcast.record.wording import drug_names, how_often, level, listed
+
+FORECAST_HOURS = tuple(range(2, 25, 2))
+WAITS_FOR_AN_INFUSION = 12 * HOUR
+"""One that runs for longer shares the rate with the new doses, which cannot wait for it."""
+
+
+class Replacement(NamedTuple):
+    """A course of equal doses, in mmol."""
+
+    drug: Drug
+    dose: float
+    doses: int
+    every_hours: float
+    route: Route
+    start: float
+    over_hours: float | None = None
+
+    @property
+    def total(self) -> float:
+        return self.dose * self.doses
+
+    @property
+    def times(self) -> list[float]:
+        return [self.start + place * self.every_hours * HOUR for place in range(self.doses)]
+
+    @property
+    def dosage(self) -> dict[str, Any]:
+        """The fields that its action and its order share."""
+        every_hours = self.every_hours if self.doses > 1 else None
+        about = {"drug": self.drug.name, "dose": self.dose, "unit": "mmol", "route": self.route}
+        return about | {"every_hours": every_hours, "over_hours": self.over_hours}
+
+    @property
+    def order(self) -> Order:
+        """It ends before another dose would be due, and for an infusion, as the last one has run in."""
+        last_hours = min(self.over_hours or math.inf, self.every_hours - 1 / 60)
+        end = to_datetime(self.times[-1] + last_hours * HOUR) if self.doses > 1 else None
+        return Order.model_validate(self.dosage | {"start": to_datetime(self.start), "end": end})
+
+    def given(self, reason: str, source: str) -> Step:
+        way = f"by vein over {self.over_hours:g} h" if self.over_hours else "by mouth"
+        often = f" {how_often(self.every_hours)}, {self.doses} doses" if self.doses > 1 else ", once"
+        text = f"Give {self.drug.label} {self.dose:g} mmol {way}{often}."
+        return step("give", text, reason, source, self.start, orders=[self.order], doses=self.doses, **self.dosage)
+
+
+def target_of(basis: Basis) -> float:
+    rules = basis.protocol.potassium
+    return rules.target_at_risk if basis.state.risks_from_a_low else rules.target
+
+
+def low_result(basis: Basis) -> Result | None:
+    """The sound, recent result that is below this patient's target, if any is."""
+    low = basis.lowest
+    if low is None or low.comparable >= basis.protocol.potassium.target_at_risk or basis.is_above(basis.settings.high):
+        return None
+    return low if Limit("low", target_of(basis)).is_passed_by(low) else None
+
+
+def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Draft:
+    """`earlier` are the plan's steps so far, which the forecast counts."""
+    state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
+    band = next(band for band in rules.band if low.comparable < band.below)
+    hours = min(band.retest_hours, rules.insulin_retest_hours if state.insulin_infusion else math.inf)
+    retest_at = low.reported + hours * HOUR
+    steps = [*_precautions(basis, low, band), *_causes_held(basis, low)]
+    steps.append(sample(state, "potassium", retest_at, f"{basis.stated(low)} Retest within {hours:g} h.", source))
+    if not kidney_is_known(state, basis.settings):
+        steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
+    causes = [use for use in state.taking("loop_diuretic", "thiazide") if goes_on(state, use)]
+    remarks = [f"Review {listed(use.label for use in causes)}, as a cause of the low."] if causes else []
+    if state.on_dialysis and state.kidney.dialysis != "acute":
+        why = f"{basis.stated(low)} On long-term dialysis, the renal team decides on potassium."
+        refer = "Give no potassium, and ask the renal team."
+        return Draft([*steps, step("escalate", refer, why, source, state.as_of, urgency=Urgency.REFERRAL)], remarks)
+    course, why = _course(basis, low, band, [*earlier, *steps])
+    if course is None:
+        return Draft(steps, [why, *remarks])
+    sentences = [basis.stated(low), _target_words(basis), why, *remarks]
+    if course.route == "iv":
+        litres = math.ceil(course.dose / rules.most_a_litre * 20) / 20
+        sentences.append(f"Give each dose in at least {litres * 1000:.0f} mL, by pump and on a cardiac monitor.")
+    if course.times[-1] >= min(
+        [retest_at, *(t.due_at for t in basis.assessment.tests_due if t.analyte == "potassium")]
+    ):
+        remarks.insert(0, "The doses after the retest depend on its result.")
+        sentences.append(remarks[0])
+    return Draft([*steps, course.given(" ".join(sentences), source)], remarks)
+
+
+def _target_words(basis: Basis) -> str:
+    risks = basis.state.risks_from_a_low
+    return f"The target is {level(target_of(basis))}{f', because of {listed(risks)}' if risks else ''}."
+
+
+def _precautions(basis: Basis, low: Result, band: Band) -> Iterator[Step]:
+    now, source, stated = basis.state.as_of, basis.protocol.source, basis.stated(low)
+    if band.escalate:
+        text = "Assess the patient now, with an ECG and a cardiac monitor."
+        yield step("escalate", text, f"{stated} That can cause an arrhythmia, so get an ECG.", source, now)
+    elif band.ecg:
+        yield step("test", "Get an ECG now.", f"{stated} That needs an ECG.", source, now, urgency=Urgency.AT_ONCE)
+
+
+def _causes_held(basis: Basis, low: Result) -> Iterator[Step]:
+    state, source, target = basis.state, basis.protocol.source, basis.protocol.potassium.target
+    if (insulin := state.insulin_infusion) and low.comparable < target:
+        text = f"Hold the insulin infusion until potassium is {level(target)}."
+        infusion = [course for course in insulin.courses if course.route == "iv"]
+        why = f"{basis.stated(low)} Insulin drives it into the cells."
+        yield removal(state, "hold", replace(insulin, courses=infusion), why, source, text)
+        words = "Test glucose every hour while insulin is held."
+        yield step("test", words, "Glucose will rise.", source, state.as_of + HOUR, analyte="glucose", every_hours=1)
+    for use in state.taking("potassium_binder"):
+        if goes_on(state, use):
+            yield removal(state, "hold", use, f"{basis.stated(low)} A binder takes it lower.")
+
+
+def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> tuple[Replacement | None, str]:
+    """The doses to give, and why these or why none."""
+    state, rules = basis.state, basis.protocol.potassium
+    cut = (each.action for each in earlier if each.urgency == Urgency.REMOVAL and each.action.drug in DRUGS)
+    if any("potassium_salt" in DRUGS[action.drug or ""].classes for action in cut):
+        return None, "Give no further potassium until the present orders are put right."
+    least, most, why = band.least, band.most, f"The protocol gives {band.least:g} to {band.most:g} mmol in 24 h"
+    if caution := _why_cautious(basis):
+        if low.comparable >= rules.cautious_below:
+            return None, f"Give no potassium at {level(rules.cautious_below)} or more, because of {caution}."
+        least = most = rules.cautious_amount
+        why = f"The protocol gives only {most:g} mmol before a retest, because of {caution}"
+    elif halved := list(_why_halved(basis)):
+        least, most, why = least / 2, most / 2, f"{why}, halved because of {listed(halved)}"
+    new = new_since(state, "potassium_salt", basis.readings, low)
+    enough = f"Give no more potassium before the retest: {new:.0f} mmol has been given or ordered since the sample."
+    if new and least - new < rules.dose_step:
+        return None, enough
+    why += f", less the {new:.0f} mmol given or ordered since the sample." if new else "."
+    route: Route = "iv" if state.insulin_infusion else band.route
+    possible = _possible_courses(basis, route)
+    within = [course for course in possible if course.total <= most - new]
+    if not within:
+        return None, "Give no more potassium: the present orders leave no room within the protocol's limits."
+    if not (courses := [course for course in within if course.total >= least - new]):
+        courses, why = within[-1:], f"{why} Its limits on a dose, a day and the rate allow no more than this."
+    chosen, words = _picked(basis, courses, orders_of(earlier))
+    if chosen is None and (low.comparable < rules.cautious_below or state.insulin_infusion):
+        # To give nothing here is the greater danger.
+        chosen = next((course for course in within[::-1] if course.total <= rules.cautious_amount - new), None)
+        words = f"The forecast shows a risk of a high, so give only {rules.cautious_amount:g} mmol before a retest."
+        return (chosen, f"{why} {words}") if chosen else (None, enough)
+    return chosen, f"{why} {words}" if chosen else words
+
+
+def _why_cautious(basis: Basis) -> str | None:
+    state, rules, readings = basis.state, basis.protocol.potassium, basis.readings
+    if state.on_dialysis:
+        return "dialysis"
+    if state.egfr_is_below(rules.cautious_below_egfr):
+        return f"an eGFR under {rules.cautious_below_egfr:g}"
+    lately = [*readings.sound(state.as_of - rules.cautious_after_high_hours * HOUR), *readings.in_doubt]
+    if not state.insulin_infusion and any(map(basis.high.is_passed_by, lately)):
+        return f"a high result within {rules.cautious_after_high_hours:g} h"
+    return None
+
+
+def _why_halved(basis: Basis) -> Iterator[str]:
+    state, below = basis.state, basis.protocol.potassium.halve_below_egfr
+    if state.egfr_is_below(below):
+        yield f"an eGFR under {below:g}"
+    elif not kidney_is_known(state, basis.settings):
+        yield "unknown kidney function"
+    if state.kidney.is_injured:
+        yield "a kidney injury"
+    # One that has just been held acts for days yet.
+    sparing = {dose.drug for dose in state.doses(state.drugs("potassium_sparing"), state.as_of - DAY, state.as_of)}
+    if sparing := sparing | {use.drug for use in state.taking("potassium_sparing")}:
+        yield drug_names(sparing)
+
+
+def _possible_courses(basis: Basis, route: Route) -> list[Replacement]:
+    """From the least up: for each amount that the limits allow in 24 h, the course whose dose is nearest the usual."""
+    state, rules, now = basis.state, basis.protocol.potassium, basis.state.as_of
+    others = doses_around(state, "potassium_salt", now)
+    start, rate = now, rules.most_an_hour_by_vein
+    infusions = [(d.time, d.end, d.amount_taken) for d in others if d.route != "oral" and d.end and d.end > now]
+    if route == "iv" and infusions:
+        if (free := max(end for _, end, _ in infusions)) <= now + WAITS_FOR_AN_INFUSION:
+            start = free
+        else:
+            rate -= max(
+                sum(amount * HOUR / (end - begins) for begins, end, amount in infusions if begins <= time < end)
+                for time, _, _ in infusions
+            )
+        if rate < 1:
+            return []
+    planned = [(dose.time, dose.amount_taken) for dose in others]
+    sizes = [rules.dose_step * count for count in range(1, int(rules.largest_dose // rules.dose_step) + 1)]
+    found: dict[float, Replacement] = {}
+    for dose in sorted(sizes, key=lambda dose: abs(dose - rules.usual_dose)):
+        over = math.ceil(round(2 * dose / rate, 6)) / 2 if route == "iv" else None
+        every = over or rules.every_hours_by_mouth
+        for count in range(1, int(round(now + DAY - start) // (every * HOUR)) + 1):
+            if dose * count not in found and dose * count <= rules.band_most:
+                course = Replacement(DRUGS[rules.drug], dose, count, every, route, start, over)
+                if heaviest_day([*planned, *((time, dose) for time in course.times)], start) <= rules.most_a_day:
+                    found[course.total] = course
+    return [found[total] for total in sorted(found)]
+
+
+def _picked(basis: Basis, courses: Sequence[Replacement], orders: list[Order]) -> tuple[Replacement | None, str]:
+    """The least that should reach the target in 24 h, or else the most that risks no high.
+
+    The level rises almost in proportion to the amount, so one forecast usually serves for all of them.
+    """
+    usual, target = basis.protocol.potassium.usual_dose, target_of(basis)
+    courses = [each for each in courses if each.dose >= usual or each in (courses[0], courses[-1])]
+    for place, most in reversed(list(enumerate(courses))):
+        if (ahead := basis.forecast(basis.under([*orders, most.order]), FORECAST_HOURS)) is None:
+            return courses[0], "With no forecast, this is the least of that."
+        if ahead.p_above.max() >= basis.settings.high_risk:
+            continue
+        reached = float(ahead.median[-1])
+        if reached < target:
+            return most, "The forecast picks the most, since even that may not reach the target in 24 h."
+        untreated = _level_without(basis, orders) if place else reached
+        for course in courses[:place]:
+            if untreated + (reached - untreated) * course.total / most.total >= target:
+                most = course
+                break
+        return most, "The forecast picks the least that should reach the target in 24 h."
+    return None, "Give no potassium for now: the forecast shows that even the protocol's least would risk a high."
+
+
+def _level_without(basis: Basis, orders: list[Order]) -> float:
+    """In 24 h, on the rest of the plan. If that changes no order, the assessment has it already."""
+    if not orders and len(points := basis.assessment.trajectory) > FORECAST_HOURS[-1]:
+        return points[FORECAST_HOURS[-1]].median
+    ahead = basis.forecast(basis.under(orders), FORECAST_HOURS[-1:])
+    return float(ahead.median[-1]) if ahead else 0.0

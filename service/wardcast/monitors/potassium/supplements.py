@@ -1,0 +1,58 @@
+"""How much of a salt is given or ordered, and how much of that is new since a sample."""
+
+from collections.abc import Sequence
+
+from wardcast.record.courses import Course
+from wardcast.record.readings import Readings
+from wardcast.record.results import Result
+from wardcast.record.schedule import Dose
+from wardcast.record.state import ClinicalState
+from wardcast.record.times import DAY
+
+
+def doses_around(state: ClinicalState, kind: str, since: float) -> list[Dose]:
+    """From a day before `since` to the end of the coming 24 h."""
+    until = state.as_of + DAY
+    return [dose for dose in state.doses(state.drugs(kind), since - DAY, until) if dose.time < until - 1]
+
+
+def new_since(state: ClinicalState, kind: str, readings: Readings, sample: Result) -> float:
+    """What the sample cannot show yet: doses since, and those of the coming 24 h, beyond a standing supplement."""
+    until = state.as_of + DAY
+    regular = [course for course in state.courses(state.drugs(kind)) if course.repeats and course.end > sample.time]
+    standing = [course for course in regular if _is_standing(course, readings, sample)]
+    old, lasting = {course.id for course in standing}, {course.id for course in regular if course.end > until + DAY}
+    new = [dose for dose in doses_around(state, kind, sample.time) if dose.order_id not in old]
+    total = sum(_after(dose, sample.time) for dose in new)
+    # A supplement that is ordered again, or at a higher dose, is new only by the difference.
+    renewed = sum(_after(dose, sample.time) for dose in new if dose.order_id in lasting)
+    ended = sum((course.daily_amount or 0) * max(0, until - course.end) / DAY for course in standing)
+    return round(total - min(renewed, ended), 6)
+
+
+def _is_standing(course: Course, readings: Readings, sample: Result) -> bool:
+    """The rest of a course that began in the day before the sample is still to act, unless the level fell on it."""
+    if course.start >= sample.time or course.is_held(sample.time):
+        return False
+    if course.start <= sample.time - DAY:
+        return True
+    before = readings.sound(course.start - DAY, sample.time)
+    return bool(before) and before[-1].value > sample.value
+
+
+def _after(dose: Dose, time: float) -> float:
+    if dose.time >= time:
+        return dose.amount_taken
+    return dose.amount_taken * (dose.end - time) / (dose.end - dose.time) if dose.end and dose.end > time else 0.0
+
+
+def heaviest_day(doses: Sequence[tuple[float, float]], since: float) -> float:
+    """The most in any 24 h that end from `since` on. Each dose is its time and its amount."""
+    doses, first, total, most = sorted(doses), 0, 0.0, 0.0
+    for time, amount in doses:
+        total += amount
+        while doses[first][0] <= time - DAY + 1:
+            total -= doses[first][1]
+            first += 1
+        most = max(most, total) if time >= since else most
+    return round(most, 6)

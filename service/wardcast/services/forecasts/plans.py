@@ -1,0 +1,60 @@
+"""A patient's plan: in full when it is asked for, and in brief as each reassessment stores it."""
+
+from datetime import datetime
+
+import structlog
+from pydantic import Field
+
+from wardcast.alerts.watch import Watch, watch
+from wardcast.monitors.engine.actions import Action
+from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.plan import Planned, failed_plan, make_plan
+from wardcast.monitors.registry import DEFAULT_MONITOR
+from wardcast.record.regimens import MAX_ORDERS, Regimen, under
+from wardcast.record.state import ClinicalState
+from wardcast.record.timeline import Timeline
+from wardcast.record.times import to_datetime
+from wardcast.services.context import App, Principal
+from wardcast.services.forecasts.assessing import assess
+from wardcast.services.records.reading import open_record
+
+
+class Plan(Answer):
+    as_of: datetime
+    summary: str
+    actions: list[Action] = Field(description="The most urgent first.")
+    regimen: Regimen | None = Field(description="The plan's orders, as a what-if. Null if it changes none.")
+    forecast: Assessment | None = Field(description="Of potassium: what posting `regimen` to `/what-if` gives.")
+
+
+def planned(app: App, seen: Watch) -> Planned:
+    """A fault in planning must neither lose a write nor read as calm."""
+    try:
+        return make_plan(app.monitors, seen.state, seen.assessments)
+    except Exception:
+        structlog.get_logger().exception("plan_failed")
+        return failed_plan(seen.state.as_of)
+
+
+def plan_for(app: App, timeline: Timeline) -> Plan:
+    state = ClinicalState.of(timeline)
+    made = planned(app, watch(app.monitors, state, lambda monitor: assess(monitor, state)))
+    orders = made.orders
+    regimen = Regimen(name="The plan", orders=tuple(orders)) if 0 < len(orders) <= MAX_ORDERS else None
+    return Plan(
+        as_of=to_datetime(state.as_of),
+        summary=made.summary,
+        actions=[step.action for step in made.steps],
+        regimen=regimen,
+        forecast=assess(app.monitor(DEFAULT_MONITOR), under(state, regimen)) if regimen else None,
+    )
+
+
+def read_plan(
+    app: App, caller: Principal, patient_id: str, as_of: datetime | None = None, known_at: datetime | None = None
+) -> Plan:
+    opened = open_record(app, patient_id, as_of, known_at)
+    plan = plan_for(app, opened.timeline)
+    app.audit(caller, "plan.read", [opened.alias.key])
+    return plan
