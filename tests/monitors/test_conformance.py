@@ -190,7 +190,7 @@ def test_a_high_potassium_bars_more_tacrolimus_however_it_was_measured(analyte):
 def test_only_dialysis_bars_more_spironolactone(condition, barred):
     potassium = Subject("potassium")
     events = potassium.events(potassium.result(LATER, 4.0), conditions=[condition])
-    assert potassium.monitor.advise(timeline(events, NOW)).advised.dose == (25 if barred else 50)
+    assert potassium.monitor.advise(timeline(events, NOW)).advised.dose == (0 if barred else 50)
 
 
 @pytest.mark.parametrize(("name", "low", "present"), [("potassium", 4.0, 25), ("tacrolimus", 3.0, 2)])

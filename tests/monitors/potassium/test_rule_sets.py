@@ -8,9 +8,9 @@ from wardcast.monitors.potassium.rule_sets import RULE_SETS, RuleInputs
 from wardcast.monitors.potassium.settings import PotassiumSettings
 
 
-def ceilings(potassium=4.2, egfr=80, dose=0, creatinine=None, days=28):
+def ceilings(potassium=4.2, egfr=80, dose=0, creatinine=None):
     """In mg a day, by the US label, ACC/AHA and ESC."""
-    case = RuleInputs(potassium, egfr, creatinine, dose, dose, dose, days)
+    case = RuleInputs(potassium, egfr, creatinine, dose, dose, dose)
     return tuple(rules.ceiling(case).dose for rules in RULE_SETS.values())
 
 
@@ -49,10 +49,6 @@ def test_kidney_limits(egfr, to_start, on_25, on_50):
 
 def test_esc_also_reads_creatinine():
     assert [ceilings(egfr=31, dose=50, creatinine=value)[2] for value in (2.5, 2.6, 3.5, 3.6)] == [50, 25, 25, 0]
-
-
-def test_the_guidelines_wait_four_weeks_before_a_rise():
-    assert ceilings(dose=25, days=27) == (50, 25, 25)
 
 
 @given(

@@ -9,7 +9,7 @@ from wardcast.monitors.engine.advice import Decision, dose_option, no_advice
 from wardcast.monitors.engine.assessment import DoseOption
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.flags import HIGH
-from wardcast.monitors.potassium.mra import FULL_EFFECT_HOURS, HORIZON_HOURS, MraDose
+from wardcast.monitors.potassium.mra import FULL_EFFECT_HOURS, HORIZON_HOURS, NO_DOSE, MraDose
 from wardcast.monitors.potassium.plan import follow_up
 from wardcast.monitors.potassium.present_dose import Dosage, mra_of
 from wardcast.monitors.potassium.safeguards import SAFEGUARD, has_recent_egfr
@@ -41,20 +41,27 @@ def advise(basis: Basis, drug: Drug | None) -> Decision:
     lead = [f"{flag.title} needs action now." for flag in basis.assessment.flags if flag.severity == "critical"]
     if state.has_died:
         return no_advice("The patient has died.", details=_details(mra))
+    is_critical = (flag := basis.flag(HIGH)) is not None and flag.severity == "critical"
+    awaits_repeat = is_critical and mra.is_taken and mra.change != "hold"
     refusal = "The rules are for adults." if state.is_child else None
-    if refusal := refusal or (mra.why_no_titration if mra.change in ("none", "continue") else None):
+    if refusal := refusal or (
+        mra.why_no_titration if mra.change in ("none", "continue") and not awaits_repeat else None
+    ):
         safe = "" if state.is_child or not mra.is_taken else "No safety rule calls for a lower dose."
         doubt = basis.why_no_result if mra.is_taken else None
         summary = " ".join(filter(None, [*lead, "No dose advice.", refusal, doubt or safe]))
         return Decision(summary, next_sample_at=_next_sample(mra, may_change=False), details=_details(mra))
     due, withheld = _next_sample(mra, may_change=True), _why_withheld(mra)
     said = [f"No dose advice. {withheld}"] if withheld else [_instruction(mra), mra.why, *_outlook(mra)]
+    chosen, decided_by = mra.chosen, SAFEGUARD if withheld else mra.decided_by.by
+    if awaits_repeat:
+        said, chosen, withheld = [f"Give no {mra.drug.label} until it is repeated."], NO_DOSE, None
     check = due and f"Check potassium and creatinine {'now' if due <= state.as_of else f'by {when(state, due)}'}."
-    options = {dosage: _option(mra, dosage) for dosage in mra.dosages}
+    options = {dosage: _option(mra, dosage, awaits_repeat) for dosage in mra.dosages}
     return Decision(
         " ".join(filter(None, [*lead, basis.why_no_result, *said, check or None])),
-        advised=None if withheld else options[mra.chosen],
-        decided_by=SAFEGUARD if withheld else mra.decided_by.by,
+        advised=None if withheld else options[chosen],
+        decided_by=SAFEGUARD if awaits_repeat else decided_by,
         reasons=list(dict.fromkeys(_reasons(mra))),
         next_sample_at=due,
         options=list(options.values()),
@@ -69,14 +76,14 @@ def _why_withheld(mra: MraDose) -> str | None:
         return None
     if not mra.present.is_known:
         return f"The size of the present {name} dose is not on record. Do not raise it."
-    if (flag := basis.flag(HIGH)) and flag.severity == "critical":
-        return f"Give no {name} until potassium is repeated."
     return None if basis.sound else f"Do not raise {name} without a new result."
 
 
 def _instruction(mra: MraDose) -> str:
     if mra.change == "none" and mra.is_taken:
         return f"Find out whether {mra.drug.label} is taken, and order it again or end the old order."
+    if mra.present.daily_mg < mra.present.ordered_mg and mra.change in ("hold", "reduce"):
+        return f"{mra.instruction} The orders plan {mra.present.ordered_mg:.4g} mg a day: change them."
     if mra.change == "continue" and mra.basis.why_no_result:
         return f"Repeat it before the next dose, and give no more {mra.drug.label} than {mra.label(mra.chosen)}."
     return mra.instruction
@@ -101,7 +108,7 @@ def _next_sample(mra: MraDose, may_change: bool) -> float | None:
     return max(now, min(times)) if times else None
 
 
-def _option(mra: MraDose, dosage: Dosage) -> DoseOption:
+def _option(mra: MraDose, dosage: Dosage, awaits_repeat: bool) -> DoseOption:
     objection, figures = mra.objection(dosage), {}
     if ahead := mra.forecast(dosage):
         figures = {
@@ -115,7 +122,8 @@ def _option(mra: MraDose, dosage: Dosage) -> DoseOption:
         if mra.basis.assessment.trajectory[0].if_untreated is not None:
             figures = {"if_untreated": ahead.median[len(ahead.median) // 2 - 1 : -1].max()} | figures
     rounded = {name: round(float(value), 4) for name, value in figures.items()}
-    return dose_option(mra.drug, *dosage, rounded, objection.by if objection else None)
+    by = objection.by if objection else SAFEGUARD if awaits_repeat and dosage.dose_mg else None
+    return dose_option(mra.drug, *dosage, rounded, by)
 
 
 def _reasons(mra: MraDose) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """The dose of an MRA that a patient has been taking, and the one that the orders plan."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from wardcast.monitors.engine.actions import goes_on
 from wardcast.record.catalog import DRUGS, Drug
-from wardcast.record.medication import DoseChange, Unsure, Use, changes_of
-from wardcast.record.state import ClinicalState
+from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, Unsure, Use, changes_of
+from wardcast.record.state import TOLERATED_AFTER, ClinicalState
 from wardcast.record.times import DAY, HOUR
 
 LOOKS_BACK = 183 * DAY
@@ -66,7 +67,23 @@ class PresentDose:
     @cached_property
     def daily_mg(self) -> float:
         """What has been taken, unless the orders have since lowered, held or stopped it."""
-        return min(self.ordered_mg, self.taken_mg(self.state.as_of))
+        return 0.0 if self._is_interrupted else min(self.ordered_mg, self.taken_mg(self.state.as_of))
+
+    @property
+    def missed(self) -> list[float]:
+        """When, in the last two weeks, doses were charted as not given."""
+        now, charted = self.state.as_of, self.state.record.charted.get(self.drug, [])
+        lately = charted[bisect_left(charted, now - TOLERATED_AFTER, key=lambda dose: dose.time) :]
+        return [dose.time for dose in lately if dose.amount == 0 and dose.time <= now]
+
+    @property
+    def _is_interrupted(self) -> bool:
+        """Whether so many doses in a row were not given that the next one is a restart."""
+        if len(missed := self.missed) < 2:
+            return False
+        taken = self.state.doses([self.drug], self.state.as_of - TOLERATED_AFTER, self.state.as_of)
+        since = [time for time in missed if not taken or time > taken[-1].time]
+        return len(since) >= 2 and since[-1] - since[0] >= ONE_DAY_OF_DOSES
 
     def taken_mg(self, time: float) -> float:
         """Just before this time."""

@@ -75,8 +75,12 @@ def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
         yield f"an unsure dosage ({drug_names(unsure)})"
     elif dose.use and dose.use.unsure:
         yield "doubt about what is taken"
+    elif dose.daily_mg and len(dose.missed) > 1:
+        yield "doses that were not given"
+    elif dose.use is None and dose.changes and dose.changes[-1].after:
+        yield "doses that were charted with no order"
     if disorders := state.terms("potassium_disorder"):
-        yield disorders[0]
+        yield f"a condition outside the model's scope ({disorders[0]})"
     if basis.flag(RECORD_INCOMPLETE):
         yield "an incomplete record"
     yield from _too_soon(basis, dose)
