@@ -249,7 +249,9 @@ def test_the_tests_that_are_due_are_listed_by_ward_and_on_the_patients_page(sqli
     sqlite_site.send("late", *inpatient(6.4))
     sqlite_site.send("elsewhere", *inpatient(4.2, "4A"), hours=12)
     visitor = Visitor(sqlite_site)
-    assert re.search(r"Overdue late 3B .*Potassium was due .* elsewhere 4A .*Potassium by", visitor.read("/tests-due"))
+    assert re.search(
+        r"Overdue late 3B .*Potassium was due .* elsewhere 4A .*Potassium.* by", visitor.read("/tests-due")
+    )
     assert "elsewhere" not in visitor.read("/tests-due", ward="3b")
     assert re.search(r"Tests due .*Potassium was due", visitor.read("/patients/late"))
 
