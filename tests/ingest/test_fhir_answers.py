@@ -37,11 +37,11 @@ def test_the_capability_statement_needs_no_key(hospital):
 
 
 def test_a_bundles_response_answers_each_entry_and_says_what_was_not_read(hospital):
-    sent = bundle({"resourceType": "MedicationStatement"}, observation(8, 4.2), type="transaction")
+    sent = bundle({"resourceType": "Goal"}, observation(8, 4.2), type="transaction")
     for statuses in (["200 OK", "201 Created"], ["200 OK", "200 OK"]):
         answer = Bundle.model_validate(hospital.api.post("/fhir", json=sent).json())
         assert [entry.response.status for entry in answer.entry] == statuses
-    assert "does not read a MedicationStatement" in answer.entry[0].response.outcome.issue[0].diagnostics
+    assert "does not read a Goal" in answer.entry[0].response.outcome.issue[0].diagnostics
 
 
 def test_every_error_is_an_operation_outcome(hospital):

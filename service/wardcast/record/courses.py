@@ -13,6 +13,7 @@ from wardcast.record.products import label_of
 from wardcast.record.routes import SYSTEMIC_ROUTES, find_route
 from wardcast.record.stays import Stay, stay_at
 from wardcast.record.times import DAY, HOUR
+from wardcast.record.units import spelling
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
@@ -45,7 +46,8 @@ class Course:
         """As it was ordered, unless that counts tablets or other ingredients too. The amount must be known."""
         dose, factor = self.order.dose or 0, self.drug.factor(self.order.unit) or 0
         is_own = math.isclose(dose * factor, self.amount or 0, rel_tol=1e-6)
-        return f"{dose:g} {self.order.unit}" if is_own else f"{self.amount:g} {self.drug.unit}"
+        has_other_unit = spelling(self.order.unit or "") != spelling(self.drug.unit or "")
+        return f"{dose:g} {self.order.unit}" if is_own and has_other_unit else f"{self.amount:g} {self.drug.unit}"
 
     @property
     def is_continuous(self) -> bool:

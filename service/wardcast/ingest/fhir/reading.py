@@ -219,10 +219,11 @@ def read_message(app: App, codes: CodeMap, message: Message, expected: str | Non
         document = parse(message.body)
         entries = entries_of(document, reading.part)
         kind = document["resourceType"]
-        reading.is_whole = kind == "Bundle" and document.get("type") == "transaction"
+        is_misaddressed = expected not in (None, kind, f"{kind}/{document.get('id')}")
+        reading.is_whole = is_misaddressed or (kind == "Bundle" and document.get("type") == "transaction")
         directory = Directory(app, codes, entries)
         reading.stakes = Stakes(directory, message, entries).of
-        if expected not in (None, kind, f"{kind}/{document.get('id')}"):
+        if is_misaddressed:
             raise InputError("The resource's type or id is not the one in the address. Check both.")
         if kind != "Bundle" and kind not in READERS:
             raise InputError(not_read(kind))
