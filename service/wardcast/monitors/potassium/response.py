@@ -31,7 +31,7 @@ STEP_SCALE = 4.0
 RISES_H, FALLS_H = 44.0, 18.0
 """Each of two delays in series. Half of the effect has come by the fourth day, as in ATHENA-HF. It wears
 off sooner: the label gives two to three days."""
-SPREAD_KEPT = 0.6
+SPREAD_KEPT = 0.45
 PRIOR_WEIGHTS: Array = softmax(LOG_PRIORS)
 _TYPICAL = np.array(qsp.Parameters()[:5])
 
