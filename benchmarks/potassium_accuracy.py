@@ -1,7 +1,7 @@
 """The potassium forecaster on patients whom its fit did not see, and whether a learner on top of it does better.
 
-    python -m benchmarks.potassium_accuracy split FOLDER    # writes Emory's stays as fitted.csv and held-out.csv
-    python -m benchmarks.potassium_accuracy elsewhere       # fits on Boston alone, and scores the other hospitals
+python -m benchmarks.potassium_accuracy split FOLDER    # writes Emory's stays as fitted.csv and held-out.csv
+python -m benchmarks.potassium_accuracy elsewhere       # fits on Boston alone, and scores the other hospitals
 """
 
 import gzip

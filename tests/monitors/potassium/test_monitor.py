@@ -329,6 +329,7 @@ def test_only_insulin_by_vein_lowers_the_forecast(route, lowered):
     insulin = order(7, 7, "insulin", unit="IU", route=route, every_hours=1)
     without, on = (assess([*daily(4.4), *more], 7).trajectory[4].median for more in ([], [insulin]))
     assert on < without - 0.5 if lowered else on == without
+    assert [item.what for item in assess([*daily(4.4), insulin], 7).left_out] == ["insulin"] * (not lowered)
 
 
 def test_a_released_model_file_says_what_was_set_aside(caplog):

@@ -12,7 +12,7 @@ from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Breakdown, Contribution, LeftOut, ModelInfo, Posterior
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
 from wardcast.monitors.potassium.history import ANALYTES, WINDOW_S, History
-from wardcast.monitors.potassium.medication import MODELLED_CLASSES, by_kind
+from wardcast.monitors.potassium.medication import INSULIN, MODELLED_CLASSES, acts, by_kind
 from wardcast.monitors.potassium.qsp import INDIVIDUAL
 from wardcast.record.readings import Doubt
 from wardcast.record.results import Result
@@ -70,6 +70,9 @@ def left_out(state: ClinicalState, fitted: Sequence[Result], model: str) -> Iter
         if not result.is_plausible:
             what = f"potassium {reading(result)} at {when(state, result.time)}"
             yield LeftOut(what=what, why=f"it {Doubt.IMPLAUSIBLE.value}")
+    insulin = state.doses(state.drugs(*INSULIN.classes), state.as_of - DAY, state.as_of + DAY)
+    if model == "adaptive" and not all(map(acts, insulin)):
+        yield LeftOut(what="insulin", why="it counts only by vein, and with a stated amount")
     if fitted and (earlier := bisect_left(state.readings("potassium").results, (fitted[0].time,))):
         why = f"the fit reads the last {WINDOW_S / DAY:g} days" if model == "adaptive" else "before the fitted period"
         yield LeftOut(what=f"{earlier} earlier potassium result{'s' * (earlier > 1)}", why=why)

@@ -26,7 +26,6 @@ OPENING_STEP_MIN = 1.0  # a start far from steady state relaxes within minutes
 FIRST_STEP_MIN = 8.0
 STEP_GROWTH = 0.25
 LONGEST_STEP_MIN = 120.0
-FINE_STEP_MIN = 10.0
 MIDDLE = 2 - math.sqrt(2)  # where in a step TR-BDF2 has its inner stage
 
 # Columns of a course. A step runs for LENGTH from START, and holds until STOP. AFTER_EVENT marks a break in the inputs.
@@ -52,7 +51,6 @@ def plan_course(
     gfr: float | Rows = c.REFERENCE_GFR,
     sodium: float | Rows = c.REFERENCE_SODIUM_MMOL_L,
     step_scale: float = 1.0,
-    fine_from_min: float = math.inf,
     slack: float = 1.0,
 ) -> Floats:
     """The steps from `start_min` to `end_min`, for `simulate` or `integrate`.
@@ -60,8 +58,7 @@ def plan_course(
     `spironolactone` has rows of (time in min, mg), and `potassium` rows of `PotassiumDose`. Doses before the start
     count for what is left of them. `gfr` (mL/min) and `sodium` (mmol/L) are constants, or rows of (time in min, value)
     that hold until the next; before the first they are 105 and 140. Rows may come in any order. Halving `step_scale`
-    halves the steps and quarters the error. Steps from `fine_from_min` on stay short, so that two courses whose later
-    doses differ, and so their steps, differ by those doses alone. `slack` multiplies the tolerance of each
+    halves the steps and quarters the error. `slack` multiplies the tolerance of each
     stage: above 1 it is quicker, and the result is no longer smooth enough for a fit or a finite difference.
     """
     if not (-math.inf < start_min <= end_min < math.inf and step_scale > 0 and slack > 0):
@@ -74,7 +71,6 @@ def plan_course(
         covariate_rows(gfr, start_min),
         covariate_rows(sodium, start_min),
         float(step_scale),
-        float(fine_from_min),
     )
     if not len(course):
         raise ValueError("Times and doses must be finite, doses not negative, and tau, GFR and sodium positive.")
@@ -132,7 +128,6 @@ def lay_out_steps(
     gfr: Floats,
     sodium: Floats,
     scale: float,
-    fine_from_min: float,
 ) -> Floats:
     """`plan_course` for other kernels. Every table is sorted by time. No steps come back if one is unusable."""
     usable = _usable(spironolactone, 0.0) and _usable(potassium, 0.0) and _usable(gfr, 1e-3) and _usable(sodium, 1e-3)
@@ -143,7 +138,7 @@ def lay_out_steps(
 
     events = 3 + len(spironolactone) + 2 * len(potassium) + len(gfr) + len(sodium)
     short_steps = 2 + math.log(LONGEST_STEP_MIN / FIRST_STEP_MIN) / math.log1p(scale * STEP_GROWTH)
-    long_steps = (end_min - start_min) / LONGEST_STEP_MIN + max(0.0, end_min - fine_from_min) / FINE_STEP_MIN
+    long_steps = (end_min - start_min) / LONGEST_STEP_MIN
     steps = np.empty((int(events * short_steps + long_steps / scale) + 1, COLUMNS))
     entering = np.empty(len(potassium), dtype=np.int64)
     count = tablets = supplements = still_entering = gfr_seen = sodium_seen = int(
@@ -167,9 +162,7 @@ def lay_out_steps(
         gfr_seen, gfr_now, next_gfr = _carry_forward(gfr, gfr_seen, gfr_now, now)
         sodium_seen, sodium_now, next_sodium = _carry_forward(sodium, sodium_seen, sodium_now, now)
 
-        is_fine = now >= fine_from_min
-        longest = FINE_STEP_MIN if is_fine else LONGEST_STEP_MIN
-        next_event = min(next_gfr, next_sodium, math.inf if is_fine else fine_from_min)
+        next_event = min(next_gfr, next_sodium)
         if tablets < len(spironolactone):
             next_event = min(next_event, spironolactone[tablets, 0])
         if supplements < len(potassium):
@@ -189,7 +182,7 @@ def lay_out_steps(
         free = drug.free_receptors(drug.after_minutes(burden, now - last_tablet_min))
         while now < stop_min or count == 0:
             opening = OPENING_STEP_MIN + STEP_GROWTH * (now - start_min)
-            length = scale * min(opening, FIRST_STEP_MIN + STEP_GROWTH * (now - event_min), longest)
+            length = scale * min(opening, FIRST_STEP_MIN + STEP_GROWTH * (now - event_min), LONGEST_STEP_MIN)
             by_middle = by_end = 0.0
             for slot in range(still_entering):
                 by_middle += _entering_meq(potassium, entering[slot], now, MIDDLE * length)
