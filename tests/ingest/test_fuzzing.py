@@ -215,7 +215,7 @@ def test_hl7(warm, rounds):
     for number in range(rounds):
         response, _ = post(warm, "/hl7v2", damaged_hl7(fresh_ids(chance.choice(MESSAGES), number), chance))
         is_taken = bool(re.search(r"\rMSA.[AC]A", response.text))
-        assert is_taken or "Kept as message" in response.text
+        assert is_taken or "Kept as message" in response.text or "BTS|0" in response.text
         taken += is_taken
     assert 0.1 < taken / rounds < 0.9
 

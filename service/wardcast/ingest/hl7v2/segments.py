@@ -117,8 +117,13 @@ class Group(list[Segment]):
 def messages_in(text: bytes) -> list[bytes]:
     """The messages of a file or a batch, without the batch's own headers and trailers."""
     segments = [part.removeprefix(b"\xef\xbb\xbf").strip() for part in re.split(rb"[\r\n\x0b\x1c]+", text)]
-    kept = b"\r".join(segment for segment in segments if segment and not segment.startswith(_BATCH_SEGMENTS))
+    kept = b"\r".join(segment for segment in segments if segment and not _is_batch_segment(segment))
     return re.split(rb"\r(?=MSH)", kept) if kept else []
+
+
+def _is_batch_segment(line: bytes) -> bool:
+    """One that runs on into a message is not dropped with it, but refused."""
+    return line.startswith(_BATCH_SEGMENTS) and b"MSH" + line[3:5] not in line
 
 
 def has_batch_header(body: bytes) -> bool:
