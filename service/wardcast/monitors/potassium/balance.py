@@ -28,6 +28,8 @@ UNSTATED_MEQ_PER_H = 20.0
 CONSERVING_MMOL_L, EXCRETING_MMOL_L = 3.7, 4.6
 CONSERVING_PER_H, EXCRETING_PER_H = 1 / 60, 1 / 10
 FULL_EGFR, GUT_SHARE = 90.0, 0.1
+MOST_EXCRETED_FROM_MEQ = 500.0
+"""The kidneys' answer to a replete level grows no further with a greater store. So a step stays monotone."""
 ASSUMED_MMOL_L = 4.2
 
 
@@ -77,6 +79,7 @@ def _retained(grid_h: Array, hours: Array, absorbed: Array, capacity: Array, cle
             seen += 1
         level = measured * math.exp((stores[step] - stored_then) / capacity[step] if seen else 0.0)
         replete = min(max((level - CONSERVING_MMOL_L) / (EXCRETING_MMOL_L - CONSERVING_MMOL_L), 0.0), 1.0)
+        replete *= MOST_EXCRETED_FROM_MEQ / max(stores[step], MOST_EXCRETED_FROM_MEQ)
         rates[step] = clearance[step] * (CONSERVING_PER_H + replete * (EXCRETING_PER_H - CONSERVING_PER_H))
     retained = np.zeros(len(hours))
     for index, step in enumerate(np.searchsorted(grid_h, hours, side="right") - 1):
