@@ -43,8 +43,10 @@ class Draws:
             first = bisect_left(results, (time - ONE_DRAW,))
             if first == len(results) or results[first].time > time + ONE_DRAW:
                 return False
-            near = results[max(bisect_left(results, (time - DAY - ONE_DRAW,)), first - MOST_COMPARED) : first + 2]
-            return any(test(one.value, now.value) for now in results[first : first + 2] for one in near)
+            since = max(bisect_left(results, (time - DAY - ONE_DRAW,)), first - MOST_COMPARED)
+            near, own = [each.value for each in results[since : first + 2]], results[first : first + 2]
+            lowest, highest = min(own[0].value, own[-1].value), max(own[0].value, own[-1].value)
+            return test(max(near), lowest) or test(min(near), highest)
 
         return meets("sodium", _sodium_is_off) or (
             any(meets(name, _has_fallen) for name in BLOOD_MARKERS)

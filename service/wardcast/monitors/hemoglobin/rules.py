@@ -61,7 +61,7 @@ def _changes(state: ClinicalState) -> Iterator[Change]:
     """To each standing result: from each in the two weeks before it, and from the last one before those."""
     for after in state.readings(ANALYTE).standing(EXACT):
         if state.as_of - after.time <= STALE_AFTER:
-            earlier = [r for r in state.results(ANALYTE, since=after.time - 8 * WEEK) if r.time < after.time]
+            earlier = state.readings(ANALYTE).sound(after.time - 8 * WEEK, after.time)
             older = sum(result.time < after.time - (TREND_DAYS + 0.5) * DAY for result in earlier)
             yield from (Change(before, after) for before in earlier[max(0, older - 1) :])
 
