@@ -49,7 +49,7 @@ STEADY_AFTER = 6 * HOUR
 FAILING_EGFR = 30
 FAST_RISE_MG_DL = 1.0
 FAILURE_RATIO = 6.0
-"""At this many times the upper limit the kidneys have failed, which off dialysis needs a look whatever the drugs."""
+"""At this many times the upper limit the kidneys have failed, which is urgent unless potassium is known to be safe."""
 
 
 def status_flag(state: ClinicalState, reviews: list[DrugConcern], upper_limit: float, high: Limit) -> Flag | None:
@@ -132,7 +132,9 @@ def _status_flag(
         )
         return _caveat(NOT_RECOVERED, "Kidney injury, not yet recovered", message)
     if finding is None:
-        return _no_baseline(latest, result, reviews, upper_limit_mg_dl)
+        potassium = state.readings("potassium")
+        is_safe = bool(potassium.sound(latest.time - DAY)) and potassium.past(high) is None
+        return _no_baseline(latest, result, reviews, upper_limit_mg_dl, is_safe)
     if finding.repeat:
         message = f"Repeat creatinine within 48 hours. {result}, {_against(latest, finding)}: too slow to be staged."
         return RISING.flag("info", "Creatinine is rising", message)
@@ -177,7 +179,9 @@ def _led(reviews: list[DrugConcern], steps: str, facts: str) -> str:
     return " ".join(filter(None, [lead, steps, facts])) + _review(reviews)
 
 
-def _no_baseline(latest: Result, result: str, reviews: list[DrugConcern], upper_limit_mg_dl: float) -> Flag:
+def _no_baseline(
+    latest: Result, result: str, reviews: list[DrugConcern], upper_limit_mg_dl: float, potassium_is_safe: bool
+) -> Flag:
     unknown = "There is no result from the year before, so a kidney injury can be neither staged nor ruled out."
     if latest.bound < 0 or not exceeds(latest.value, upper_limit_mg_dl):
         message = f"{result}. {unknown} Repeat it within 48 hours if the patient is unwell."
@@ -186,7 +190,7 @@ def _no_baseline(latest: Result, result: str, reviews: list[DrugConcern], upper_
     is_failing = reaches(latest.value / upper_limit_mg_dl, FAILURE_RATIO)
     facts = f"{result}, above the upper limit of {_level(upper_limit_mg_dl)}. {unknown} It may be acute or chronic."
     message = _led(reviews, "Find an earlier creatinine, or repeat it within 24 hours.", facts)
-    severity: Severity = "warning" if is_failing else "info"
+    severity: Severity = "warning" if is_failing and not potassium_is_safe else "info"
     return HIGH_NO_BASELINE.flag(severity, "High creatinine, no baseline", message, caveat=not is_far_above)
 
 
