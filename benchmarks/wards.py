@@ -82,8 +82,8 @@ class Client:
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
 
     def call(self, path: str, body: Any = None, status: int = 200) -> bytes:
-        method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-        self._connection.request(method, path, content, self._headers)
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        self._connection.request(method := "GET" if body is None else "POST", path, content, self._headers)
         response = self._connection.getresponse()
         answer = response.read()
         if response.status != status:
