@@ -72,7 +72,9 @@ class Tree:
         """The CPU time includes its workers', and the memory is that of its largest process."""
         with tempfile.TemporaryFile("w+") as output:
             variables = environment(database_url=url, **SETTINGS)
-            child = subprocess.Popen(self._in_tree(command), env=variables, cwd=self.folder, stdout=output, stderr=output)
+            child = subprocess.Popen(
+                self._in_tree(command), env=variables, cwd=self.folder, stdout=output, stderr=output
+            )
             _, child.returncode, usage = os.wait4(child.pid, 0)
             output.seek(0)
             run = Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output.read())
@@ -149,7 +151,9 @@ def requests(bench: Bench) -> Iterator[bool]:
         then, now = (ms[name, f"{size:,} events", False] for name in servers)
         yield judge(f"At {size:,} events, over day 10", now / usual, 2, f" ({then:.0f} to {now:.1f} ms)")
     for record in dict.fromkeys(record for _, record, _ in ms):
-        print(f"  A process's first sight, {record}: {ms['then', record, True]:.1f} to {ms['now', record, True]:.1f} ms")
+        print(
+            f"  A process's first sight, {record}: {ms['then', record, True]:.1f} to {ms['now', record, True]:.1f} ms"
+        )
     yield judge("  Peak memory in MB", peaks[1], MOST_MB, f" (released {peaks[0]:.0f})")
 
 
@@ -206,7 +210,12 @@ def orders_bundle(patient: str, size: int) -> dict[str, Any]:
             "timing": {"repeat": {"boundsPeriod": period, "frequency": 1, "period": 1, "periodUnit": "d"}},
             "doseAndRate": [{"doseQuantity": {"value": dose, "unit": "mg"}}],
         }
-        named = {"resourceType": "MedicationRequest", "id": f"{patient}-{number}", "status": "active", "intent": "order"}
+        named = {
+            "resourceType": "MedicationRequest",
+            "id": f"{patient}-{number}",
+            "status": "active",
+            "intent": "order",
+        }
         return named | {
             "subject": {"reference": f"Patient/{patient}"},
             "medicationCodeableConcept": {"text": drug},
@@ -241,7 +250,9 @@ def bundle(bench: Bench) -> Iterator[bool]:
     (idle_then, then), (idle, now) = map(waits, bench[:2])
     remark = f" ({max(now):.0f} ms, median {median(now):.0f} of {len(now)}, idle {idle:.1f}; released "
     remark += f"{max(then):.0f} ms, {max(then) / idle_then:.0f} idle writes)"
-    yield judge("The longest wait of a critical result during 4,000 orders, in idle writes", max(now) / idle, 10, remark)
+    yield judge(
+        "The longest wait of a critical result during 4,000 orders, in idle writes", max(now) / idle, 10, remark
+    )
 
 
 PARTS: dict[str, Callable[[Bench], Iterator[bool]]] = {

@@ -52,6 +52,7 @@ class Settings(BaseSettings):
     requests_per_minute: int = Field(30_000, ge=1, le=10**9)
     max_body_bytes: int = Field(8 * 2**20, ge=1024)
     max_patient_events: int = Field(100_000, ge=1)
+    cached_events: int = Field(70_000, ge=0)
     keep_forecasts_days: int | None = Field(None, ge=1)
     webhooks_allow_http: bool = False
     monitor_files: Annotated[tuple[Path, ...], NoDecode, BeforeValidator(_split_paths)] = ()

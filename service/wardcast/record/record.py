@@ -1,13 +1,13 @@
 """One patient's current events, read once, from which a timeline can be cut at any time."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Collection, Iterable, Sequence
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import replace
 from datetime import tzinfo
-from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from wardcast.record.catalog import Drug, find_analyte
 from wardcast.record.courses import Course, courses_from, ingredients, route_taken
@@ -29,6 +29,12 @@ from wardcast.record.schedule import Dose, dose_order
 from wardcast.record.stays import stays_from
 
 LATEST_TIME = 1e10
+BULK_KINDS = ("lab", "administration")
+MOST_INSERTED = 16
+"""With more new items than this, a list is sorted anew."""
+
+K = TypeVar("K", bound=str | Drug)
+T = TypeVar("T")
 
 
 def _not_withdrawn(events: list[Event]) -> list[Event]:
@@ -51,86 +57,131 @@ def _not_withdrawn(events: list[Event]) -> list[Event]:
 
 
 class Record:
-    """`events` are checked, and one version of each: see `checks.check` and `versions.current_events`."""
+    """`events` are checked, and one version of each: see `checks.check` and `versions.current_events`.
+
+    Results and doses are the bulk of a record, and `revised` costs little more than those that change. The other
+    events are its frame. They bear on each other, and are read again as a whole.
+    """
 
     def __init__(self, events: Iterable[Event], zone: tzinfo | None = None, gaps: Sequence[Gap] = ()) -> None:
-        self.events = _not_withdrawn(list(events))
         self.zone = zone
         self.gaps = gaps
-        self.demographics: list[Demographic] = []
-        self.encounters: list[Encounter] = []
-        self.procedures: list[Procedure] = []
-        self.orders: list[Order] = []
         self.results: dict[str, list[Result]] = {}
         self.unreadable: dict[str, list[Unreadable]] = {}
         self.charted: dict[Drug, list[Dose]] = {}
-        self.courses: dict[Drug, list[Course]] = {}
-        self.analyte_names: set[str] = set()
-        self.locally_applied: set[str] = set()
-        """Drugs put on the skin or in the eye, which count as no dose."""
+        self.last_reported = -math.inf
+        """From this time on, no result is hidden."""
+        self._bulk: list[Event] = []
+        self._names = Counter[str]()
+        self._local_doses = Counter[str]()
+        self._together: dict[tuple[str, ...], list[Result]] = {}
+        self._times: list[float] | None = None
+        self._kept: dict[Hashable, tuple[object, Any]] = {}
+        events = list(events)
+        self._change_bulk([], [event for event in events if event.kind in BULK_KINDS and event.status != "withdrawn"])
+        self._set_frame([event for event in events if event.kind not in BULK_KINDS])
+        self._list_drugs()
 
-        for event in self.events:
-            match event.kind, event:
-                case "lab", Lab():
-                    self._add_lab(event)
-                case "administration", Administration():
-                    self._add_administration(event)
-                case "order", Order():
-                    self.orders.append(event)
-                case "demographic", Demographic():
-                    self.demographics.append(event)
-                case "encounter", Encounter():
-                    self.encounters.append(event)
-                case "procedure", Procedure():
-                    self.procedures.append(event)
+    def revised(
+        self,
+        gone: Iterable[Event] = (),
+        new: Iterable[Event] = (),
+        frame: Iterable[Event] | None = None,
+        gaps: Sequence[Gap] | None = None,
+    ) -> Self:
+        """The same as a record built with these results and doses taken out and put in, or another frame or gaps."""
+        other = copy(self)
+        gone, new = ([event for event in events if event.status != "withdrawn"] for events in (gone, new))
+        other.gaps = self.gaps if gaps is None else gaps
+        if gone or new:
+            other._change_bulk(gone, new)
+        if frame is not None:
+            other._set_frame(list(frame))
+            before, after = set(map(id, self.frame)), set(map(id, other.frame))
+            gone += [event for event in self.frame if id(event) not in after]
+            new += [event for event in other.frame if id(event) not in before]
+        other._list_drugs()
+        if (times := self._times) is not None:
+            other._times = _changed(times, _times_of(gone, self.gaps), _times_of(new, other.gaps))
+        return other
+
+    def _set_frame(self, events: list[Event]) -> None:
+        self.frame = frame = _not_withdrawn(events)
+        self.demographics = [event for event in frame if event.kind == "demographic" and isinstance(event, Demographic)]
+        self.encounters = [event for event in frame if event.kind == "encounter" and isinstance(event, Encounter)]
+        self.procedures = [event for event in frame if event.kind == "procedure" and isinstance(event, Procedure)]
+        self.orders = [event for event in frame if event.kind == "order" and isinstance(event, Order)]
         self.stays = stays_from(self.encounters)
+        self.courses: dict[Drug, list[Course]] = {}
+        self._local_orders: set[str] = set()
         has_death = any(event.facts.deceased_at for event in self.demographics)
         died = facts_at(self.demographics, (), LATEST_TIME).deceased_at if has_death else None
-        for course in courses_from(self.orders, self.stays, zone):
+        for course in courses_from(self.orders, self.stays, self.zone):
             course = replace(course, end=min(course.end, died.timestamp())) if died else course
             if course.route == "local":
-                self.locally_applied.add(course.drug.name)
+                self._local_orders.add(course.drug.name)
             else:
                 self.courses.setdefault(course.drug, []).append(course)
-        for results in self.results.values():
-            results.sort(key=lambda result: result[:4])
-        for unreadable in self.unreadable.values():
-            unreadable.sort()
-        for doses in self.charted.values():
-            doses.sort(key=dose_order)
+
+    def _change_bulk(self, gone: Sequence[Event], new: Sequence[Event]) -> None:
+        """It changes no list or dictionary in place, since an earlier record shares them."""
+        out, into = _read_bulk(gone), _read_bulk(new)
+        self._bulk = [*self._bulk, *new]
+        for event in gone:
+            del self._bulk[-next(back for back, each in enumerate(reversed(self._bulk), 1) if each is event)]
+        self.results = _each_changed(self.results, out.results, into.results, _result_order)
+        self.unreadable = _each_changed(self.unreadable, out.unreadable, into.unreadable, None)
+        self.charted = _each_changed(self.charted, out.doses, into.doses, _charted_order)
+        self._names = self._names + Counter(into.names) - Counter(out.names)
+        if into.local or out.local:
+            self._local_doses = self._local_doses + Counter(into.local) - Counter(out.local)
+        self._together = {
+            names: _changed(results, _among(out.results, names), _among(into.results, names), _result_order)
+            for names, results in self._together.copy().items()
+        }
+        newest = _last_reported(into.results)
+        is_taken_back = newest < self.last_reported == _last_reported(out.results)
+        self.last_reported = _last_reported(self.results) if is_taken_back else max(newest, self.last_reported)
+
+    def _list_drugs(self) -> None:
         self.drugs = sorted(self.courses.keys() | self.charted.keys(), key=lambda drug: drug.name)
 
-    def _add_lab(self, lab: Lab) -> None:
-        analyte = find_analyte(lab.analyte)
-        self.analyte_names.add(analyte.name if analyte else lab.analyte)
-        if analyte is not None:
-            result = read_lab(lab, analyte)
-            if isinstance(result, Result):
-                self.results.setdefault(analyte.name, []).append(result)
-            else:
-                self.unreadable.setdefault(analyte.name, []).append(result)
+    @property
+    def events(self) -> list[Event]:
+        """Those that are not withdrawn, in no set order."""
+        return [*self.frame, *self._bulk]
 
-    def _add_administration(self, event: Administration) -> None:
-        route, time = route_taken(event), event.given_at.timestamp()
-        end = event.end.timestamp() if event.end and event.end > event.given_at else None
-        for drug, amount in ingredients(event):
-            if route == "local":
-                self.locally_applied.add(drug.name)
-            else:
-                given = amount if event.status == "given" else 0.0
-                self.charted.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, event.order_id))
+    @property
+    def analyte_names(self) -> Set[str]:
+        return self._names.keys()
 
-    @cached_property
-    def last_reported(self) -> float:
-        """From this time on, no result is hidden."""
-        return max((result.reported for results in self.results.values() for result in results), default=-math.inf)
+    @property
+    def locally_applied(self) -> set[str]:
+        """Drugs put on the skin or in the eye, which count as no dose."""
+        return self._local_orders.union(self._local_doses)
 
-    @cached_property
+    @property
     def event_times(self) -> list[float]:
         """When each clinical event happened, read or not, in order. Demographics say nothing of that."""
-        times = (time_of(event) for event in self.events if event.kind != "demographic")
-        unread = (gap.time or gap.received_at for gap in self.gaps)
-        return sorted([*(time.timestamp() for time in times if time), *unread])
+        if self._times is None:
+            self._times = sorted(_times_of(self.events, self.gaps))
+        return self._times
+
+    def results_of(self, *analytes: str) -> list[Result]:
+        """By time, and then by value."""
+        names = tuple(name for name in analytes if name in self.results)
+        if len(names) < 2:
+            return self.results[names[0]] if names else []
+        if names not in self._together:
+            self._together[names] = sorted(_among(self.results, names), key=_result_order)
+        return self._together[names]
+
+    def kept(self, name: Hashable, inputs: object, work: Callable[[], T]) -> T:
+        """What `work` gives, which this record and its revisions work out again only once its inputs differ."""
+        held = self._kept.get(name)
+        if held is None or held[0] != inputs:
+            held = self._kept[name] = inputs, work()
+        return cast(T, held[1])
 
     def has_result(self, key: str, time: float) -> bool:
         """Whether this version of a result, taken then, still stands."""
@@ -144,7 +195,88 @@ class Record:
     def without(self, results: Collection[Result]) -> Self:
         """As if these had not been measured."""
         other = copy(self)
+        other._together = {}
         other.results = self.results | {
             name: [each for each in self.results[name] if each not in results] for name in {r.analyte for r in results}
         }
         return other
+
+
+class _Bulk(NamedTuple):
+    results: dict[str, list[Result]]
+    unreadable: dict[str, list[Unreadable]]
+    doses: dict[Drug, list[Dose]]
+    names: list[str]
+    local: list[str]
+
+
+def _read_bulk(events: Iterable[Event]) -> _Bulk:
+    read = _Bulk({}, {}, {}, [], [])
+    for event in events:
+        if isinstance(event, Lab):
+            analyte = find_analyte(event.analyte)
+            read.names.append(analyte.name if analyte else event.analyte)
+            if analyte is None:
+                continue
+            if isinstance(result := read_lab(event, analyte), Result):
+                read.results.setdefault(analyte.name, []).append(result)
+            else:
+                read.unreadable.setdefault(analyte.name, []).append(result)
+        elif isinstance(event, Administration):
+            route, time = route_taken(event), event.given_at.timestamp()
+            end = event.end.timestamp() if event.end and event.end > event.given_at else None
+            for drug, amount in ingredients(event):
+                if route == "local":
+                    read.local.append(drug.name)
+                else:
+                    given = amount if event.status == "given" else 0.0
+                    read.doses.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, event.order_id))
+    return read
+
+
+def _result_order(result: Result) -> tuple[Any, ...]:
+    """Like `_charted_order`, it leaves no tie to the order of arrival."""
+    return *result[:6], result.comparator or "", result.hemolyzed, result.preliminary
+
+
+def _charted_order(dose: Dose) -> tuple[Any, ...]:
+    return *dose_order(dose), dose.amount is None, dose.order_id or ""
+
+
+def _changed(items: list[T], gone: Sequence[T], new: Sequence[T], key: Callable[[T], Any] | None = None) -> list[T]:
+    """A sorted list with some items taken out and some put in. If none are, it is the same list."""
+    if not (gone or new):
+        return items
+    order: Any = key
+    if len(new) > MOST_INSERTED or not items:
+        items = sorted([*items, *new], key=order)
+    else:
+        items = items.copy()
+        for item in new:
+            insort(items, item, key=order)
+    for item in gone:
+        del items[bisect_left(items, order(item) if order else cast(Any, item), key=order)]
+    return items
+
+
+def _each_changed(
+    lists: dict[K, list[T]], gone: Mapping[K, list[T]], new: Mapping[K, list[T]], key: Callable[[T], Any] | None
+) -> dict[K, list[T]]:
+    if not (gone or new):
+        return lists
+    names = sorted({*lists, *new}, key=lambda name: name.name if isinstance(name, Drug) else str(name))
+    changed = ((name, _changed(lists.get(name, []), gone.get(name, ()), new.get(name, ()), key)) for name in names)
+    return {name: items for name, items in changed if items}
+
+
+def _among(results: Mapping[str, list[Result]], analytes: Iterable[str]) -> list[Result]:
+    return [result for analyte in analytes for result in results.get(analyte, ())]
+
+
+def _last_reported(results: Mapping[str, list[Result]]) -> float:
+    return max((result.reported for each in results.values() for result in each), default=-math.inf)
+
+
+def _times_of(events: Iterable[Event], gaps: Iterable[Gap]) -> list[float]:
+    times = (time_of(event) for event in events if event.kind != "demographic")
+    return [*(time.timestamp() for time in times if time), *(gap.time or gap.received_at for gap in gaps)]

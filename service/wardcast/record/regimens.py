@@ -13,7 +13,6 @@ from wardcast.record.checks import check
 from wardcast.record.courses import Course
 from wardcast.record.events import Hold, Number, Order, Strict, Text, identity
 from wardcast.record.products import label_of
-from wardcast.record.record import Record
 from wardcast.record.schedule import doses_between
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR, to_datetime
@@ -61,8 +60,8 @@ def with_orders(timeline: Timeline, orders: list[Order]) -> Timeline:
     if not orders:
         return timeline
     new = {identity(order): order for order in orders}
-    kept = [event for event in timeline.record.events if event.kind != "order" or identity(event) not in new]
-    return Timeline(Record([*kept, *new.values()], timeline.record.zone, gaps=timeline.record.gaps), timeline.as_of)
+    kept = [event for event in timeline.record.frame if event.kind != "order" or identity(event) not in new]
+    return Timeline(timeline.record.revised(frame=[*kept, *new.values()]), timeline.as_of)
 
 
 def orders_for(timeline: Timeline, change: Change) -> list[Order]:

@@ -2,9 +2,10 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 from wardcast.record.catalog import ANALYTES, Drug, measured_by
 from wardcast.record.conditions import Condition, terms_for
@@ -14,7 +15,7 @@ from wardcast.record.kidney.dialysis import rebound_ends, sessions_of
 from wardcast.record.kidney.staging import Status, kidney_status
 from wardcast.record.medication import FORGOTTEN_AFTER, DoseChange, Use, changes_of, is_infused, use_of
 from wardcast.record.readings import Doubt, Limit, Readings
-from wardcast.record.results import Result
+from wardcast.record.results import Egfr, Result
 from wardcast.record.timeline import Span, Timeline
 from wardcast.record.times import DAY, HOUR
 
@@ -40,6 +41,11 @@ class ClinicalState(Timeline):
     @classmethod
     def of(cls, timeline: Timeline) -> Self:
         return timeline if isinstance(timeline, cls) else cls(timeline.record, timeline.as_of)
+
+    @cached_property
+    def answers(self) -> dict[Hashable, Any]:
+        """What the monitors have worked out from this state, so that a second reader need not."""
+        return {}
 
     # Results
 
@@ -154,7 +160,7 @@ class ClinicalState(Timeline):
         """The lowest that stands, however old, to compare with thresholds: a reported `<30` is just below 30."""
         creatinine, reported = self.readings("creatinine"), self.readings("egfr")
         lowest = None
-        for time, value, from_creatinine in reversed(self.kidney_function):
+        for time, value, from_creatinine in self._egfrs_from_the_newest():
             readings, analyte = (creatinine, "creatinine") if from_creatinine else (reported, "egfr")
             sources = [result for result in self.results(analyte, since=time) if result.time == time]
             egfr = value if from_creatinine else min(each.comparable for each in sources if each.value == value)
@@ -162,6 +168,10 @@ class ClinicalState(Timeline):
             if not all(map(readings.doubt, sources)):
                 break
         return lowest
+
+    def _egfrs_from_the_newest(self) -> Iterator[Egfr]:
+        yield from reversed(recent := self.kidney_function)
+        yield from reversed(self.kidney_function_since()[: -len(recent)])
 
     def egfr_is_below(self, threshold: float) -> bool:
         return self.egfr is not None and self.egfr < threshold

@@ -18,9 +18,11 @@ from wardcast.record.record import Record
 from wardcast.record.results import Egfr, Result, Unreadable, ckd_epi_2021
 from wardcast.record.schedule import Dose, dose_order, doses_between
 from wardcast.record.stays import Stay, stay_at
+from wardcast.record.times import DAY
 
 # With a creatinine but no age or sex, the estimate leans to the lower eGFR.
 ASSUMED_AGE_YEARS = 75.0
+RECENT_EGFRS = 30 * DAY
 MAX_SCHEDULED_DOSES = 50_000
 TOO_MANY_DOSES = (
     f"The orders schedule over {MAX_SCHEDULED_DOSES:,} doses in the time that a forecast reads. "
@@ -48,11 +50,13 @@ class Timeline:
 
     def results(self, *analytes: str, since: float = -math.inf) -> list[Result]:
         """Results collected from `since` and reported by `as_of`, by time and then by value."""
-        found: list[Result] = []
-        for analyte in analytes:
-            results = self.record.results.get(analyte, [])
-            found += [r for r in results[bisect_left(results, (since,)) :] if r.reported <= self.as_of]
-        return found if len(analytes) == 1 else sorted(found, key=lambda result: result[:4])
+        results = self.record.results_of(*analytes)
+        found = results[bisect_left(results, (since,)) :]
+        return found if self.sees_every_result else [result for result in found if result.reported <= self.as_of]
+
+    @property
+    def sees_every_result(self) -> bool:
+        return self.as_of >= self.record.last_reported
 
     def unreadable(self, *analytes: str) -> list[Unreadable]:
         return sorted(
@@ -64,11 +68,26 @@ class Timeline:
 
     @cached_property
     def kidney_function(self) -> list[Egfr]:
+        """The newest eGFR, with those of the month before it."""
+        newest = self._last_egfr_before(math.inf)
+        return self._egfrs_from(self._last_egfr_before(newest - RECENT_EGFRS))
+
+    def kidney_function_since(self, since: float = -math.inf) -> list[Egfr]:
+        """From the last eGFR before that time."""
+        recent, first = self.kidney_function, self._last_egfr_before(since)
+        if recent and max(first, self.record.results_of("creatinine", "egfr")[0].time) < recent[0].time:
+            return self._egfrs_from(first)
+        return recent[bisect_left(recent, (first,)) :]
+
+    def _last_egfr_before(self, time: float) -> float:
+        results = self.record.results_of("creatinine", "egfr")
+        earlier = (results[place] for place in reversed(range(bisect_left(results, (time,)))))
+        return next((result.time for result in earlier if result.reported <= self.as_of), -math.inf)
+
+    def _egfrs_from(self, since: float) -> list[Egfr]:
         """Reported eGFRs and those from creatinine, by time. At one time a reported number wins, then the lower."""
-        ranked = [(result.time, 1, -self._egfr_from(result), True) for result in self.results("creatinine")]
-        ranked += [
-            (result.time, 0 if result.comparator else 2, -result.value, False) for result in self.results("egfr")
-        ]
+        ranked = [(each.time, 1, -self._egfr_from(each), True) for each in self.results("creatinine", since=since)]
+        ranked += [(r.time, 0 if r.comparator else 2, -r.value, False) for r in self.results("egfr", since=since)]
         return list({time: Egfr(time, -value, derived) for time, _, value, derived in sorted(ranked)}.values())
 
     def _egfr_from(self, creatinine: Result) -> float:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, select
@@ -10,7 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from wardcast.record.events import restore
 from wardcast.record.provenance import Provenance
 from wardcast.record.versions import Version
-from wardcast.storage.database import add_rows
+from wardcast.storage.database import AnyRow, add_rows
 from wardcast.storage.tables import event_versions, patients
 
 _PROVENANCE = TypeAdapter(Provenance)
@@ -20,6 +21,12 @@ _OF_RECORDS = (
     select(patients.c.record_key, *_VERSION)
     .join_from(patients, event_versions)
     .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
+    .order_by(_c.arrival)
+)
+_SINCE = (
+    select(patients.c.key, _c.arrival, *_VERSION)
+    .outerjoin(event_versions, (_c.patient_key == patients.c.key) & (_c.arrival >= bindparam("arrival")))
+    .where(patients.c.record_key == bindparam("key"))
     .order_by(_c.arrival)
 )
 IDS_PER_QUERY = 5000
@@ -39,6 +46,24 @@ def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version
     return found
 
 
+def since(db: Connection, record_key: int, arrival: int) -> tuple[frozenset[int], list[AnyRow]]:
+    """The keys of a record's patient ids, and the rows of its versions from this arrival on."""
+    rows = db.execute(_SINCE, {"key": record_key, "arrival": arrival}).all()
+    return frozenset(row[0] for row in rows), [row for row in rows if row[1] is not None]
+
+
+def version_in(row: AnyRow) -> Version:
+    return _version(*row[2:])
+
+
+def begin_with(rows: Sequence[AnyRow], versions: Sequence[Version]) -> bool:
+    return len(rows) >= len(versions) and all(
+        (row.patient_key, row.identity, row.digest, row.received_at)
+        == (version.patient_key, version.identity, version.event.digest, version.received_at)
+        for row, version in zip(rows, versions, strict=False)
+    )
+
+
 def _version(key: int, name: str, kind: str, body: str, digest: str, source: str, at: float, origin: str) -> Version:
     return Version(key, name, restore(kind, body, digest), source, at, _provenance(origin))
 
@@ -49,7 +74,11 @@ def _provenance(text: str) -> Provenance:
 
 
 def add(db: Connection, versions: Iterable[Version]) -> None:
-    rows = [
+    add_rows(db, event_versions, rows_for(versions))
+
+
+def rows_for(versions: Iterable[Version]) -> list[dict[str, Any]]:
+    return [
         {
             "patient_key": version.patient_key,
             "kind": version.event.kind,
@@ -62,7 +91,6 @@ def add(db: Connection, versions: Iterable[Version]) -> None:
         }
         for version in versions
     ]
-    add_rows(db, event_versions, rows)
 
 
 def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[tuple[str, str], list[Version]]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, delete, func, select
+from sqlalchemy import Connection, Text, bindparam, case, delete, func, select
 
 from wardcast.record.gaps import Gap
 from wardcast.storage.database import AnyRow, add_rows, insert_for
@@ -19,6 +19,13 @@ _GAPS = (
     .join_from(patients, message_gaps, message_gaps.c.patient_id == patients.c.id)
     .join(messages)
     .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
+    .order_by(messages.c.id, message_gaps.c.place)
+)
+_IDS = select(patients.c.id).where(patients.c.record_key == bindparam("key")).union(select(bindparam("id", type_=Text)))
+_GAPS_IN = (
+    select(*message_gaps.c[_GAP_FIELDS], messages.c.id, messages.c.received_at)
+    .join_from(message_gaps, messages)
+    .where(message_gaps.c.patient_id.in_(_IDS))
     .order_by(messages.c.id, message_gaps.c.place)
 )
 
@@ -54,6 +61,11 @@ def gaps_of(db: Connection, record_keys: Collection[int]) -> dict[int, list[Gap]
     for record_key, *columns in db.execute(_GAPS, {"keys": list(record_keys)}):
         found[record_key].append(Gap(*columns))
     return found
+
+
+def gaps_in(db: Connection, record_key: int, record_id: str) -> list[Gap]:
+    """Of one record, which may be about to be created."""
+    return [Gap(*list(row)) for row in db.execute(_GAPS_IN, {"key": record_key, "id": record_id})]
 
 
 def close_gaps(db: Connection, patient_ids: Collection[str], gaps: Iterable[Gap]) -> None:

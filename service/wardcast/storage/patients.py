@@ -1,9 +1,11 @@
 """Patients: their external ids, internal keys and row locks."""
 
-from collections.abc import Collection, Sequence
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, Insert, bindparam, delete, insert, select, update
 
 from wardcast.errors import NotFoundError
 from wardcast.storage.database import insert_for
@@ -20,12 +22,13 @@ class Alias(NamedTuple):
     merged_into: int | None
 
 
-_UNKNOWN = "There is no patient with this id. Create one with PUT /v1/patients/{id}."
+UNKNOWN = "There is no patient with this id. Create one with PUT /v1/patients/{id}."
 _survivor = patients.alias("survivor")
 _ALIASES = select(patients.c.id, patients.c.key, patients.c.record_key, _survivor.c.id, patients.c.merged_into).join(
     _survivor, _survivor.c.key == patients.c.record_key
 )
 _BY_ID = _ALIASES.where(patients.c.id.in_(bindparam("ids", expanding=True)))
+_WITH_REVISION = _BY_ID.add_columns(_survivor.c.revision)
 _BY_RECORD = _ALIASES.where(patients.c.record_key.in_(bindparam("keys", expanding=True))).order_by(patients.c.key)
 _KEYS = patients.c.key.in_(bindparam("keys", expanding=True))
 _REVISIONS = select(patients.c.key, patients.c.revision).where(_KEYS).order_by(patients.c.key)
@@ -37,9 +40,32 @@ def find(db: Connection, ids: Collection[str]) -> dict[str, Alias]:
     return {row[0]: Alias(*row) for row in db.execute(_BY_ID, {"ids": list(ids)})}
 
 
+def find_with_revisions(db: Connection, ids: Collection[str]) -> list[tuple[Alias, int]]:
+    return [(Alias(*row[:-1]), row[-1]) for row in db.execute(_WITH_REVISION, {"ids": list(ids)})]
+
+
+def reserve_keys(db: Connection, count: int) -> list[int]:
+    """Keys that the database will never give out again, for patients who are assessed before they are stored."""
+    rows = [{"id": uuid.uuid4().hex, "revision": 0} for _ in range(count)]
+    keys = sorted(db.scalars(insert(patients).returning(patients.c.key), rows))
+    db.execute(delete(patients).where(_KEYS), {"keys": keys})
+    return keys
+
+
+def create(db: Connection, keys: Mapping[str, int]) -> None:
+    """With reserved keys, by id. An id that has come into use meanwhile is left as it is."""
+    rows = [{"id": name, "key": key, "record_key": key, "revision": 0} for name, key in sorted(keys.items())]
+    db.execute(_creating(db.dialect.name), rows)
+
+
+@cache
+def _creating(dialect: str) -> Insert:
+    return insert_for(dialect, patients).on_conflict_do_nothing()
+
+
 def get(db: Connection, patient_id: str) -> Alias:
     if (alias := find(db, [patient_id]).get(patient_id)) is None:
-        raise NotFoundError(_UNKNOWN)
+        raise NotFoundError(UNKNOWN)
     return alias
 
 
@@ -73,7 +99,7 @@ def lock_by_id(db: Connection, ids: Collection[str], create: bool = False) -> di
     if len(found) == len(set(ids)):
         return found
     if not create:
-        raise NotFoundError(_UNKNOWN)
+        raise NotFoundError(UNKNOWN)
     return lock_by_id(db, ids, create)  # an erasure committed while we waited, so the id starts a new record
 
 

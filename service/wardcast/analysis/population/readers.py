@@ -52,7 +52,7 @@ def potassium_subject(name: str, timeline: Timeline, untreated_too: bool) -> Sub
         each: within_a_day_of(timeline, timeline.drugs(each), origin - memory_s, end, origin) for each in COMEDICATION
     }
     for covariate, rows, usual in [
-        ("egfr", [(each.time, each.value) for each in timeline.kidney_function], REFERENCE_GFR),
+        ("egfr", [(each.time, each.value) for each in timeline.kidney_function_since()], REFERENCE_GFR),
         ("sodium", [(each.time, each.value) for each in timeline.results("sodium")], REFERENCE_SODIUM_MMOL_L),
     ]:
         covariates[covariate] = _carried_forward(rows, usual, origin)

@@ -49,7 +49,7 @@ def read_covariate(
     if name == "creatinine_clearance":
         rows = _cockcroft_gault(state, rule)
     elif name == "egfr":
-        rows = [(each.time, each.value) for each in state.kidney_function]
+        rows = [(each.time, each.value) for each in state.kidney_function_since()]
     elif name in ANALYTES:
         rows = [(result.time, result.value) for result in sound_results(state, name)]
     else:

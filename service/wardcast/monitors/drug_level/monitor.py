@@ -14,6 +14,7 @@ from wardcast.monitors.drug_level.individual import DRAWS, Regimen, new_result, 
 from wardcast.monitors.drug_level.model import DrugModel
 from wardcast.monitors.engine.assessment import Limits, ModelInfo
 from wardcast.monitors.engine.flags import OVERDUE
+from wardcast.monitors.engine.measured import untimed_level
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.record.catalog import ANALYTES
@@ -39,6 +40,13 @@ class DrugLevelMonitor(Monitor):
             predict=FittedDrug.predict,
             explain=lambda fitted: explain(fitted, self.model_info(fitted.model_name)),
             rules=[partial(rule, types) for rule in (rules.measured, rules.unexplained, rules.predicted)],
+            measured=lambda state: untimed_level(
+                state,
+                model.analyte.name,
+                (types.measured_high, model.high_trough),
+                (types.measured_low, model.low_trough),
+                model.levels.critical_trough,
+            ),
             flags=(*types, OVERDUE),
             dosing=lambda state: advise(_fit(model, state)),
             schedule=lambda state: rules.schedule(_fit(model, state)),

@@ -91,6 +91,23 @@ class OutOfRange:
         return limit.is_reached_by(result) if limit.side == "high" else limit.is_passed_by(result)
 
 
+def past_limits(state: ClinicalState, *ends: OutOfRange, remark: str = "") -> Iterator[Flag]:
+    return (end.flag(state, result, remark) for end in ends if (result := end.flagged(state)))
+
+
+def untimed_level(
+    state: ClinicalState, analyte: str, high: tuple[FlagType, float], low: tuple[FlagType, float | None], toxic: float
+) -> Iterator[Flag]:
+    """A drug's level against the limits of a trough, for when its model cannot say whether it is one."""
+    actions: dict[Severity, str] = {
+        "critical": "That may be toxic. Review before the next dose: confirm the sample's timing, and repeat it.",
+        "warning": "Confirm the sample's timing, and review the dose.",
+    }
+    ends = [OutOfRange(high[0], analyte, Limit("high", high[1]), actions, critical=toxic)]
+    ends += [OutOfRange(low[0], analyte, Limit("low", low[1]), actions)] if low[1] else []
+    return past_limits(state, *ends, remark="It is judged as a trough.")
+
+
 @dataclass(frozen=True)
 class ResultsOnly:
     """The fit of a monitor that has no model."""

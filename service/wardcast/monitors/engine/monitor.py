@@ -1,16 +1,26 @@
 """Runs a monitor's spec: its fit, its rules and the shared ones, and from them an assessment or advice."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from pydantic_settings import BaseSettings
 
 from wardcast.errors import InputError
 from wardcast.monitors.engine.advice import Decision
-from wardcast.monitors.engine.assessment import Advice, Assessment, Inputs, LeftOut, Limits, ModelInfo, Point
+from wardcast.monitors.engine.assessment import (
+    Advice,
+    Assessment,
+    Inputs,
+    LeftOut,
+    Limits,
+    ModelInfo,
+    Point,
+    UsedResult,
+)
 from wardcast.monitors.engine.findings import hazard_flags, overdue_flags, settled
-from wardcast.monitors.engine.flags import Flag, FlagType, Lingering, failure
+from wardcast.monitors.engine.flags import Flag, FlagType, Lingering, failure, in_order
 from wardcast.monitors.engine.hazards import Match, matches, nearly_matched
 from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
@@ -19,6 +29,7 @@ from wardcast.monitors.engine.rules_file import SiteRules, shipped_rules
 from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Question
 from wardcast.record.catalog import find_drugs
 from wardcast.record.readings import Limit
+from wardcast.record.record import Record
 from wardcast.record.regimens import Change, Regimen, under
 from wardcast.record.state import ClinicalState
 from wardcast.record.testing import DueTest
@@ -29,7 +40,7 @@ from wardcast.record.wording import when
 UNREADABLE_LISTED_FOR = 14 * DAY
 FAILED = failure(
     "Assessment failed",
-    "The assessment failed, so nothing can be said. Read the results themselves, and tell your IT department.",
+    "The assessment failed, so only results are flagged. Read the results themselves, and tell your IT department.",
 )
 
 
@@ -95,11 +106,23 @@ class Monitor:
             return found
         raise InputError(f"'{name}' is not a {spec.name} model. Use {' or '.join(spec.model_names)}.", "model")
 
-    def assess(self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None) -> Assessment:
+    def assess(
+        self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None, explained: bool = True
+    ) -> Assessment:
+        """Unless it is `explained`, it lists no inputs, breakdowns or notes. A state is fitted only once."""
         spec, state, info = self.spec, ClinicalState.of(timeline), self.model_info(model)
-        hours, readings = horizon_hours or spec.default_horizon_hours, state.readings(spec.analyte)
+        hours = horizon_hours or spec.default_horizon_hours
+        if (asked := (self, hours, info.name)) not in state.answers or state.answers[asked][0] is not spec:
+            state.answers[asked] = spec, *self._judged(state, hours, info)
+        _, fitted, about, assessment = state.answers[asked]
+        if explained:
+            return self._explained(state, assessment, spec.explain(fitted) if spec.summarise else about)
+        return cast(Assessment, assessment)
+
+    def _judged(self, state: ClinicalState, hours: int, info: ModelInfo) -> tuple[Fitted, Explanation, Assessment]:
+        spec, readings = self.spec, state.readings(self.spec.analyte)
         fitted: Fitted = spec.fit(Question(state, hours, info.name))
-        outcome, about = fitted.outcome, spec.explain(fitted)
+        outcome, about = fitted.outcome, (spec.summarise or spec.explain)(fitted)
         points, due = [] if isinstance(outcome, Flag) else outcome, self.tests_due(state)
         findings = [*self._shared_findings(state, due), *self._own_findings(fitted)]
         sound_risk = 0.0
@@ -116,35 +139,41 @@ class Monitor:
         lingering = {each.type.code for each in findings if isinstance(each, Lingering)} - self.site.off
         limits = about.limits or spec.limits
         latest = readings.latest(_ends(limits))
-        doses, assumed = used_doses(state, about.doses)
-        return Assessment(
-            monitor=spec.name,
-            as_of=to_datetime(state.as_of),
-            horizon_hours=hours,
-            model=about.model or info,
-            unit=spec.unit,
-            limits=limits,
-            latest=latest and used_result(state, latest, about.remarks.get(latest)),
-            trajectory=points,
-            peak=max(points, key=_height, default=None),
-            trough=min(points, key=_height, default=None),
-            risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(points)),
-            flags=found,
-            inputs=Inputs(
-                results=[used_result(state, result, about.remarks.get(result)) for result in about.results],
-                doses=doses,
-                covariates=dict(about.covariates),
+        return (
+            fitted,
+            about,
+            Assessment(
+                monitor=spec.name,
+                as_of=to_datetime(state.as_of),
+                horizon_hours=hours,
+                model=about.model or info,
+                unit=spec.unit,
+                limits=limits,
+                latest=latest and used_result(state, latest, about.remarks.get(latest)),
+                trajectory=points,
+                peak=max(points, key=_height, default=None),
+                trough=min(points, key=_height, default=None),
+                risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(points)),
+                flags=found,
+                details=dict(about.details),
+                lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
+                sound_risk=sound_risk,
+                tests_due=tuple(due),
+                posterior=about.posterior,
             ),
-            assumed_doses=assumed,
-            left_out=[*about.left_out, *self._left_out(state, about)],
-            breakdowns=list(about.breakdowns),
-            notes=[*about.notes, *dict.fromkeys(self._unsure_dosages(state, about))],
-            details=dict(about.details),
-            lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
-            sound_risk=sound_risk,
-            tests_due=tuple(due),
-            posterior=about.posterior,
         )
+
+    def _explained(self, state: ClinicalState, assessment: Assessment, about: Explanation) -> Assessment:
+        doses, assumed = used_doses(state, about.doses)
+        results = [used_result(state, result, about.remarks.get(result)) for result in about.results]
+        listed = {
+            "inputs": Inputs(results=results, doses=doses, covariates=dict(about.covariates)),
+            "assumed_doses": assumed,
+            "left_out": [*about.left_out, *self._left_out(state, about)],
+            "breakdowns": list(about.breakdowns),
+            "notes": [*about.notes, *dict.fromkeys(self._unsure_dosages(state, about))],
+        }
+        return assessment.model_copy(update=listed)
 
     def _own_findings(self, fitted: Fitted) -> Iterator[Flag | Lingering]:
         if isinstance(outcome := fitted.outcome, Flag):
@@ -162,8 +191,11 @@ class Monitor:
         yield from filter(None, [incomplete_flag(spec, state)])
         yield from overdue_flags(state, due)
 
-    def failure(self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None) -> Assessment:
-        """What stands in for an assessment that crashed. It must not read as calm."""
+    def failure(
+        self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None, why: Flag = FAILED
+    ) -> Assessment:
+        """What stands in for an assessment that crashed. It must not read as calm, nor hide an abnormal result."""
+        latest, measured = self._results_alone(timeline)
         return Assessment(
             monitor=self.spec.name,
             as_of=to_datetime(timeline.as_of),
@@ -171,12 +203,25 @@ class Monitor:
             model=self.model_info(model).model_copy(update={"evidence": "The model did not run."}),
             unit=self.spec.unit,
             limits=Limits(),
-            latest=None,
+            latest=latest,
             trajectory=[],
             risk=None,
-            flags=[FAILED],
+            flags=in_order([*measured, why]),
             has_failed=True,
         )
+
+    def _results_alone(self, timeline: Timeline) -> tuple[UsedResult | None, list[Flag]]:
+        """If the drugs are what cannot be read, the results are judged without them."""
+        spec, record = self.spec, timeline.record
+        for left_out in ((), ("order", "administration")):
+            with suppress(Exception):
+                kept = Record((e for e in record.events if e.kind not in left_out), record.zone) if left_out else record
+                readings = (state := ClinicalState(kept, timeline.as_of)).readings(spec.analyte)
+                flags = [each for each in spec.measured(state) if isinstance(each, Flag) and each.kind == "measured"]
+                flags += [unreadable_flag(state, spec.unreadable, unread)] if (unread := readings.unrepeated) else []
+                latest = readings.latest(_ends(spec.limits))
+                return latest and used_result(state, latest), settled(flags, readings, self.site)
+        return None, []
 
     def advise(self, timeline: Timeline, drug: str | None = None) -> Advice:
         spec, state, named = self.spec, ClinicalState.of(timeline), find_drugs(drug) if drug else ()

@@ -89,7 +89,11 @@ class MonitorSpec(Generic[F]):
     fit: Callable[[Question], F]
     """Never raises on a valid record, an empty one included."""
     explain: Callable[[F], Explanation]
+    summarise: Callable[[F], Explanation] | None = None
+    """Where `explain` is slow: the same without its results, doses, covariates, left_out, breakdowns and notes."""
     rules: Sequence[Rule[F]]
+    measured: Callable[[ClinicalState], Iterable[Flag | Lingering]]
+    """The flags that results raise with no model, for when the model has crashed."""
     flags: Sequence[FlagType]
     """All that its fit and its rules can raise, beside `cannot_assess`, `record_incomplete` and `unreadable`."""
     checks: Mapping[str, Check] = field(default_factory=dict)

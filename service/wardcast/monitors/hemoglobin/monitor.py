@@ -13,7 +13,7 @@ from wardcast.monitors.hemoglobin.dosing import HemoglobinAdviceDetails, advise
 from wardcast.monitors.hemoglobin.fitted import HORIZON_DAYS, FittedHemoglobin, HemoglobinDetails
 from wardcast.monitors.hemoglobin.history import ANALYTE, WINDOW
 from wardcast.monitors.hemoglobin.models import EVIDENCE, VERSION, describe
-from wardcast.monitors.hemoglobin.rules import FLAGS, UNREADABLE
+from wardcast.monitors.hemoglobin.rules import FLAGS, UNREADABLE, measured_flags
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.timeline import Timeline
 
@@ -32,6 +32,7 @@ class HemoglobinMonitor(Monitor):
             predict=FittedHemoglobin.predict,
             explain=FittedHemoglobin.explain,
             rules=[FittedHemoglobin.findings],
+            measured=lambda state: measured_flags(state, settings),
             flags=FLAGS,
             unreadable=UNREADABLE,
             dosing=partial(advise, settings),

@@ -52,11 +52,15 @@ class KidneyDetails(TypedDict):
     drugs_to_review: list[DrugConcern]
 
 
+def _upper_limit(state: ClinicalState, settings: KidneySettings) -> float:
+    adult = settings.upper_limit_male_mg_dl if state.patient.sex == "male" else settings.upper_limit_female_mg_dl
+    return child_upper_limit(state.patient.age_years) or adult
+
+
 class Staged:
     def __init__(self, state: ClinicalState, settings: KidneySettings, high_potassium: Limit) -> None:
         self.state, self.status, self.high_potassium = state, state.kidney, high_potassium
-        adult = settings.upper_limit_male_mg_dl if state.patient.sex == "male" else settings.upper_limit_female_mg_dl
-        self.upper_limit = child_upper_limit(state.patient.age_years) or adult
+        self.upper_limit = _upper_limit(state, settings)
         self.may_be_injured = self.status.is_high_without_baseline(self.upper_limit)
         self.has_crept_up = slow_rise_from(state) is not None
         is_suspect = self.status.is_injured or self.may_be_injured or self.has_crept_up
@@ -142,6 +146,7 @@ class KidneyMonitor(Monitor):
             fit=lambda question: Staged(question.state, site, high),
             explain=Staged.explain,
             rules=[Staged.findings],
+            measured=lambda state: filter(None, [status_flag(state, [], _upper_limit(state, site), high)]),
             flags=FLAGS,
             dosing=lambda state: Staged(state, site, high).decision(),
             details=KidneyDetails,

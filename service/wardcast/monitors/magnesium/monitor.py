@@ -7,7 +7,7 @@ from pydantic_settings import BaseSettings
 
 from wardcast.monitors.engine.assessment import Limits, ModelInfo
 from wardcast.monitors.engine.flags import FlagType
-from wardcast.monitors.engine.measured import OutOfRange, ResultsOnly
+from wardcast.monitors.engine.measured import OutOfRange, ResultsOnly, past_limits
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.readings import Limit
@@ -75,6 +75,7 @@ class MagnesiumMonitor(Monitor):
             fit=lambda question: ResultsOnly(question.state, "magnesium"),
             explain=ResultsOnly.explain,
             rules=[high, low],
+            measured=lambda state: past_limits(state, high, low),
             flags=[HIGH, LOW],
             real_change=0.2,
         )

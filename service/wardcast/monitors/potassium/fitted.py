@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import NotRequired
 
@@ -77,7 +78,7 @@ class PotassiumCase:
 
 
 class FittedPotassium(PotassiumCase):
-    def __init__(self, forecasters: Forecasters, question: Question) -> None:
+    def __init__(self, forecasters: Forecasters, question: Question, runs_model: bool = True) -> None:
         super().__init__(forecasters, question)
         state = self.state
         look_s = self.settings.look_ahead_hours * HOUR
@@ -90,13 +91,13 @@ class FittedPotassium(PotassiumCase):
         self.history: History | None = None
         self.fit: Fit | None = None
         self.outlook: Outlook | None = None
-        self.withheld = self._why_no_forecast()
+        self.withheld = self._why_no_forecast() if runs_model else FIT_FAILED
         if not self.withheld:
             try:
                 self._forecast()
             except SolverError:
                 self.withheld = FIT_FAILED
-        if self.withheld:
+        if self.withheld and runs_model:
             with suppress(SolverError):
                 self.history, self.fit = forecasters.fit(state, self.usable, np.empty(0))
             self.results = self.history.results if self.history else []
@@ -154,18 +155,28 @@ class FittedPotassium(PotassiumCase):
             return None
         return f"{reading(result)} is surprising, being much {self.surprises[result]} than forecast: repeat it."
 
-    def explain(self) -> Explanation:
-        history, fit, doses, info = self.history, self.fit, self._doses(), self.forecasters.info["adaptive"]
+    def summary(self) -> Explanation:
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> Explanation:
+        history, fit, info = self.history, self.fit, self.forecasters.info["adaptive"]
         return Explanation(
-            results=self.results,
             remarks={result: f"surprising: much {way} than forecast" for result, way in self.surprises.items()},
+            details=self._details(),
+            posterior=explanation.posterior(self.forecasters.adaptive, info, history, fit) if history and fit else None,
+        )
+
+    def explain(self) -> Explanation:
+        doses = self._doses()
+        return replace(
+            self._summary,
+            results=self.results,
             doses=doses,
             covariates=self._covariates(),
             left_out=list(explanation.left_out(self.state, self.results, self.model)),
             breakdowns=list(self._breakdowns()),
             notes=[*self._notes(), *explanation.assumption_notes(self.state, doses)],
-            details=self._details(),
-            posterior=explanation.posterior(self.forecasters.adaptive, info, history, fit) if history and fit else None,
             modelled_classes=None if self.model == "adaptive" else ["spironolactone"],
         )
 

@@ -49,22 +49,26 @@ class History:
 
 def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) -> History:
     """`results` are all the visible potassium results. Doses are read as far as they and `times_s` need."""
-    usable = [result for result in results if result.is_plausible]
-    fitted = usable[bisect_left(usable, (usable[-1].time - WINDOW_S,)) :] if usable else []
+    newest = next((result.time for result in reversed(results) if result.is_plausible), math.inf)
+    fitted = [result for result in results[bisect_left(results, (newest - WINDOW_S,)) :] if result.is_plausible]
     start = (fitted[0].time if fitted else timeline.as_of) - RUN_IN_S
     until = float(times_s.max(initial=fitted[-1].time if fitted else start))
-    kidney = timeline.kidney_function
     # The first sample is often taken in the emergency department, before the admission.
-    firsts = {bisect_left(usable, (stay.start - DAY,)) for stay in timeline.record.stays} | {0}
+    firsts = {_first_plausible(results, time - DAY) for time in (-math.inf, *(s.start for s in timeline.record.stays))}
     return History(
         results=fitted,
         doses=list(filter(acts, timeline.doses(timeline.drugs(*READ_CLASSES), start, until))),
-        kidney=kidney[max(0, bisect_left(kidney, (start,)) - 1) :],
+        kidney=timeline.kidney_function_since(start),
         analytes=_covariates(timeline, start),
-        arrivals=[-math.inf, *(usable[index].time for index in sorted(firsts) if index < len(usable))],
+        arrivals=[-math.inf, *sorted(firsts - {math.inf})],
         start=start,
         weight_kg=timeline.patient.weight_kg,
     )
+
+
+def _first_plausible(results: Sequence[Result], since: float) -> float:
+    later = (results[place] for place in range(bisect_left(results, (since,)), len(results)))
+    return next((result.time for result in later if result.is_plausible), math.inf)
 
 
 def _covariates(timeline: Timeline, since: float) -> dict[str, list[tuple[float, float]]]:

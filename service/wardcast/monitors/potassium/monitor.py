@@ -20,6 +20,7 @@ from wardcast.monitors.potassium.fitted import FittedPotassium, PotassiumCase, P
 from wardcast.monitors.potassium.flags import FLAGS
 from wardcast.monitors.potassium.forecasters import Forecasters
 from wardcast.monitors.potassium.history import ANALYTES, COVARIATES
+from wardcast.monitors.potassium.measured import measured
 from wardcast.monitors.potassium.medication import READ_CLASSES
 from wardcast.monitors.potassium.plan import plan
 from wardcast.monitors.potassium.protocol import read_protocol
@@ -54,7 +55,9 @@ class PotassiumMonitor(Monitor):
             version=models[0].version,
             fit=partial(FittedPotassium, self._forecasters),
             explain=FittedPotassium.explain,
+            summarise=FittedPotassium.summary,
             rules=RULES,
+            measured=lambda state: measured(FittedPotassium(self._forecasters, Question(state, 0, ""), False)),
             flags=FLAGS,
             checks=checks(settings),
             schedule=partial(schedule, settings),

@@ -178,7 +178,7 @@ def _read_inputs(timeline: Timeline, rest_s: float, until_s: float) -> _Inputs:
     doses = timeline.doses(timeline.drugs("spironolactone"), rest_s - DOSE_MEMORY_MIN * MINUTE, until_s)
     return _Inputs(
         tuple(((dose.time - rest_s) / MINUTE, dose.amount_taken) for dose in doses),
-        carried_forward([(egfr.time, max(egfr.value, LEAST_GFR)) for egfr in timeline.kidney_function]),
+        carried_forward([(egfr.time, max(egfr.value, LEAST_GFR)) for egfr in timeline.kidney_function_since()]),
         carried_forward([(result.time, result.value) for result in timeline.results("sodium")]),
     )
 

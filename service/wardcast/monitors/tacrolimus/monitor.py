@@ -42,6 +42,7 @@ class TacrolimusMonitor(Monitor):
             predict=FittedTacrolimus.predict,
             explain=lambda fitted: explain(fitted, self.model_info(fitted.model), ensemble),
             rules=[rules.measured, cautions, rules.predicted],
+            measured=partial(rules.untimed, settings),
             flags=FLAGS,
             unreadable=UNREADABLE,
             dosing=lambda state: advise(fit(Question(state, FLAG_HORIZON_HOURS, "adaptive")), high_potassium),

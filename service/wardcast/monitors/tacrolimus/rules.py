@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from wardcast.monitors.engine.assessment import Point
 from wardcast.monitors.engine.flags import Flag, Lingering, Severity
-from wardcast.monitors.engine.measured import OutOfRange
+from wardcast.monitors.engine.measured import OutOfRange, untimed_level
 from wardcast.monitors.tacrolimus.estimate import FRESH_FOR
 from wardcast.monitors.tacrolimus.fitted import TOXIC_NG_ML, FittedTacrolimus
 from wardcast.monitors.tacrolimus.flags import HIGH, LOW, PREDICTED
 from wardcast.monitors.tacrolimus.levels import Level
+from wardcast.monitors.tacrolimus.settings import TacrolimusSettings
 from wardcast.record.readings import Limit
+from wardcast.record.results import BEYOND_A_BOUND
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY
 from wardcast.record.wording import chance, reading, when
 
@@ -60,6 +63,14 @@ def measured(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
         action = "Tell the transplant team today, as the graft is at risk. Ask about missed doses of tacrolimus."
         rule = OutOfRange(LOW, "tacrolimus", Limit("low", settings.transplant_low), {"warning": action})
         yield from rule(fit)
+
+
+def untimed(settings: TacrolimusSettings, state: ClinicalState) -> Iterator[Flag]:
+    """The range applies only to a patient who is enrolled."""
+    is_enrolled = "tacrolimus" in state.patient.monitors
+    high = settings.high if is_enrolled else TOXIC_NG_ML - BEYOND_A_BOUND
+    low = settings.low if is_enrolled else settings.transplant_low if state.terms("transplant") else None
+    return untimed_level(state, "tacrolimus", (HIGH, high), (LOW, low), TOXIC_NG_ML)
 
 
 def predicted(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:

@@ -84,15 +84,18 @@ def close(
     app: App, caller: Principal, alert_id: int, reason: str, seen: int | None = None, action: Done | None = None
 ) -> Alert:
     """The patient is then reassessed, since at home this alert may be all that kept them on the worklist."""
-    with app.transaction(caller) as tx:
+
+    def dismiss(tx: Transaction) -> Alert:
         patient_id = _get(tx.db, alert_id).patient_id
-        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+        alias = tx.patient(patient_id)
         alert, history = _get(tx.db, alert_id), alerts.histories(tx.db, [alert_id])[alert_id]
         tx.audit("alert.close", [alert.patient_key], f"alert {alert_id}")
         step = dismissed(alert, history, caller.name, reason, seen)._replace(action=action)
         announce(tx, [step])
         reassess(tx, [alias])
         return with_histories(tx.db, [step.alert])[0]
+
+    return app.write(caller, dismiss)
 
 
 def _get(db: Connection, alert_id: int) -> AlertRecord:

@@ -13,7 +13,7 @@ from wardcast.errors import ConflictError, UnauthorizedError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal, Transaction
-from wardcast.services.records.history import EventHistory, load_histories
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import alerts, cards, patients, tables
 from wardcast.storage.database import add_rows
 from wardcast.storage.patients import Alias
@@ -56,7 +56,8 @@ def stored_patient(app: App, patient_id: str) -> StoredPatient:
         if (alias := patients.find(db, [patient_id]).get(patient_id)) is None:
             return StoredPatient(None, EventHistory(), [])
         key = alias.record_key
-        return StoredPatient(alias, load_histories(db, [key])[key], alerts.live(db, [key]), alerts.dismissed(db, key))
+        history = app.records.load(db, alias).history.fork()
+        return StoredPatient(alias, history, alerts.live(db, [key]), alerts.dismissed(db, key))
 
 
 def note_call(app: App, caller: Principal, hook: str, alias: Alias | None, shown: Sequence[Shown]) -> None:

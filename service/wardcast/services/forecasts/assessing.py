@@ -4,7 +4,7 @@ import structlog
 
 from wardcast.errors import TooLargeError
 from wardcast.monitors.engine.assessment import Assessment
-from wardcast.monitors.engine.flags import failure, in_order
+from wardcast.monitors.engine.flags import failure
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
@@ -19,23 +19,16 @@ def at_present(record: Record, now: float) -> ClinicalState:
     return ClinicalState(record, max(now, record.last_reported))
 
 
-def assess(monitor: Monitor, timeline: Timeline, hours: int | None = None, model: str | None = None) -> Assessment:
+def assess(
+    monitor: Monitor, timeline: Timeline, hours: int | None = None, model: str | None = None, explained: bool = True
+) -> Assessment:
     try:
-        return monitor.assess(timeline, hours, model)
+        return monitor.assess(timeline, hours, model, explained)
     except TooLargeError:
-        return _results_alone(monitor, timeline, hours, model)
+        return monitor.failure(timeline, hours, model, OVERLOADED)
     except Exception:
         structlog.get_logger().exception("assessment_failed", monitor=monitor.spec.name)
         return monitor.failure(timeline, hours, model)
-
-
-def _results_alone(monitor: Monitor, timeline: Timeline, hours: int | None, model: str | None) -> Assessment:
-    """With too many doses to model, nothing is forecast, but a critical result must still be flagged."""
-    record = timeline.record
-    bare = Record((event for event in record.events if event.kind != "order"), record.zone)
-    seen = assess(monitor, Timeline(bare, timeline.as_of), hours, model)
-    flags = in_order([*(flag for flag in seen.flags if flag.kind == "measured"), OVERLOADED])
-    return monitor.failure(timeline, hours, model).model_copy(update={"flags": flags, "latest": seen.latest})
 
 
 def watching(app: App, timeline: Timeline) -> list[Monitor]:

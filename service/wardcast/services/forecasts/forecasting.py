@@ -18,13 +18,14 @@ from wardcast.record.events import Event
 from wardcast.record.regimens import Regimen, under
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import to_datetime
-from wardcast.services.context import App, Principal
+from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.assessing import OVERLOADED, assess, watching
 from wardcast.services.forecasts.reassessment import reassess
 from wardcast.services.pagination import Page
 from wardcast.services.records.history import EventHistory
 from wardcast.services.records.reading import open_record, timeline_at
 from wardcast.storage import forecasts, patients, worklist
+from wardcast.storage.database import AnyRow
 
 
 @dataclass(frozen=True)
@@ -156,14 +157,17 @@ def dose_advice(app: App, caller: Principal, patient_id: str, question: Question
 def read_posterior(app: App, caller: Principal, patient_id: str, name: str) -> Posterior:
     """The stored posterior, rebuilt first if the model has changed. With nothing stored, it is the prior."""
     monitor = app.monitor(name)
-    with app.transaction(caller) as tx:
-        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+
+    def read(tx: Transaction) -> AnyRow | None:
+        alias = tx.patient(patient_id)
         stored = worklist.posteriors_of(tx.db, alias.record_key).get(name)
         if stored is not None and stored.version != monitor.version:
             reassess(tx, [alias])
             stored = worklist.posteriors_of(tx.db, alias.record_key).get(name)
         tx.audit("posterior.read", [alias.key])
-    if stored is not None:
+        return stored
+
+    if (stored := app.write(caller, read)) is not None:
         return Posterior.model_validate_json(stored.body)
     if (prior := answer(app, open_record(app, patient_id).timeline, Question(name)).posterior) is None:
         raise NotFoundError(f"The {name} monitor has no fitted state for this patient. Read their forecast instead.")

@@ -1,7 +1,8 @@
 """Reassessing patients, and keeping what follows: posteriors, the worklist, predictions and alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from wardcast.alerts.levels import concerns
@@ -9,14 +10,14 @@ from wardcast.alerts.life import Subject
 from wardcast.alerts.urgency import LEAST_CRITICAL
 from wardcast.alerts.watch import Watch, watch
 from wardcast.services.alerts.dispatch import follow_alerts
-from wardcast.services.context import App, Transaction
+from wardcast.services.context import App, NotUnderLockError, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present
 from wardcast.services.forecasts.opportunities import stored_opportunity
 from wardcast.services.forecasts.plans import planned
 from wardcast.services.forecasts.scoring import prediction_row
 from wardcast.services.forecasts.summaries import SUMMARIES, person_in, summarise, urgency_of, ward_of
 from wardcast.services.forecasts.tests_due import stored_tests
-from wardcast.services.records.history import EventHistory, load_histories
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import patients, tables, worklist
 from wardcast.storage.database import add_rows
 from wardcast.storage.patients import Alias
@@ -34,7 +35,7 @@ class Reassessment:
 def compute_reassessment(app: App, key: int, patient_id: str, history: EventHistory, now: float) -> Reassessment:
     """Uses no database. A patient who is not followed keeps a posterior, and is listed only while an alert is live."""
     timeline = at_present(history.record(app.settings.timezone), now)
-    seen = watch(app.monitors, timeline, lambda monitor: assess(monitor, timeline))
+    seen = watch(app.monitors, timeline, lambda monitor: assess(monitor, timeline, explained=False))
     summaries, posteriors = [], []
     for name, assessment in seen.assessments.items():
         monitor = app.monitors[name]
@@ -74,10 +75,44 @@ def save_reassessments(tx: Transaction, batch: Sequence[Reassessment]) -> None:
     add_rows(tx.db, tables.predictions, [prediction_row(*pair) for pair in made if pair[1].trajectory])
 
 
-def reassess(tx: Transaction, locked: Sequence[Alias]) -> None:
-    """Rebuilds all derived data for these locked records from their events."""
-    record_ids = {alias.record_key: alias.record_id for alias in locked}
-    patients.revise(tx.db, record_ids)
-    loaded = load_histories(tx.db, record_ids)
-    batch = [compute_reassessment(tx.app, key, record_ids[key], loaded[key], tx.now) for key in loaded]
+class Assessor:
+    """Runs the models for one transaction: once for each state of a record, and not under SQLite's lock."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._done: dict[Hashable, Any] = {} if tx.earlier is None else tx.earlier
+
+    def assess(self, records: Mapping[int, tuple[str, EventHistory]]) -> list[Reassessment]:
+        """`records` gives each one's id and history, by its key."""
+        tx = self._tx
+        if lacking := {key: pair for key, pair in records.items() if not self._is_done(key, *pair)}:
+            # PostgreSQL locks only these patients, so nobody else would gain from a second run.
+            if tx.is_locked and tx.earlier is not None and tx.app.database.file:
+                raise NotUnderLockError(partial(self._compute, lacking))
+            tx.stop_reading()
+            self._compute(lacking)
+        return [self._done["assessed", key][-1] for key in records]
+
+    def _compute(self, records: Mapping[int, tuple[str, EventHistory]]) -> None:
+        for key, (patient_id, history) in records.items():
+            done = compute_reassessment(self._tx.app, key, patient_id, history, self._tx.now)
+            self._done["assessed", key] = self._inputs(patient_id, history), history.versions, done
+
+    def _is_done(self, key: int, patient_id: str, history: EventHistory) -> bool:
+        inputs, versions, _ = self._done.get(("assessed", key)) or (None, None, None)
+        return inputs == self._inputs(patient_id, history) and (
+            versions is history.versions or versions == history.versions
+        )
+
+    def _inputs(self, patient_id: str, history: EventHistory) -> object:
+        return self._tx.now, patient_id, len(history.versions), list(history.gaps)
+
+
+def reassess(tx: Transaction, aliases: Sequence[Alias]) -> None:
+    """Rebuilds all derived data from their events, for these records that the transaction has found."""
+    load = tx.app.records.load
+    batch = Assessor(tx).assess(
+        {one.record_key: (one.record_id, load(tx.reader, one).history.fork()) for one in aliases}
+    )
+    patients.revise(tx.db, [done.key for done in batch])
     save_reassessments(tx, batch)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.monitors.engine.assessment import Assessment
+from wardcast.record.events import time_of
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
@@ -52,9 +53,10 @@ def rescore(tx: Transaction, key: int, timeline: Timeline, history: EventHistory
     for lab_id, own_key in labs.items():
         if len(history.versions_of("lab", lab_id, own_key)) > 1:
             scores.drop(tx.db, {key, own_key}, lab_id)
-    rows = []
+    taken = (time_of(lab) for lab in history.current_of(("lab", lab_id) for lab_id in labs))
+    rows, since = [], min((time.timestamp() for time in taken if time), default=math.inf)
     for name, monitor in tx.app.monitors.items():
-        for result in timeline.results(monitor.spec.analytes[0]):
+        for result in timeline.results(monitor.spec.analytes[0], since=since):
             if result.id in labs and not (result.hemolyzed or result.comparator or result.preliminary):
                 prediction = scores.prediction_before(tx.db, key, name, result.time)
                 if prediction is not None and (score := _score(prediction, result)):

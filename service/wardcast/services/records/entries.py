@@ -15,7 +15,7 @@ from wardcast.record.results import Result, read_lab
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import MINUTE
 from wardcast.services.alerts import answers
-from wardcast.services.context import App, Principal
+from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.records import recording
 from wardcast.services.records.slips import SAME_DOSE, Entry, doubts
 from wardcast.storage import alerts, patients
@@ -46,8 +46,9 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Entry, adds: bool
         raise InputError("That time is in the future. Check the date, and the time of day.")
     # Setting `updated_at` lets a withdrawn entry be entered again.
     event = cast(Entry, recording.checked(app, [typed.changed(updated_at=now)])[0])
-    with app.transaction(caller) as tx:
-        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+
+    def store(tx: Transaction) -> None:
+        alias = tx.patient(patient_id)
         change = recording.Change(tx, [alias])
         staged = change.staged(alias, BY_HAND, BY_HAND)
         record = staged.history.record(app.settings.timezone)
@@ -64,6 +65,8 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Entry, adds: bool
         outcome = staged.store(event, staged.provenance()) if adds or doubted else staged.receive(event)
         change.audit(alias, [outcome])
         change.finish()
+
+    app.write(caller, store)
 
 
 def answer(

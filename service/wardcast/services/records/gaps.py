@@ -14,7 +14,9 @@ _EVENT_KINDS = {"result": ("lab",), "drug": ("order", "administration")}
 def close_mended(tx: Transaction, record_key: int, history: EventHistory) -> None:
     """The message itself stays on the list of those kept."""
     if mended := {gap for gap in history.gaps if _is_mended(gap, history)}:
-        messages.close_gaps(tx.db, [alias.id for alias in patients.aliases_of(tx.db, [record_key])], mended)
+        tx.when_locked(
+            lambda: messages.close_gaps(tx.db, [one.id for one in patients.aliases_of(tx.db, [record_key])], mended)
+        )
         history.gaps = [gap for gap in history.gaps if gap not in mended]
 
 

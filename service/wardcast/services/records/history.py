@@ -3,9 +3,10 @@
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from copy import copy
 from datetime import tzinfo
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 from sqlalchemy import Connection
 
@@ -14,12 +15,19 @@ from wardcast.record.events import Event, Order, identity, time_of
 from wardcast.record.gaps import Gap
 from wardcast.record.likeness import drugs_in, minute, subjects_of
 from wardcast.record.provenance import Interface, Provenance
-from wardcast.record.record import Record
+from wardcast.record.record import BULK_KINDS, Record
 from wardcast.record.versions import Outcome, Version, outcome_of, standing
+from wardcast.services.records.layers import Layers
 from wardcast.storage import events, messages
 
 LONGEST_CHAIN_OF_COPIES = 8
 BY_REST = Provenance()
+
+
+class _Built(NamedTuple):
+    record: Record
+    versions: int
+    """How many it was built from."""
 
 
 class EventHistory:
@@ -32,20 +40,50 @@ class EventHistory:
     def _start(self, versions: Iterable[Version]) -> None:
         self.versions: list[Version] = []
         self.interfaces: set[Interface] = set()
-        self._by_id: dict[tuple[str, str], dict[int, list[Version]]] = {}
-        self._index: dict[Hashable, dict[str, None]] = {}
+        self._by_id = Layers[tuple[str, str], dict[int, list[Version]]]()
+        self._index = Layers[Hashable, dict[str, None]]()
         self._starts: dict[frozenset[Drug], list[tuple[float, str]]] = {}
+        self._frame_ids: list[tuple[str, str]] = []
         self._indexed = 0
         self._has_copies = False
-        for version in versions:
-            self._add(version)
+        self._built: _Built | None = None
+        self._is_sharing = False
+        self.extend(versions)
 
-    def _add(self, version: Version) -> None:
-        self.versions.append(version)
-        self.interfaces.add(version.provenance.interface)
-        self._has_copies |= version.provenance.duplicates is not None
-        by_patient = self._by_id.setdefault((version.event.kind, version.identity), {})
-        by_patient.setdefault(version.patient_key, []).append(version)
+    def fork(self) -> Self:
+        """A copy that can take more versions. It shares all that it can, so this one must take no more."""
+        other = copy(self)
+        other._by_id, other._index, other._is_sharing = self._by_id.fork(), self._index.fork(), True
+        return other
+
+    def settle(self, zone: tzinfo | None) -> None:
+        """Readies it to be forked many times, from any thread."""
+        self.record(zone)
+        if self._indexed or len(self.interfaces) > 1:
+            self._update_indexes()
+        self._by_id.settle()
+        self._index.settle()
+
+    def _stop_sharing(self) -> None:
+        if self._is_sharing:
+            self.versions, self._frame_ids = self.versions.copy(), self._frame_ids.copy()
+            self._starts = {drugs: starts.copy() for drugs, starts in self._starts.items()}
+            self.interfaces, self._is_sharing = self.interfaces.copy(), False
+
+    def extend(self, versions: Iterable[Version]) -> None:
+        """Adds versions as they were stored."""
+        self._stop_sharing()
+        for version in versions:
+            self.versions.append(version)
+            self.interfaces.add(version.provenance.interface)
+            self._has_copies |= version.provenance.duplicates is not None
+            name, key = (version.event.kind, version.identity), version.patient_key
+            if (by_patient := self._by_id.get(name)) is not None:
+                self._by_id[name] = by_patient | {key: [*by_patient.get(key, ()), version]}
+                continue
+            self._by_id[name] = {key: [version]}
+            if name[0] not in BULK_KINDS:
+                self._frame_ids.append(name)
 
     def roll_back(self, count: int) -> None:
         """Forgets all but the first `count` versions."""
@@ -54,24 +92,24 @@ class EventHistory:
 
     def standing(self) -> list[Version]:
         """The version that stands of each id. An event stored under both merged ids counts once."""
-        found: list[Version] = []
-        for by_patient in self._by_id.values():
-            if len(by_patient) == 1:
-                found += map(standing, by_patient.values())
-            else:
-                newest_last = sorted(map(standing, by_patient.values()), key=_stamp)
-                found += {version.event.digest: version for version in newest_last}.values()
-        return found
+        return [version for by_patient in self._by_id.values() for version in _standing_of(by_patient)]
 
     def current(self) -> list[Event]:
         """The events as they stand, withdrawn ones included, and without the copies from other interfaces."""
+        return self._counting(self.standing())
+
+    def current_of(self, names: Iterable[tuple[str, str]]) -> list[Event]:
+        """Those of `current` that have these kinds and ids."""
+        return self._counting([version for name in names for version in _standing_of(self._versions(name))])
+
+    def _counting(self, versions: list[Version]) -> list[Event]:
         if not self._has_copies:
-            return [version.event for version in self.standing()]
-        return [self._counted(version) for version in self.standing() if not self.is_copy(version)]
+            return [version.event for version in versions]
+        return [self._counted(version) for version in versions if not self.is_copy(version)]
 
     def active(self, kind: Literal["demographic", "encounter"]) -> list[Any]:
         """The events of this kind that count."""
-        found = (standing(own) for name in self.ids_by(kind, "all") for own in self._by_id[kind, name].values())
+        found = (standing(own) for name in self._frame_ids if name[0] == kind for own in self._versions(name).values())
         return [version.event for version in found if version.event.status != "withdrawn" and not self.is_copy(version)]
 
     def _counted(self, version: Version) -> Event:
@@ -87,7 +125,7 @@ class EventHistory:
     def is_copy(self, version: Version) -> bool:
         """After an unmerge its original may be in another record, and it then counts again."""
         original = version.provenance.duplicates
-        return original is not None and (version.event.kind, original) in self._by_id
+        return original is not None and self._by_id.get((version.event.kind, original)) is not None
 
     def original(self, kind: str, event_id: str, patient_key: int) -> str:
         """The id of the event that counts for this one: its own, unless it is a copy."""
@@ -99,17 +137,52 @@ class EventHistory:
         return event_id
 
     def record(self, zone: tzinfo | None) -> Record:
-        return Record(self.current(), zone, self.gaps)
+        """The same object for as long as nothing is added. After that, the last one is revised."""
+        built, count = self._built, len(self.versions)
+        if built is None or built.record.zone != zone or not built.versions:
+            record = Record(self.current(), zone, self.gaps)
+        elif built.versions == count and list(built.record.gaps) == list(self.gaps):
+            return built.record
+        else:
+            record = self._revised(built)
+        self._built = _Built(record, count)
+        return record
+
+    def _revised(self, built: "_Built") -> Record:
+        added = self.versions[built.versions :]
+        names = {(version.event.kind, version.identity): None for version in added}
+        if self._has_copies:
+            # A copy that counted for want of its original no longer does.
+            names |= {(kind, each): None for kind, name in names for each in self.ids_by(kind, "duplicates", name)}
+        bulk, is_new = [name for name in names if name[0] in BULK_KINDS], set(map(id, added))
+
+        def before(name: tuple[str, str]) -> dict[int, list[Version]]:
+            by_patient = self._versions(name).items()
+            return {key: old for key, own in by_patient if (old := [one for one in own if id(one) not in is_new])}
+
+        gone = [
+            version.event
+            for name in bulk
+            for version in _standing_of(before(name))
+            if not (version.provenance.duplicates and before((name[0], version.provenance.duplicates)))
+        ]
+        frame = self.current_of(self._frame_ids) if len(bulk) < len(names) else None
+        return built.record.revised(gone, self.current_of(bulk), frame, self.gaps)
+
+    def _versions(self, name: tuple[str, str]) -> dict[int, list[Version]]:
+        return self._by_id.get(name) or {}
 
     def versions_of(self, kind: str, event_id: str, patient_key: int) -> list[Version]:
         """The versions stored under this patient id, or failing that under another id of the record."""
-        by_patient = self._by_id.get((kind, event_id), {})
+        by_patient = self._by_id.get((kind, event_id)) or {}
         return by_patient.get(patient_key) or next(iter(by_patient.values()), [])
 
     def ids_by(self, kind: str, index: str, value: Hashable = None, most: int | None = None) -> list[str]:
         """The ids that have a version with this value in one of the indexes of `_entries`, or the last `most`."""
+        if index == "all":
+            return [name for own, name in self._frame_ids if own == kind]
         self._update_indexes()
-        return list(islice(reversed(self._index.get((kind, index, value), {})), most))[::-1]
+        return list(islice(reversed(self._index.get((kind, index, value)) or {}), most))[::-1]
 
     def orders_around(self, order: Order, each_side: int) -> list[str]:
         """The ids of the orders for the same ingredients that start nearest to this one."""
@@ -119,9 +192,13 @@ class EventHistory:
         return list(dict.fromkeys(name for _, name in starts[max(0, place - each_side) : place + each_side]))
 
     def _update_indexes(self) -> None:
+        if self._indexed == len(self.versions):
+            return
+        self._stop_sharing()
         for version in self.versions[self._indexed :]:
             for entry in _entries(version):
-                self._index.setdefault((version.event.kind, *entry), {})[version.identity] = None
+                names = self._index.get(key := (version.event.kind, *entry)) or {}
+                self._index[key] = names | {version.identity: None}
             if isinstance(order := version.event, Order):
                 starts, start = (
                     self._starts.setdefault(drugs_in(order), []),
@@ -144,14 +221,15 @@ class EventHistory:
         new = Version(patient_key, identity(event), event, source, now, provenance)
         earlier = self.versions_of(event.kind, new.identity, patient_key)
         outcome, keep = outcome_of(new, earlier)
-        if keep:
-            by_patient = self._by_id.get((event.kind, new.identity), {})
+        if keep and not earlier:
+            self.extend([new])
+        elif keep:
+            by_patient = self._versions((event.kind, new.identity))
             # After a merge, demographics without an id are versioned per alias.
-            shared = earlier and (event.id or event.kind != "demographic")
-            digest = earlier and standing(earlier).event.digest
+            shared = event.id or event.kind != "demographic"
+            digest = standing(earlier).event.digest
             keys = [key for key, own in by_patient.items() if standing(own).event.digest == digest]
-            for key in keys if shared else [patient_key]:
-                self._add(new._replace(patient_key=key))
+            self.extend([new._replace(patient_key=key) for key in (keys if shared else [patient_key])])
         return outcome
 
 
@@ -162,8 +240,6 @@ def load_histories(db: Connection, record_keys: Collection[int]) -> dict[int, Ev
 
 def _entries(version: Version) -> Iterator[tuple[str, Hashable]]:
     event, provenance = version.event, version.provenance
-    if event.kind in ("demographic", "encounter"):
-        yield "all", None
     if isinstance(event, Order):
         yield from (("number", number.number) for number in provenance.numbers)
     elif time := time_of(event):
@@ -174,6 +250,13 @@ def _entries(version: Version) -> Iterator[tuple[str, Hashable]]:
         yield "series", provenance.series
     if provenance.duplicates:
         yield "duplicates", provenance.duplicates
+
+
+def _standing_of(by_patient: dict[int, list[Version]]) -> Iterable[Version]:
+    if len(by_patient) == 1:
+        return map(standing, by_patient.values())
+    newest_last = sorted(map(standing, by_patient.values()), key=_stamp)
+    return {version.event.digest: version for version in newest_last}.values()
 
 
 def _stamp(version: Version) -> float:

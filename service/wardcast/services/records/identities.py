@@ -16,11 +16,14 @@ from wardcast.storage.patients import Alias
 
 
 def merge(app: App, caller: Principal, patient_id: str, into_id: str) -> None:
-    with app.transaction(caller) as tx:
+
+    def join(tx: Transaction) -> None:
         locked = patients.lock_by_id(tx.db, {patient_id, into_id})
         if merge_locked(tx, locked[patient_id], locked[into_id]):
             join_records(change := Change(tx, [locked[into_id]]), locked[into_id])
             change.finish()
+
+    app.write(caller, join)
 
 
 def merge_locked(tx: Transaction, alias: Alias, into: Alias) -> bool:
@@ -63,8 +66,9 @@ def join_records(change: Change, survivor: Alias) -> None:
 
 def unmerge(app: App, caller: Principal, patient_id: str) -> None:
     """Undoes a merge. Each event returns to the patient id that it was sent for."""
-    with app.transaction(caller) as tx:
-        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+
+    def part(tx: Transaction) -> None:
+        alias = tx.patient(patient_id)
         if alias.merged_into is None:
             raise ConflictError("This id is not merged into another. Name the id that was merged, not the survivor.")
         record, leaving = patients.aliases_of(tx.db, [alias.record_key]), {alias.key}
@@ -74,6 +78,8 @@ def unmerge(app: App, caller: Principal, patient_id: str) -> None:
         tx.audit("patient.unmerge", [alias.key, alias.record_key], f"key {alias.key} from key {alias.record_key}")
         reassess(tx, [alias, patients.get(tx.db, patient_id)])
 
+    app.write(caller, part)
+
 
 def erase(app: App, caller: Principal, patient_id: str) -> None:
     """Delete the whole record, under all its ids. The audit trail keeps only their keys, which then mean nothing."""
@@ -81,5 +87,7 @@ def erase(app: App, caller: Principal, patient_id: str) -> None:
         alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
         tx.audit("patient.erase", patients.keys_of(tx.db, alias.record_key))
         erase_messages(tx, alias.record_key)
+        keys = patients.keys_of(tx.db, alias.record_key)
         patients.erase(tx.db, alias.record_key)
+    app.records.forget(keys)
     app.database.scrub()

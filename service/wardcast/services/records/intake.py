@@ -18,7 +18,7 @@ from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.records import recording
 from wardcast.services.records.identities import join_records, merge_locked
 from wardcast.services.records.messages import InterfaceName, State, stored
-from wardcast.services.records.patient_numbers import PatientNumber, stored_id
+from wardcast.services.records.patient_numbers import Numbers, PatientNumber
 from wardcast.services.records.recording import Change
 from wardcast.services.records.staging import SAME_STAMP, Arrival, StagedRecord
 from wardcast.storage import events, fhir_references, messages, patients, tables
@@ -143,6 +143,19 @@ class Reading:
             self.in_doubt.append(where)
         self._codes_placed = len(self.unmapped)
 
+    def mark(self) -> Callable[[], None]:
+        """Gives what undoes all that storing it fills in from now on."""
+        faults, locations, refusal = dict(self.faults), dict(self.locations), self.refusal
+        notes, unmapped, in_doubt, placed = len(self.notes), len(self.unmapped), len(self.in_doubt), self._codes_placed
+
+        def rewind() -> None:
+            self.faults, self.locations, self.refusal = dict(faults), dict(locations), refusal
+            self._codes_placed, self.patient_ids = placed, set()
+            del self.notes[notes:], self.unmapped[unmapped:], self.in_doubt[in_doubt:]
+            self.outcomes.clear()
+
+        return rewind
+
     @property
     def named(self) -> set[str]:
         about = {statement.patient_id for statement in self.statements} | {x for one in self.merges for x in one[1:]}
@@ -203,14 +216,23 @@ def store(app: App, caller: Principal, reading: Reading) -> None:
 def store_batch(app: App, caller: Principal, readings: Sequence[Reading]) -> None:
     """Stores messages that arrived together, in their order, and then assesses each of their patients once."""
     try:
-        with app.transaction(caller) as tx:
-            _store(tx, readings)
+        _write(app, caller, readings)
     except InputError as error:
         for reading in readings:
             reading.refusal = reading.refusal or error
             reading.outcomes.clear()
-        with app.transaction(caller) as tx:
-            _store(tx, readings)
+        _write(app, caller, readings)
+
+
+def _write(app: App, caller: Principal, readings: Sequence[Reading]) -> None:
+    rewinds = [reading.mark() for reading in readings]
+
+    def store_anew(tx: Transaction) -> None:
+        for rewind in rewinds:
+            rewind()
+        _store(tx, readings)
+
+    app.write(caller, store_anew)
 
 
 def kept_message(app: App, message_id: int) -> Message:
@@ -228,10 +250,9 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
     for reading in readings:
         if reading.faults and (reading.is_whole or not _has_items(reading)):
             reading.refusal = reading.refusal or reading.errors[0]
-    ids, aliases = _lock_patients(tx, readings)
-    replay_of = readings[0].message.arrival.replay_of
-    if replay_of is not None and row_by_id(tx.db, tables.messages, replay_of) is None:
-        raise ConflictError("The message was erased or replayed in the meantime.")
+    ids, aliases = _find_patients(tx, readings)
+    if (replay_of := readings[0].message.arrival.replay_of) is not None:
+        tx.when_locked(lambda: _require_kept(tx, replay_of))
     good = [(reading, own) for reading, own in zip(readings, ids, strict=True) if reading.refusal is None]
     survivors = []
     for reading, own in good:
@@ -251,6 +272,8 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
             raise reading.refusal
     for alias, taken in received.items():
         change.audit(alias, [outcome for _, outcome in taken])
+    if not tx.is_locked:
+        change.prepare()
     _withdraw_misfiled(change, received, readings[0].message)
     rows = {
         reference: {"reference": reference, "patient_key": patient_id and aliases[patient_id].key, "body": body}
@@ -266,6 +289,11 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
     change.finish()
 
 
+def _require_kept(tx: Transaction, message_id: int) -> None:
+    if row_by_id(tx.db, tables.messages, message_id) is None:
+        raise ConflictError("The message was erased or replayed in the meantime.")
+
+
 def _has_items(reading: Reading) -> bool:
     """Whether anything in it is sound, so far."""
     parts = [*(one.where for one in reading.statements if one.is_item), *(one.where for one in reading.merges)]
@@ -274,12 +302,12 @@ def _has_items(reading: Reading) -> bool:
     )
 
 
-def _lock_patients(tx: Transaction, readings: Sequence[Reading]) -> tuple[list[dict[str, str]], dict[str, Alias]]:
-    """For each reading, the stored id of each patient that it names; and by those ids, the locked patients.
+def _find_patients(tx: Transaction, readings: Sequence[Reading]) -> tuple[list[dict[str, str]], dict[str, Alias]]:
+    """For each reading, the stored id of each patient that it names; and by those ids, the patients.
 
     A refused message creates a patient only if their result or drug is at stake, and a transaction never does.
     """
-    ids, wanted, affected = [], set[str](), set[str]()
+    ids, wanted, affected, numbers = [], set[str](), set[str](), Numbers(tx)
     for reading in readings:
         lacking = {name for name, _ in _gaps(reading)}
         created = (
@@ -288,18 +316,18 @@ def _lock_patients(tx: Transaction, readings: Sequence[Reading]) -> tuple[list[d
             else lacking | (set() if reading.refusal else reading.named)
         )
         own = {name: name for name in reading.named | reading.mentions | lacking}
-        own |= {name: stored_id(tx, number, name in created) for name, number in reading.numbers.items()}
+        own |= {name: numbers.stored_id(number, name in created) for name, number in reading.numbers.items()}
         ids.append(own)
         wanted |= {own[name] for name in created}
         affected |= {own[name] for name in lacking | (reading.mentions if reading.message.arrival.replay_of else set())}
     if len(wanted) > recording.MAX_BATCH_EVENTS and not all(reading.refusal for reading in readings):
         raise InputError(f"One message may cover at most {recording.MAX_BATCH_EVENTS} patients. Send this in parts.")
     known = (
-        patients.find(tx.db, sorted(map(printable, affected - wanted))[: recording.MAX_BATCH_EVENTS])
+        patients.find(tx.reader, sorted(map(printable, affected - wanted))[: recording.MAX_BATCH_EVENTS])
         if affected - wanted
         else {}
     )
-    return ids, patients.lock_by_id(tx.db, [*sorted(wanted)[: recording.MAX_BATCH_EVENTS], *known], create=True)
+    return ids, tx.patients([*sorted(wanted)[: recording.MAX_BATCH_EVENTS], *known], create=True)
 
 
 def _merge(tx: Transaction, merged: Alias, survivor: Alias) -> list[str]:

@@ -68,13 +68,16 @@ def read_message(app: App, caller: Principal, message_id: int) -> KeptWhole:
 
 
 def discard(app: App, caller: Principal, message_id: int) -> None:
-    with app.transaction(caller) as tx:
+
+    def remove(tx: Transaction) -> None:
         named = set(_whole(tx.db, message_id).patient_ids)
         _audit(tx, "message.discard", named, f"message {message_id}")
         change = Change(tx, patients.lock_by_id(tx.db, patients.find(tx.db, named)).values())
         messages.remove(tx.db, [message_id])
         change.reread_gaps()
         change.finish()
+
+    app.write(caller, remove)
     app.database.scrub()
 
 

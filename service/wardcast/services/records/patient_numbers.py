@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 from wardcast.record.demographics import Facts
-from wardcast.services.context import Transaction
-from wardcast.services.records.history import load_histories
+from wardcast.services.context import OvertakenError, Transaction
 from wardcast.services.records.lookup import Lookup
 from wardcast.storage import patients
 
@@ -50,20 +50,37 @@ def patient_id_for(sent: PatientNumber, known: Mapping[str, str], facts_of: Call
     return sent.number if is_free or not sent.authority else sent.qualified
 
 
-def stored_id(tx: Transaction, sent: PatientNumber, create: bool) -> str:
-    """With `create`, it stores the patient if need be, and from then on the authority's number leads to them."""
+class Numbers:
+    """The patients whom one transaction's numbers mean."""
 
-    def facts_of(patient_id: str) -> Facts:
-        if (alias := patients.find(tx.db, [patient_id]).get(patient_id)) is None:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._known: dict[str, dict[str, str]] = {}
+
+    def stored_id(self, sent: PatientNumber, create: bool) -> str:
+        """With `create`, it stores the patient if need be, and from then on the authority's number leads to them."""
+        tx = self._tx
+        if sent.number not in self._known:
+            self._known[sent.number] = patients.authorities_of(tx.reader, sent.number)
+        known = self._known[sent.number]
+        if not (create and sent.authority) or sent.authority in known:
+            return patient_id_for(sent, known, self._facts_of)
+        # Two authorities that bring a new number at the same moment must take turns.
+        tx.patient(sent.number, create=True)
+        if tx.is_locked:
+            known |= patients.authorities_of(tx.db, sent.number)
+        found = patient_id_for(sent, known, self._facts_of)
+        tx.when_locked(partial(self._assign, sent, dict(known), tx.patient(found, create=True).key))
+        known[sent.authority] = found
+        return found
+
+    def _assign(self, sent: PatientNumber, known: Mapping[str, str], key: int) -> None:
+        if self._tx.earlier is not None and patients.authorities_of(self._tx.db, sent.number) != known:
+            raise OvertakenError
+        patients.assign(self._tx.db, sent.number, sent.authority, key)
+
+    def _facts_of(self, patient_id: str) -> Facts:
+        tx = self._tx
+        if (alias := patients.find(tx.reader, [patient_id]).get(patient_id)) is None:
             return Facts()
-        history = load_histories(tx.db, [alias.record_key])[alias.record_key]
-        return Lookup(history, alias.key, "hl7v2", None).facts(tx.now)
-
-    known = patients.authorities_of(tx.db, sent.number)
-    if not (create and sent.authority) or sent.authority in known:
-        return patient_id_for(sent, known, facts_of)
-    # Two authorities that bring a new number at the same moment must take turns.
-    patients.lock_by_id(tx.db, [sent.number], create=True)
-    found = patient_id_for(sent, patients.authorities_of(tx.db, sent.number), facts_of)
-    patients.assign(tx.db, sent.number, sent.authority, patients.lock_by_id(tx.db, [found], create=True)[found].key)
-    return found
+        return Lookup(tx.app.records.load(tx.reader, alias).history.fork(), alias.key, "hl7v2", None).facts(tx.now)

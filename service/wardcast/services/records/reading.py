@@ -13,7 +13,7 @@ from wardcast.record.times import localize, to_datetime
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.assessing import at_present
 from wardcast.services.pagination import Page
-from wardcast.services.records.history import EventHistory, load_histories
+from wardcast.services.records.history import EventHistory
 from wardcast.storage import patients
 from wardcast.storage.patients import Alias
 
@@ -59,11 +59,17 @@ def open_record(
     """Loads a patient's record. It writes no audit entry: the caller must, if it shows any of the data."""
     with app.database.reading() as db:
         alias = patients.get(db, patient_id)
-        history = load_histories(db, [alias.record_key])[alias.record_key]
+        history = app.records.load(db, alias).history.fork()
+    if as_of is None and known_at is None:
+        record = history.record(app.settings.timezone)
+        if state := app.records.recent_state(alias.record_key, record, app.clock().timestamp()):
+            return OpenedRecord(alias, history, state)
     if known_at is not None:
         received_by = localize(known_at, app.settings.timezone, "known_at").timestamp()
         versions = [version for version in history.versions if version.received_at <= received_by]
-        history = EventHistory(versions, [gap for gap in history.gaps if gap.received_at <= received_by])
+        gaps = [gap for gap in history.gaps if gap.received_at <= received_by]
+        if (len(versions), len(gaps)) != (len(history.versions), len(history.gaps)):
+            history = EventHistory(versions, gaps)
     return OpenedRecord(alias, history, timeline_at(app, history, as_of))
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import cast
+from functools import partial
+from typing import Any, cast
 
 from pydantic import Field
 
@@ -14,17 +15,19 @@ from wardcast.record.demographics import as_term
 from wardcast.record.events import Demographic, Event, Lab, Medication, Patient, identity
 from wardcast.record.provenance import Interface
 from wardcast.record.times import CLOCKS_AGREE_WITHIN, to_datetime
-from wardcast.record.versions import Outcome, standing
+from wardcast.record.versions import Outcome, Version, standing
 from wardcast.services.context import App, Principal, Transaction
-from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
+from wardcast.services.forecasts.reassessment import Assessor, Reassessment, save_reassessments
 from wardcast.services.forecasts.scoring import rescore
+from wardcast.services.records.cache import Loaded
 from wardcast.services.records.drug_codes import namer
 from wardcast.services.records.gaps import close_mended
-from wardcast.services.records.history import EventHistory, load_histories
+from wardcast.services.records.history import EventHistory
 from wardcast.services.records.lookup import Lookup
 from wardcast.services.records.staging import SAME_STAMP, Arrival, StagedRecord
 from wardcast.storage import events as stored_events
-from wardcast.storage import messages, patients
+from wardcast.storage import messages, patients, tables
+from wardcast.storage.database import add_rows
 from wardcast.storage.patients import Alias
 
 MAX_BATCH_EVENTS = 10_000
@@ -67,25 +70,31 @@ def record(
     interface: Interface = "rest",
 ) -> dict[str, Receipt]:
     """Store checked events, given by patient id: all of them or none."""
-    with app.transaction(caller) as tx:
-        aliases = patients.lock_by_id(tx.db, events, create)
+
+    def store(tx: Transaction) -> dict[str, Receipt]:
+        aliases = tx.patients(events, create)
         change = Change(tx, aliases.values())
         receipts = {name: change.receive(aliases[name], own, interface, source) for name, own in events.items()}
         change.finish()
         return receipts
 
+    return app.write(caller, store)
+
 
 def update_patient(app: App, caller: Principal, patient_id: str, facts: Patient, source: str) -> None:
     """Creates the patient if needed. Unchanged demographics add no version."""
     facts = cast(Demographic, checked(app, [Demographic(facts=facts)])[0]).facts
-    with app.transaction(caller) as tx:
-        alias = patients.lock_by_id(tx.db, [patient_id], create=True)[patient_id]
+
+    def store(tx: Transaction) -> None:
+        alias = tx.patient(patient_id, create=True)
         change = Change(tx, [alias])
         staged = change.staged(alias, "rest", source)
         update = Demographic(facts=facts, updated_at=_stamp_for_facts(staged.history, tx.now))
         is_first = all(event.status == "withdrawn" for event in staged.by("demographic", "all").values())
         change.receive(alias, [update] if is_first or changes_facts(update, staged, tx.now) else [], "rest", source)
         change.finish()
+
+    app.write(caller, store)
 
 
 def _stamp_for_facts(history: EventHistory, now: float) -> datetime:
@@ -108,8 +117,9 @@ def withdraw(
     app: App, caller: Principal, patient_id: str, kind: str, event_id: str, source: str, interface: Interface = "rest"
 ) -> Receipt:
     """Add a version that withdraws the event. The earlier ones stay on record."""
-    with app.transaction(caller) as tx:
-        alias = patients.lock_by_id(tx.db, [patient_id])[patient_id]
+
+    def store(tx: Transaction) -> Receipt:
+        alias = tx.patient(patient_id)
         change = Change(tx, [alias])
         staged = change.staged(alias, interface, source)
         if (event := staged.find(kind, event_id)) is None:
@@ -119,23 +129,29 @@ def withdraw(
         change.finish()
         return Receipt(patient_id=alias.id, items=[Received(kind=kind, id=event_id, outcome=outcome)])
 
+    return app.write(caller, store)
+
 
 class Change:
-    """New event versions for locked records, and the reassessment of the records that change."""
+    """New event versions for the records that a transaction has found, and the reassessment of those that change."""
 
     def __init__(self, tx: Transaction, aliases: Iterable[Alias]) -> None:
         self.tx = tx
         self.record_ids: dict[int, str] = {}
         self.histories: dict[int, EventHistory] = {}
         self.had: dict[int, int] = {}
+        self._loaded: dict[int, Loaded] = {}
         self._to_assess: set[int] = set()
+        self._rows: tuple[int, list[dict[str, Any]]] = (0, [])
+        self._assessor = Assessor(tx)
         self.include(aliases)
 
-    def include(self, locked: Iterable[Alias]) -> None:
-        if new := {alias.record_key: alias.record_id for alias in locked if alias.record_key not in self.histories}:
-            self.record_ids |= new
-            self.histories |= load_histories(self.tx.db, new)
-            self.had |= {key: len(self.histories[key].versions) for key in new}
+    def include(self, aliases: Iterable[Alias]) -> None:
+        for alias in aliases:
+            if (key := alias.record_key) not in self.histories:
+                self._loaded[key] = loaded = self.tx.app.records.load(self.tx.reader, alias)
+                self.record_ids[key], self.histories[key] = alias.record_id, loaded.history.fork()
+                self.had[key] = loaded.confirmed
 
     def staged(self, alias: Alias, interface: Interface, source: str, arrival: Arrival | None = None) -> StagedRecord:
         history, arrival = self.histories[alias.record_key], arrival or Arrival(to_datetime(self.tx.now))
@@ -166,25 +182,37 @@ class Change:
         """Has this record reassessed, even if it gets no new version."""
         self._to_assess.add(record_key)
 
-    def finish(self) -> None:
-        tx, limit = self.tx, self.tx.app.settings.max_patient_events
-        added = {key: history.versions[self.had[key] :] for key, history in self.histories.items()}
-        changed = [key for key, new in added.items() if new or key in self._to_assess]
-        if not changed:
-            return
-        for key in changed:
-            if added[key] and len(self.histories[key].versions) > limit:
+    def prepare(self) -> list[Reassessment]:
+        """Does the slow part of `finish`. Call it before a step that takes the lock, if no event will follow."""
+        tx, limit, changed = self.tx, self.tx.app.settings.max_patient_events, self._changed()
+        for key, added in changed.items():
+            if added and len(self.histories[key].versions) > limit:
                 raise TooLargeError(f"A patient may have {limit} event versions. Raise WARDCAST_MAX_PATIENT_EVENTS.")
             close_mended(tx, key, self.histories[key])
-        stored_events.add(tx.db, (version for new in added.values() for version in new))
+        if self._rows[0] != (count := sum(map(len, changed.values()))):
+            self._rows = count, stored_events.rows_for(version for added in changed.values() for version in added)
+        return self._assessor.assess({key: (self.record_ids[key], self.histories[key]) for key in changed})
+
+    def _changed(self) -> dict[int, list[Version]]:
+        added = {key: history.versions[self.had[key] :] for key, history in self.histories.items()}
+        return {key: new for key, new in added.items() if new or key in self._to_assess}
+
+    def finish(self) -> None:
+        if not (batch := self.prepare()):
+            return
+        tx, changed = self.tx, self._changed()
+        add_rows(tx.db, tables.event_versions, self._rows[1])
         patients.revise(tx.db, changed)
-        batch = [
-            compute_reassessment(tx.app, key, self.record_ids[key], self.histories[key], tx.now) for key in changed
-        ]
         for done in batch:
             if self.had[done.key]:
-                rescore(tx, done.key, done.watch.state, self.histories[done.key], added[done.key])
+                rescore(tx, done.key, done.watch.state, self.histories[done.key], changed[done.key])
+                tx.on_commit.append(partial(self._remember, done))
         save_reassessments(tx, batch)
+
+    def _remember(self, done: Reassessment) -> None:
+        records = self.tx.app.records
+        records.keep(done.key, self._loaded[done.key]._replace(history=self.histories[done.key]))
+        records.keep_state(done.key, done.watch.state, self.tx.now)
 
 
 def _note(event: Event, current: Event) -> str | None:

@@ -13,7 +13,7 @@ from wardcast.errors import ConflictError, InputError, NotFoundError
 from wardcast.monitors.engine.answer import Answer
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import reassess
-from wardcast.storage import alerts, counters, patients, tables, trials
+from wardcast.storage import alerts, counters, tables, trials
 from wardcast.storage.database import AnyRow, add_row, all_rows, row_by_id
 
 
@@ -97,7 +97,10 @@ def _end(app: App, caller: Principal, table: Table, row_id: int, name: Delivery)
         if (row := row_by_id(tx.db, table, row_id)) is None:
             raise NotFoundError(f"There is no {name} with this id. GET /v1/{table.name} lists them.")
         tx.audit(f"{name}.end", detail=f"{name} {row_id}")
-    with app.transaction(caller) as tx:
+
+    def release(tx: Transaction) -> None:
         if waiting := alerts.patients_with_withheld(tx.db, row.code, name):
-            reassess(tx, list(patients.lock_by_id(tx.db, waiting).values()))
+            reassess(tx, list(tx.patients(waiting).values()))
+
+    app.write(caller, release)
     return row

@@ -228,7 +228,7 @@ def _procedures(chart_data: ChartData, span: Span, clock: Clock) -> Iterator[Pan
 
 
 def _kidney_function(chart_data: ChartData, span: Span, clock: Clock) -> Iterator[Panel]:
-    if shown := [egfr for egfr in chart_data.timeline.kidney_function if egfr.time >= span[0]]:
+    if shown := [egfr for egfr in chart_data.timeline.kidney_function_since(span[0]) if egfr.time >= span[0]]:
         times, values = [egfr.time for egfr in shown], [egfr.value for egfr in shown]
         written = [str(int(value)) for value in values]
         hovers = [f"{clock.when(at)}: eGFR {value}" for at, value in zip(times, written, strict=True)]
