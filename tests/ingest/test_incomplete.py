@@ -27,7 +27,7 @@ from tests.ingest.senders import (
 )
 from wardcast.cds import prefetch
 from wardcast.cli import app as cli
-from wardcast.services.records import recording
+from wardcast.services.forecasts import reassessment
 
 
 def incomplete(hospital, name="p1", monitor="potassium"):
@@ -176,8 +176,10 @@ def test_a_batch_is_answered_message_by_message(hospital):
 
 
 def test_a_file_assesses_each_patient_once_after_it(sqlite_url, tmp_path, monkeypatch):
-    assessed, compute = [], recording.compute_reassessment
-    monkeypatch.setattr(recording, "compute_reassessment", lambda *given: assessed.append(given[2]) or compute(*given))
+    assessed, compute = [], reassessment.compute_reassessment
+    monkeypatch.setattr(
+        reassessment, "compute_reassessment", lambda *given: assessed.append(given[2]) or compute(*given)
+    )
     results = [oru(hours, obx(4.2), order=hours, patient=name) for hours in range(5) for name in ("p1", "p2", "old")]
     (file := tmp_path / "feed.hl7").write_text("".join([*results, hl7("ADT^A34", 9, "MRG|old")]))
     result = CliRunner().invoke(cli, ["import", str(file)], env={"WARDCAST_DATABASE_URL": sqlite_url})

@@ -1,5 +1,6 @@
 """Each shared rule, run over every registered monitor. A new monitor needs a line in `EXAMPLES`."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +11,7 @@ from pydantic import TypeAdapter
 from tests.builders import given, lab, order, patient, timeline
 from wardcast.alerts.urgency import urgency
 from wardcast.monitors.registry import load_monitors
+from wardcast.services.forecasts.assessing import assess
 from wardcast.settings import variables
 
 MONITORS = load_monitors()
@@ -200,3 +202,20 @@ def test_an_unreadable_creatinine_bars_a_higher_dose(name, low, present):
     assert subject.monitor.advise(timeline(events, NOW)).advised.dose > present
     events.append(lab(LATER, None, "creatinine", unreadable="clotted"))
     assert subject.monitor.advise(timeline(events, NOW)).advised.dose == present
+
+
+@pytest.mark.parametrize("broken", ["fit", "rules", "schedule"])
+def test_a_crash_hides_no_critical_result(subject, monkeypatch, broken):
+    def crash(*_):
+        raise ZeroDivisionError
+
+    results = [subject.result(EARLIER, subject.normal), subject.result(LATER, subject.critical)]
+    expected = subject.criticals(*results)
+    monkeypatch.setattr(
+        subject.monitor, "spec", replace(subject.spec, **{broken: [crash] if broken == "rules" else crash})
+    )
+    made = assess(subject.monitor, timeline(subject.events(*results), NOW))
+    assert made.has_failed
+    assert made.latest.value == subject.critical
+    assert [flag.code for flag in made.flags if flag.severity == "critical"] == expected != []
+    assert "Assessment failed" in [flag.title for flag in made.flags]

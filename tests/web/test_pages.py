@@ -83,8 +83,10 @@ def test_a_failing_monitor_still_leaves_the_results_and_says_that_it_failed(sqli
 def test_an_alert_that_can_no_longer_be_assessed_is_not_called_easing(sqlite_site, visitor, monkeypatch):
     sqlite_site.send("p1", *inpatient(6.4))
     monkeypatch.setattr(sqlite_site.app.monitors["potassium"], "assess", lambda *_: 1 / 0)
-    sqlite_site.send("p1", lab(0.4, 6.9))
+    sqlite_site.send("p1", lab(0.2, 4.4))
     assert "Potassium 6.4 mmol/L Unanswered Not reassessed" in visitor.rows()["p1"]
+    sqlite_site.send("p1", lab(0.4, 7.3))
+    assert "Potassium 7.3 mmol/L Unanswered" in visitor.rows()["p1"]
 
 
 def test_a_search_opens_the_most_urgent_monitor_and_a_discharge_is_told(sqlite_site, visitor):
