@@ -40,6 +40,11 @@ def actions(card):
     return {one["actions"][0]["type"]: one["actions"][0] for one in card["suggestions"]}
 
 
+def offered(card, test):
+    [suggestion] = [one for one in card["suggestions"] if one["label"] == f"Order a {test} test"]
+    return suggestion["actions"][0]["resource"]
+
+
 def reply(hospital, card, outcome, **fields):
     body = {
         "feedback": [{"card": card["uuid"], "outcome": outcome, "outcomeTimestamp": "2026-03-12T00:00:00Z"} | fields]
@@ -69,7 +74,7 @@ def test_a_measured_flag_leads_with_what_happens_untreated(hospital):
     assert card["summary"].endswith(f"{untreated:.1f} mmol/L in 24 h if untreated")
     assert card["detail"].startswith(f"Expect {untreated:.1f}")
     assert (card["indicator"], card["links"][0]["url"]) == ("critical", "http://testserver/patients/p1")
-    assert ServiceRequest.model_validate(actions(card)["create"]["resource"]).code.coding[0].code == "2823-3"
+    assert ServiceRequest.model_validate(offered(card, "potassium")).code.coding[0].code == "2823-3"
     assert "null" not in json.dumps(card)
 
 
@@ -208,7 +213,7 @@ def test_after_a_discharge_a_result_some_weeks_old_raises_a_card_only_if_it_was_
 
 def test_with_no_kidney_function_the_test_offered_is_creatinine(hospital):
     [card] = hospital.cards("order-sign", [request()], prefetched(observation(238, 4.2)))
-    assert actions(card)["create"]["resource"]["code"]["text"] == "Creatinine"
+    assert offered(card, "creatinine")["code"]["text"] == "Creatinine"
 
 
 def test_a_stored_order_with_a_bare_code_is_pointed_out_until_it_is_mapped(hospital):

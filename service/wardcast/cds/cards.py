@@ -10,23 +10,28 @@ from urllib.parse import quote
 
 from wardcast.alerts.levels import concerns
 from wardcast.alerts.life import AlertRecord, is_silenced_by, would_escalate
+from wardcast.alerts.watch import Watch
 from wardcast.cds.case import Draft, HookCase
+from wardcast.cds.plan_suggestions import as_suggestions, offers
 from wardcast.cds.protocol import Call, Card, Coding, Link, Source
 from wardcast.cds.suggestions import change_a_draft, order_a_test
 from wardcast.errors import TooLargeError
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.products import NAMELESS_DRUG
 from wardcast.ingest.wording import outlook, untreated
+from wardcast.monitors.engine.actions import Urgency
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, RECORD_INCOMPLETE, SEVERITY_RANK, Flag
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
 from wardcast.services.alerts import cards
 from wardcast.services.alerts.cards import Shown
 from wardcast.services.context import Principal
 from wardcast.services.forecasts.assessing import assess, watching
+from wardcast.services.forecasts.plans import planned
 from wardcast.services.records.intake import printable
 
 LONGEST_SUMMARY = 139
@@ -63,7 +68,7 @@ def _cards(case: HookCase, base_url: str) -> Iterator[tuple[Card, Shown]]:
             due = {f.code: f.changed(severity="warning") for f in assessment.flags if f.code == CANNOT_ASSESS.code}
         if due:
             flags = sorted(due.values(), key=partial(_precedence, bool(case.drafts)))
-            card = _card(case, monitor, assessment, flags, base_url)
+            card = _card(case, ClinicalState.of(timeline), monitor, assessment, flags, base_url)
             yield card, Shown(card.uuid, flags[0].code, [alerts[topic] for topic in due if topic in alerts])
     gaps = [*case.gaps, *_nameless_drugs(timeline)] if assessed or case.call.hook == "patient-view" else []
     if gaps or case.draft_gaps:
@@ -118,7 +123,9 @@ def _is_due(case: HookCase, about: MonitorSpec[Any], flag: Flag, alert: AlertRec
     return would_escalate(alert, flag, about, now)
 
 
-def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Sequence[Flag], base_url: str) -> Card:
+def _card(
+    case: HookCase, state: ClinicalState, monitor: Monitor, assessment: Assessment, flags: Sequence[Flag], base_url: str
+) -> Card:
     about, drafts, lead = monitor.spec, _drafts_for(case, monitor), untreated(assessment)
     names = ", ".join(dict.fromkeys(draft.drugs[0].label for draft in drafts))
     summary = flags[0].title + _age(assessment, flags[0]) + (f": {lead}" if lead else "")
@@ -127,28 +134,32 @@ def _card(case: HookCase, monitor: Monitor, assessment: Assessment, flags: Seque
     forecast = [as_text(text) for text in [outlook(assessment)] if text]
     notes = [note for note in assessment.notes if not any(note in flag.message for flag in flags)]
     remarks = [*dict.fromkeys(case.assumptions), *notes]
+    plan = planned(case.app, Watch(state, {about.name: assessment}, frozenset()))
+    has_plan = any(step.urgency < Urgency.FOLLOW_UP for step in plan.steps)
     paragraphs = [
         *(forecast + messages if lead else messages + forecast),
+        f"**Plan.** {as_text(plan.summary)}" if has_plan else "",
         "\n".join(f"- {as_text(remark)}" for remark in remarks),
         as_text(f"Model: {assessment.model.name} {assessment.model.version}. {assessment.model.evidence}"),
     ]
-    suggestions = [
-        one for draft in drafts[:MOST_DRAFTS_TRIED] for one in change_a_draft(case, monitor, draft, assessment)
-    ]
+    card_id, suggested = str(uuid.uuid4()), list(offers(case, plan.steps))
+    # Where the plan says what to do with a drug, no other dose of it is offered.
+    decided = {step.action.drug for step in plan.steps if step.action.action == "reduce"}
+    for draft in drafts[:MOST_DRAFTS_TRIED]:
+        is_decided = any(drug.name in decided for drug in draft.drugs)
+        suggested += [o for o in change_a_draft(case, monitor, draft, assessment) if o.kind == "stop" or not is_decided]
+    suggested.append(order_a_test(case, flags[0].test or about.analyte))
     chart = Link(label="Open the chart", url=f"{base_url}/patients/{quote(case.patient_id, safe='')}")
     if case.app.smart.client_id:
         chart = Link(label=chart.label, url=f"{base_url}/smart/launch", type="smart")
     return Card(
-        uuid=str(uuid.uuid4()),
+        uuid=card_id,
         summary=printable(summary, LONGEST_SUMMARY),
         detail="\n\n".join(filter(None, paragraphs)),
         indicator=flags[0].severity,
         source=_source(flags[0].code, about.title),
         extension={FLAG_EXTENSION: flags[0].code},
-        suggestions=[
-            *suggestions,
-            order_a_test(case, flags[0].test or about.analyte),
-        ],
+        suggestions=as_suggestions(card_id, sorted(suggested, key=lambda offer: offer.kind == "test")),
         selection_behavior="any",
         override_reasons=_REASONS,
         links=[chart] if case.known.alias else None,

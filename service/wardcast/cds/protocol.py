@@ -105,9 +105,14 @@ class OverrideReason(Camel):
     user_comment: str | None = None
 
 
+class AcceptedSuggestion(Camel):
+    id: Text | None = None
+
+
 class Feedback(Camel):
     card: Text
     outcome: Literal["accepted", "overridden"]
+    accepted_suggestions: Annotated[list[AcceptedSuggestion], Field(max_length=100)] | None = None
     outcome_timestamp: str | None = None
     override_reason: OverrideReason | None = None
     override_reasons: OverrideReason | Annotated[list[OverrideReason], Field(max_length=20)] = Field(

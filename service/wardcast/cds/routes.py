@@ -9,11 +9,13 @@ from wardcast.api import problems
 from wardcast.api.access import Reader, Writer
 from wardcast.cds import cards, protocol
 from wardcast.cds.case import PreconditionError
+from wardcast.cds.plan_suggestions import kind_accepted
 from wardcast.cds.prefetch import templates
 from wardcast.cds.tokens import HookRoute
 from wardcast.errors import NotFoundError
 from wardcast.ingest import examples
 from wardcast.ingest.requests import ThisInterfaces, base_url
+from wardcast.monitors.engine.actions import Done
 from wardcast.services.alerts.cards import Reply, take_replies
 from wardcast.services.records.intake import printable
 
@@ -61,11 +63,17 @@ def send_feedback(
 ) -> protocol.FeedbackResults:
     """Accepting a card acknowledges the alerts that it showed, and overriding it overrides them."""
     _check(id)
-    replies = [Reply(one.card, one.outcome, _reason(one.reasons)) for one in batch.feedback]
+    replies = [Reply(one.card, one.outcome, _reason(one.reasons), _done(one)) for one in batch.feedback]
     results = zip(replies, take_replies(interfaces.app, caller, replies), strict=True)
     return protocol.FeedbackResults(
         results=[protocol.FeedbackResult(card=one.card, result=text) for one, text in results]
     )
+
+
+def _done(one: protocol.Feedback) -> Done | None:
+    if one.outcome == "overridden":
+        return None
+    return kind_accepted(one.card, [each.id for each in one.accepted_suggestions or () if each.id])
 
 
 def _reason(reasons: list[protocol.OverrideReason]) -> str | None:

@@ -1,14 +1,14 @@
-"""What a card offers: a test, and for a draft that pushes the wrong way, half its dose or its removal."""
+"""Beside the plan, a card offers a test, and for a draft that pushes the wrong way, half its dose or its removal."""
 
 import copy
-import uuid
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from wardcast.cds.case import Draft, HookCase
-from wardcast.cds.protocol import Action, Suggestion
+from wardcast.cds.protocol import Action
 from wardcast.ingest.vocabulary import LOINC
+from wardcast.monitors.engine.actions import ActionKind
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import CANNOT_ASSESS
 from wardcast.monitors.engine.monitor import Monitor
@@ -18,21 +18,30 @@ from wardcast.services.forecasts.assessing import assess
 NO_EFFECT = 1e-3
 
 
-def order_a_test(case: HookCase, analyte_name: str) -> Suggestion:
+class Offer(NamedTuple):
+    """A suggestion that has no id yet."""
+
+    kind: ActionKind
+    label: str
+    actions: list[Action]
+
+
+def request_for(case: HookCase, code: dict[str, Any]) -> dict[str, Any]:
+    subject = {"reference": f"Patient/{case.call.context.patient_id}"}
+    return {"resourceType": "ServiceRequest", "status": "draft", "intent": "proposal", "code": code, "subject": subject}
+
+
+def order_a_test(case: HookCase, analyte_name: str, words: str | None = None, by: str | None = None) -> Offer:
     analyte = ANALYTES[analyte_name]
     name = analyte.name.replace("_", " ")
     codings = [{"system": "http://loinc.org", "code": code} for code in analyte.names if LOINC.fullmatch(code)][:1]
-    request = {
-        "resourceType": "ServiceRequest",
-        "status": "draft",
-        "intent": "proposal",
-        "code": {"text": name.capitalize()} | ({"coding": codings} if codings else {}),
-        "subject": {"reference": f"Patient/{case.call.context.patient_id}"},
-    }
-    return _suggestion(f"Order a {name} test", Action(type="create", description=f"Measure {name}", resource=request))
+    request = request_for(case, {"text": name.capitalize()} | ({"coding": codings} if codings else {}))
+    request |= {"occurrenceDateTime": by} if by else {}
+    action = Action(type="create", description=words or f"Measure {name}", resource=request)
+    return Offer("test", f"Order a {name} test", [action])
 
 
-def change_a_draft(case: HookCase, monitor: Monitor, draft: Draft, signed: Assessment) -> Iterator[Suggestion]:
+def change_a_draft(case: HookCase, monitor: Monitor, draft: Draft, signed: Assessment) -> Iterator[Offer]:
     """Half the dose is offered only if it clears every warning, and removal only if the draft adds to the risk."""
     name = draft.drugs[0].label
     if not signed.trajectory or not draft.entry.resource.get("id"):
@@ -55,8 +64,8 @@ def change_a_draft(case: HookCase, monitor: Monitor, draft: Draft, signed: Asses
     if can_halve and raised and is_clear:
         label = f"Halve the dose of {name}, to {' and '.join(f'{part.dose:g} {part.unit}' for part in parts)}"
         # Epic takes no update of a MedicationRequest.
-        yield _suggestion(label, removal, Action(type="create", description=label, resource=halved))
-    yield _suggestion(removal.description, removal)
+        yield Offer("reduce", label, [removal, Action(type="create", description=label, resource=halved)])
+    yield Offer("stop", removal.description, [removal])
 
 
 def _halved(resource: dict[str, Any]) -> dict[str, Any] | None:
@@ -77,7 +86,3 @@ def _halved(resource: dict[str, Any]) -> dict[str, Any] | None:
         dosage.pop("text", None)
         dosage.pop("patientInstruction", None)
     return halved
-
-
-def _suggestion(label: str, *actions: Action) -> Suggestion:
-    return Suggestion(label=label, uuid=str(uuid.uuid4()), actions=list(actions))

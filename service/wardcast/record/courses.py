@@ -1,7 +1,7 @@
 """Orders as they really run: cut short by a replacement, a discharge, or a stay's order taking over."""
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
@@ -136,10 +136,30 @@ def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | 
             position = bisect_left(later, start)
             taken_over = later[position] if position < len(later) else math.inf
             courses.append(Course(order, name, drug, amount, route_taken(order), start, min(end, taken_over), zone))
+    courses = _with_stops_applied(courses)
     for drug in {course.drug for course in courses if course.order.reported}:
         own = sorted((course for course in courses if course.drug == drug), key=lambda course: course.start)
         courses = [*(course for course in courses if course.drug != drug), *_with_reports_ended(own, stays)]
     return sorted(courses, key=lambda course: (course.start, course.id, course.drug.name))
+
+
+def _with_stops_applied(courses: list[Course]) -> list[Course]:
+    """Dialysis units stop an agent by ordering a dose of 0. That ends its earlier orders, and schedules nothing.
+
+    For other drugs a dose of 0 may be one step of a sliding scale or of a day's pattern, and ends no other order.
+    """
+    stops: dict[Drug, list[float]] = {}
+    for course in courses:
+        if course.amount == 0 and "esa" in course.drug.classes:
+            insort(stops.setdefault(course.drug, []), course.start)
+    if not stops:
+        return courses
+    kept = []
+    for course in (course for course in courses if course.amount != 0 or course.drug not in stops):
+        times = stops.get(course.drug, [])
+        place = bisect_right(times, course.start)
+        kept.append(replace(course, end=min([course.end, *times[place : place + 1]])))
+    return kept
 
 
 def _stay_of(order: Order, stays: Sequence[Stay]) -> Stay | None:

@@ -60,6 +60,8 @@ class FlagType:
     """From 0, for the stages of one condition."""
     first_stage: "FlagType | None" = None
     """The stages of one condition share an alert, which escalates."""
+    voids_what_ifs: bool = False
+    """Whether it says, above `info`, that the model leaves out an effect that would decide a comparison."""
     withholdable: bool = False
     """Whether a trial or a targeting policy may withhold its alert, and then never when it is critical."""
     test: str | None = None

@@ -20,7 +20,7 @@ from wardcast.monitors.engine.assessment import (
     UsedResult,
 )
 from wardcast.monitors.engine.findings import hazard_flags, overdue_flags, settled
-from wardcast.monitors.engine.flags import Flag, FlagType, Lingering, failure, in_order
+from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, failure, in_order
 from wardcast.monitors.engine.hazards import Match, matches, nearly_matched
 from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
@@ -190,6 +190,25 @@ class Monitor:
             yield unreadable_flag(state, spec.unreadable, unread)
         yield from filter(None, [incomplete_flag(spec, state)])
         yield from overdue_flags(state, due)
+
+    def as_what_if(self, assessment: Assessment) -> Assessment:
+        """With no figures, if it has a drug whose interaction is not modelled: they would show it as harmless."""
+        types = self.spec.flag_types
+        voiding = [f for f in assessment.flags if f.severity != "info" and types[f.code].voids_what_ifs]
+        if not voiding or not assessment.trajectory:
+            return assessment
+        why = f"{voiding[0].title}. That is not modelled, so there are no figures."
+        flags = [flag for flag in assessment.flags if flag.kind != "predicted"]
+        flags.append(CANNOT_ASSESS.flag("info", "No figures for this regimen", why, caveat=True))
+        blank: dict[str, Any] = {
+            "trajectory": [],
+            "peak": None,
+            "trough": None,
+            "risk": None,
+            "breakdowns": [],
+            "details": {},
+        }
+        return assessment.model_copy(update=blank | {"flags": flags})
 
     def failure(
         self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None, why: Flag = FAILED

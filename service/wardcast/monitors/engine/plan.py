@@ -79,16 +79,19 @@ def failed_plan(as_of: float) -> Planned:
 
 def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Draft:
     if assessment.has_failed:
-        return Draft([*flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
+        return Draft([*_flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
     # Every hazardous order has a flag, so with no such flag the rows need not be matched again.
     hazards = monitor.hazards(state) if any(flag.kind == "order" for flag in assessment.flags) else []
-    if monitor.spec.planning:
-        return monitor.spec.planning(Situation(state, assessment, hazards))
-    flagged = flag_draft(state, assessment)
+    return (monitor.spec.planning or default_draft)(Situation(state, assessment, hazards))
+
+
+def default_draft(situation: Situation) -> Draft:
+    state, assessment, hazards = situation
+    flagged = _flag_draft(state, assessment)
     return Draft([*flagged.steps, *hazard_steps(state, hazards, not state.is_child)], flagged.remarks)
 
 
-def flag_draft(state: ClinicalState, assessment: Assessment) -> Draft:
+def _flag_draft(state: ClinicalState, assessment: Assessment) -> Draft:
     """What a monitor with no rule for its flags adds: a critical one is escalated, and a warning is named."""
     flags = [flag for flag in assessment.flags if not flag.caveat and flag.kind != "test_due"]
     return Draft(

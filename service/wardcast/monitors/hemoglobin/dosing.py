@@ -1,6 +1,7 @@
 """Dose advice in a prescriber's words, or the reason that there is none."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from typing_extensions import TypedDict
 
@@ -10,6 +11,7 @@ from wardcast.monitors.engine.assessment import DoseOption
 from wardcast.monitors.hemoglobin.agents import WEEK
 from wardcast.monitors.hemoglobin.fitted import HORIZON_DAYS, predictive
 from wardcast.monitors.hemoglobin.history import CannotAssessError, Treatment, doses_after, read_history
+from wardcast.monitors.hemoglobin.iron import iron_first
 from wardcast.monitors.hemoglobin.models import SIMULATION_ONLY, describe, fit_model
 from wardcast.monitors.hemoglobin.planning import Choice, Outlook, decide, with_leap_undone
 from wardcast.monitors.hemoglobin.rules import implausible_order, measured_flags
@@ -40,6 +42,11 @@ class HemoglobinAdviceDetails(TypedDict, total=False):
 
 
 def advise(settings: HemoglobinSettings, state: ClinicalState) -> Decision:
+    decision, iron = _decide(settings, state), iron_first(state, settings)
+    return replace(decision, summary=f"{decision.summary} {iron}") if iron else decision
+
+
+def _decide(settings: HemoglobinSettings, state: ClinicalState) -> Decision:
     try:
         check_scope(state)
         if slip := implausible_order(state):

@@ -12,6 +12,7 @@ from wardcast.monitors.hemoglobin.agents import ESA, Dosing
 from wardcast.monitors.hemoglobin.dosing import HemoglobinAdviceDetails, advise
 from wardcast.monitors.hemoglobin.fitted import HORIZON_DAYS, FittedHemoglobin, HemoglobinDetails
 from wardcast.monitors.hemoglobin.history import ANALYTE, WINDOW
+from wardcast.monitors.hemoglobin.iron import plan
 from wardcast.monitors.hemoglobin.models import EVIDENCE, VERSION, describe
 from wardcast.monitors.hemoglobin.rules import FLAGS, UNREADABLE, measured_flags
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
@@ -36,6 +37,7 @@ class HemoglobinMonitor(Monitor):
             flags=FLAGS,
             unreadable=UNREADABLE,
             dosing=partial(advise, settings),
+            planning=partial(plan, settings),
             details=HemoglobinDetails,
             advice_details=HemoglobinAdviceDetails,
             risks=("above_target", "below_target"),

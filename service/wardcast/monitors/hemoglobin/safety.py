@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from wardcast.monitors.engine.advice import Ceiling
 from wardcast.monitors.hemoglobin.agents import ESA, WEEK
 from wardcast.monitors.hemoglobin.history import WINDOW, CannotAssessError, Treatment
+from wardcast.monitors.hemoglobin.iron import iron_deficiency
 from wardcast.monitors.hemoglobin.rules import fast_rise
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.conditions import Condition
@@ -116,6 +117,8 @@ def broken_rule(dose: float, rules: list[Ceiling]) -> str | None:
 
 
 def _from_results(state: ClinicalState, prescription: Prescription, settings: HemoglobinSettings) -> Iterator[Ceiling]:
+    if prescription.present and (lack := iron_deficiency(state, settings)):
+        yield Ceiling(prescription.present, lack)
     if (newest := state.readings("hemoglobin").worst(Limit("high", settings.target_high))) is None:
         return
     # A cut counts from the dose that led to the result, so that one result never asks for it twice.

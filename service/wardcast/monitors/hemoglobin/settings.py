@@ -35,6 +35,8 @@ class HemoglobinSettings(BaseSettings):
     largest_increase: float = Field(0.25, gt=0, le=1)
     days_between_increases: float = Field(28, ge=7, le=84)
     max_weekly_iu: float = Field(30_000, gt=0, description="As epoetin; a microgram of the others counts as 200 IU.")
+    low_ferritin: float = Field(200, ge=0, le=1000, description="In ng/mL.")
+    low_transferrin_saturation: float = Field(20, ge=0, le=50, description="In percent.")
     min_results: int = Field(6, ge=4, le=52)
     min_history_days: float = Field(56, ge=28, le=300)
     controller: Literal["cvar", "zone"] = "cvar"

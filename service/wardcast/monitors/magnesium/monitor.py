@@ -5,10 +5,12 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 from pydantic_settings import BaseSettings
 
+from wardcast.monitors.engine.actions import Draft, Situation, removal
 from wardcast.monitors.engine.assessment import Limits, ModelInfo
 from wardcast.monitors.engine.flags import FlagType
 from wardcast.monitors.engine.measured import OutOfRange, ResultsOnly, past_limits
 from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.plan import default_draft
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.readings import Limit
 from wardcast.settings import from_environment
@@ -34,6 +36,15 @@ class MagnesiumSettings(BaseSettings):
         if not self.warning_low <= self.low < self.high <= self.warning_high <= self.critical_high:
             raise ValueError("Set warning_low <= low < high <= warning_high <= critical_high")
         return self
+
+
+def _plan(situation: Situation) -> Draft:
+    """A low is replaced in potassium's part of the plan, which has the protocol."""
+    state, draft = situation.state, default_draft(situation)
+    highs = [flag for flag in situation.assessment.flags if flag.code == HIGH.code and flag.severity != "info"]
+    uses = [use for use in state.taking("magnesium_salt") if use.courses] if highs else []
+    stops = [removal(state, "hold" if highs[0].is_doubtful else "stop", use, highs[0].message) for use in uses]
+    return Draft([*draft.steps, *stops], draft.remarks)
 
 
 class MagnesiumMonitor(Monitor):
@@ -77,6 +88,7 @@ class MagnesiumMonitor(Monitor):
             rules=[high, low],
             measured=lambda state: past_limits(state, high, low),
             flags=[HIGH, LOW],
+            planning=_plan,
             real_change=0.2,
         )
         super().__init__(spec, settings)

@@ -13,6 +13,7 @@ from wardcast.monitors.potassium.magnesium import replace_magnesium
 from wardcast.monitors.potassium.mra import MraDose, has_indication
 from wardcast.monitors.potassium.present_dose import mra_of
 from wardcast.monitors.potassium.replacement import low_result, replace_potassium, target_of
+from wardcast.record.catalog import DRUGS
 from wardcast.record.kidney.dialysis import REBOUND as AFTER_DIALYSIS
 from wardcast.record.readings import Limit
 from wardcast.record.times import DAY, HOUR
@@ -38,7 +39,9 @@ def plan(basis: Basis) -> Draft:
     stated = _stated(basis)
     if is_high:
         steps += high.cheap_causes(basis, stated)
-    steps += hazard_steps(state, _hazards(basis, is_low=low is not None), may_dose=not basis.why_no_result)
+    steps += hazard_steps(
+        state, _hazards(basis, is_low=low is not None or bool(stale.steps)), may_dose=not basis.why_no_result
+    )
     mras = _mras(basis)
     for mra in mras:
         if mra.change in ("hold", "reduce") and (mra.change == "hold" or basis.sound):
@@ -94,14 +97,16 @@ def _stated(basis: Basis) -> str:
 
 
 def _asks_for_potassium(match: Match) -> bool:
-    return match.row.action == "give" and match.row.side == "low"
+    return (
+        match.row.action == "give" and match.row.target in DRUGS and "potassium_salt" in DRUGS[match.row.target].classes
+    )
 
 
 def _hazards(basis: Basis, is_low: bool) -> Iterator[Match]:
     """The MRA's dose answers for the rows on an MRA, and the protocol for those that ask for potassium."""
     for match in basis.hazards:
         is_cut = match.row.action in ("stop", "hold", "switch")
-        is_binder = match.row.action == "start" and match.row.side == "high"
+        is_binder = match.row.action == "start" and any("potassium_binder" in drug.classes for drug in match.drugs)
         if is_low and (_asks_for_potassium(match) or is_binder):
             continue
         if drugs := [drug for drug in match.drugs if not (is_cut and "mra" in drug.classes)]:

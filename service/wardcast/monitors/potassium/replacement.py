@@ -139,7 +139,10 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
     """The doses to give, and why these or why none."""
     state, rules = basis.state, basis.protocol.potassium
     cut = (each.action for each in earlier if each.urgency == Urgency.REMOVAL and each.action.drug in DRUGS)
-    if any("potassium_salt" in DRUGS[action.drug or ""].classes for action in cut):
+    route: Route = "iv" if state.insulin_infusion else band.route
+    cuts = {action.action for action in cut if "potassium_salt" in DRUGS[action.drug or ""].classes}
+    # To slow an infusion takes no potassium away, but no second one can run beside it.
+    if cuts - {"reduce"} or (cuts and route == "iv"):
         return None, "Give no further potassium until the present orders are put right."
     least, most, why = band.least, band.most, f"The protocol gives {band.least:g} to {band.most:g} mmol in 24 h"
     if caution := _why_cautious(basis):
@@ -154,7 +157,6 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
     if new and least - new < rules.dose_step:
         return None, enough
     why += f", less the {new:.0f} mmol given or ordered since the sample." if new else "."
-    route: Route = "iv" if state.insulin_infusion else band.route
     possible = _possible_courses(basis, route)
     within = [course for course in possible if course.total <= most - new]
     if not within:

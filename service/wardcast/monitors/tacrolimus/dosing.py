@@ -1,5 +1,6 @@
 """The twice-daily dose most likely to give a steady-state trough in range."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,7 @@ from wardcast.monitors.tacrolimus.doses import RUN_IN, TACROLIMUS, USUAL_INTERVA
 from wardcast.monitors.tacrolimus.fitted import TOXIC_NG_ML, FittedTacrolimus
 from wardcast.monitors.tacrolimus.levels import Level
 from wardcast.monitors.tacrolimus.model import STUDIED_DAILY_MG
+from wardcast.monitors.tacrolimus.plan import hold_reason, next_daily_trough, uncleared_toxic_level
 from wardcast.monitors.tacrolimus.rules import (
     SAME_DOSE_MG,
     dose_change_since,
@@ -35,14 +37,16 @@ class TacrolimusAdviceDetails(TypedDict, total=False):
 
 def advise(fit: FittedTacrolimus, high_potassium: Limit) -> Decision:
     if fit.excluded:
-        return no_advice(fit.excluded)
+        is_toxic = fit.high_level is not None and fit.high_level.result.value >= TOXIC_NG_ML
+        whom = "the transplant team" if fit.state.terms("transplant") else "whoever prescribes it"
+        return no_advice(f"The level may be toxic: tell {whom} now. " * is_toxic + fit.excluded)
     next_trough, high = _trough_from(fit, fit.now), fit.high_level
-    if high and high.result.value >= TOXIC_NG_ML and not high.too_soon and fit.now - high.result.time <= WASHOUT:
+    if toxic := uncleared_toxic_level(fit):
         return Decision(
-            f"Hold tacrolimus and repeat the trough. {stated(fit, high)} Restart once it is in range.",
+            f"Hold tacrolimus and repeat the trough daily. {hold_reason(fit, toxic)}",
             DoseOption(label="Hold", drug="tacrolimus", dose=0, unit="mg", every_hours=None),
             decided_by=f"a level of {TOXIC_NG_ML:g} ng/mL or more",
-            next_sample_at=next_trough,
+            next_sample_at=min(next_daily_trough(fit), next_trough if fit.planned_daily_mg else math.inf),
         )
     if why := fit.refusal or _doubt(fit):
         return no_advice(why, next_sample_at=next_trough)
@@ -154,6 +158,10 @@ def _objection(fit: FittedTacrolimus, daily_mg: float, trough: float, harm: str 
     high, low = fit.high_level, _low_that_bars_a_cut(fit, harm)
     if high and daily_mg > fit.dosing.daily_mg(high.result.time) > 0:
         return "a high trough on a lower dose"
+    lately = (each.result for each in fit.levels if fit.now - each.result.time <= WASHOUT and not each.too_soon)
+    toxic_on = [fit.dosing.daily_mg(result.time) for result in lately if result.value >= TOXIC_NG_ML]
+    if not fit.planned_daily_mg and any(0 < each <= daily_mg for each in toxic_on):
+        return "a toxic trough on no more than this dose"
     if fit.surprise is not None and trough * fit.surprise > fit.settings.high:
         return SCALED_TOO_HIGH
     was_low_on = fit.dosing.daily_mg(low.result.time) if low else 0.0

@@ -10,7 +10,7 @@ PREDICTED = {
 }
 NOT_A_TROUGH = FlagType("tacrolimus_not_a_trough", "measured")
 UNEXPECTED = FlagType("tacrolimus_unexpected_level", "measured")
-INTERACTION = FlagType("tacrolimus_interaction", "order")
+INTERACTION = FlagType("tacrolimus_interaction", "order", voids_what_ifs=True)
 ONCE_DAILY = FlagType("tacrolimus_once_daily", "order")
 LEVEL_DUE = FlagType("tacrolimus_level_due", "test_due")
 GENOTYPE = FlagType("tacrolimus_genotype_unreadable", "scope")

@@ -18,6 +18,7 @@ from wardcast.monitors.tacrolimus.ensemble.file import read_ensemble
 from wardcast.monitors.tacrolimus.explanation import TacrolimusDetails, explain
 from wardcast.monitors.tacrolimus.fitted import FLAG_HORIZON_HOURS, FittedTacrolimus
 from wardcast.monitors.tacrolimus.flags import FLAGS, UNREADABLE
+from wardcast.monitors.tacrolimus.plan import plan
 from wardcast.monitors.tacrolimus.settings import TacrolimusSettings
 from wardcast.record.readings import Limit
 
@@ -46,6 +47,7 @@ class TacrolimusMonitor(Monitor):
             flags=FLAGS,
             unreadable=UNREADABLE,
             dosing=lambda state: advise(fit(Question(state, FLAG_HORIZON_HOURS, "adaptive")), high_potassium),
+            planning=partial(plan, lambda state: fit(Question(state, FLAG_HORIZON_HOURS, "adaptive"))),
             details=TacrolimusDetails,
             advice_details=TacrolimusAdviceDetails,
             drug_classes=("tacrolimus", "wuzhi", *interactions.CLASSES),

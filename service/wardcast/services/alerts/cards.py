@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from wardcast.alerts.life import AlertRecord
 from wardcast.errors import ConflictError, UnauthorizedError
+from wardcast.monitors.engine.actions import Done
 from wardcast.monitors.engine.answer import Answer
 from wardcast.services.alerts.answers import respond_in
 from wardcast.services.context import App, Principal, Transaction
@@ -40,6 +41,7 @@ class Reply(NamedTuple):
     card: str
     outcome: Outcome
     reason: str | None
+    action: Done | None = None
 
 
 class ShownCard(Answer):
@@ -94,7 +96,7 @@ def take_replies(app: App, caller: Principal, replies: Sequence[Reply]) -> list[
 def _move(tx: Transaction, alert_id: int, seen: int, reply: Reply) -> str:
     try:
         if reply.outcome == "accepted":
-            alert = respond_in(tx, alert_id, "acknowledged", reply.reason, seen)
+            alert = respond_in(tx, alert_id, "acknowledged", reply.reason, seen, reply.action)
         else:
             alert = respond_in(tx, alert_id, "overridden", reply.reason or "No reason was given.", seen)
     except ConflictError as error:

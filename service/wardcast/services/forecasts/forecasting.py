@@ -72,6 +72,11 @@ def answer(app: App, timeline: Timeline, question: Question) -> Assessment:
     return assess(monitor, timeline, question.horizon_hours, question.model)
 
 
+def supposed(app: App, timeline: Timeline, question: Question) -> Assessment:
+    """The answer for a timeline that a regimen has changed."""
+    return app.monitor(question.monitor).as_what_if(answer(app, timeline, question))
+
+
 def enrolled_monitor(app: App, timeline: Timeline, name: str) -> Monitor:
     monitor = app.monitor(name)
     if not monitor.is_enrolled(timeline):
@@ -142,7 +147,7 @@ def what_if(
         except InputError as error:
             raise InputError(str(error), f"regimens.{index}.{error.field}") from None
         name = regimen.name or f"Regimen {index + 1}"
-        alternatives.append(Alternative(name=name, forecast=answer(app, timeline, question)))
+        alternatives.append(Alternative(name=name, forecast=supposed(app, timeline, question)))
     app.audit(caller, "what_if.read", [opened.alias.key])
     return Comparison(patient_id=patient_id, current=current, regimens=alternatives)
 

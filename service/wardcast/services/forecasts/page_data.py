@@ -95,7 +95,8 @@ def try_regimen(app: App, chart_data: ChartData, regimen: Regimen) -> Assessment
         timeline = under(chart_data.timeline, regimen)
     except InputError as error:
         return str(error)
-    return assess(app.monitor(chart_data.about.name), timeline, chart_data.assessment.horizon_hours)
+    monitor = app.monitor(chart_data.about.name)
+    return monitor.as_what_if(assess(monitor, timeline, chart_data.assessment.horizon_hours))
 
 
 def _chart_data(app: App, opened: OpenedRecord, question: Question) -> ChartData:

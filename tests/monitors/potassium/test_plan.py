@@ -1,0 +1,326 @@
+from functools import cache
+
+import pytest
+from hypothesis import given as for_all
+from hypothesis import settings
+from hypothesis import strategies as st
+
+from tests.builders import at, encounter, given, lab, order, patient, procedure, timeline
+from wardcast.errors import InputError
+from wardcast.monitors.engine.plan import make_plan
+from wardcast.monitors.potassium.monitor import PotassiumMonitor
+from wardcast.monitors.potassium.protocol import SHIPPED
+from wardcast.monitors.potassium.settings import PotassiumSettings
+from wardcast.record.regimens import Regimen, under
+from wardcast.record.state import ClinicalState
+
+NOW = 50
+MONTHS_AGO = 8 - 24 * 60
+BANDS = [(2.5, 80, 120), (3.0, 60, 100), (3.5, 40, 60), (4.0, 20, 40)]
+
+
+@cache
+def monitor(**site):
+    return PotassiumMonitor(PotassiumSettings(**site))
+
+
+def case(*potassium, egfr=80, **facts):
+    """A result a day, the last 2 h ago."""
+    results = [lab(48 - 24 * days, value) for days, value in enumerate(reversed(potassium))]
+    kidneys = [lab(48, egfr, "egfr")] if egfr else []
+    return [patient(**{"age_years": 70, "sex": "male"} | facts), encounter(-30), *results, *kidneys]
+
+
+def regular(drug, dose, **fields):
+    """Taken for months, and ordered again on admission."""
+    return [order(MONTHS_AGO, dose, drug, **fields), order(-16, dose, drug, **fields)]
+
+
+def kcl(hours, dose, **fields):
+    return order(hours, dose, "potassium_chloride", unit="mmol", **fields)
+
+
+def insulin():
+    return order(40, 6, "insulin", unit="IU", route="iv", every_hours=1)
+
+
+def plan_at(state, **site):
+    state, one = ClinicalState.of(state), monitor(**site)
+    return make_plan({"potassium": one}, state, {"potassium": one.assess(state)})
+
+
+def plan(events, hours=NOW, **site):
+    return plan_at(timeline(events, hours), **site)
+
+
+def actions(made, kinds, about=""):
+    found = (step.action for step in made.steps if step.action.action in kinds.split())
+    return [action for action in found if about in (action.drug or action.analyte or "")]
+
+
+def mmol(made, salt="potassium"):
+    return sum(action.dose * action.doses for action in actions(made, "give", salt))
+
+
+def cuts(made):
+    return [(action.action, action.drug) for action in actions(made, "stop hold switch reduce")]
+
+
+def retest(made):
+    return actions(made, "test", "potassium")[0].due_at
+
+
+@pytest.mark.parametrize(
+    ("level", "least", "most", "route", "hours"),
+    [(3.4, 40, 60, "oral", 24), (3.0, 40, 60, "oral", 24), (2.9, 60, 100, "oral", 12), (2.4, 80, 120, "iv", 4)],
+)
+def test_a_low_gets_its_bands_amount_route_and_retest(level, least, most, route, hours):
+    made = plan(case(3.8, level))
+    assert least <= mmol(made) <= most
+    assert actions(made, "give")[0].route == route
+    assert retest(made) <= at(48 + hours)
+    assert ("ECG" in made.summary, bool(actions(made, "escalate"))) == (level < 3.0, level < 2.5)
+    assert actions(made, "test", "magnesium")
+
+
+def test_the_forecast_picks_more_for_a_lower_level_in_one_band():
+    assert (mmol(plan(case(3.4, 3.4))), mmol(plan(case(3.0, 3.0)))) == (40, 60)
+
+
+def test_the_forecast_picks_no_amount_that_risks_a_high():
+    assert mmol(plan(case(3.3), high=3.6)) == 0
+    assert mmol(plan(case(2.9), high=3.5, low=3.4)) == 20
+
+
+def test_the_target_is_higher_for_a_patient_at_risk():
+    assert mmol(plan(case(3.7))) == 0
+    assert 20 <= mmol(plan([*case(3.7), *regular("digoxin", 0.125)])) <= 40
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        case(3.2, egfr=29),
+        case(3.2, egfr=None),
+        [*case(3.2, egfr=None), lab(6, 0.7, "creatinine"), lab(48, 1.1, "creatinine")],
+        [*case(3.2), *regular("amiloride", 5)],
+    ],
+)
+def test_the_amount_is_halved_where_potassium_is_kept_in(events):
+    assert 20 <= mmol(plan(events)) <= 30
+
+
+@pytest.mark.parametrize(("level", "amount"), [(3.0, 0), (2.9, 20), (2.3, 20)])
+def test_in_kidney_failure_or_just_after_a_high_at_most_one_dose_is_given(level, amount):
+    assert mmol(plan(case(level, egfr=14))) == amount
+    assert mmol(plan([*case(level), lab(30, 5.8)])) == amount
+
+
+@pytest.mark.parametrize("level", [3.2, 2.3])
+def test_on_long_term_dialysis_the_renal_team_decides(level):
+    made = plan([*case(level, conditions=["hemodialysis"]), lab(48, 0.4, "magnesium")])
+    assert not actions(made, "give")
+    assert "renal team" in made.summary
+    assert ("Assess the patient now" in made.summary) == (level < 2.5)
+
+
+@pytest.mark.parametrize(
+    ("more", "least", "most"),
+    [
+        ([given(49, 40, "potassium_chloride", unit="mmol")], 20, 60),
+        ([kcl(49, 20, every_hours=4, end=at(60))], 0, 0),
+        ([kcl(-20, 20, every_hours=12)], 60, 100),
+        ([kcl(-20, 20, every_hours=12, end=at(49)), kcl(52, 20, every_hours=12)], 60, 100),
+        ([kcl(-20, 40, every_hours=6)], 10, 40),
+    ],
+)
+def test_only_potassium_that_is_new_since_the_sample_is_subtracted(more, least, most):
+    assert least <= mmol(plan([*case(3.3, 2.7), *more])) <= most
+
+
+def test_a_new_infusion_waits_for_one_that_is_running():
+    running = given(49.5, 10, "potassium_chloride", unit="mmol", route="iv", end=at(50.5))
+    assert actions(plan([*case(2.3), running]), "give")[0].due_at == at(50.5)
+
+
+def test_on_an_insulin_infusion_the_insulin_waits_for_potassium_by_vein():
+    under_the_skin = order(0, 20, "insulin", unit="IU", route="subcutaneous", id="basal")
+    made = plan([*case(5.8, 3.2), lab(44, 5.6), insulin(), under_the_skin])
+    assert cuts(made) == [("hold", "insulin")]
+    assert "basal" not in actions(made, "hold")[0].order_ids
+    assert (actions(made, "give")[0].route, mmol(made) >= 40, retest(made)) == ("iv", True, at(50))
+    assert actions(made, "test", "glucose")[0].every_hours == 1
+
+
+def test_the_diuretic_that_causes_a_low_is_named_and_a_binder_is_held():
+    made = plan([*case(3.2), *regular("furosemide", 80), *regular("patiromer", 8.4, unit="g")])
+    assert "furosemide" in made.summary
+    assert cuts(made) == [("hold", "patiromer")]
+
+
+@pytest.mark.parametrize(
+    ("level", "egfr", "route", "a_day"), [(0.69, 80, "oral", 20), (0.49, 80, "iv", 20), (0.49, 25, "iv", 10)]
+)
+def test_magnesium_is_replaced_with_the_potassium(level, egfr, route, a_day):
+    [dose] = actions(plan([*case(3.2, egfr=egfr), lab(48, level, "magnesium")]), "give", "magnesium")
+    assert (dose.route, dose.dose * 24 / (dose.every_hours or 24)) == (route, a_day)
+
+
+@pytest.mark.parametrize("condition", ["myasthenia gravis", "second degree AV block"])
+def test_magnesium_is_referred_where_it_is_dangerous(condition):
+    made = plan([*case(3.2, conditions=[condition]), lab(48, 0.4, "magnesium")])
+    assert (mmol(made, "magnesium"), mmol(made) > 0, len(actions(made, "escalate"))) == (0, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("events", "hours", "words"),
+    [
+        (case(3.1, age_years=9), NOW, "child"),
+        (case(3.1), 48 + 73, "too long ago"),
+        ([*case(4.0), lab(49, 3.1, status="preliminary")], NOW, "preliminary"),
+        ([*case(3.1), procedure(48.5, end=at(49.5))], NOW, "dialysis since"),
+    ],
+)
+def test_with_no_dose_a_plan_says_why_and_what_to_test(events, hours, words):
+    made = plan(events, hours)
+    assert not actions(made, "give start raise")
+    assert words in made.summary
+    assert actions(made, "test", "potassium")
+
+
+def test_a_doubtful_emergency_is_escalated_and_repeated_and_stops_nothing():
+    made = plan([*case(4.2), *regular("spironolactone", 25), lab(49, 7.2, status="preliminary")])
+    assert ([step.action.action for step in made.steps[:2]], cuts(made)) == (["escalate", "test"], [])
+    assert retest(made) == at(NOW)
+
+
+EVERY_CAUSE = [
+    *regular("ramipril", 10),
+    *regular("spironolactone", 25),
+    order(20, 160, "trimethoprim", every_hours=12),
+    order(20, 400, "ibuprofen", every_hours=8, as_needed=True),
+    kcl(20, 20),
+]
+CHEAP = [("stop", "potassium_chloride"), ("stop", "ibuprofen"), ("switch", "trimethoprim")]
+
+
+@pytest.mark.parametrize(
+    ("level", "further"),
+    [(5.3, []), (5.6, [("reduce", "spironolactone")]), (6.0, [("hold", "spironolactone"), ("hold", "ramipril")])],
+)
+def test_the_cheapest_cause_of_a_high_goes_first(level, further):
+    made = plan([*case(4.8, level, indication="heart_failure"), *EVERY_CAUSE])
+    assert cuts(made) == [*CHEAP, *further]
+    assert (made.steps[0].action.action == "escalate") == (level >= 6)
+    assert retest(made) <= at(48 + (2 if level >= 6 else 24))
+
+
+def test_the_ace_inhibitor_goes_only_when_the_rest_is_not_enough():
+    assert cuts(plan([*case(5.7), *regular("ramipril", 10)])) == [("hold", "ramipril")]
+    assert cuts(plan([*case(5.2, 5.2), *regular("ramipril", 10)])) == []
+    slight = [*regular("ramipril", 10), order(47, 200, "ibuprofen")]
+    assert cuts(plan([*case(5.6), *slight])) == [("stop", "ibuprofen")]
+    assert cuts(plan([*case(5.9), *slight])) == [("stop", "ibuprofen"), ("hold", "ramipril")]
+
+
+@pytest.mark.parametrize(("creatinine", "level", "held"), [(1.5, 5.0, 0), (1.5, 5.1, 2), (2.0, 4.2, 2)])
+def test_a_kidney_injury_holds_the_mra_and_the_arb(creatinine, level, held):
+    kidneys = [lab(6, 0.9, "creatinine"), lab(48, creatinine, "creatinine")]
+    drugs = [*regular("losartan", 50), *regular("spironolactone", 25)]
+    assert len(cuts(plan([*case(level, egfr=None, indication="heart_failure"), *kidneys, *drugs]))) == held
+
+
+def test_an_infusion_that_is_too_fast_is_slowed_to_a_safe_rate():
+    state = timeline([*case(3.6), kcl(51, 40, route="iv", every_hours=None, over_hours=1)], NOW)
+    made = plan_at(state)
+    assert actions(made, "reduce")[0].over_hours == 4
+    assert monitor().hazards(under(state, Regimen(orders=tuple(made.orders)))) == []
+
+
+def test_an_mra_is_not_started_on_top_of_a_replacement():
+    made = plan(case(3.2, indication="heart_failure"))
+    assert (actions(made, "start"), made.opportunity.change) == ([], "start")
+    assert actions(plan(case(4.2, indication="heart_failure")), "start", "spironolactone")
+
+
+def test_a_settled_patient_has_nothing_to_change():
+    assert plan([*case(4.2, 4.2), *regular("ramipril", 5)]).summary.startswith("Nothing to change.")
+
+
+def test_a_sites_own_protocol_sets_the_amounts_and_is_named(tmp_path):
+    text = SHIPPED.read_text().replace("least = 40\nmost = 60", "least = 30\nmost = 30")
+    (path := tmp_path / "own.toml").write_text(text.replace("wardcast replacement protocol", "Ward guide"))
+    made = plan(case(3.2), protocol_file=path)
+    assert (mmol(made), actions(made, "give")[0].source) == (30, "Ward guide, version 1")
+    assert monitor(protocol_file=path).basis != monitor().basis
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("least = 40", "least = 70", r"line \d+: potassium.band.3.most"),
+        ('drug = "potassium_chloride"', 'drug = "digoxin"', "use one of potassium_chloride"),
+        ("below = 3.0\nleast", "below = 2.0\nleast", "lowest level up"),
+        ("largest_dose", "largest_does", "no such setting"),
+    ],
+)
+def test_a_faulty_protocol_is_refused_with_its_line(tmp_path, old, new, words):
+    (path := tmp_path / "own.toml").write_text(SHIPPED.read_text().replace(old, new))
+    with pytest.raises(InputError, match=words):
+        monitor(protocol_file=path)
+
+
+EXTRAS = [
+    regular("spironolactone", 25),
+    regular("eplerenone", 50),
+    regular("ramipril", 10),
+    regular("furosemide", 80),
+    regular("digoxin", 0.125),
+    regular("patiromer", 8.4, unit="g"),
+    [order(MONTHS_AGO, 8.4, "patiromer", unit="g", end=at(-40))],
+    [order(30, 160, "trimethoprim", every_hours=12)],
+    [order(30, 400, "ibuprofen", every_hours=8)],
+    [kcl(-20, 20, every_hours=12)],
+    [kcl(-20, 40, every_hours=6)],
+    [kcl(40, 20, route="iv", every_hours=8, over_hours=8)],
+    [given(49, 25, "potassium_chloride", unit="mmol")],
+    [insulin()],
+    [lab(48, 0.45, "magnesium")],
+    [lab(48, 0.6, "magnesium")],
+    [lab(49, 5.9, hemolyzed=True)],
+    [lab(48, 123, "sodium")],
+]
+PATIENTS = st.builds(
+    lambda levels, egfr, indication, extras: [
+        *case(*(level / 10 for level in levels), egfr=egfr, indication=indication),
+        *(event for place in extras for event in EXTRAS[place]),
+    ],
+    st.tuples(st.integers(28, 56), st.integers(20, 39) | st.integers(20, 66)),
+    st.sampled_from([90, 90, 60, 40, 25, 12, None]),
+    st.sampled_from([None, "heart_failure"]),
+    st.sets(st.integers(0, len(EXTRAS) - 1), max_size=4),
+)
+
+
+@settings(max_examples=120)
+@for_all(PATIENTS)
+def test_a_plan_keeps_to_its_protocol_never_gives_and_removes_and_is_done_once_it_is_ordered(events):
+    state = timeline(events, NOW)
+    made, level = plan_at(state), ClinicalState.of(state).readings("potassium").last_sound.value
+    ordered = under(state, Regimen(orders=tuple(made.orders)))
+    for dose in actions(made, "give", "potassium"):
+        assert mmol(made) <= next(most for below, _, most in BANDS if level < below)
+        assert dose.dose <= 40
+        assert dose.doses * (dose.every_hours or 24) <= 24
+        assert dose.route == "oral" or dose.dose / dose.over_hours <= 10
+        salts = ordered.drugs("potassium_salt")
+        assert sum(each.amount for each in ordered.doses(salts, state.as_of, state.as_of + 86_399)) <= 200
+        before = sum(each.amount for each in state.doses(salts, state.as_of, state.as_of + 7 * 86_400))
+        assert sum(
+            each.amount for each in ordered.doses(salts, state.as_of, state.as_of + 7 * 86_400)
+        ) - before == mmol(made)
+        assert not actions(made, "stop hold", "potassium")
+        assert not actions(made, "start", "patiromer")
+    for later in (0, 600):
+        again = plan_at(ClinicalState(ordered.record, state.as_of + later))
+        assert not actions(again, "give start raise reduce"), (made.summary, again.summary)
