@@ -59,6 +59,20 @@ def fhir(data, folder, copies):
                 out.write(text if file.stem == "Medication" else re.sub(ids, rf"\g<0>{n}", text))
 
 
+def hl7v2(data, folder, copies):
+    """One log of a laboratory's feed: five reports for each patient."""
+    report = (data / "messages/hl7-oru-r01-potassium.hl7").read_text().strip()
+    with (folder / "feed.hl7").open("w") as out:
+        for n in range(500 * copies):
+            day, patient = divmod(n, 100 * copies)
+            own = {"1076943130": patient, "2914785070": f"N{patient}", "3529823179": f"P{n}", "2427424202": f"F{n}"}
+            own |= {"20200508": 20200508 + day, "|7|T|": f"|{n}|P|"}
+            message = report
+            for written, value in own.items():
+                message = message.replace(written, str(value))
+            out.write(message + "\n")
+
+
 def measure(source_format, write, data, copies):
     """Peak memory in MB, and CPU seconds."""
     with tempfile.TemporaryDirectory() as name:
@@ -67,14 +81,15 @@ def measure(source_format, write, data, copies):
         options = write(data, folder, copies) or []
         out = Path(name, "out.csv")
         command = [sys.executable, "-c", MEASURED, "convert", folder, "--from", source_format, "--out", out, *options]
-        said = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TMPDIR": name}).stdout
+        settings = os.environ | {"TMPDIR": name, "WARDCAST_TIMEZONE": "UTC"}
+        said = subprocess.run(command, capture_output=True, text=True, env=settings).stdout
         peak_kb, seconds = (float(re.search(rf"{label}:\s*([\d.]+)", said)[1]) for label in ("VmHWM", "CPU"))
         with out.open() as written:
             return sum(1 for _ in written) - 1, peak_kb / 1024, seconds
 
 
 if __name__ == "__main__":
-    writers = {"mimic-iv": mimic, "table": table, "fhir": fhir}
+    writers = {"mimic-iv": mimic, "table": table, "fhir": fhir, "hl7v2": hl7v2}
     writers |= {f"physionet-{year}": challenge(year) for year in (2012, 2019)}
     for source_format in sys.argv[2:] or writers:
         small, large = (measure(source_format, writers[source_format], Path(sys.argv[1]), n) for n in (1, 10))

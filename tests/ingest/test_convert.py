@@ -288,3 +288,34 @@ def test_the_challenges_agree_with_the_reference_files(shared, year):
     theirs = by_minute_of_stay(shared / f"data/icu/boston-{year}.csv.gz", stays, *what)
     assert len(theirs) > 20
     assert by_minute_of_stay("out.csv", {stay for stay, *_ in theirs}, *what) == theirs
+
+
+@pytest.mark.parametrize("born", ["3/2/1951", "2 Mar 1951", "1951/03/02", "1951-03-02 00:00:00.000"])
+def test_a_birth_date_is_read_as_other_dates_are(born):
+    drafted(people=f"MRN,DOB\n1,{born}\n2,12/25/1960\n")
+    assert convert_tables().exit_code == 0
+    assert str(entries("out.csv")[0][-1].facts.birth_date) == "1951-03-02"
+
+
+@pytest.mark.parametrize(("mark", "doses"), [(",", [1250, 1.5]), (".", [1.25, 1500])])
+def test_the_map_settles_the_mark_of_thousands(mark, doses):
+    rows = "".join(f"1;2026-03-11 06:00;vancomycin;{dose};mg\n" for dose in ("1,250", "1.500"))
+    path = drafted(doses="MRN;Administered Time;Drug;Dose;Unit\n" + rows)
+    assert "could be 1250 or 1.25" in convert_tables().stderr
+    path.write_text(path.read_text().replace("[[table]]", f'[[table]]\nthousands = "{mark}"'))
+    convert_tables()
+    assert [event.dose for *_, event in entries("out.csv")] == doses
+
+
+@pytest.mark.parametrize(("before", "end", "after"), [("", "\r", ""), ("", "\r\n", ""), ("\x0b", "\r", "\x1c\r")])
+def test_a_log_of_messages_is_not_limited_to_the_size_of_one(monkeypatch, before, end, after):
+    monkeypatch.setattr("wardcast.ingest.message_files.LARGEST_DOCUMENT_BYTES", 400)
+    report = (
+        "MSH|^~\\&|LAB|H|W|H|202603110600||ORU^R01|{n}|P|2.5\nPID|1||p{patient}\n"
+        "OBR|1||F{n}|K|||2026031{n}0600\nOBX|1|NM|2823-3^Potassium^LN||4.{n}|mmol/L|||||F\n"
+    )
+    log = "".join(before + report.format(n=n, patient=n % 2).replace("\n", end) + after for n in range(6))
+    Path("in/feed.hl7").write_bytes(log.encode())
+    assert run("convert", "in", "--from", "hl7v2", "--out", "out.csv").exit_code == 0
+    read = [(patient, event.value) for patient, _, event in entries("out.csv") if event.kind == "lab"]
+    assert sorted(read) == sorted((f"p{n % 2}", float(f"4.{n}")) for n in range(6))

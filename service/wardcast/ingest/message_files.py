@@ -3,14 +3,13 @@
 import gc
 import gzip
 import json
-import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from io import BufferedIOBase
+from io import BufferedIOBase, TextIOWrapper
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
 from wardcast.errors import InputError
 from wardcast.ingest.fhir.context import REFERRED_TO, Directory
@@ -28,6 +27,7 @@ from wardcast.services.records.intake import Reading
 
 FORMATS = {".ndjson": "ndjson", ".jsonl": "ndjson", ".json": "json", ".hl7": "hl7"}
 LARGEST_DOCUMENT_BYTES = 256 * 2**20
+_Bytes = TypeVar("_Bytes", bytes, bytearray)
 
 
 def format_of(path: Path) -> str | None:
@@ -40,17 +40,29 @@ class _Line(NamedTuple):
     url: str = ""
 
 
+class _DirectoryOnDisk(Directory):
+    def __init__(self, interfaces: Interfaces, scratch: Scratch) -> None:
+        self._scratch = scratch
+        super().__init__(interfaces.app, interfaces.codes)
+
+    def add(self, entry: Entry) -> None:
+        for name in entry.names if entry.type in REFERRED_TO else ():
+            self._scratch.put(name, entry.resource)
+
+    def find(self, target: str) -> dict[str, Any] | None:
+        return self._scratch.get(target) or super().find(target)
+
+
 class MessageImport:
     """Each patient's messages wait on disk, whichever files they lie in, and are then stored and assessed together."""
 
     def __init__(self, interfaces: Interfaces, caller: Principal, says_kept: bool = True) -> None:
         self.interfaces, self.caller, self._says_kept = interfaces, caller, says_kept
-        self.directory = Directory(interfaces.app, interfaces.codes)
-        self._waiting = Scratch()
+        self._waiting, self._hl7 = Scratch(), Scratch()
+        self.directory = _DirectoryOnDisk(interfaces, self._waiting)
         self._groups: dict[str, int] = {}
-        self._hl7 = tempfile.TemporaryFile()  # noqa: SIM115
-        self._hl7_places: list[tuple[str, int, int]] = []
-        self._hl7_patients: list[set[str]] = []
+        self._hl7_patients: dict[frozenset[str], int] = {}
+        self._hl7_count = 0
         self.patient_ids: set[str] = set()
         self.outcomes: Counter[Outcome] = Counter()
         self.notes: Counter[str] = Counter()
@@ -90,34 +102,37 @@ class MessageImport:
             self._waiting.add([(group, (where, body.decode("latin-1"), entry.url))])
 
     def _add_hl7(self, line: _Line) -> None:
-        self._hl7_places.append((line.where, self._hl7.tell(), self._hl7.write(line.body)))
-        self._hl7_patients.append(hl7v2.mentioned(line.body, self.directory.codes))
+        names = frozenset(hl7v2.mentioned(line.body, self.directory.codes) or [line.where])
+        place = self._hl7_patients.setdefault(names, len(self._hl7_patients))
+        self._hl7.add([(self._hl7_count, (place, line.where, line.body.decode("latin-1")))])
+        self._hl7_count += 1
 
     def store_all(self, on_progress: Callable[[float], None]) -> Iterator[str]:
         """Call it once, after the last file. Yields each fault."""
-        with closing(self._waiting), self._hl7:
+        with closing(self._waiting), closing(self._hl7), closing(Scratch()) as by_patient:
             for _, items, share in self._waiting.groups():
                 yield from self._store_fhir(
                     {where: _Line(where, body.encode("latin-1"), url) for where, body, url in items}
                 )
                 gc.collect(1)  # a patient's readings refer to each other, and would pile up until a full collection
                 on_progress(share)
-            groups = sharing_a_patient(self._hl7_patients)
-            for done, group in enumerate(groups, 1):
-                yield from self._store_hl7([self._hl7_places[place] for place in group])
-                on_progress(done / len(groups))
+            # Which ids are one patient's is known only after the last message, which may merge two.
+            first = {place: group[0] for group in sharing_a_patient([*self._hl7_patients]) for place in group}
+            by_patient.add((first[place], line) for _, [(place, *line)], _ in self._hl7.groups())
+            for _, items, share in by_patient.groups():
+                yield from self._store_hl7([_Line(where, body.encode("latin-1")) for where, body in items])
+                on_progress(share)
 
-    def _store_hl7(self, places: list[tuple[str, int, int]]) -> Iterator[str]:
+    def _store_hl7(self, lines: list[_Line]) -> Iterator[str]:
         app, read = self.interfaces.app, []
-        for _, start, size in places:
-            self._hl7.seek(start)
-            message = self.interfaces.message("hl7v2", self.caller, self._hl7.read(size))
+        for line in lines:
+            message = self.interfaces.message("hl7v2", self.caller, line.body)
             read.append(hl7v2.read_message(app, self.directory.codes, message))
         intake.store_batch(app, self.caller, [reading for reading, _ in read])
-        for (where, _, _), (reading, header) in zip(places, read, strict=True):
+        for line, (reading, header) in zip(lines, read, strict=True):
             if header and (use := hl7v2.NOT_FOR_PRODUCTION.get(header.get(11).upper())):
                 self.notes[f"MSH-11 marks a message as one for {use}. It is read, since it came in a file."] += 1
-            yield from self._count(reading, where)
+            yield from self._count(reading, line.where)
 
     def _store_fhir(self, lines: dict[str, _Line]) -> Iterator[str]:
         entries = in_order([Entry(line.where, parse(line.body), line.url) for line in lines.values()])
@@ -168,12 +183,25 @@ def _whole(file: BufferedIOBase, name: str) -> Iterator[_Line]:
 
 
 def _messages(file: BufferedIOBase, name: str) -> Iterator[_Line]:
-    [(_, text, _)] = _whole(file, name)
-    for number, body in enumerate(messages_in(text), 1):
+    bodies = (body for part in _cut_at_headers(file, name) for body in messages_in(part))
+    for number, body in enumerate(bodies, 1):
         yield _Line(f"{name}, message {number}", body)
 
 
-def _within_limit(text: bytes, name: str) -> bytes:
+def _cut_at_headers(file: BufferedIOBase, name: str) -> Iterator[bytes]:
+    """Latin-1 keeps every byte, and text mode finds the ends of lines, whichever kind they are."""
+    part = bytearray()
+    with TextIOWrapper(cast(BinaryIO, file), encoding="latin-1") as text:
+        for line in iter(lambda: text.readline(LARGEST_DOCUMENT_BYTES + 1), ""):
+            if line.lstrip("\x0b\x1c").startswith("MSH"):
+                yield bytes(part)
+                part.clear()
+            part += line.encode("latin-1")
+            _within_limit(part, name)
+    yield bytes(part)
+
+
+def _within_limit(text: _Bytes, name: str) -> _Bytes:
     if len(text) > LARGEST_DOCUMENT_BYTES:
         raise InputError(f"{name}: one document may have {LARGEST_DOCUMENT_BYTES:,} bytes. Split it.")
     return text

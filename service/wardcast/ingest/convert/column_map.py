@@ -38,6 +38,8 @@ class TableMap(Strict):
     """A file's name, or a pattern such as `labs-*.csv`."""
     sheet: str | None = None
     dates: Literal["day_first", "month_first"] | None = None
+    thousands: Literal[",", "."] | None = None
+    """The mark in a number such as 1,250."""
     columns: dict[FieldName, Filled | Annotated[list[Filled], Field(min_length=1)]]
     """The header of each field. Several, such as a date's and a time's, are joined with a space."""
     fixed: dict[FieldName, Filled] = Field({})

@@ -25,6 +25,7 @@ _HEADERS = {
     "medical record number, hospital number, nhs number, pid",
     "encounter_id": "csn, pat enc csn id, hadm id, visit id, visit number, encounter, admission id, stay id, fin",
     "time": "collected, collected at, collection time, collection date time, specimen taken time, drawn, given at, "
+    "specimn taken time, collected time, sample time, sample date time, administered time, given time, "
     "given, administered, administered at, admin time, administration time, taken time, start, start time, "
     "order start time, charttime, date time, timestamp",
     "code": "test, test name, component, component name, analyte, lab, lab name, loinc, medication, medication name, "

@@ -16,7 +16,7 @@ from wardcast.ingest.tables.events_file import END_OF_TIME, RowReader
 from wardcast.ingest.tables.events_writer import cell_of
 from wardcast.ingest.tables.faults import Fault
 from wardcast.ingest.tables.scratch import Scratch
-from wardcast.ingest.tables.values import Format, quoted
+from wardcast.ingest.tables.values import THOUSANDS, Format, quoted
 
 _DATE_ORDERS = {"day_first": Format.DAY_FIRST, "month_first": Format.MONTH_FIRST}
 _FLOAT_ID = re.compile(r"^(\d+)[.,]0$")
@@ -118,8 +118,8 @@ class _MappedTable:
         return next(iter(self._headers.get(field, [])), field or None)
 
     def _formats(self, wide: str, field: str) -> Set[Format]:
-        found = self.source.formats(self._source_column(wide, field) or "")
-        return {*found, _DATE_ORDERS[self._map.dates]} if self._map.dates else found
+        stated = _DATE_ORDERS.get(self._map.dates or ""), THOUSANDS.get(self._map.thousands or "")
+        return {*self.source.formats(self._source_column(wide, field) or ""), *filter(None, stated)}
 
 
 def _schedule(line: int, frequency: str) -> dict[str, str]:

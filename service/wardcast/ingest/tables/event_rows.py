@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import Row, RowError
-from wardcast.ingest.tables.values import parse_number, parse_time, quoted
+from wardcast.ingest.tables.values import parse_date, parse_number, parse_time, quoted
 from wardcast.record.catalog import find_analyte, plain
 from wardcast.record.checks import read_written_value
 from wardcast.record.events import EVENT_TYPES, Event
@@ -143,8 +143,8 @@ def _demographic(row: Row) -> Fields:
         facts[code] = {gene: kind for gene, _, kind in (part.partition("=") for part in text.split(";"))}
     elif code == "deceased_at":
         facts[code] = row.time("value")
-    elif code == "birth_date" and not re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-        raise RowError(row.line, f"{quoted(text)} is not a date. Write it like 1951-03-02.", "value")
+    elif code == "birth_date":
+        facts[code] = row.parse("value", lambda cell: parse_date(cell, lambda: row.formats("value")))
     return {"facts": facts, "at": row.time("time")}
 
 

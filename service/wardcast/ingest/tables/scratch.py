@@ -12,7 +12,7 @@ class Scratch:
         self._db = sqlite3.connect("")
         self._db.executescript(
             "PRAGMA journal_mode = OFF; CREATE TABLE item (key, body);"
-            "CREATE TABLE tally (key PRIMARY KEY, times) WITHOUT ROWID;"
+            "CREATE TABLE tally (key PRIMARY KEY, times) WITHOUT ROWID; CREATE TABLE named (key PRIMARY KEY, body);"
         )
 
     def close(self) -> None:
@@ -22,6 +22,13 @@ class Scratch:
         """How often this key has now been seen."""
         sql = "INSERT INTO tally VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1 RETURNING times"
         return int(self._db.execute(sql, (key,)).fetchall()[0][0])
+
+    def put(self, key: str, body: object) -> None:
+        self._db.execute("INSERT OR REPLACE INTO named VALUES (?, ?)", (json.dumps(key), json.dumps(body)))
+
+    def get(self, key: str) -> Any:
+        row = self._db.execute("SELECT body FROM named WHERE key = ?", (json.dumps(key),)).fetchone()
+        return row and json.loads(row[0])
 
     def add(self, items: Iterable[tuple[str | int, object]]) -> None:
         """Keys, and what JSON can hold."""

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Set
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from enum import Enum, auto
 
 from wardcast.errors import InputError
@@ -14,10 +14,14 @@ class Format(Enum):
 
     DECIMAL_POINT = auto()
     DECIMAL_COMMA = auto()
+    THOUSANDS_POINT = auto()
+    THOUSANDS_COMMA = auto()
+    """These two are never inferred, only stated."""
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
 
 
+THOUSANDS = {".": Format.THOUSANDS_POINT, ",": Format.THOUSANDS_COMMA}
 Formats = Callable[[], Set[Format]]
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
@@ -66,6 +70,9 @@ def parse_number(text: str, formats: Formats = frozenset) -> float:
     """Read a finite number. `formats` is asked only about one like 1,250, which may be a decimal or thousands."""
     digits = text.replace("−", "-") if len(text) <= _LONGEST_VALUE else ""
     if doubtful := _DECIMAL_OR_THOUSANDS.fullmatch(digits):
+        for mark, stated in THOUSANDS.items():
+            if stated in formats():
+                return float(digits.replace(mark, "").replace(",", "."))
         marks = formats() & {Format.DECIMAL_POINT, Format.DECIMAL_COMMA}
         if not (Format.DECIMAL_COMMA not in marks if doubtful[1] == "." else marks == {Format.DECIMAL_COMMA}):
             whole, decimal = digits.replace(doubtful[1], ""), digits.replace(",", ".")
@@ -101,6 +108,18 @@ def parse_time(text: str, formats: Formats = frozenset) -> datetime:
         raise InputError(f"{quoted(text)} is not a real time: {error}.") from None
 
 
+def parse_date(text: str, formats: Formats = frozenset) -> date:
+    """Read a date. An export often adds a time of day, which is dropped."""
+    lowered = text.lower() if len(text) <= _LONGEST_VALUE else ""
+    parts = _DATE_AND_CLOCK.fullmatch(lowered)
+    try:
+        return date(*_date(parts["date"] if parts else lowered, text, formats, "Write it like 1951-03-02."))
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{quoted(text)} is not a real date: {error}.") from None
+
+
 def _spelled_time(text: str, formats: Formats) -> datetime:
     lowered = text.lower() if len(text) <= _LONGEST_VALUE else ""
     if compact := _COMPACT_TIME.fullmatch(lowered):
@@ -124,16 +143,16 @@ def _spelled_time(text: str, formats: Formats) -> datetime:
     if parts["sign"]:
         offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
         zone = timezone(offset if parts["sign"] == "+" else -offset)
-    year, month, day = _date(parts["date"], text, formats)
+    year, month, day = _date(parts["date"], text, formats, _TIME_EXAMPLE)
     microsecond = int((parts["fraction"] or "").ljust(6, "0")[:6])
     return datetime(year, month, day, hour, int(parts["minute"]), int(parts["second"] or 0), microsecond, zone)
 
 
-def _date(date: str, text: str, formats: Formats) -> tuple[int, int, int]:
-    date = _WEEKDAY.sub("", date)
-    if parts := _YEAR_FIRST.fullmatch(date):
+def _date(day: str, text: str, formats: Formats, cure: str) -> tuple[int, int, int]:
+    day = _WEEKDAY.sub("", day)
+    if parts := _YEAR_FIRST.fullmatch(day):
         return int(parts[1]), int(parts[2]), int(parts[3])
-    if parts := _YEAR_LAST.fullmatch(date):
+    if parts := _YEAR_LAST.fullmatch(day):
         first, second, year = int(parts[1]), int(parts[3]), int(parts[4])
         if first == second or max(first, second) > 12:
             return year, min(first, second), max(first, second)
@@ -142,12 +161,12 @@ def _date(date: str, text: str, formats: Formats) -> tuple[int, int, int]:
             return year, second, first
         if orders == {Format.MONTH_FIRST}:
             return year, first, second
-        raise InputError(f"{quoted(text)} could be day first or month first. {_TIME_EXAMPLE}")
-    if _SHORT_YEAR.fullmatch(date):
-        raise InputError(f"{quoted(text)} has a two-digit year, so its order is unclear. {_TIME_EXAMPLE}")
-    words = re.findall(r"[a-z]{3,}|\d+", date)
+        raise InputError(f"{quoted(text)} could be day first or month first. {cure}")
+    if _SHORT_YEAR.fullmatch(day):
+        raise InputError(f"{quoted(text)} has a two-digit year, so its order is unclear. {cure}")
+    words = re.findall(r"[a-z]{3,}|\d+", day)
     months = [number for word in words for number, name in enumerate(_MONTHS, 1) if name.startswith(word)]
     numbers = sorted((word for word in words if word.isdigit()), key=len)
     if len(words) == 3 and len(months) == 1 and [len(number) for number in numbers] in ([1, 4], [2, 4]):
         return int(numbers[1]), months[0], int(numbers[0])
-    raise InputError(f"{quoted(text)} is not a date and time. {_TIME_EXAMPLE}")
+    raise InputError(f"{quoted(text)} is not a date. {cure}")
