@@ -12,10 +12,11 @@ from typer.testing import CliRunner
 from tests.builders import at, lab, order, patient, timeline
 from tests.ingest.senders import dosage, hook_call, request
 from tests.sites import Site, body
+from wardcast.analysis.sensitivity.drug_level import scenario_of
 from wardcast.cli import app
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import write_table
-from wardcast.monitors.drug_level.model import VANCOMYCIN_FILE
+from wardcast.monitors.drug_level.model import VANCOMYCIN_FILE, DrugModel
 from wardcast.monitors.registry import load_monitors, monitor_from_file
 from wardcast.monitors.tacrolimus.model import MODEL_FILE
 
@@ -100,6 +101,8 @@ def test_a_drug_from_a_file_alone_is_served_over_http(sqlite_url, tmp_path, monk
         page = browser.get("/patients/p1", params={"monitor": "theophylline"})
         assert "Invented for a test." in page.text
         assert advised["label"] in page.text
+        trough = [point for point in after["trajectory"] if point["p_above"] is not None][-1]
+        assert f"<strong>{trough['median']:.1f}</strong>" in page.text.partition("Last trough in")[2]
 
 
 @pytest.mark.parametrize(
@@ -107,6 +110,9 @@ def test_a_drug_from_a_file_alone_is_served_over_http(sqlite_url, tmp_path, monk
     [
         ("typical = 3.0", "typical = -3.0", None),
         ("typical = 3.0", "typicl = 3.0", None),
+        ("between_patients = 0.09", "between_patients = 30", None),
+        ("error = { log = 0.01 }", "error = { log = 15 }", None),
+        ("coefficient = { value = 0.75, fixed = true }", "", "[[effects]]"),
         ("typical = 3.0", "typical = __import__('os')", None),
         ("typical = 3.0", "typical = nan", None),
         ("between_patients = 0.09", "between_patients = -1", None),
@@ -244,3 +250,27 @@ def test_any_monitor_that_forecasts_is_backtested_without_seeing_the_result(
 def test_a_monitor_that_forecasts_nothing_is_not_backtested(tmp_path):
     with pytest.raises(InputError, match="not a monitor that forecasts"):
         run("backtest", tmp_path / "events.csv", "--monitor", "kidney")
+
+
+def on_theophylline(folder, text, *events, **facts):
+    enrolled = patient(**{"age_years": 50, "weight_kg": 70, "monitors": ["theophylline"]} | facts)
+    record = [enrolled, order(0, 400, "theophylline", every_hours=12), *events]
+    monitor = monitor_from_file(saved(folder, text))
+    return monitor.assess(timeline(record, 73))
+
+
+def test_an_effect_that_takes_a_parameter_below_zero_gives_no_forecast(tmp_path):
+    linear = INVENTED.replace('form = "power"', 'form = "linear"')
+    assert on_theophylline(tmp_path, linear).trajectory
+    assert not on_theophylline(tmp_path, linear, weight_kg=68).trajectory
+
+
+def test_a_file_says_from_when_a_level_is_a_trough(tmp_path):
+    late = INVENTED.replace("critical_trough = 25", "critical_trough = 25, trough_from_share = 0.8")
+    made = [on_theophylline(tmp_path, text, lab(68, 17, "theophylline", unit="mg/L")) for text in (INVENTED, late)]
+    assert ["theophylline_measured_high" in [flag.code for flag in each.flags] for each in made] == [True, False]
+
+
+def test_the_sensitivity_of_an_infused_drug_includes_its_peak():
+    times = scenario_of(DrugModel.read(VANCOMYCIN_FILE)).times
+    assert {1, 12, 61, 72} <= {round(time, 6) for time in times}

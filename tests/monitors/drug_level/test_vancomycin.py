@@ -106,6 +106,43 @@ def test_vancomycin_by_mouth_is_not_absorbed():
     assert not assess(adult(), creatinine(-1, 1.1), by_mouth).trajectory
 
 
+def test_no_dose_by_vein_is_offered_to_a_patient_who_takes_it_only_by_mouth():
+    advice = advise(adult(), creatinine(-1, 1.1), ordered(125, 6, route="po"))
+    assert (advice.advised, "not absorbed" in advice.summary) == (None, True)
+
+
+@pytest.mark.parametrize("end", [None, at(49)], ids=["running", "stopped"])
+@pytest.mark.parametrize(("hours", "value", "is_toxic"), [(25, 45, True), (25, 31, False), (4, 45, False)])
+def test_a_level_in_mid_interval_is_judged_by_its_time(end, hours, value, is_toxic):
+    events = adult(), creatinine(-1, 3.5), ordered(every_hours=48, end=end), level(48 + hours, value)
+    assert (alerts(*events, now=74).get("measured_high") == "critical") == is_toxic
+    assert advise(*events, now=74).summary.startswith("Hold") == is_toxic
+
+
+def test_a_high_trough_is_flagged_in_an_enrolled_child():
+    assert alerts(adult(age_years=6), *USUAL[1:], level(47.5, 28)) == {"measured_high": "warning"}
+
+
+def test_only_a_level_that_is_not_fitted_is_listed_as_left_out():
+    made = assess(*USUAL, level(36.5, 25), level(47.5, 14))
+    assert ["just after" in each.why for each in made.left_out] == [True]
+
+
+def test_a_hold_says_when_its_level_may_have_been_drawn_during_the_dose():
+    assert "may mislead" in advise(*USUAL, level(48.5, 45)).summary
+    assert "may mislead" not in advise(*USUAL, level(47.5, 45)).summary
+
+
+def test_failing_kidneys_do_not_shorten_the_interval():
+    assert advise(*USUAL, creatinine(24, 2), creatinine(48, 3.4)).advised.every_hours >= 12
+
+
+def test_advice_from_the_population_alone_warns_of_obesity():
+    heavy = adult(weight_kg=190), creatinine(-1, 2.5), ordered()
+    said = ["obesity" in advise(*events).summary for events in (heavy, (*heavy, level(47.5, 14)), USUAL)]
+    assert said == [True, False, False]
+
+
 def test_a_level_that_no_recorded_dose_explains_gives_no_forecast_from_zero():
     events = adult(), creatinine(-1, 1.1), level(-2, 19), ordered()
     made = assess(*events, now=1)
@@ -151,6 +188,7 @@ def test_a_level_is_due_three_days_into_a_course_and_then_weekly():
         return [test.due_at for test in MONITOR.tests_due(timeline(events, 49))]
 
     assert (due(*USUAL), due(*USUAL, level(47.5, 14))) == ([at(72).timestamp()], [at(47.5 + 168).timestamp()])
+    assert due(*USUAL, level(47.5, 26)) == due(*USUAL, level(47.5, 42)) == [at(47.5 + 24).timestamp()]
     assert due(*USUAL[:2], ordered(end=at(30))) == []
     assert alerts(*USUAL, now=73) == {"lab_overdue": "warning"}
 

@@ -11,10 +11,11 @@ from wardcast.analysis.sensitivity.model import Model, Output, Parameter
 from wardcast.inference.residual import Array
 from wardcast.inference.subjects import DoseRecord, Subject
 from wardcast.monitors.drug_level.model import DrugModel
-from wardcast.record.times import HOUR
+from wardcast.record.times import HOUR, MINUTE
 
 DOSES = 6
 SAMPLED_SHARES = (0.25, 0.5, 1.0)  # of each interval
+ABSORBING_SHARES = (1 / 24, 1 / 12, 1 / 6)
 _MEANINGS = {
     "cl": ("Clearance", "L/h"),
     "v": ("Volume", "L"),
@@ -40,7 +41,9 @@ def scenario_of(model: DrugModel) -> Model:
         f"Levels over {DOSES} doses of {amount:g} {model.drug.unit} every {every:g} h, "
         "with each covariate at its reference."
     )
-    times = [every * (dose + share) for dose in range(DOSES) for share in SAMPLED_SHARES]
+    at_the_end_of_a_dose = min(max(model.infusion_hours(amount), MINUTE / HOUR) / every, 1.0)
+    shares = sorted({*SAMPLED_SHARES, *(ABSORBING_SHARES if model.structure.oral else [at_the_end_of_a_dose])})
+    times = [every * (dose + share) for dose in range(DOSES) for share in shares]
     outputs = [Output(model.analyte.name, model.about.title, model.analyte.unit)]
     used = [each for each in parameters if each.bounds]
     simulate = partial(_simulate, model, Subject("", np.empty(0), np.empty(0), doses), [each.name for each in used])

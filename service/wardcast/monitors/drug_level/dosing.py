@@ -20,6 +20,7 @@ NEARLY_AS_GOOD = 0.02
 SAME_DOSE_SHARE = 0.01
 LARGEST_STEP = 2.0
 HALF_LIVES_TO_NEXT_LEVEL = 3
+OBESE_BMI, USUAL_HEIGHT_CM = 35, 175
 
 
 class DrugAdviceDetails(TypedDict, total=False):
@@ -31,15 +32,17 @@ def advise(fit: FittedDrug) -> Decision:
     if fit.excluded:
         return no_advice(fit.excluded)
     model, high, next_trough = fit.model, fit.high_level, _trough_from(fit, fit.now)
-    if high and high.result.value >= fit.critical_for(high) and fit.now - high.result.time <= model.stale_after:
+    if high and high.is_critical and fit.now - high.result.time <= model.stale_after:
+        then = f"It may mislead, because {high.unfitted_because}. If it is confirmed, restart"
         return Decision(
-            f"Hold {model.drug.label} and repeat the level. {stated(fit, high)} Restart at a lower dose once it is "
+            f"Hold {model.drug.label} and repeat the level. {stated(fit, high)} "
+            f"{then if high.unfitted_because and high.dose else 'Restart'} at a lower dose once it is "
             f"below {model.high_trough:g} {model.analyte.unit}.",
             DoseOption(label="Hold", drug=model.drug.name, dose=0, unit=model.drug.unit or "", every_hours=None),
-            decided_by=f"a level of {fit.critical_for(high):g} {model.analyte.unit} or more",
+            decided_by=f"a level of {high.critical:g} {model.analyte.unit} or more",
             next_sample_at=next_trough,
         )
-    if why := fit.refusal or _doubt(fit):
+    if why := fit.refusal or fit.only_unabsorbed or _doubt(fit):
         return no_advice(why, next_sample_at=next_trough if fit.treated else None)
 
     options = list(_options(fit))
@@ -165,13 +168,21 @@ def _choice(fit: FittedDrug, options: list[DoseOption]) -> DoseOption | None:
     target, allowed = fit.model.target, [option for option in options if not option.ruled_out_by]
     on_target = [option for option in allowed if target.low <= option.figures["expected"] <= target.high]
     if not on_target:
-        return best_allowed(allowed, lambda option: (option.figures["expected"] < target.low, -_miss(fit, option)))
+        return best_allowed(
+            allowed, lambda each: (each.figures["expected"] < target.low, -_miss(fit, each), -_awkwardness(fit, each))
+        )
     most = max(map(_in_range, on_target))
     if kept := [each for each in on_target if _is_present(fit, each) and _in_range(each) >= most - WORTH_A_CHANGE]:
         return kept[0]
-    usual = (fit.orders[0].interval if fit.orders else fit.model.usual_interval) / HOUR
     good = [option for option in on_target if _in_range(option) >= most - NEARLY_AS_GOOD]
-    return min(good, key=lambda option: (abs(math.log((option.every_hours or 1) / usual)), -_in_range(option)))
+    return min(good, key=lambda option: (_awkwardness(fit, option), -_in_range(option)))
+
+
+def _awkwardness(fit: FittedDrug, option: DoseOption) -> float:
+    """How far its interval is from the usual one. Less of a drug is given more often only if nothing else will do."""
+    usual = (fit.orders[0].interval if fit.orders else fit.model.usual_interval) / HOUR
+    step = math.log((option.every_hours or 1) / usual)
+    return math.inf if step < 0 and 24 * _daily(option) < fit.planned_daily else abs(step)
 
 
 def _miss(fit: FittedDrug, option: DoseOption) -> float:
@@ -201,6 +212,8 @@ def _warning(fit: FittedDrug, best: DoseOption) -> str:
         said += (
             "The record shows a kidney injury, so clearance may be lower than creatinine shows: check levels daily. "
         )
+    if "creatinine_clearance" in model.covariates and not fit.is_personal and _is_obese(fit):
+        said += "Creatinine clearance is by actual weight, which overstates it in obesity: measure a level early. "
     if (low := fit.low_level) and _is_present(fit, best):
         said += f"The trough of {reading(low.result)} is low, though the fit is on target: repeat it. "
     if _must_wait(fit):
@@ -208,6 +221,11 @@ def _warning(fit: FittedDrug, best: DoseOption) -> str:
     if best.figures["expected"] < model.target.low:
         said += "No dose that is allowed is expected to reach the target, so review the treatment. "
     return said
+
+
+def _is_obese(fit: FittedDrug) -> bool:
+    patient = fit.state.patient
+    return (patient.weight_kg or 0) / ((patient.height_cm or USUAL_HEIGHT_CM) / 100) ** 2 >= OBESE_BMI
 
 
 def _reasons(fit: FittedDrug, best: DoseOption, barred: DoseOption | None) -> Iterator[str]:

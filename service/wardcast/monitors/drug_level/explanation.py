@@ -48,9 +48,9 @@ def explain(fit: FittedDrug, info: ModelInfo) -> Explanation:
 
 def _left_out(fit: FittedDrug) -> Iterator[LeftOut]:
     name = fit.model.drug.label
-    for result, *_, why in fit.levels:
-        if why:
-            yield LeftOut(what=f"{name} {reading(result)} at {when(fit.state, result.time)}", why=why)
+    for level in fit.levels:
+        if why := level.unfitted_because:
+            yield LeftOut(what=f"{name} {reading(level.result)} at {when(fit.state, level.result.time)}", why=why)
     recent = len(fit.levels) if fit.is_personal or not fit.fitted else 0
     if older := len(fit.state.results(fit.model.analyte.name)) - recent:
         yield LeftOut(what=f"older {name} levels ({older})", why="too old to describe the patient now")

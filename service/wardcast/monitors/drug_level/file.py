@@ -66,7 +66,9 @@ class Levels(Strict):
     high_trough: Positive | None = None
     critical_trough: Positive
     critical_peak: Positive | None = None
-    """For a level that is not a trough. By default, twice the critical trough, or twice the top of a peak target."""
+    """For a level at any time. By default, twice the critical trough, or twice the top of a peak target."""
+    trough_from_share: Annotated[float, Field(ge=0.5, le=0.95)] = 0.6
+    """Of the dosing interval."""
     distribution_hours: Annotated[float, Field(ge=0, le=48)] = 0.0
     """A level drawn sooner than this after a dose has ended is not fitted."""
     first_within_hours: Annotated[float, Field(ge=1, le=24 * 90)] = 72.0

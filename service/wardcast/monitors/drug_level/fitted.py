@@ -109,6 +109,8 @@ class FittedDrug:
             )
         if (self.is_personal and self.posterior is None) or not np.isfinite(self.ahead.levels).all():
             return FIT_FAILED
+        if (self.ahead.parameters < 0).any():
+            return "The model's effects give this patient a parameter below zero, so it does not apply to them."
         return None
 
     @property
@@ -132,6 +134,17 @@ class FittedDrug:
     @property
     def treated(self) -> bool:
         return bool(self.history.times) and self.history.times[-1] >= self.now - self.model.stale_after
+
+    @property
+    def only_unabsorbed(self) -> str | None:
+        """In words, that the drug is given only by a route that makes no level."""
+        doses = self.history.unabsorbed
+        if self.treated or not doses or doses[-1].time < self.now - self.model.stale_after:
+            return None
+        return (
+            f"{self.model.drug.label.capitalize()} is given only by the {doses[-1].route} route, by which it is not "
+            f"absorbed. The model is for the {self.model.about.drug.route} route."
+        )
 
     @cached_property
     def orders(self) -> list[Course]:
@@ -201,7 +214,8 @@ class FittedDrug:
     def outcome(self) -> list[Point] | Flag:
         label = self.model.drug.label
         if self.refusal or not self.treated:
-            why = self.refusal or f"No recent or planned dose of {label} is on record. If it is given, send the order."
+            none = f"No recent or planned dose of {label} is on record. If it is given, send the order."
+            why = self.refusal or self.only_unabsorbed or none
             title = f"No {label} forecast"
             return failure(title, why) if why == FIT_FAILED else CANNOT_ASSESS.flag("info", title, why)
         times, troughs = self.shown.times, set(self.trough_times)
@@ -254,10 +268,10 @@ class FittedDrug:
 
     @cached_property
     def high_level(self) -> Level | None:
-        """A level that is not a trough counts only if it is critical even for a peak, or low enough for a trough."""
+        """A level that is not a trough counts only if it is critical for its time, or low enough for a trough."""
         limit = Limit("high", self.model.high_trough)
         peaks = [each for each in self.levels if not each.is_trough and limit.is_passed_by(each.result)]
-        level = self._standing(limit, [each for each in peaks if each.result.value < self.model.critical_peak])
+        level = self._standing(limit, [each for each in peaks if not each.is_critical])
         if level is None or self.now - level.result.time <= self.model.stale_after:
             return level
         is_same_course = self.history.began(self.now) <= max(
@@ -281,9 +295,6 @@ class FittedDrug:
         counted = {level.result: level for level in self.levels if level not in passed_over}
         result = self.state.readings(self.model.analyte.name).only(counted.__contains__).past(limit)
         return result and counted[result]
-
-    def critical_for(self, level: Level) -> float:
-        return self.model.levels.critical_trough if level.is_trough else self.model.critical_peak
 
     @cached_property
     def level_due_at(self) -> float:

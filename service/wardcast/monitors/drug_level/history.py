@@ -18,7 +18,6 @@ from wardcast.record.schedule import Dose
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import HOUR, MINUTE
 
-TROUGH_FROM_SHARE = 0.6  # of the interval
 CONTINUOUS_FROM = 8 * HOUR
 LATE_DOSE = 0.5 * HOUR
 REMEMBERED_STALE_SPANS = 4  # doses before this add nothing to a level
@@ -31,6 +30,12 @@ class Level(NamedTuple):
     is_trough: bool
     """Or may be one, where the dose just before it was only scheduled."""
     unfitted_because: str | None
+    critical: float
+    """The limit for a level drawn at this time after a dose."""
+
+    @property
+    def is_critical(self) -> bool:
+        return self.result.value >= self.critical
 
     @property
     def timing(self) -> str:
@@ -121,15 +126,16 @@ class History:
         return None
 
     def level(self, result: Result) -> Level:
-        before = bisect_left(self.times, result.time)
+        before, limits = bisect_left(self.times, result.time), self.model.levels
         dose = self.doses[before - 1] if before else None
         if dose is None or result.time - dose.time > 2 * max(self.model.stale_after, self.interval(dose)):
-            return Level(result, None, True, "no dose is on record before it")
+            return Level(result, None, True, "no dose is on record before it", limits.critical_trough)
         elapsed, duration = result.time - dose.time, self.duration(dose)
-        settled = max(duration + self.model.levels.distribution_hours * HOUR, 0 if dose.charted else LATE_DOSE)
-        is_trough, why = elapsed >= max(TROUGH_FROM_SHARE * self.interval(dose), duration), None
+        settled = max(duration + limits.distribution_hours * HOUR, 0 if dose.charted else LATE_DOSE)
+        trough_from = max(limits.trough_from_share * self.interval(dose), duration)
+        is_trough, why = elapsed >= trough_from, None
         if duration >= CONTINUOUS_FROM:
-            is_trough |= result.value >= self.model.levels.critical_trough
+            is_trough |= result.value >= limits.critical_trough
         elif elapsed < settled and dose.charted:
             why = "it was drawn during a dose, or before that had spread"
         elif elapsed < settled:
@@ -140,4 +146,7 @@ class History:
             why = f"an earlier dose {obstacle[1]}"
         elif result.value <= 0:
             why = "it is zero after a dose"
-        return Level(result, dose, is_trough, why)
+        # From the peak's limit to the trough's, it falls as a level does.
+        fallen = 1.0 if is_trough else (elapsed - settled) / (trough_from - settled) if elapsed > settled else 0.0
+        critical = limits.critical_trough**fallen * self.model.critical_peak ** (1 - fallen)
+        return Level(result, dose, is_trough, why, float(f"{critical:.4g}"))

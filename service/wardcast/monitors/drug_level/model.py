@@ -22,6 +22,8 @@ from wardcast.record.units import MASS_IN_MG, spelling
 
 VANCOMYCIN_FILE = Path(__file__).with_name("vancomycin.toml")
 POSSIBLE_TIMES_CRITICAL = 20
+LARGEST_VARIANCE = 4.0
+_NOT_A_VARIANCE = "this is too large for a variance. For 30%, write 0.09"
 _LITRES = {"L": 1.0, "dL": 0.1, "mL": 0.001}
 _MG_PER_LITRE = {
     f"{mass}/{volume}": mg / litres for mass, mg in MASS_IN_MG.items() for volume, litres in _LITRES.items()
@@ -107,6 +109,8 @@ class DrugModel:
         if not (self.low_trough or 0) < self.high_trough <= self.levels.critical_trough <= self.critical_peak:
             fault = "the low trough, high trough, critical trough and critical peak must rise in that order"
             raise SettingError(fault, "monitor", "levels")
+        if self.target.measure == "peak" and self.critical_peak <= self.target.high:
+            raise SettingError("it must be above the target", "monitor", "levels", "critical_peak")
         if not self.regimens:
             raise SettingError("no amount fits `most_daily` and its interval", "monitor", "doses")
         for index, effect in enumerate(file.effects):
@@ -120,6 +124,8 @@ class DrugModel:
         for index, effect in enumerate(file.effects):
             if not effect.is_switch and effect.reference is None:
                 raise SettingError("a served effect needs its `reference`", "effects", index)
+            if not effect.coefficient.value:
+                raise SettingError("a served effect needs a `coefficient` that is not zero", "effects", index)
         for name, parameter in file.parameters.items():
             if name in file.varying_by_occasion:
                 raise SettingError(
@@ -127,6 +133,11 @@ class DrugModel:
                 )
             if parameter.variability != "exponential":
                 raise SettingError("a monitor needs it to be exponential", "parameters", name, "variability")
+            if parameter.between_patients and parameter.between_patients.value > LARGEST_VARIANCE:
+                raise SettingError(_NOT_A_VARIANCE, "parameters", name, "between_patients")
+        for name, variance in file.error:
+            if name != "additive" and variance and variance.value > LARGEST_VARIANCE:
+                raise SettingError(_NOT_A_VARIANCE, "error", name)
         if np.isnan(self.omega_root).any():
             raise SettingError("they contradict each other", "correlations")
         if not any(file.values[f"omega2({name})"] for name in file.varying):

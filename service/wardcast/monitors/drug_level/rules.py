@@ -15,6 +15,7 @@ from wardcast.record.times import DAY
 from wardcast.record.wording import chance, reading, when
 
 FLAG_PROBABILITY, LINGERS_FROM = 0.7, 0.5
+REPEAT_SHARE = 1 / 7  # of the usual time between levels, after a high one
 MILDLY_LOW_SHARE = 0.7
 """Where the target is not a trough, one above this share of the low limit may well be on target."""
 
@@ -58,16 +59,16 @@ def basis(fit: FittedDrug) -> str:
 
 
 def measured(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag]:
-    """Outside the model's scope the range does not apply, and only a critical level is flagged."""
+    """Outside the model's scope the range may not apply, but a high level is still worth a look."""
     model, high, low = fit.model, fit.high_level, fit.low_level
-    if high and (high.result.value >= fit.critical_for(high) or not fit.excluded):
+    if high:
         actions: dict[Severity, str] = {
             "critical": "That may be toxic. Review before the next dose: confirm the sample's timing, and repeat it.",
             "warning": "Review the dose, and repeat the level.",
         }
-        limit = Limit("high", model.high_trough)
-        rule = OutOfRange(types.measured_high, model.analyte.name, limit, actions, critical=fit.critical_for(high))
-        yield rule.flag(fit.state, high.result, f"It was drawn {high.timing}.")
+        limit, whose = Limit("high", model.high_trough), " The range is for adults." * fit.state.is_child
+        rule = OutOfRange(types.measured_high, model.analyte.name, limit, actions, critical=high.critical)
+        yield rule.flag(fit.state, high.result, f"It was drawn {high.timing}.{whose}")
     if low and model.low_trough and not fit.excluded:
         actions = {
             "warning": "Look for missed doses, review the dose, and repeat the level.",
@@ -157,4 +158,8 @@ def schedule(fit: FittedDrug) -> list[DueTest]:
     if fit.excluded or not fit.continuing or fit.state.has_died:
         return []
     last = fit.fitted[-1].time if fit.fitted else None
-    return [DueTest(fit.level_due_at, fit.model.analyte.name, f"the doses of {fit.model.drug.label}", last)]
+    due, why = fit.level_due_at, f"the doses of {fit.model.drug.label}"
+    if high := fit.high_level:
+        wait = DAY if high.is_critical else max(DAY, REPEAT_SHARE * fit.model.stale_after)
+        due, why = min(due, fit.levels[-1].result.time + wait), f"a level of {reading(high.result)}"
+    return [DueTest(due, fit.model.analyte.name, why, last)]

@@ -135,6 +135,12 @@ class Assessment(Answer):
     posterior: Posterior | None = Field(None, exclude=True)
     has_failed: bool = Field(False, exclude=True, description="The monitor crashed, so no flag can be said to be down.")
 
+    @property
+    def last_judged(self) -> Point | None:
+        """The last point that the limits apply to, which for a drug's level is a trough; or else the last."""
+        judged = [point for point in self.trajectory if point.p_above is not None] or self.trajectory
+        return judged[-1] if judged else None
+
 
 class DoseOption(Answer):
     label: str
