@@ -37,7 +37,7 @@ PREPARE = """
 import gc, json, sys, time
 from benchmarks import wards
 app = (getattr(wards, "App", None) or wards.Ward).open()
-stays = json.loads(sys.argv[1])
+stays, wards.recording.MAX_BATCH_EVENTS = json.loads(sys.argv[1]), 10**6
 for first, last, days in stays:
     wards.admit(app, range(first, last), days)
 app.warm()
