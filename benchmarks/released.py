@@ -22,7 +22,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from benchmarks.service import bare_server, call_bare_twice, post_and_forecast, timed_ms
+from benchmarks.service import bare_server, call_bare_twice, is_new_forecast, post_and_forecast, timed_ms
 from benchmarks.wards import Client, judge, memory_mb, new_result
 from tests.servers import WARDCAST, Server, environment
 
@@ -41,6 +41,7 @@ stays, wards.recording.MAX_BATCH_EVENTS = json.loads(sys.argv[1]), 10**6
 for first, last, days in stays:
     wards.admit(app, range(first, last), days)
 app.warm()
+gc.set_threshold(50_000)  # as the command does
 gc.collect()
 gc.freeze()
 started = time.process_time()
@@ -142,7 +143,7 @@ def requests(bench: Bench) -> Iterator[bool]:
                         for place, size in enumerate(LONG_RECORDS):
                             trial(name, f"{size:,} events", patients + place, not turn)
         peaks = [memory_mb(pid, peak=True) for _, pid in servers.values()]
-    assert all(json.loads(answer)["latest"]["value"] == value for value, answer in answers), "not the new forecast"
+    assert all(is_new_forecast(*answer) for answer in answers), "not the new forecast"
     ms = {key: median(each) for key, each in times.items()}
     usual = ms["now", "day 10", False]
     yield faster("Post a result and read the forecast, day 10", ms["then", "day 10", False], usual, 2, "ms")

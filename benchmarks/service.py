@@ -73,6 +73,11 @@ def post_and_forecast(client: Client, number: int, answers: list[tuple[float, by
     answers.append((result["value"], client.call(f"/v1/patients/p{number}/forecast")))
 
 
+def is_new_forecast(posted: float, answer: bytes) -> bool:
+    forecast = json.loads(answer)
+    return (forecast["inputs"]["results"][-1]["value"], len(forecast["trajectory"])) == (posted, 25)
+
+
 def timed_ms(trial: Callable[[], None], pid: int) -> tuple[float, float]:
     """By the clock, and in the server's CPU time."""
     cpu_before, started = cpu_s(pid), time.perf_counter()
@@ -97,9 +102,7 @@ def measure(folder: str, trials: int) -> dict[str, list[tuple[float, float]]]:
             times["Two bare calls"].append(timed_ms(bare, bare_pid))
             times["Day 10"].append(timed_ms(partial(ours, number), server.process.pid))
             times["Day 100"].append(timed_ms(partial(ours, count + number), server.process.pid))
-    for value, answer in answers:
-        forecast = json.loads(answer)
-        assert (forecast["latest"]["value"], len(forecast["trajectory"])) == (value, 25), "not the new forecast"
+    assert all(is_new_forecast(*answer) for answer in answers), "not the new forecast"
     return {name: pairs[WARM_UP_TRIALS:] for name, pairs in times.items()}
 
 

@@ -206,10 +206,10 @@ def test_a_write_that_is_always_overtaken_is_stored_in_the_end(sqlite_site, monk
     site, compute, rivals = sqlite_site, reassessment.compute_reassessment, list(range(context.MOST_ATTEMPTS))
     site.send("p1", lab(0, 4.2), hours=20)
 
-    def overtaken(app, key, patient_id, history, now):
+    def overtaken(app, key, patient_id, history, *more):
         if rivals and history.versions[-1].event.value == 6.8:
             site.send("p1", lab(1 + rivals.pop(), 4.3))
-        return compute(app, key, patient_id, history, now)
+        return compute(app, key, patient_id, history, *more)
 
     monkeypatch.setattr(reassessment, "compute_reassessment", overtaken)
     site.send("p1", lab(19, 6.8))
@@ -235,3 +235,16 @@ def test_memory_holds_no_more_than_its_limit_and_nothing_of_an_erased_patient(sq
         assert len(site.app.records._records) == 3
         identities.erase(site.app, TESTER, "e")
         assert len(site.app.records._records) == 2
+
+
+def test_old_history_is_stored_unassessed_and_reads_as_any_other_record(sqlite_site):
+    site, events = sqlite_site, [lab(0, 4.4), lab(9, 6.9), lab(9, 3.0, "creatinine")]
+    site.send("assessed", patient(), hours=24 * 400)
+    for name in ("assessed", "new"):
+        site.send(name, *events)
+    for path in ("plan", "posterior"):
+        assert site.get(f"/v1/patients/new/{path}") == site.get(f"/v1/patients/assessed/{path}")
+    assert site.forecast("new") == site.forecast("assessed")
+    assert (site.alerts(), site.get("/v1/worklist")["items"]) == ([], [])
+    site.send("on a drug", *events, order(0), order(24 * 399, drug="furosemide"))
+    assert site.get("/v1/worklist")["items"]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.engine.monitor import Monitor
+from wardcast.record.medication import FORGOTTEN_AFTER
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY
 
@@ -31,6 +32,14 @@ def watch(monitors: Mapping[str, Monitor], state: ClinicalState, assess: Callabl
     return Watch(
         state, {name: one if name in followed else _at_home(state, one) for name, one in assessments.items()}, followed
     )
+
+
+def is_long_past(state: ClinicalState) -> bool:
+    """Whether the record is old history, on which no alert could open and which no list would show."""
+    record = state.record
+    if not record.event_times or state.as_of - record.event_times[-1] <= FORGOTTEN_AFTER:
+        return False
+    return not (state.is_in_care or state.patient.monitors or record.gaps or any(map(state.use, record.drugs)))
 
 
 def _at_home(state: ClinicalState, assessment: Assessment) -> Assessment:

@@ -1,10 +1,11 @@
 """Who is calling, and what they may do."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter, ValidationError
 
@@ -55,9 +56,12 @@ def admitted(request: Request, caller: Principal) -> Principal:
     return caller
 
 
-def _with_role(role: Role) -> Callable[..., Principal]:
-    def caller(request: Request, credentials: Credentials) -> Principal:
-        return by_key(request, credentials, role)
+def _with_role(role: Role) -> Callable[..., Awaitable[Principal]]:
+    async def caller(request: Request, credentials: Credentials) -> Principal:
+        known: Principal | None = getattr(request.state, "principal", None)
+        if known and not known.reach.is_limited:  # nothing is left to look up, so it needs no thread
+            return by_key(request, credentials, role)
+        return await run_in_threadpool(by_key, request, credentials, role)
 
     return caller
 

@@ -1,6 +1,7 @@
 """The web application: REST, FHIR, HL7 v2, CDS Hooks and the pages, on one port."""
 
 import gc
+import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from functools import reduce
@@ -37,6 +38,7 @@ ABOUT = (
     "and not an approved medical device. A `read` key reads, `write` also posts, and `admin` does all. "
     "To try it, choose Authorize, and run the first route as it is filled in."
 )
+SWITCH_SECONDS = 0.0002
 DATED_SPEC = "/docs/openapi.json"
 QUICKEST_ROUTE = "/v1/forecast"
 
@@ -76,6 +78,8 @@ def create_worker() -> FastAPI:
     # Otherwise every full garbage collection scans all imported objects, and stalls requests in flight.
     gc.collect()
     gc.freeze()
+    # A short request gives up the interpreter at each query, and by default waits 5 ms for it behind a long one.
+    sys.setswitchinterval(SWITCH_SECONDS)
     return api
 
 

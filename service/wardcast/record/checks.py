@@ -2,12 +2,13 @@
 
 import re
 from datetime import datetime, timedelta, tzinfo
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, get_args
 
 from wardcast.errors import InputError
 from wardcast.record.catalog import analyte_resembling, dose_matters, drug_resembling, find_analyte, find_drugs
 from wardcast.record.courses import route_taken
-from wardcast.record.events import Administration, Demographic, Event, Hold, Lab, Order, Procedure
+from wardcast.record.events import EVENT_TYPES, Administration, Demographic, Event, Hold, Lab, Order, Procedure
 from wardcast.record.products import is_counted, label_of
 from wardcast.record.times import localize
 
@@ -35,8 +36,12 @@ E = TypeVar("E", bound=Event)
 
 def check(event: E, zone: tzinfo | None, now: datetime) -> E:
     """The event with an offset on every time and a written value read. Raises `InputError` if it breaks a rule."""
-    times = {name: localize(value, zone, name) for name, value in event if isinstance(value, datetime)}
-    checked: Any = event.changed(**times)
+    times = {
+        name: fixed
+        for name in _time_fields(event.kind)
+        if (time := getattr(event, name)) and (fixed := localize(time, zone, name)) is not time
+    }
+    checked: Any = event.changed(**times) if times else event
     match checked:
         case Lab():
             checked = _check_lab(checked, now)
@@ -53,6 +58,15 @@ def check(event: E, zone: tzinfo | None, now: datetime) -> E:
             checked = _check_facts(checked, zone, now)
     result: E = checked
     return result
+
+
+@cache
+def _time_fields(kind: str) -> list[str]:
+    return [name for name, field in EVENT_TYPES[kind].model_fields.items() if _holds_a_time(field.annotation)]
+
+
+def _holds_a_time(annotation: object) -> bool:
+    return annotation is datetime or any(map(_holds_a_time, get_args(annotation)))
 
 
 def read_written_value(text: str) -> tuple[float, str | None] | None:

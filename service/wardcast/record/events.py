@@ -52,11 +52,18 @@ class BaseEvent(Strict):
     @cached_property
     def digest(self) -> str:
         """Stands for the content: two spellings of one instant or one number have the same digest."""
-        text = json.dumps(self._content(), sort_keys=True, default=_canonical)
+        text = _CANONICAL_JSON.encode(self._content())
         return hashlib.sha256(f"{self.kind}{text}".encode()).hexdigest()[:24]
 
     def _content(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"id", "updated_at"}, exclude_defaults=True)
+        content: dict[str, Any] = self.__pydantic_serializer__.to_python(self, exclude_defaults=True)
+        content.pop("id", None)
+        content.pop("updated_at", None)
+        return content
+
+    def as_json(self) -> str:
+        """As it is stored, with only the fields that were set."""
+        return self.__pydantic_serializer__.to_json(self, exclude_unset=True).decode()
 
     def changed(self, **fields: Any) -> Self:
         """A copy with other values in some fields. Unlike `model_copy`, it drops the cached digest."""
@@ -67,6 +74,9 @@ class BaseEvent(Strict):
 
 def _canonical(value: Any) -> str:
     return value.astimezone(UTC).isoformat() if isinstance(value, datetime) else str(value)
+
+
+_CANONICAL_JSON = json.JSONEncoder(sort_keys=True, default=_canonical, check_circular=False)
 
 
 class Lab(BaseEvent):
@@ -185,6 +195,7 @@ Event = Lab | Order | Administration | Encounter | Procedure | Demographic
 EVENT_TYPES: dict[str, type[Event]] = {
     model.kind: model for model in (Lab, Order, Administration, Encounter, Procedure, Demographic)
 }
+_FIELD_SETS: dict[frozenset[str], set[str]] = {}
 _READERS = {kind: model.__pydantic_validator__.validate_json for kind, model in EVENT_TYPES.items()}
 
 
@@ -199,6 +210,9 @@ def restore(kind: str, text: str, digest: str) -> Event:
     """An event from its stored JSON, with the digest that it was stored under."""
     event: Event = _READERS[kind](text)
     event.__dict__["digest"] = digest
+    # The set of given fields is a third of an event's memory, and few sets differ. No event changes its own.
+    given = event.__pydantic_fields_set__
+    object.__setattr__(event, "__pydantic_fields_set__", _FIELD_SETS.setdefault(frozenset(given), given))
     return event
 
 

@@ -1,6 +1,6 @@
 """Instants, and the site's clock. Inside a timeline, a time is seconds since the Unix epoch."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timezone, tzinfo
 from functools import lru_cache
 
 from wardcast.errors import InputError
@@ -36,4 +36,6 @@ def localize(time: datetime, zone: tzinfo | None, field: str) -> datetime:
                 f"{time.isoformat()} {happens} in {zone}, because of the clock change. Add its offset.", field
             )
         time = first
+    if type(time.tzinfo) is timezone:
+        return time
     return datetime.fromisoformat(time.isoformat(timespec="microseconds"))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from wardcast.services.records.cache import RecordCache
 
 MOST_ATTEMPTS = 6
-SPARE_KEYS = 31
+SPARE_KEYS = 63
 
 T = TypeVar("T")
 Role = Literal["read", "write", "admin"]
@@ -265,6 +265,10 @@ class Transaction:
         for name in ids:
             self._new_keys[name] = key = earlier["key", name]
             self._found[name], self._revisions[key] = Alias(name, key, key, name, None), 0
+
+    def is_creating(self, patient_id: str) -> bool:
+        """Whether this patient will come into being when the lock is taken."""
+        return not self.is_locked and patient_id in self._new_keys
 
     def patient(self, patient_id: str, create: bool = False) -> Alias:
         return self.patients([patient_id], create)[patient_id]

@@ -8,11 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Row, Table, create_engine, event, exc, insert, make_url, select
+from sqlalchemy import URL, Connection, Dialect, Row, Table, create_engine, event, exc, insert, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from wardcast.errors import CannotWriteError, ConflictError, InputError, UnavailableError
@@ -46,7 +47,6 @@ WRITE_FAULTS = {
 
 request_arrived: ContextVar[float | None] = ContextVar("request_arrived", default=None)
 """On the monotonic clock. A request's waits for a thread, a connection and a lock all count against one limit."""
-_insert = cache(insert)
 
 
 class Database:
@@ -176,8 +176,7 @@ def row_by_id(db: Connection, table: Table, row_id: int) -> AnyRow | None:
 
 
 def add_rows(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        db.execute(_insert(table), rows)
+    _write_rows(db, table, rows, replaces=False)
 
 
 def insert_for(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -186,11 +185,24 @@ def insert_for(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
 
 
 def upsert(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    _write_rows(db, table, rows, replaces=True)
+
+
+def _write_rows(db: Connection, table: Table, rows: list[dict[str, Any]], replaces: bool) -> None:
+    """The values go to the driver as they are, since SQLAlchemy's pass over each costs more than SQLite's insert."""
     if rows:
-        db.execute(_upsert(db.dialect.name, table), rows)
+        text, in_order = _compiled(db.dialect, table, tuple(rows[0]), replaces)
+        db.exec_driver_sql(text, list(map(in_order, rows)) if in_order else rows)
 
 
-@cache
+@lru_cache(maxsize=256)
+def _compiled(dialect: Dialect, table: Table, columns: tuple[str, ...], replaces: bool) -> tuple[str, Any]:
+    statement = (_upsert(dialect.name, table) if replaces else insert(table)).inline()
+    compiled = statement.compile(dialect=dialect, column_keys=list(columns))
+    names = compiled.positiontup
+    return compiled.string, names and (itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],))
+
+
 def _upsert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
     statement = insert_for(dialect, table)
     others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from sys import intern
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -65,12 +66,17 @@ def begin_with(rows: Sequence[AnyRow], versions: Sequence[Version]) -> bool:
 
 
 def _version(key: int, name: str, kind: str, body: str, digest: str, source: str, at: float, origin: str) -> Version:
-    return Version(key, name, restore(kind, body, digest), source, at, _provenance(origin))
+    return Version(key, name, restore(kind, body, digest), intern(source), at, _provenance(origin))
 
 
 @lru_cache(maxsize=4096)
 def _provenance(text: str) -> Provenance:
     return _PROVENANCE.validate_json(text)
+
+
+@lru_cache(maxsize=64)
+def _provenance_text(provenance: Provenance) -> str:
+    return _PROVENANCE.dump_json(provenance, exclude_defaults=True).decode()
 
 
 def add(db: Connection, versions: Iterable[Version]) -> None:
@@ -84,10 +90,10 @@ def rows_for(versions: Iterable[Version]) -> list[dict[str, Any]]:
             "kind": version.event.kind,
             "identity": version.identity,
             "digest": version.event.digest,
-            "body": version.event.model_dump_json(exclude_unset=True),
+            "body": version.event.as_json(),
             "source": version.source,
             "received_at": version.received_at,
-            "provenance": _PROVENANCE.dump_json(version.provenance, exclude_defaults=True).decode(),
+            "provenance": _provenance_text(version.provenance),
         }
         for version in versions
     ]

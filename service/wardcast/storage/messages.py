@@ -21,6 +21,7 @@ _GAPS = (
     .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
     .order_by(messages.c.id, message_gaps.c.place)
 )
+_WITH_GAPS = select(message_gaps.c.patient_id).where(message_gaps.c.patient_id.in_(bindparam("ids", expanding=True)))
 _IDS = select(patients.c.id).where(patients.c.record_key == bindparam("key")).union(select(bindparam("id", type_=Text)))
 _GAPS_IN = (
     select(*message_gaps.c[_GAP_FIELDS], messages.c.id, messages.c.received_at)
@@ -66,6 +67,10 @@ def gaps_of(db: Connection, record_keys: Collection[int]) -> dict[int, list[Gap]
 def gaps_in(db: Connection, record_key: int, record_id: str) -> list[Gap]:
     """Of one record, which may be about to be created."""
     return [Gap(*list(row)) for row in db.execute(_GAPS_IN, {"key": record_key, "id": record_id})]
+
+
+def with_gaps(db: Connection, patient_ids: Collection[str]) -> set[str]:
+    return set(db.scalars(_WITH_GAPS, {"ids": list(patient_ids)}))
 
 
 def close_gaps(db: Connection, patient_ids: Collection[str], gaps: Iterable[Gap]) -> None:

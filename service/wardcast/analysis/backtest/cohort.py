@@ -52,7 +52,7 @@ class Cohort:
     notes: list[str] = field(default_factory=list)
 
     def add(self, patient_id: str, encounter_id: str, event: Event) -> None:
-        line = f"{encounter_id}\t{event.kind}\t{event.model_dump_json(exclude_unset=True)}\n"
+        line = f"{encounter_id}\t{event.kind}\t{event.as_json()}\n"
         self.packed.setdefault(patient_id, bytearray()).extend(line.encode())
 
     def extend(self, other: "Cohort") -> None:

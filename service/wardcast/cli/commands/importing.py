@@ -52,11 +52,8 @@ def import_files(
         _report(bad_rows.summary())
         faults += bad_rows.count
         patient_ids = rows.patient_ids
-        for patient_id in tracked("Storing", patient_ids):
-            try:
-                rows.store(patient_id)
-            except InputError as error:
-                faults += _report([f"Patient {patient_id} was not stored: {error}"])
+        for batch in tracked("Storing", rows.batches()):
+            faults += _report(rows.store(batch))
         with progress_bar("Storing") as advance:
             faults += _report(messages.store_all(advance))
     _report(_remarks(messages))

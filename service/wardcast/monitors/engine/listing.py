@@ -4,16 +4,19 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
-from wardcast.monitors.engine.assessment import Expected, LeftOut, Point, UsedDose, UsedResult
+from wardcast.monitors.engine.assessment import LeftOut, Point, UsedDose, UsedResult
 from wardcast.record.catalog import ANALYTES
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import to_datetime
+
+_POINTS = TypeAdapter(list[Point])
 
 
 def points_of(
@@ -27,10 +30,12 @@ def points_of(
         return [dict(zip(Prediction._fields, row, strict=True)) for row in zip(*levels, *chances, strict=True)]
 
     points = rows(prediction)
+    for point, time in zip(points, times.tolist(), strict=True):
+        point["time"] = to_datetime(time)
     if with_usual_care:
         for point, treated in zip(points, rows(with_usual_care), strict=True):
-            point |= {"if_untreated": point["median"], "with_usual_care": Expected(**treated)}
-    return [Point(time=to_datetime(time), **point) for time, point in zip(times.tolist(), points, strict=True)]
+            point |= {"if_untreated": point["median"], "with_usual_care": treated}
+    return _POINTS.validate_python(points)
 
 
 def used_result(state: ClinicalState, result: Result, remark: str | None = None) -> UsedResult:

@@ -8,7 +8,7 @@ from typing import Any
 from wardcast.alerts.levels import concerns
 from wardcast.alerts.life import Subject
 from wardcast.alerts.urgency import LEAST_CRITICAL
-from wardcast.alerts.watch import Watch, watch
+from wardcast.alerts.watch import Watch, is_long_past, watch
 from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, NotUnderLockError, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present
@@ -32,10 +32,15 @@ class Reassessment:
     posteriors: list[dict[str, Any]]
 
 
-def compute_reassessment(app: App, key: int, patient_id: str, history: EventHistory, now: float) -> Reassessment:
+def compute_reassessment(
+    app: App, key: int, patient_id: str, history: EventHistory, now: float, is_new: bool = False
+) -> Reassessment:
     """Uses no database. A patient who is not followed keeps a posterior, and is listed only while an alert is live."""
     timeline = at_present(history.record(app.settings.timezone), now)
-    seen = watch(app.monitors, timeline, lambda monitor: assess(monitor, timeline, explained=False))
+    if is_new and is_long_past(timeline):
+        seen = Watch(timeline, {}, frozenset())
+    else:
+        seen = watch(app.monitors, timeline, lambda monitor: assess(monitor, timeline, explained=False))
     summaries, posteriors = [], []
     for name, assessment in seen.assessments.items():
         monitor = app.monitors[name]
@@ -95,7 +100,9 @@ class Assessor:
 
     def _compute(self, records: Mapping[int, tuple[str, EventHistory]]) -> None:
         for key, (patient_id, history) in records.items():
-            done = compute_reassessment(self._tx.app, key, patient_id, history, self._tx.now)
+            done = compute_reassessment(
+                self._tx.app, key, patient_id, history, self._tx.now, self._tx.is_creating(patient_id)
+            )
             self._done["assessed", key] = self._inputs(patient_id, history), history.versions, done
 
     def _is_done(self, key: int, patient_id: str, history: EventHistory) -> bool:

@@ -1,11 +1,16 @@
 """Storing a whole file of events."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
+from wardcast.errors import InputError
 from wardcast.record.events import Event, restore
 from wardcast.record.versions import Outcome
 from wardcast.services.context import App, Principal
-from wardcast.services.records.recording import record
+from wardcast.services.records.recording import record_quietly
+
+BATCH_EVENTS, BATCH_PATIENTS = 2000, 50
 
 
 class Import:
@@ -18,13 +23,29 @@ class Import:
         self.outcomes: Counter[Outcome] = Counter()
 
     def add(self, patient_id: str, checked: Event) -> None:
-        self._waiting[patient_id].append((checked.kind, checked.model_dump_json(exclude_unset=True), checked.digest))
+        self._waiting[patient_id].append((checked.kind, checked.as_json(), checked.digest))
 
     @property
     def patient_ids(self) -> list[str]:
         return list(self._waiting)
 
-    def store(self, patient_id: str) -> None:
-        events = [restore(*event) for event in self._waiting.pop(patient_id)]
-        receipt = record(self._app, self._caller, {patient_id: events}, self._source, True, "csv")[patient_id]
-        self.outcomes.update(item.outcome for item in receipt.items)
+    def batches(self) -> list[list[str]]:
+        """The patients' ids, in groups that are few enough for one short transaction."""
+        batches, size = list[list[str]](), math.inf
+        for patient_id, events in self._waiting.items():
+            if (size := size + len(events)) > BATCH_EVENTS or len(batches[-1]) == BATCH_PATIENTS:
+                batches.append([])
+                size = len(events)
+            batches[-1].append(patient_id)
+        return batches
+
+    def store(self, patient_ids: Sequence[str]) -> list[str]:
+        """Gives a fault for each patient who could not be stored. That costs the others nothing."""
+        events = {name: [restore(*event) for event in self._waiting[name]] for name in patient_ids}
+        try:
+            self.outcomes.update(record_quietly(self._app, self._caller, events, self._source, "csv"))
+        except InputError as error:
+            if len(patient_ids) == 1:
+                return [f"Patient {patient_ids[0]} was not stored: {error}"]
+            return [fault for name in patient_ids for fault in self.store([name])]
+        return []

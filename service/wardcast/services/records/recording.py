@@ -81,6 +81,24 @@ def record(
     return app.write(caller, store)
 
 
+def record_quietly(
+    app: App, caller: Principal, events: Mapping[str, Sequence[Event]], source: str, interface: Interface
+) -> list[Outcome]:
+    """As `record` with `create`, for a sender who reads no receipts."""
+
+    def store(tx: Transaction) -> list[Outcome]:
+        aliases, outcomes = tx.patients(events, create=True), []
+        change = Change(tx, aliases.values())
+        for name, own in events.items():
+            taken = list(map(change.staged(aliases[name], interface, source).receive, own))
+            change.audit(aliases[name], taken)
+            outcomes += taken
+        change.finish()
+        return outcomes
+
+    return app.write(caller, store)
+
+
 def update_patient(app: App, caller: Principal, patient_id: str, facts: Patient, source: str) -> None:
     """Creates the patient if needed. Unchanged demographics add no version."""
     facts = cast(Demographic, checked(app, [Demographic(facts=facts)])[0]).facts
@@ -147,9 +165,13 @@ class Change:
         self.include(aliases)
 
     def include(self, aliases: Iterable[Alias]) -> None:
+        tx, aliases = self.tx, list(aliases)
+        new = {alias.id for alias in aliases if tx.is_creating(alias.id)}
+        blank = new - messages.with_gaps(tx.reader, new) if new else new
         for alias in aliases:
             if (key := alias.record_key) not in self.histories:
-                self._loaded[key] = loaded = self.tx.app.records.load(self.tx.reader, alias)
+                loaded = Loaded(EventHistory()) if alias.id in blank else tx.app.records.load(tx.reader, alias)
+                self._loaded[key] = loaded
                 self.record_ids[key], self.histories[key] = alias.record_id, loaded.history.fork()
                 self.had[key] = loaded.confirmed
 
