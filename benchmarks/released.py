@@ -41,7 +41,7 @@ stays, wards.recording.MAX_BATCH_EVENTS = json.loads(sys.argv[1]), 10**6
 for first, last, days in stays:
     wards.admit(app, range(first, last), days)
 app.warm()
-gc.set_threshold(50_000)  # as the command does
+gc.set_threshold(50_000)  # as `wardcast` does today
 gc.collect()
 gc.freeze()
 started = time.process_time()
