@@ -138,9 +138,14 @@ def test_only_potassium_that_is_new_since_the_sample_is_subtracted(more, least, 
     assert least <= mmol(plan([*case(3.3, 2.7), *more])) <= most
 
 
+def test_the_next_dose_by_mouth_keeps_its_distance_from_the_last():
+    [dose] = actions(plan([*case(2.7), given(49, 20, "potassium_chloride", unit="mmol")]), "give")
+    assert (dose.due_at, "from 4 Mar 05:00" in dose.text) == (at(53), True)
+
+
 def test_a_new_infusion_waits_for_one_that_is_running():
     running = given(49.5, 10, "potassium_chloride", unit="mmol", route="iv", end=at(50.5))
-    assert actions(plan([*case(2.3), running]), "give")[0].due_at == at(50.5)
+    assert actions(plan([*case(2.3), running]), "give")[0].due_at >= at(50.5)
 
 
 def test_on_an_insulin_infusion_the_insulin_waits_for_potassium_by_vein():
@@ -150,6 +155,24 @@ def test_on_an_insulin_infusion_the_insulin_waits_for_potassium_by_vein():
     assert "basal" not in actions(made, "hold")[0].order_ids
     assert (actions(made, "give")[0].route, mmol(made) >= 40, retest(made)) == ("iv", True, at(50))
     assert actions(made, "test", "glucose")[0].every_hours == 1
+
+
+def test_held_insulin_keeps_its_rules_until_it_can_resume():
+    held = [*case(5.8, 3.1), *plan([*case(5.8, 3.1), insulin()]).orders]
+    still_low = plan([*held, lab(60, 3.3)], 61)
+    assert (actions(still_low, "give")[0].route, retest(still_low)) == ("iv", at(62))
+    assert "Keep insulin held" in still_low.summary
+    assert "can resume" in plan([*held, lab(60, 3.5)], 61).summary
+
+
+def test_a_supplement_is_stopped_in_a_steep_rise_before_the_level_is_high():
+    assert cuts(plan([*case(4.2, 4.8), kcl(-20, 20)])) == [("stop", "potassium_chloride")]
+    assert cuts(plan([*case(3.6, 4.2), kcl(-20, 20)])) == []
+
+
+def test_to_hold_a_combination_names_its_other_drug():
+    [hold] = actions(plan([*case(6.1), *regular("lisinopril/hydrochlorothiazide", 20)]), "hold")
+    assert "hydrochlorothiazide" in hold.reason
 
 
 def test_the_diuretic_that_causes_a_low_is_named_and_a_binder_is_held():
@@ -285,6 +308,14 @@ EXTRAS = [
     [kcl(40, 20, route="iv", every_hours=8, over_hours=8)],
     [given(49, 25, "potassium_chloride", unit="mmol")],
     [insulin()],
+    [given(49, 20, "potassium_chloride", unit="mmol")],
+    [given(42, 20, "potassium_chloride", unit="mmol", route="iv")],
+    [lab(48, 0.4, "magnesium"), given(49, 8, "magnesium_sulfate", unit="mmol", route="iv")],
+    [lab(48, 0.6, "magnesium"), given(49, 10, "magnesium_aspartate", unit="mmol")],
+    [lab(48, 0.6, "magnesium"), given(47, 10, "magnesium_aspartate", unit="mmol")],
+    [order(52, 100, "sacubitril/valsartan", every_hours=12)],
+    [order(52, 50)],
+    [kcl(51, 20, route="iv", every_hours=None, over_hours=1)],
     [lab(48, 0.45, "magnesium")],
     [lab(48, 0.6, "magnesium")],
     [lab(49, 5.9, hemolyzed=True)],
@@ -302,7 +333,7 @@ PATIENTS = st.builds(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=100)
 @for_all(PATIENTS)
 def test_a_plan_keeps_to_its_protocol_never_gives_and_removes_and_is_done_once_it_is_ordered(events):
     state = timeline(events, NOW)

@@ -12,13 +12,14 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.hazards import Match
 from wardcast.record.catalog import ANALYTES, Drug
+from wardcast.record.courses import ingredients
 from wardcast.record.events import Order
 from wardcast.record.medication import Use
 from wardcast.record.regimens import held, next_due, stopped
 from wardcast.record.state import ClinicalState
 from wardcast.record.testing import DueTest
 from wardcast.record.times import DAY, HOUR, to_datetime
-from wardcast.record.wording import when
+from wardcast.record.wording import drug_names, when
 
 ActionKind = Literal["escalate", "stop", "hold", "switch", "reduce", "continue", "raise", "start", "give", "test"]
 Done = Literal[ActionKind, "none"]
@@ -147,13 +148,19 @@ def removal(state: ClinicalState, kind: Removal, use: Use, reason: str, source: 
     return step(
         kind,
         text or f"{kind.capitalize()} {use.label}.",
-        " ".join(filter(None, [reason, None if (use.doubt or "") in reason else use.doubt])),
+        " ".join(filter(None, [reason, None if (use.doubt or "") in reason else use.doubt, also_ended(use)])),
         source,
         state.as_of,
         orders=orders,
         drug=use.drug.name,
         order_ids=[course.id for course in use.courses],
     )
+
+
+def also_ended(use: Use) -> str | None:
+    """A sentence, if its orders are for a combination, whose other drugs would go with it."""
+    others = {drug for course in use.courses for drug, _ in ingredients(course.order)} - {use.drug}
+    return f"The same order holds {drug_names(others)}: order that apart, if it is to go on." if others else None
 
 
 def goes_on(state: ClinicalState, use: Use) -> bool:
@@ -171,6 +178,8 @@ def hazard_steps(state: ClinicalState, matches: Iterable[Match], may_dose: bool)
         row, now = match.row, state.as_of
         if row.severity == "critical":
             yield step("escalate", "Assess the patient now.", match.reason, match.source, now)
+            if row.monitor in ANALYTES and any(use.given for use in filter(None, map(state.use, match.drugs))):
+                yield sample(state, row.monitor, now, match.reason, match.source, urgency=Urgency.AT_ONCE)
         if match.result and ANALYTES[match.result.analyte].measures != row.monitor:
             yield sample(state, match.result.analyte, match.result.time + DAY, match.reason, match.source)
         for drug in match.drugs:
@@ -187,7 +196,7 @@ def hazard_steps(state: ClinicalState, matches: Iterable[Match], may_dose: bool)
             elif use is None or not goes_on(state, use):
                 yield sample(state, row.monitor if row.monitor in ANALYTES else "creatinine", now, match.message)
             elif row.action == "reduce":
-                yield _slowed(state, match, use, text, may_dose)
+                yield _slowed(state, match, use, text)
             elif row.action == "stop" and _rests_on_doubt(state, match):
                 yield removal(state, "hold", use, match.reason, match.source, f"Hold {use.label} until the repeat.")
             else:
@@ -212,11 +221,11 @@ def _ordered_again(state: ClinicalState, match: Match, drug: Drug, text: str) ->
     return step("start", text, match.reason, match.source, state.as_of, orders=orders, urgency=None, **fields)
 
 
-def _slowed(state: ClinicalState, match: Match, use: Use, text: str, may_dose: bool) -> Step:
-    """Each infusion that is too fast goes on at the slowest rate that any row allows."""
+def _slowed(state: ClinicalState, match: Match, use: Use, text: str) -> Step:
+    """Each infusion that is too fast goes on at the row's rate, which is an adult's."""
     rate, orders, ids = match.row.slow_to or match.row.faster_than, [], []
     fields: dict[str, Any] = {}
-    for course, due in next_due(state, use.drug) if rate and may_dose else ():
+    for course, due in next_due(state, use.drug) if rate and not state.is_child else ():
         ends = course.infused_until(due)
         if not (rate and course.amount and ends) or course.amount * HOUR / (ends - due) <= rate:
             continue

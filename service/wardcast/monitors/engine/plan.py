@@ -13,6 +13,7 @@ from wardcast.monitors.engine.actions import (
     Step,
     Urgency,
     hazard_steps,
+    sample,
     scheduled,
     step,
 )
@@ -24,6 +25,7 @@ from wardcast.record.state import ClinicalState
 from wardcast.record.wording import listed
 
 NOTHING_TO_CHANGE = "Nothing to change."
+IF_WANTED = "before any change of dose"
 
 
 class PlanBrief(Answer):
@@ -62,7 +64,8 @@ def make_plan(monitors: Mapping[str, Monitor], state: ClinicalState, assessments
     if state.has_died:
         return Planned("The patient has died.")
     if not assessments:
-        return Planned("There is no result to plan from.")
+        wanted = sample(state, "potassium", state.as_of, "A plan needs a sound, recent result.", deadline=IF_WANTED)
+        return Planned(f"There is no result to plan from. {wanted.action.text}", [wanted])
     drafts = [_draft(monitors[name], state, assessment) for name, assessment in assessments.items()]
     due = [scheduled(state, test) for assessment in assessments.values() for test in assessment.tests_due]
     steps = _merged([*(each for draft in drafts for each in draft.steps), *due])

@@ -18,12 +18,13 @@ from wardcast.monitors.potassium.protocol import Protocol
 from wardcast.monitors.potassium.qsp import SolverError
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.events import Order
+from wardcast.record.medication import INFUSION_REPEATS_WITHIN
 from wardcast.record.readings import Limit, Readings
 from wardcast.record.regimens import with_orders
 from wardcast.record.results import Result
 from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
-from wardcast.record.times import HOUR
+from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import quoted, when
 
 NO_RISE_ABOVE = 5.0
@@ -119,6 +120,18 @@ class Basis:
             return self.on_the_orders(state, times) if self.has_forecast else None
         except SolverError:
             return None
+
+    @cached_property
+    def insulin_is_held(self) -> bool:
+        """Whether an infusion was put on hold in the last day, and so is still to resume."""
+        state, now = self.state, self.state.as_of
+        running = (course for course in state.running(state.drugs("insulin")) if course.route == "iv")
+        infusions = (course for course in running if course.interval <= INFUSION_REPEATS_WITHIN or course.is_continuous)
+        return any(course.is_held(now) and not course.is_held(now - DAY) for course in infusions)
+
+    @property
+    def is_on_insulin(self) -> bool:
+        return self.state.insulin_infusion is not None or self.insulin_is_held
 
     @property
     def kidney_injury_to_hold_for(self) -> str | None:

@@ -6,6 +6,7 @@ from wardcast.monitors.engine.actions import OWN, Removal, Step, Urgency, goes_o
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
 from wardcast.monitors.potassium.flags import HIGH
+from wardcast.monitors.potassium.safeguards import STEEP_RISE
 from wardcast.record.medication import Use
 from wardcast.record.results import Result
 from wardcast.record.state import ClinicalState
@@ -16,6 +17,7 @@ TREATMENT = (
 )
 RENIN_SYSTEM = ("ace_inhibitor", "arb", "renin_inhibitor")
 CHEAPER = ("potassium_salt", "nsaid", "trimethoprim", "potassium_sparing")
+REPLETE = 4.5
 SETTLED_HOURS = (72, 84, 96)
 
 
@@ -60,6 +62,15 @@ def cheap_causes(basis: Basis, stated: str) -> Iterator[Step]:
             if "mra" not in use.drug.classes:
                 text = f"Switch {use.label} to another antibiotic." if verb == "switch" else ""
                 yield removal(state, verb, use, f"{stated} {why}", text=text)
+
+
+def supplements_in_a_steep_rise(basis: Basis, stated: str) -> Iterator[Step]:
+    """Before the level is high. An insulin infusion needs its potassium up to 5.0."""
+    state = basis.state
+    if basis.is_above(REPLETE) and not basis.why_no_result and not basis.is_on_insulin and state.rise() >= STEEP_RISE:
+        for use in running(state, "potassium_salt"):
+            if any(course.repeats for course in use.scheduled):
+                yield removal(state, "stop", use, f"{stated} The supplement is no longer needed.")
 
 
 def renin_system_held(basis: Basis, why: str) -> Iterator[Step]:

@@ -39,7 +39,7 @@ def replace_magnesium(basis: Basis, potassium_is_low: bool) -> Draft:
         text = "Ask a specialist before giving magnesium."
         return Draft([step("escalate", text, why, source, state.as_of, urgency=Urgency.REFERRAL), retest])
     course, why = _course(basis, band, low)
-    return Draft([course.given(f"{stated} {why}", source), retest] if course else [retest])
+    return Draft([course.given(state, f"{stated} {why}", source), retest] if course else [retest])
 
 
 def _course(basis: Basis, band: MagnesiumBand, low: Result) -> tuple[Replacement | None, str]:
@@ -54,4 +54,5 @@ def _course(basis: Basis, band: MagnesiumBand, low: Result) -> tuple[Replacement
     if new and dose < SMALLEST_DOSE:
         return None, why
     drug = DRUGS[band.drug]
-    return Replacement(drug, dose, band.doses, band.every_hours, band.route, state.as_of, band.over_hours), why
+    course = Replacement(drug, dose, band.doses, band.every_hours, band.route, state.as_of, band.over_hours)
+    return course.after_the_last_dose(state), why

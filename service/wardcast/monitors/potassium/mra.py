@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from wardcast.inference.predictive import Prediction
-from wardcast.monitors.engine.actions import OWN, Opportunity, Step, goes_on, removal, sample, step
+from wardcast.monitors.engine.actions import OWN, Opportunity, Step, also_ended, goes_on, removal, sample, step
 from wardcast.monitors.engine.advice import dosage_label
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.present_dose import Dosage, PresentDose
@@ -177,6 +177,9 @@ class MraDose:
 
     @property
     def decided_by(self) -> Objection:
+        strictest = min(self.ceilings, key=lambda each: each.most_mg, default=None)
+        if self.change == "hold" and strictest and strictest.most_mg < self.inputs.dose_mg:
+            return strictest
         if objection := self._choice[1]:
             return objection
         return Objection(0, SAFEGUARD, self.why_no_titration) if self.why_no_titration else self.ceilings[0]
@@ -257,8 +260,8 @@ class MraDose:
 
     @property
     def why(self) -> str:
-        use = self.present.use
-        return " ".join(filter(None, [self.decided_by.why, use.doubt if use and self.is_taken else None]))
+        use, why = self.present.use, self.decided_by.why
+        return f"{why} {use.doubt}" if use and use.doubt and self.is_taken and use.doubt not in why else why
 
     def action(self) -> Step | None:
         state, use, change, source = self.state, self.present.use, self.change, self.decided_by.source
@@ -271,6 +274,8 @@ class MraDose:
         fields = self._dosage_fields(self.chosen)
         if change == "continue":
             return step("continue", self.instruction, reason, source, self.first_dose_at, **fields)
+        if use and (others := also_ended(use)):
+            reason += f" {others}"
         if self.gives_more:
             reason += " wardcast does not know the blood pressure or fluid status"
             reason += ", nor why it was stopped." if change == "restart" else "."

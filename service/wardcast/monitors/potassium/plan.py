@@ -6,6 +6,7 @@ from dataclasses import replace
 from wardcast.monitors.engine.actions import OWN, Draft, Step, Urgency, hazard_steps, removal, sample, step
 from wardcast.monitors.engine.flags import RECORD_INCOMPLETE
 from wardcast.monitors.engine.hazards import Match
+from wardcast.monitors.engine.plan import IF_WANTED
 from wardcast.monitors.potassium import high
 from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
 from wardcast.monitors.potassium.flags import HIGH, LOW, PREDICTED_LOW, REBOUND
@@ -16,8 +17,9 @@ from wardcast.monitors.potassium.replacement import low_result, replace_potassiu
 from wardcast.record.catalog import DRUGS
 from wardcast.record.kidney.dialysis import REBOUND as AFTER_DIALYSIS
 from wardcast.record.readings import Limit
+from wardcast.record.state import RAISING
 from wardcast.record.times import DAY, HOUR
-from wardcast.record.wording import drug_names, level
+from wardcast.record.wording import drug_names, level, when
 
 EMERGENCY_RETEST_HOURS = 2
 
@@ -34,11 +36,13 @@ def plan(basis: Basis) -> Draft:
     else:
         stale = Draft()
     is_high = low is None and high.is_high_or_rising(basis)
-    steps = [*_escalations(basis, is_treated=low is not None), *stale.steps, *follow_up(basis)]
+    steps = [*_escalations(basis, is_treated=low is not None), *stale.steps, *follow_up(basis), *_result_wanted(basis)]
     remarks = [*stale.remarks, *_remarks(basis, is_low=low is not None or bool(stale.steps))]
     stated = _stated(basis)
     if is_high:
         steps += high.cheap_causes(basis, stated)
+    elif low is None:
+        steps += high.supplements_in_a_steep_rise(basis, stated)
     steps += hazard_steps(
         state, _hazards(basis, is_low=low is not None or bool(stale.steps)), may_dose=not basis.why_no_result
     )
@@ -107,7 +111,8 @@ def _hazards(basis: Basis, is_low: bool) -> Iterator[Match]:
     for match in basis.hazards:
         is_cut = match.row.action in ("stop", "hold", "switch")
         is_binder = match.row.action == "start" and any("potassium_binder" in drug.classes for drug in match.drugs)
-        if is_low and (_asks_for_potassium(match) or is_binder):
+        is_outweighed = match.row.side == "high" and match.result in basis.readings.in_doubt
+        if is_low and (_asks_for_potassium(match) or is_binder or is_outweighed):
             continue
         if drugs := [drug for drug in match.drugs if not (is_cut and "mra" in drug.classes)]:
             lead = (
@@ -159,6 +164,16 @@ def follow_up(basis: Basis) -> Iterator[Step]:
         yield sample(state, "potassium", result.time + DAY, "It is due because of a kidney injury.")
 
 
+def _result_wanted(basis: Basis) -> Iterator[Step]:
+    """No test is overdue, but no dose could be advised without one."""
+    if (why := basis.why_no_result) and not _needs_a_result(basis):
+        state = basis.state
+        due = [test.due_at for test in basis.assessment.tests_due if test.analyte == "potassium"]
+        if all(time > state.as_of for time in due):
+            deadline = f"{IF_WANTED}, and by {when(state, min(due))} in any case" if due else IF_WANTED
+            yield sample(state, "potassium", state.as_of, why, deadline=deadline)
+
+
 def _needs_a_result(basis: Basis) -> bool:
     """A normal result that has only grown old is the schedule's to repeat, unless a decision waits for it."""
     readings, state = basis.readings, basis.state
@@ -178,6 +193,12 @@ def _remarks(basis: Basis, is_low: bool) -> Iterator[str]:
         yield f"{why} No dose is advised without a sound, recent result." if is_needed else why
     if (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info" and not is_low:
         yield f"{falling.title}: the protocol gives potassium once it is below {level(target_of(basis))}."
+    if basis.insulin_is_held and (lowest := basis.lowest) and not basis.why_no_result:
+        target = basis.protocol.potassium.target
+        is_safe = lowest.comparable >= target
+        yield (
+            "The insulin infusion can resume." if is_safe else f"Keep insulin held until potassium is {level(target)}."
+        )
     if (gap := basis.flag(RECORD_INCOMPLETE)) and not gap.caveat:
         yield "The record is incomplete: read its alert before signing."
 
@@ -186,8 +207,10 @@ def _causes_left(basis: Basis, steps: list[Step]) -> Iterator[str]:
     state = basis.state
     if kept := [use.drug for use in high.running(state, "calcineurin_inhibitor")]:
         yield f"Ask the specialist about {drug_names(kept)}, which raises potassium, and do not stop it."
-    elif not any(each.urgency <= Urgency.REFERRAL for each in steps):
-        yield f"{_stated(basis)} No further drug is to be changed: look for another cause."
+    elif basis.highest and not any(each.urgency <= Urgency.REFERRAL for each in steps):
+        is_cut = any(not change.is_rise for change in state.changes(*RAISING, since=basis.highest.time))
+        then = "The orders have been changed since: wait for the retest." if is_cut else "Look for another cause."
+        yield f"{_stated(basis)} {then}"
 
 
 def _for_a_child(basis: Basis) -> Draft:

@@ -9,14 +9,16 @@ from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, remo
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.forecasters import kidney_is_known
-from wardcast.monitors.potassium.protocol import Band, Route
+from wardcast.monitors.potassium.protocol import Band, Potassium, Route
 from wardcast.monitors.potassium.supplements import doses_around, heaviest_day, new_since
 from wardcast.record.catalog import DRUGS, Drug
 from wardcast.record.events import Order
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
-from wardcast.record.times import DAY, HOUR, to_datetime
-from wardcast.record.wording import drug_names, how_often, level, listed
+from wardcast.record.routes import same_route
+from wardcast.record.state import ClinicalState
+from wardcast.record.times import DAY, HOUR, MINUTE, to_datetime
+from wardcast.record.wording import drug_names, how_often, level, listed, when
 
 FORECAST_HOURS = tuple(range(2, 25, 2))
 WAITS_FOR_AN_INFUSION = 12 * HOUR
@@ -33,6 +35,21 @@ class Replacement(NamedTuple):
     route: Route
     start: float
     over_hours: float | None = None
+    follows_a_dose: bool = False
+    """If so, even one dose is ordered with its interval: with none, the charted dose would be taken for it."""
+
+    def after_the_last_dose(self, state: ClinicalState) -> "Replacement":
+        """By mouth a whole interval later, and by vein just over half of one."""
+        lately = state.doses([self.drug], state.as_of - DAY / 2, state.as_of)
+        if not (times := [dose.time for dose in lately if dose.charted and same_route(dose.route, self.route)]):
+            return self
+        every = self.every_hours if self.doses > 1 else self.over_hours or self.every_hours
+        wait = every * HOUR / 2 + MINUTE if self.over_hours else every * HOUR
+        return self._replace(start=max(self.start, times[-1] + wait), every_hours=every, follows_a_dose=True)
+
+    @property
+    def repeats(self) -> bool:
+        return self.doses > 1 or self.follows_a_dose
 
     @property
     def total(self) -> float:
@@ -45,7 +62,7 @@ class Replacement(NamedTuple):
     @property
     def dosage(self) -> dict[str, Any]:
         """The fields that its action and its order share."""
-        every_hours = self.every_hours if self.doses > 1 else None
+        every_hours = self.every_hours if self.repeats else None
         about = {"drug": self.drug.name, "dose": self.dose, "unit": "mmol", "route": self.route}
         return about | {"every_hours": every_hours, "over_hours": self.over_hours}
 
@@ -53,19 +70,20 @@ class Replacement(NamedTuple):
     def order(self) -> Order:
         """It ends before another dose would be due, and for an infusion, as the last one has run in."""
         last_hours = min(self.over_hours or math.inf, self.every_hours - 1 / 60)
-        end = to_datetime(self.times[-1] + last_hours * HOUR) if self.doses > 1 else None
+        end = to_datetime(self.times[-1] + last_hours * HOUR) if self.repeats else None
         return Order.model_validate(self.dosage | {"start": to_datetime(self.start), "end": end})
 
-    def given(self, reason: str, source: str) -> Step:
+    def given(self, state: ClinicalState, reason: str, source: str) -> Step:
         way = f"by vein over {self.over_hours:g} h" if self.over_hours else "by mouth"
         often = f" {how_often(self.every_hours)}, {self.doses} doses" if self.doses > 1 else ", once"
-        text = f"Give {self.drug.label} {self.dose:g} mmol {way}{often}."
+        later = f", from {when(state, self.start)}" if self.start > state.as_of else ""
+        text = f"Give {self.drug.label} {self.dose:g} mmol {way}{often}{later}."
         return step("give", text, reason, source, self.start, orders=[self.order], doses=self.doses, **self.dosage)
 
 
 def target_of(basis: Basis) -> float:
     rules = basis.protocol.potassium
-    return rules.target_at_risk if basis.state.risks_from_a_low else rules.target
+    return rules.target_at_risk if basis.state.risks_from_a_low or basis.insulin_is_held else rules.target
 
 
 def low_result(basis: Basis) -> Result | None:
@@ -80,7 +98,7 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     """`earlier` are the plan's steps so far, which the forecast counts."""
     state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
     band = next(band for band in rules.band if low.comparable < band.below)
-    hours = min(band.retest_hours, rules.insulin_retest_hours if state.insulin_infusion else math.inf)
+    hours = min(band.retest_hours, rules.insulin_retest_hours if basis.is_on_insulin else math.inf)
     retest_at = low.reported + hours * HOUR
     steps = [*_precautions(basis, low, band), *_causes_held(basis, low)]
     steps.append(sample(state, "potassium", retest_at, f"{basis.stated(low)} Retest within {hours:g} h.", source))
@@ -104,11 +122,11 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     ):
         remarks.insert(0, "The doses after the retest depend on its result.")
         sentences.append(remarks[0])
-    return Draft([*steps, course.given(" ".join(sentences), source)], remarks)
+    return Draft([*steps, course.given(state, " ".join(sentences), source)], remarks)
 
 
 def _target_words(basis: Basis) -> str:
-    risks = basis.state.risks_from_a_low
+    risks = [*basis.state.risks_from_a_low, *["insulin that is to resume"] * basis.insulin_is_held]
     return f"The target is {level(target_of(basis))}{f', because of {listed(risks)}' if risks else ''}."
 
 
@@ -128,6 +146,7 @@ def _causes_held(basis: Basis, low: Result) -> Iterator[Step]:
         infusion = [course for course in insulin.courses if course.route == "iv"]
         why = f"{basis.stated(low)} Insulin drives it into the cells."
         yield removal(state, "hold", replace(insulin, courses=infusion), why, source, text)
+    if basis.is_on_insulin and low.comparable < target:
         words = "Test glucose every hour while insulin is held."
         yield step("test", words, "Glucose will rise.", source, state.as_of + HOUR, analyte="glucose", every_hours=1)
     for use in state.taking("potassium_binder"):
@@ -139,10 +158,9 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
     """The doses to give, and why these or why none."""
     state, rules = basis.state, basis.protocol.potassium
     cut = (each.action for each in earlier if each.urgency == Urgency.REMOVAL and each.action.drug in DRUGS)
-    route: Route = "iv" if state.insulin_infusion else band.route
+    route: Route = "iv" if basis.is_on_insulin else band.route
     cuts = {action.action for action in cut if "potassium_salt" in DRUGS[action.drug or ""].classes}
-    # To slow an infusion takes no potassium away, but no second one can run beside it.
-    if cuts - {"reduce"} or (cuts and route == "iv"):
+    if cuts - {"reduce"}:
         return None, "Give no further potassium until the present orders are put right."
     least, most, why = band.least, band.most, f"The protocol gives {band.least:g} to {band.most:g} mmol in 24 h"
     if caution := _why_cautious(basis):
@@ -152,19 +170,20 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
         why = f"The protocol gives only {most:g} mmol before a retest, because of {caution}"
     elif halved := list(_why_halved(basis)):
         least, most, why = least / 2, most / 2, f"{why}, halved because of {listed(halved)}"
-    new = new_since(state, "potassium_salt", basis.readings, low)
+    slowed = basis.under(orders_of(earlier)) if cuts else state
+    new = new_since(slowed, "potassium_salt", basis.readings, low)
     enough = f"Give no more potassium before the retest: {new:.0f} mmol has been given or ordered since the sample."
     if new and least - new < rules.dose_step:
         return None, enough
     why += f", less the {new:.0f} mmol given or ordered since the sample." if new else "."
-    possible = _possible_courses(basis, route)
+    possible = _possible_courses(basis.protocol.potassium, slowed, route)
     within = [course for course in possible if course.total <= most - new]
     if not within:
         return None, "Give no more potassium: the present orders leave no room within the protocol's limits."
     if not (courses := [course for course in within if course.total >= least - new]):
         courses, why = within[-1:], f"{why} Its limits on a dose, a day and the rate allow no more than this."
     chosen, words = _picked(basis, courses, orders_of(earlier))
-    if chosen is None and (low.comparable < rules.cautious_below or state.insulin_infusion):
+    if chosen is None and (low.comparable < rules.cautious_below or basis.is_on_insulin):
         # To give nothing here is the greater danger.
         chosen = next((course for course in within[::-1] if course.total <= rules.cautious_amount - new), None)
         words = f"The forecast shows a risk of a high, so give only {rules.cautious_amount:g} mmol before a retest."
@@ -179,7 +198,7 @@ def _why_cautious(basis: Basis) -> str | None:
     if state.egfr_is_below(rules.cautious_below_egfr):
         return f"an eGFR under {rules.cautious_below_egfr:g}"
     lately = [*readings.sound(state.as_of - rules.cautious_after_high_hours * HOUR), *readings.in_doubt]
-    if not state.insulin_infusion and any(map(basis.high.is_passed_by, lately)):
+    if not basis.is_on_insulin and any(map(basis.high.is_passed_by, lately)):
         return f"a high result within {rules.cautious_after_high_hours:g} h"
     return None
 
@@ -198,9 +217,9 @@ def _why_halved(basis: Basis) -> Iterator[str]:
         yield drug_names(sparing)
 
 
-def _possible_courses(basis: Basis, route: Route) -> list[Replacement]:
+def _possible_courses(rules: Potassium, state: ClinicalState, route: Route) -> list[Replacement]:
     """From the least up: for each amount that the limits allow in 24 h, the course whose dose is nearest the usual."""
-    state, rules, now = basis.state, basis.protocol.potassium, basis.state.as_of
+    now = state.as_of
     others = doses_around(state, "potassium_salt", now)
     start, rate = now, rules.most_an_hour_by_vein
     infusions = [(d.time, d.end, d.amount_taken) for d in others if d.route != "oral" and d.end and d.end > now]
@@ -220,10 +239,11 @@ def _possible_courses(basis: Basis, route: Route) -> list[Replacement]:
     for dose in sorted(sizes, key=lambda dose: abs(dose - rules.usual_dose)):
         over = math.ceil(round(2 * dose / rate, 6)) / 2 if route == "iv" else None
         every = over or rules.every_hours_by_mouth
-        for count in range(1, int(round(now + DAY - start) // (every * HOUR)) + 1):
+        first = Replacement(DRUGS[rules.drug], dose, 1, every, route, start, over).after_the_last_dose(state)
+        for count in range(1, int(round(now + DAY - first.start) // (every * HOUR)) + 1):
             if dose * count not in found and dose * count <= rules.band_most:
-                course = Replacement(DRUGS[rules.drug], dose, count, every, route, start, over)
-                if heaviest_day([*planned, *((time, dose) for time in course.times)], start) <= rules.most_a_day:
+                course = first._replace(doses=count)
+                if heaviest_day([*planned, *((time, dose) for time in course.times)], first.start) <= rules.most_a_day:
                     found[course.total] = course
     return [found[total] for total in sorted(found)]
 

@@ -9,9 +9,10 @@ from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
 from wardcast.monitors.potassium.flags import HIGH, REBOUND
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.present_dose import PresentDose
+from wardcast.record.catalog import Drug
 from wardcast.record.medication import LONGEST_BREAK, Unsure
 from wardcast.record.readings import Limit
-from wardcast.record.state import TOLERATED_AFTER
+from wardcast.record.state import RAISING, TOLERATED_AFTER
 from wardcast.record.times import DAY
 from wardcast.record.wording import drug_names, level, quoted
 
@@ -83,7 +84,25 @@ def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
         yield f"a condition outside the model's scope ({disorders[0]})"
     if basis.flag(RECORD_INCOMPLETE):
         yield "an incomplete record"
+    binders = (course for use in state.taking("potassium_binder") for course in use.scheduled)
+    if basis.highest and any(course.start > basis.highest.time for course in binders):
+        yield "a binder that was ordered since the last result"
     yield from _too_soon(basis, dose)
+    if dose.ordered_mg <= dose.daily_mg and (cut := _just_cut(basis)):
+        yield f"a stop or a hold of {drug_names(cut)} since the last result"
+
+
+def _just_cut(basis: Basis) -> list[Drug]:
+    """The raising drugs whose orders were ended or held in the last two days, and after the last result."""
+    state, last = basis.state, basis.readings.last_sound
+    since = max(state.as_of - LONGEST_BREAK, last.time if last else state.as_of)
+    gone = [drug for drug in state.drugs(*RAISING) if (use := state.use(drug)) is None or not use.courses]
+    return [
+        course.drug
+        for course in state.courses(gone)
+        if (course.order.end and course.repeats and since < course.order.end.timestamp() <= state.as_of)
+        or any(hold.end is None and since < hold.start.timestamp() < course.end for hold in course.order.holds)
+    ]
 
 
 def has_recent_egfr(basis: Basis) -> bool:
@@ -104,5 +123,3 @@ def _too_soon(basis: Basis, dose: PresentDose) -> Iterator[str]:
         yield "a change of dose within 4 weeks"
     elif dose.daily_mg and last and last.time < changed + DAYS_TO_ACT * DAY:
         yield f"the lack of a potassium result after {DAYS_TO_ACT} days on this dose"
-    elif not dose.ordered_mg and now - changed < LONGEST_BREAK and last and last.time < changed:
-        yield "a stop or a hold since the last result"
