@@ -19,7 +19,7 @@ _MOST_FALSE_STARTS = 20
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
-def read_toml(path: Path, schema: type[Schema]) -> Schema:
+def read_toml(path: Path, schema: type[Schema], example: str = "`wardcast models bolus` prints an example") -> Schema:
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     if path.stat().st_size > MAX_BYTES:
@@ -29,7 +29,7 @@ def read_toml(path: Path, schema: type[Schema]) -> Schema:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. `wardcast models bolus` prints an example.") from None
+        raise InputError(f"{path} is not valid TOML: {error}. {example}.") from None
     except ValidationError as error:
         fault = max(error.errors(), key=lambda each: each["type"] == "extra_forbidden")
         keys = (*fault["loc"], *getattr(fault.get("ctx", {}).get("error"), "path", ()))

@@ -1,8 +1,8 @@
 from functools import cache
 
 import pytest
+from hypothesis import example, settings
 from hypothesis import given as for_all
-from hypothesis import settings
 from hypothesis import strategies as st
 
 from tests.builders import at, encounter, given, lab, order, patient, procedure, timeline
@@ -335,6 +335,7 @@ PATIENTS = st.builds(
 
 @settings(max_examples=100)
 @for_all(PATIENTS)
+@example([*case(5.6, 2.3, indication="heart_failure"), order(52, 50), lab(48, 123, "sodium")])
 def test_a_plan_keeps_to_its_protocol_never_gives_and_removes_and_is_done_once_it_is_ordered(events):
     state = timeline(events, NOW)
     made, level = plan_at(state), ClinicalState.of(state).readings("potassium").last_sound.value

@@ -128,4 +128,4 @@ def _shipped() -> Protocol:
 
 
 def read_protocol(path: Path | None) -> Protocol:
-    return _shipped() if path is None else read_toml(path, Protocol)
+    return _shipped() if path is None else read_toml(path, Protocol, f"{SHIPPED} is an example")

@@ -211,8 +211,10 @@ def _why_halved(basis: Basis) -> Iterator[str]:
         yield "unknown kidney function"
     if state.kidney.is_injured:
         yield "a kidney injury"
-    # One that has just been held acts for days yet.
-    sparing = {dose.drug for dose in state.doses(state.drugs("potassium_sparing"), state.as_of - DAY, state.as_of)}
+    # One that was held or stopped within a day still counts, since it acts for days yet.
+    since, drugs = state.as_of - DAY, state.drugs("potassium_sparing")
+    sparing = {c.drug for c in state.courses(drugs) if c.repeats and c.end > since and not c.is_held(since)}
+    sparing |= {dose.drug for dose in state.doses(drugs, since, state.as_of)}
     if sparing := sparing | {use.drug for use in state.taking("potassium_sparing")}:
         yield drug_names(sparing)
 
