@@ -26,7 +26,12 @@ from wardcast.settings import Settings
 
 TRIALS = 5
 VERSIONS = 1000
-PANEL = {"potassium": (4.2, "mmol/L"), "creatinine": (1.1, "mg/dL"), "sodium": (139, "mmol/L"), "glucose": (130, "mg/dL")}
+PANEL = {
+    "potassium": (4.2, "mmol/L"),
+    "creatinine": (1.1, "mg/dL"),
+    "sodium": (139, "mmol/L"),
+    "glucose": (130, "mg/dL"),
+}
 
 
 def intensive_care(days: int, now: datetime) -> list[Event]:
@@ -61,7 +66,9 @@ def calls(app: App, client: TestClient) -> dict[str, Callable[[str], Any]]:
 
     def lab(name: str, **fields: Any) -> Any:
         result = {"analyte": "potassium", "value": 4 + next(numbers) % 9 / 10, "unit": "mmol/L"}
-        return client.post(f"/v1/patients/{name}/labs", json=result | {"collected_at": app.clock().isoformat()} | fields)
+        return client.post(
+            f"/v1/patients/{name}/labs", json=result | {"collected_at": app.clock().isoformat()} | fields
+        )
 
     def order(name: str) -> Any:
         single = {"drug": "furosemide", "dose": 20, "unit": "mg", "start": app.clock().isoformat()}

@@ -5,11 +5,11 @@ import math
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from wardcast.record.units import MASS_IN_MG, spelling
 
@@ -72,6 +72,9 @@ class Drug:
     usual_days: Sequence[str] = field(default=(), compare=False)
     usual_dose: Sequence[float] = field(default=(), compare=False)
     most_a_day: float | None = field(default=None, compare=False)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def label(self) -> str:
@@ -185,9 +188,23 @@ def add_analyte(name: str, unit: str, names: Sequence[str], factors: Mapping[str
     return ANALYTES[name]
 
 
+P = ParamSpec("P")
+T = TypeVar("T")
+_FORGETTERS: list[Callable[[], None]] = []
+
+
 def forget_lookups() -> None:
     for lookup in (measured_by, find_analyte, mentions, find_drugs, analyte_resembling, drug_resembling):
         lookup.cache_clear()
+    for forget in _FORGETTERS:
+        forget()
+
+
+def remembered(lookup: Callable[P, T]) -> Callable[P, T]:
+    """Caches what another module works out from the catalog, until that changes."""
+    cached = lru_cache(maxsize=4096)(lookup)
+    _FORGETTERS.append(cached.cache_clear)
+    return cast(Callable[P, T], cached)
 
 
 @cache

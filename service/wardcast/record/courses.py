@@ -3,11 +3,11 @@
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
 from itertools import accumulate
 
-from wardcast.record.catalog import Drug, plain
+from wardcast.record.catalog import Drug, plain, remembered
 from wardcast.record.events import Administration, Order, identity
 from wardcast.record.products import label_of
 from wardcast.record.routes import SYSTEMIC_ROUTES, find_route
@@ -31,10 +31,16 @@ class Course:
     start: float
     end: float
     zone: tzinfo | None
+    repeats: bool = field(init=False)
+    interval: float = field(init=False)
+    """The mean time between doses; a day for a single dose."""
 
-    @property
-    def repeats(self) -> bool:
-        return self.order.repeats
+    def __post_init__(self) -> None:
+        order, interval = self.order, (self.order.every_hours or 24) * HOUR
+        if order.times_of_day:
+            interval = 7 * DAY / (len(set(order.times_of_day)) * len(set(order.days_of_week or WEEKDAYS)))
+        object.__setattr__(self, "repeats", order.repeats)
+        object.__setattr__(self, "interval", interval)
 
     @property
     def unsure(self) -> str | None:
@@ -53,13 +59,6 @@ class Course:
     def is_continuous(self) -> bool:
         """An infusion in which each dose begins as the last one ends."""
         return self.repeats and self.order.over_hours is not None and self.order.over_hours == self.order.every_hours
-
-    @property
-    def interval(self) -> float:
-        """The mean time between doses; a day for a single dose."""
-        if self.order.times_of_day:
-            return 7 * DAY / (len(set(self.order.times_of_day)) * len(set(self.order.days_of_week or WEEKDAYS)))
-        return (self.order.every_hours or 24) * HOUR
 
     @property
     def daily_amount(self) -> float | None:
@@ -102,10 +101,15 @@ class Course:
 
 def ingredients(event: Order | Administration) -> Iterator[tuple[Drug, float | None]]:
     """Each drug in a product, with its amount in the drug's own unit if that is known."""
-    label = label_of(event.drug)
+    return iter(_ingredients(event.drug, event.dose, event.unit))
+
+
+@remembered
+def _ingredients(product: str, dose: float | None, unit: str | None) -> tuple[tuple[Drug, float | None], ...]:
+    label = label_of(product)
     if not label.drugs:
-        return iter([(Drug(plain(event.drug) or event.drug), None)])
-    return zip(label.drugs, label.amounts(event.dose, event.unit), strict=True)
+        return ((Drug(plain(product) or product), None),)
+    return tuple(zip(label.drugs, label.amounts(dose, unit), strict=True))
 
 
 def route_taken(event: Order | Administration) -> str | None:

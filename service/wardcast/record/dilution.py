@@ -26,7 +26,7 @@ Draw = dict[str, Result]
 class Draws:
     def __init__(self, timeline: Timeline, sessions: Sequence[Span]) -> None:
         self._as_of, self._sessions, results = timeline.as_of, sessions, timeline.record.results
-        self._markers = {name: results[name] for name in ("sodium", *KIDNEY_MARKERS, *BLOOD_MARKERS) if name in results}
+        self.markers = {name: results[name] for name in ("sodium", *KIDNEY_MARKERS, *BLOOD_MARKERS) if name in results}
         self._known: dict[float, bool] = {}
 
     def is_diluted(self, time: float) -> bool:
@@ -39,7 +39,7 @@ class Draws:
         """A quick test against every earlier result, sound or not, which nearly every draw fails."""
 
         def meets(name: str, test: Callable[[float, float], bool]) -> bool:
-            results = self._markers.get(name, ())
+            results = self.markers.get(name, ())
             first = bisect_left(results, (time - ONE_DRAW,))
             if first == len(results) or results[first].time > time + ONE_DRAW:
                 return False
@@ -68,7 +68,7 @@ class Draws:
 
     def _draws_up_to(self, time: float) -> list[Draw]:
         results: list[Result] = []
-        for series in self._markers.values():
+        for series in self.markers.values():
             last = bisect_right(series, time + ONE_DRAW, key=lambda result: result.time)
             results += series[max(bisect_left(series, (time - 3 * DAY,)), last - MOST_COMPARED) : last]
         draws: list[Draw] = []

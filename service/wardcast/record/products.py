@@ -4,10 +4,9 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
-from wardcast.record.catalog import DRUGS, STRENGTHS, Drug, Mention, find_drugs, folded, mentions, plain
+from wardcast.record.catalog import DRUGS, STRENGTHS, Drug, Mention, find_drugs, folded, mentions, plain, remembered
 from wardcast.record.units import MASS_IN_MG, spelling
 
 PIECES = frozenset(
@@ -162,7 +161,7 @@ def read_strength(text: str) -> Strength | None:
     return found[0] if len(found) == 1 and found[0].unit else None
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def label_of(name: str) -> Label:
     """A strength is given only where the name leaves no doubt whose it is."""
     name = " ".join(name.split())

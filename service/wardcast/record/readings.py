@@ -73,17 +73,15 @@ class Readings:
     unreadable: Sequence[Unreadable] = ()
     draw_doubt: Callable[[Result], Doubt | None] = field(default=lambda _: None, compare=False)
     """What the rest of the record shows about the draw."""
-
-    @cached_property
-    def _doubts(self) -> dict[Result, Doubt | None]:
-        return {}
+    doubts: dict[Result, Doubt | None] = field(default_factory=dict, compare=False)
+    """Those that have been worked out."""
 
     def doubt(self, result: Result) -> Doubt | None:
         """None for a sound result. A doubtful one raises the flag that its value deserves, and clears none."""
-        if result not in self._doubts:
+        if result not in self.doubts:
             doubt = self._own_doubt(result)
-            self._doubts[result] = None if doubt is None or self._is_confirmed(result) else doubt
-        return self._doubts[result]
+            self.doubts[result] = None if doubt is None or self._is_confirmed(result) else doubt
+        return self.doubts[result]
 
     def _own_doubt(self, result: Result) -> Doubt | None:
         if not result.is_plausible:
@@ -161,10 +159,10 @@ class Readings:
 
     def up_to(self, time: float) -> Self:
         """Those that had been taken by then."""
-        return replace(self, results=self.results[: bisect_left(self.results, (time + 1,))])
+        return replace(self, results=self.results[: bisect_left(self.results, (time + 1,))], doubts={})
 
     def only(self, keep: Callable[[Result], bool]) -> Self:
-        return replace(self, results=[result for result in self.results if keep(result)])
+        return replace(self, results=[result for result in self.results if keep(result)], doubts={})
 
 
 def _furthest(results: Sequence[Result], limit: Limit) -> Result | None:

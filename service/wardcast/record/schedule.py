@@ -70,7 +70,10 @@ def _covered(dose: Dose, course: Course, slots: list[float], first: float) -> li
 
 def _nearest_slot(dose: Dose, courses: Sequence[Course], slots: Sequence[list[float]]) -> tuple[int, float] | None:
     candidates = [index for index, course in enumerate(courses) if course.id == dose.order_id] or [
-        index for index, course in enumerate(courses) if same_route(course.route, dose.route)
+        index
+        for index, course in enumerate(courses)
+        if course.start - course.interval <= dose.time <= course.end + course.interval
+        and same_route(course.route, dose.route)
     ]
     near = []
     for index in candidates:

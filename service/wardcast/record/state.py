@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -56,8 +56,16 @@ class ClinicalState(Timeline):
     def readings(self, analyte: str) -> Readings:
         if analyte not in self._readings:
             names = measured_by(analyte)
-            self._readings[analyte] = Readings(self.results(*names), self.unreadable(*names), self._draw_doubt)
+            doubt, known = partial(_draw_doubt, self.sessions, self._draws), self._kept("doubts", analyte)
+            self._readings[analyte] = Readings(self.results(*names), self.unreadable(*names), doubt, known)
         return self._readings[analyte]
+
+    def _kept(self, name: str, analyte: str, *more_inputs: object) -> dict[Result, Any]:
+        """For what is worked out of each result. It outlasts every event that has no bearing on this analyte."""
+        if not self.sees_every_result:
+            return {}
+        inputs = self.record.results_of(*measured_by(analyte)), self._draws.markers, self.sessions, more_inputs
+        return self.record.kept((name, analyte), inputs, dict)
 
     @cached_property
     def sessions(self) -> list[Span]:
@@ -67,12 +75,6 @@ class ClinicalState(Timeline):
     @cached_property
     def _draws(self) -> Draws:
         return Draws(self, self.sessions)
-
-    def _draw_doubt(self, result: Result) -> Doubt | None:
-        highest = ANALYTES[result.analyte].rebounds_from
-        if result.comparable <= highest and rebound_ends(self.sessions, result.time):
-            return Doubt.AFTER_DIALYSIS
-        return Doubt.DILUTED if self._draws.is_diluted(result.time) else None
 
     def unreadable_among(self, *analytes: str) -> list[str]:
         """Those whose newest result could not be read, and may be abnormal."""
@@ -148,7 +150,9 @@ class ClinicalState(Timeline):
 
     @cached_property
     def kidney(self) -> Status:
-        return kidney_status(self, self.readings("creatinine"))
+        return kidney_status(
+            self, self.readings("creatinine"), self._kept("stage", "creatinine", self.patient.age_years)
+        )
 
     @property
     def on_dialysis(self) -> bool:
@@ -229,3 +233,9 @@ class ClinicalState(Timeline):
         # A planned rise does not excuse the tests of the last one.
         last = max(0, bisect_left(rises, self.as_of) - 1)
         return [Span(at + first * DAY, at + by * DAY) for at in rises[last : last + 2] for first, by in MRA_CHECK_DAYS]
+
+
+def _draw_doubt(sessions: list[Span], draws: Draws, result: Result) -> Doubt | None:
+    if result.comparable <= ANALYTES[result.analyte].rebounds_from and rebound_ends(sessions, result.time):
+        return Doubt.AFTER_DIALYSIS
+    return Doubt.DILUTED if draws.is_diluted(result.time) else None

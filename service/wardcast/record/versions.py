@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from functools import reduce
+from typing import Literal, NamedTuple, cast
 
 from wardcast.record.checks import CLOCK_SKEW
-from wardcast.record.events import Event, Lab, identity
+from wardcast.record.events import Event, identity
 from wardcast.record.provenance import Provenance
 
 Outcome = Literal["stored", "unchanged", "ignored_replay"]
@@ -28,18 +29,21 @@ class Version(NamedTuple):
         return stamp is not None and (stamp - CLOCK_SKEW).timestamp() > self.received_at
 
 
-def standing(versions: Sequence[Version]) -> Version:
-    """The current one of an event's versions, given in their order of arrival.
+_Ranked = tuple[tuple[float, int, int, str], Version]
 
-    Versions with `updated_at` are ordered by it. One without follows everything that arrived before it.
-    A preliminary result gives way to any final one.
-    """
-    if len(versions) == 1:
-        return versions[0]
-    has_final = any(isinstance(v.event, Lab) and v.event.status in ("final", "corrected") for v in versions)
-    newest = newest_postdated = -math.inf
-    ranked = []
-    for arrival, version in enumerate(versions):
+
+class _Contest(NamedTuple):
+    """Where an event's versions stand after some have arrived."""
+
+    arrived: int = 0
+    newest: float = -math.inf
+    newest_postdated: float = -math.inf
+    has_final: bool = False
+    best: _Ranked | None = None
+    best_not_preliminary: _Ranked | None = None
+
+    def after(self, version: Version) -> "_Contest":
+        arrival, newest, newest_postdated, has_final, best, best_not_preliminary = self
         event, precedence = version.event, version.provenance.precedence
         stamp = event.updated_at.timestamp() if event.updated_at else None
         if stamp is not None and version.is_postdated:
@@ -56,9 +60,48 @@ def standing(versions: Sequence[Version]) -> Version:
             # Equal stamps are settled by content, so that arrival has no say.
             rank = (stamp, 0, _finality(event), event.digest)
             newest = max(newest, stamp)
-        if not (has_final and event.status == "preliminary"):
-            ranked.append((rank, version))
-    return max(ranked, key=lambda pair: pair[0])[1]
+        if best is None or rank > best[0]:
+            best = rank, version
+        if event.status != "preliminary" and (best_not_preliminary is None or rank > best_not_preliminary[0]):
+            best_not_preliminary = rank, version
+        has_final = has_final or event.status in ("final", "corrected")
+        return _Contest(arrival + 1, newest, newest_postdated, has_final, best, best_not_preliminary)
+
+
+class _Versions(list[Version]):
+    """Several versions of one event, which need not all be read again when another comes."""
+
+    __slots__ = ("contest", "digests")
+    contest: _Contest
+    digests: set[str]
+    """Shared with the lists that it grew from and into, so it may hold more than its own."""
+
+
+def with_version(versions: Sequence[Version], new: Version) -> list[Version]:
+    if not versions:
+        return [new]
+    grown = _Versions(versions)
+    grown.append(new)
+    grown.contest = _contest_of(versions).after(new)
+    grown.digests = versions.digests if isinstance(versions, _Versions) else {one.event.digest for one in versions}
+    grown.digests.add(new.event.digest)
+    return grown
+
+
+def _contest_of(versions: Sequence[Version]) -> _Contest:
+    return versions.contest if isinstance(versions, _Versions) else reduce(_Contest.after, versions, _Contest())
+
+
+def standing(versions: Sequence[Version]) -> Version:
+    """The current one of an event's versions, given in their order of arrival.
+
+    Versions with `updated_at` are ordered by it. One without follows everything that arrived before it.
+    A preliminary result gives way to any final one.
+    """
+    if len(versions) == 1:
+        return versions[0]
+    contest = _contest_of(versions)
+    return cast(_Ranked, contest.best_not_preliminary if contest.has_final else contest.best)[1]
 
 
 def _finality(event: Event) -> int:
@@ -68,6 +111,8 @@ def _finality(event: Event) -> int:
 def outcome_of(new: Version, versions: Sequence[Version]) -> tuple[Outcome, bool]:
     """What receiving a version does to those already held of its event, and whether it must be kept."""
     event = new.event
+    if isinstance(versions, _Versions) and event.digest not in versions.digests:
+        return "stored", True
     same = [version.event for version in versions if version.event.digest == event.digest]
     if not same:
         return "stored", True
@@ -79,7 +124,7 @@ def outcome_of(new: Version, versions: Sequence[Version]) -> tuple[Outcome, bool
         is_now_a_copy = new.provenance.duplicates not in (None, current.provenance.duplicates)
         has_new_number = bool(known) and not known.issuperset(new.provenance.numbers)
         return "unchanged", is_newer or is_now_a_copy or has_new_number
-    if (is_newer or new.provenance.precedence == "supersedes") and standing([*versions, new]) is new:
+    if (is_newer or new.provenance.precedence == "supersedes") and standing(with_version(versions, new)) is new:
         return "stored", True
     return "ignored_replay", is_newer
 
@@ -89,7 +134,7 @@ def current_events(arrivals: Iterable[Event]) -> list[Event]:
     held: dict[tuple[str, str], list[Version]] = {}
     for event in arrivals:
         new = Version(0, identity(event), event)
-        versions = held.setdefault((event.kind, new.identity), [])
-        if outcome_of(new, versions)[1]:
-            versions.append(new)
+        versions = held.get(name := (event.kind, new.identity), ())
+        if not versions or outcome_of(new, versions)[1]:
+            held[name] = with_version(versions, new)
     return [standing(versions).event for versions in held.values()]

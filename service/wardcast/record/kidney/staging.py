@@ -69,15 +69,19 @@ class Status(NamedTuple):
         return (self.finding is None or self.lacks_history) and exceeds(self.latest.value, upper_limit_mg_dl)
 
 
-def kidney_status(timeline: Timeline, creatinine: Readings) -> Status:
-    """The worst that the standing results show, so that a doubtful one raises a stage and never lowers it."""
+def kidney_status(timeline: Timeline, creatinine: Readings, known: dict[Result, Status]) -> Status:
+    """The worst that the standing results show, so that a doubtful one raises a stage and never lowers it.
+
+    `known` holds what `staged_at` has given for these readings, and is added to.
+    """
     newest = creatinine.results[-1] if creatinine.results else None
     if dialysis := dialysis_state(timeline):
         return Status(newest, None, dialysis=dialysis)
     recent = [
         result for result in creatinine.standing(SURELY_NORMAL) if timeline.as_of - result.time <= INJURY_FOLLOWED_FOR
     ]
-    staged = (staged_at(timeline, creatinine, result) for result in reversed(recent))
+    known |= {result: staged_at(timeline, creatinine, result) for result in recent if result not in known}
+    staged = (known[result] for result in reversed(recent))
     status = max(staged, key=lambda each: (each.stage or 0, each.injury is not None), default=None)
     if status is None or (status.injury is None and timeline.as_of - recent[-1].time > REASSURING_FOR):
         return Status(newest, None, is_stale=True, last_injured_at=status.last_injured_at if status else -math.inf)

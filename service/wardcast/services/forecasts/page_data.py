@@ -1,5 +1,6 @@
 """All that one patient's page and chart show, from one reading of their record."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -101,16 +102,24 @@ def try_regimen(app: App, chart_data: ChartData, regimen: Regimen) -> Assessment
 
 def _chart_data(app: App, opened: OpenedRecord, question: Question) -> ChartData:
     assessment = answer(app, opened.timeline, question)
-    visible = {result.id for results in opened.timeline.record.results for result in opened.timeline.results(results)}
-    scores = [score for score in scores_of(app, opened.alias, question.monitor) if score.result_id in visible]
+    scores, timeline = scores_of(app, opened.alias, question.monitor), opened.timeline
+    since = min((score.collected_at.timestamp() for score in scores), default=math.inf) - 1
+    visible = {result.id for analyte in timeline.record.results for result in timeline.results(analyte, since=since)}
+    scores = [score for score in scores if score.result_id in visible]
     scores.sort(key=lambda score: score.collected_at)
     return ChartData(opened.alias.record_id, app.monitor(question.monitor).spec, opened.timeline, assessment, scores)
 
 
 def _by_hand(app: App, opened: OpenedRecord) -> list[HandEntry]:
     history = opened.history
-    counted = {id(one) for one in history.standing() if one.event.status != "withdrawn" and not history.is_copy(one)}
-    entered = [one for one in history.versions if one.provenance.interface == BY_HAND and id(one) in counted]
+    typed = (
+        (one for one in history.versions if one.provenance.interface == BY_HAND)
+        if BY_HAND in history.interfaces
+        else ()
+    )
+    entered = [
+        one for one in typed if history.stands(one) and one.event.status != "withdrawn" and not history.is_copy(one)
+    ]
     if not entered:
         return []
     with app.database.reading() as db:

@@ -16,7 +16,7 @@ from wardcast.record.gaps import Gap
 from wardcast.record.likeness import drugs_in, minute, subjects_of
 from wardcast.record.provenance import Interface, Provenance
 from wardcast.record.record import BULK_KINDS, Record
-from wardcast.record.versions import Outcome, Version, outcome_of, standing
+from wardcast.record.versions import Outcome, Version, outcome_of, standing, with_version
 from wardcast.services.records.layers import Layers
 from wardcast.storage import events, messages
 
@@ -79,7 +79,7 @@ class EventHistory:
             self._has_copies |= version.provenance.duplicates is not None
             name, key = (version.event.kind, version.identity), version.patient_key
             if (by_patient := self._by_id.get(name)) is not None:
-                self._by_id[name] = by_patient | {key: [*by_patient.get(key, ()), version]}
+                self._by_id[name] = by_patient | {key: with_version(by_patient.get(key, ()), version)}
                 continue
             self._by_id[name] = {key: [version]}
             if name[0] not in BULK_KINDS:
@@ -93,6 +93,9 @@ class EventHistory:
     def standing(self) -> list[Version]:
         """The version that stands of each id. An event stored under both merged ids counts once."""
         return [version for by_patient in self._by_id.values() for version in _standing_of(by_patient)]
+
+    def stands(self, version: Version) -> bool:
+        return any(one is version for one in _standing_of(self._versions((version.event.kind, version.identity))))
 
     def current(self) -> list[Event]:
         """The events as they stand, withdrawn ones included, and without the copies from other interfaces."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import islice
 from typing import Any
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.record.provenance import Provenance
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import localize, to_datetime
+from wardcast.record.versions import Version
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.assessing import at_present
 from wardcast.services.pagination import Page
@@ -95,20 +97,24 @@ def read_patient(app: App, caller: Principal, patient_id: str) -> PatientView:
 
 
 def event_views(history: EventHistory) -> list[EventView]:
+    return [_view(history, version) for version in history.versions]
+
+
+def _is_current(history: EventHistory, version: Version) -> bool:
     """A copy is not current, unless it is withdrawn, and so plainly counts for nothing."""
-    current = {id(one) for one in history.standing() if one.event.status == "withdrawn" or not history.is_copy(one)}
-    return [
-        EventView(
-            kind=version.event.kind,
-            id=version.identity,
-            current=id(version) in current,
-            source=version.source,
-            provenance=version.provenance,
-            received_at=to_datetime(version.received_at),
-            event=version.event.model_dump(mode="json", exclude_unset=True) | {"status": version.event.status},
-        )
-        for version in history.versions
-    ]
+    return history.stands(version) and (version.event.status == "withdrawn" or not history.is_copy(version))
+
+
+def _view(history: EventHistory, version: Version) -> EventView:
+    return EventView(
+        kind=version.event.kind,
+        id=version.identity,
+        current=_is_current(history, version),
+        source=version.source,
+        provenance=version.provenance,
+        received_at=to_datetime(version.received_at),
+        event=version.event.model_dump(mode="json", exclude_unset=True) | {"status": version.event.status},
+    )
 
 
 def read_events(
@@ -116,10 +122,12 @@ def read_events(
 ) -> Page[EventView]:
     opened = open_record(app, patient_id)
     app.audit(caller, "events.read", [opened.alias.key])
-    found = [
-        (place, view)
-        for place, view in enumerate(event_views(opened.history))
-        if place >= cursor and kind in (None, view.kind) and (all_versions or view.current)
-    ]
-    following = str(found[limit][0]) if len(found) > limit else None
-    return Page[EventView](items=[view for _, view in found[:limit]], next=following)
+    history, versions = opened.history, opened.history.versions
+    matching = (
+        place
+        for place in range(cursor, len(versions))
+        if kind in (None, versions[place].event.kind) and (all_versions or _is_current(history, versions[place]))
+    )
+    found = list(islice(matching, limit + 1))
+    following = str(found[limit]) if len(found) > limit else None
+    return Page[EventView](items=[_view(history, versions[place]) for place in found[:limit]], next=following)
