@@ -53,8 +53,8 @@ def _convert(conversion: Conversion, formats: tuple[str, ...], suffixes: str) ->
     if others := len(found) - len(files):
         conversion.counts[f"files not read, since their names do not end in {suffixes}"] = others
     with TemporaryDirectory(prefix="wardcast-convert-") as folder:
-        # Records are read once each, so remembering them would only take memory.
-        app = App.open(Settings(database_url=f"sqlite:///{Path(folder, 'scratch.db')}", cached_events=0))
+        # Patients come one after another, and a limit of 1 keeps only the record in use.
+        app = App.open(Settings(database_url=f"sqlite:///{Path(folder, 'scratch.db')}", cached_events=1))
         app.clock, app.monitors = lambda: datetime(LATEST_YEAR, 1, 1, tzinfo=UTC), {}
         with closing(app.database):
             written = datetime.fromtimestamp(math.ceil(max(file.stat().st_mtime for file in files)), UTC)
