@@ -98,6 +98,7 @@ _BY_VEIN = _patient(3.2), _order("potassium_chloride", 20, "mEq", None, route="i
 _BY_MOUTH = _patient(3.2), _order("potassium_chloride", 40, "mEq", 4, end=_at(9))
 _ANTIBIOTIC = _patient(4.3), _order("trimethoprim", 160, every_hours=12)
 _BINDER = _patient(5.6), _order("sodium_zirconium_cyclosilicate", 10, "g", 8)
+_RESIN = _patient(5.9, 35), _order("patiromer", 8.4, "g", 12)
 _INSULIN = _patient(4.5), _order("insulin", 7, "IU", 1, route="iv", over_hours=1)
 
 TRIALS = (
@@ -121,6 +122,8 @@ TRIALS = (
         "Trimethoprim 320 mg a day, at 5 days", "Alappan: +1.21, not randomised", 0.3, 0.7, *_ANTIBIOTIC, _at_hour(120)
     ),
     Trial("Zirconium cyclosilicate 30 g a day, at 48 h", "HARMONIZE: -1.1", -1.2, -0.7, *_BINDER, _at_hour(48)),
+    Trial("Patiromer 16.8 g a day, at 7 h", "Bushinsky: -0.21", -0.3, -0.1, *_RESIN, _at_hour(7)),
+    Trial("Patiromer 16.8 g a day, at 48 h", "Bushinsky: -0.75", -0.95, -0.55, *_RESIN, _at_hour(48)),
     Trial("Insulin 0.1 IU/kg an hour, most in 4 h", "none: assumed", -1.2, -0.5, *_INSULIN, _furthest(4)),
 )
 

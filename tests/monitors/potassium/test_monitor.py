@@ -56,6 +56,29 @@ def test_the_untreated_line_does_not_count_on_the_end_of_a_drug_whose_order_is_n
     assert [any("send its order" in note for note in each.notes) for each in (unordered, stopped)] == [True, False]
 
 
+@pytest.mark.parametrize(("before", "last"), [(3.4, 6.1), (3.6, 5.8), (3.5, 5.3), (4.6, 2.9), (4.6, 3.6)])
+@pytest.mark.parametrize("meq", [20, 40])
+def test_an_unchanged_supplement_cures_nothing(before, last, meq):
+    results = daily(before, before, last, egfr=45)
+    supplement = order(-2001, meq, "potassium_chloride", unit="mEq", every_hours=12)
+    with_it, without = (assess(events, 55, 96).trajectory for events in ([*results, supplement], results))
+    assert [with_it[hour].median for hour in (23, 95)] == pytest.approx(
+        [without[hour].median for hour in (23, 95)], abs=0.1
+    )
+
+
+@pytest.mark.parametrize(("drug", "mg"), [("furosemide", 250), ("metolazone", 10)])
+def test_a_diuretic_promises_no_fall_where_the_kidneys_have_failed(drug, mg):
+    failed, working = (assess([*daily(6.8, egfr=egfr), order(7, mg, drug)], 7).trough.value for egfr in (6, 40))
+    assert (failed, working < 6.5) == (6.8, True)
+
+
+@pytest.mark.parametrize(("drug", "grams"), [("patiromer", 25.2), ("sodium_polystyrene_sulfonate", 30)])
+def test_a_resin_is_no_emergency_treatment(drug, grams):
+    line = assess([*daily(6.8), order(7, grams, drug, unit="g")], 7).trajectory
+    assert line[2].median > 6.5 > line[24].median
+
+
 def test_the_untreated_line_moves_only_with_drugs():
     high = daily(5.0, 5.4, 6.8, egfr=28)
     assert {point.if_untreated for point in assess(high, 55).trajectory} == {6.8}

@@ -49,9 +49,9 @@ def potassium_effect(history: History, doses: list[Dose], hours: Array) -> Array
     egfr = history.egfr_at(every_h * HOUR)
     capacity = CAPACITY_MEQ / impairment(egfr) ** UREMIC_UPTAKE_POWER
     clearance = GUT_SHARE + (1 - GUT_SHARE) * np.minimum(egfr / FULL_EGFR, 1)
-    sound = [(result.time / HOUR, result.value) for result in history.results if not result.hemolyzed]
-    results = np.array(sound or [(-math.inf, ASSUMED_MMOL_L)], dtype=float)
-    retained = _retained(grid_h, hours, absorbed, capacity, clearance, results)
+    sound = next((result for result in reversed(history.results) if not result.hemolyzed), None)
+    measured_h, measured = (sound.time / HOUR, sound.value) if sound else (math.inf, ASSUMED_MMOL_L)
+    retained = _retained(grid_h, hours, absorbed, capacity, clearance, measured_h, float(measured))
     effect: Array = retained / capacity[len(grid_h) :] + remaining(by_vein, hours, ENTERS_CELLS_H) / EXTRACELLULAR_MEQ
     return effect
 
@@ -63,21 +63,23 @@ def _stepped(retained: float, added: float, rate: float, elapsed_h: float) -> fl
 
 
 @compiled
-def _retained(grid_h: Array, hours: Array, absorbed: Array, capacity: Array, clearance: Array, results: Array) -> Array:
+def _retained(
+    grid_h: Array, hours: Array, absorbed: Array, capacity: Array, clearance: Array, measured_h: float, measured: float
+) -> Array:
     """In mEq at `hours`. The three inputs by time follow the grid and then `hours`.
 
-    The kidneys answer to the newest result, moved by what has been retained since.
+    The kidneys answer to the newest result, moved by what has been retained since. That result stands for earlier times
+    too: a change of excretion at each result would make an unchanged supplement seem to cure a high or a low.
     """
     count = len(grid_h)
     stores, rates = np.zeros(count), np.zeros(count)
-    seen, measured, stored_then = 0, results[0, 1], 0.0
+    stored_then = 0.0
     for step in range(count):
         if step:
             stores[step] = _stepped(stores[step - 1], absorbed[step] - absorbed[step - 1], rates[step - 1], GRID_H)
-        while seen < len(results) and results[seen, 0] <= grid_h[step]:
-            measured, stored_then = results[seen, 1], stores[step]
-            seen += 1
-        level = measured * math.exp((stores[step] - stored_then) / capacity[step] if seen else 0.0)
+        if grid_h[step] < measured_h + GRID_H:
+            stored_then = stores[step]
+        level = measured * math.exp((stores[step] - stored_then) / capacity[step])
         replete = min(max((level - CONSERVING_MMOL_L) / (EXCRETING_MMOL_L - CONSERVING_MMOL_L), 0.0), 1.0)
         replete *= MOST_EXCRETED_FROM_MEQ / max(stores[step], MOST_EXCRETED_FROM_MEQ)
         rates[step] = clearance[step] * (CONSERVING_PER_H + replete * (EXCRETING_PER_H - CONSERVING_PER_H))

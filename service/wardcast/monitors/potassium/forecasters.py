@@ -19,7 +19,7 @@ from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import HOUR
 
-METHOD_VERSION = 3
+METHOD_VERSION = 4
 """Raise it with any change to the code that changes a posterior, so that stored ones are rebuilt."""
 
 EVIDENCE = {

@@ -17,6 +17,7 @@ from wardcast.record.schedule import Dose
 from wardcast.record.times import HOUR
 
 IMPAIRED_BELOW_EGFR = 60.0
+NO_DIURESIS_EGFR, FULL_DIURESIS_EGFR = 8.0, 30.0
 USUAL_WEIGHT_KG, WEIGHT_RANGE_KG = 70.0, (40.0, 150.0)
 INSULIN_IU_PER_KG_DAY = 0.05 * 24
 """The rate by vein that has half of insulin's greatest effect."""
@@ -34,6 +35,20 @@ def sigmoid(load: Array) -> Array:
     return saturating(load**2)
 
 
+def impairment(egfr: Array) -> Array:
+    """1 with good kidneys, and 2 at an eGFR of 30."""
+    return IMPAIRED_BELOW_EGFR / np.minimum(egfr, IMPAIRED_BELOW_EGFR)
+
+
+def retention(egfr: Array) -> Array:
+    return np.sqrt(impairment(egfr))
+
+
+def diuresis(egfr: Array) -> Array:
+    """Kidneys that have failed pass no more potassium for a diuretic."""
+    return ((egfr - NO_DIURESIS_EGFR) / (FULL_DIURESIS_EGFR - NO_DIURESIS_EGFR)).clip(0, 1)
+
+
 class Action(NamedTuple):
     effect: float
     """The change in ln(potassium) once a usual daily dose has settled. 0.05 is about 0.2 mmol/L."""
@@ -41,8 +56,8 @@ class Action(NamedTuple):
     fades_h: float
     curve: Callable[[Array], Array] = saturating
     """From the load, in usual daily doses, to multiples of `effect`."""
-    renal: bool = False
-    """If so, the effect grows as kidney function falls."""
+    renal: Callable[[Array], Array] | None = None
+    """From the eGFR to a factor on the effect."""
 
 
 class Kind(NamedTuple):
@@ -58,19 +73,20 @@ def _kind(action: Action, *classes: str) -> Kind:
 SPIRONOLACTONE = Kind(("spironolactone",), 1)
 SALTS = Kind(("potassium_salt",), 1)
 OTHER_SPARING = _kind(
-    Action(0.05, 24, 48, logarithmic, renal=True), "eplerenone", "finerenone", "canrenone", "amiloride", "triamterene"
+    Action(0.05, 24, 48, logarithmic, retention), "eplerenone", "finerenone", "canrenone", "amiloride", "triamterene"
 )
 INSULIN = _kind(Action(-0.135, 0.4, 3.0, sigmoid), "insulin")
 KINDS = (
     SPIRONOLACTONE,
     SALTS,
     OTHER_SPARING,
-    _kind(Action(0.04, 8, 36, renal=True), "ace_inhibitor", "arb", "renin_inhibitor"),
-    _kind(Action(0.12, 12, 48, renal=True), "trimethoprim"),
+    _kind(Action(0.04, 8, 36, renal=retention), "ace_inhibitor", "arb", "renin_inhibitor"),
+    _kind(Action(0.12, 12, 48, renal=retention), "trimethoprim"),
     _kind(Action(0.03, 8, 48), "calcineurin_inhibitor"),
-    _kind(Action(0.02, 3, 24, renal=True), "nsaid"),
-    _kind(Action(-0.05, 4, 36), "loop_diuretic"),
-    _kind(Action(-0.09, 6, 48), "thiazide"),
+    _kind(Action(0.02, 3, 24, renal=retention), "nsaid"),
+    _kind(Action(-0.05, 4, 36, renal=diuresis), "loop_diuretic"),
+    _kind(Action(-0.09, 6, 48, renal=diuresis), "thiazide"),
+    _kind(Action(-0.135, 20, 48), "binder_resin"),
     _kind(Action(-0.15, 3, 48), "potassium_binder"),
     INSULIN,
 )
@@ -81,6 +97,7 @@ READ_CLASSES = (*MODELLED_CLASSES, *INSULIN.classes)
 
 @cache
 def kind_of(drug: Drug) -> Kind | None:
+    """The first that fits: a resin acts in the colon, and so later than other binders."""
     return next((kind for kind in KINDS if not drug.classes.isdisjoint(kind.classes)), None)
 
 
@@ -101,11 +118,6 @@ def length_h(dose: Dose) -> float:
     return ((dose.end or dose.time) - dose.time) / HOUR
 
 
-def impairment(egfr: Array) -> Array:
-    """1 with good kidneys, and 2 at an eGFR of 30."""
-    return IMPAIRED_BELOW_EGFR / np.minimum(egfr, IMPAIRED_BELOW_EGFR)
-
-
 def effect_of(action: Action, doses: list[Dose], hours: Array, egfr: Array, weight_kg: float | None) -> Array:
     """On ln(potassium), at each time."""
     weight_kg = min(max(weight_kg or USUAL_WEIGHT_KG, WEIGHT_RANGE_KG[0]), WEIGHT_RANGE_KG[1])
@@ -114,7 +126,7 @@ def effect_of(action: Action, doses: list[Dose], hours: Array, egfr: Array, weig
         remaining(flow, hours, float(action.fades_h)) - remaining(flow, hours, float(action.onset_h)), 0
     )
     effect = action.effect * action.curve(acting * 24 / (action.fades_h - action.onset_h))
-    return effect * np.sqrt(impairment(egfr)) if action.renal else effect
+    return effect * action.renal(egfr) if action.renal else effect
 
 
 def _usual_days(dose: Dose, weight_kg: float) -> float:
