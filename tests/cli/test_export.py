@@ -75,3 +75,22 @@ def test_a_backtest_reads_it_beside_another_file(ward, tmp_path):
 def test_it_never_overwrites_the_database(ward, tmp_path):
     with pytest.raises(InputError, match="already an input"):
         run("export", "--out", tmp_path / "ward.db")
+
+
+def test_a_stay_that_ends_as_the_next_begins_keeps_its_discharge(ward, tmp_path):
+    ward.send("p1", encounter(60, "discharge"), encounter(60, "admit"))
+    run("export", "--out", out := tmp_path / "events.csv")
+    moves = {row["kind"]: row["encounter_id"] for row in rows_of(out) if row["time"] == at(60).isoformat()}
+    assert moves == {"discharge": "p1 stay 2", "admit": "p1 stay 3"}
+
+
+def test_ids_that_look_like_formulas_are_imported_as_they_were(ward, tmp_path):
+    ids = ["=1+1", "'=1+1", "@a", "-a", "+a", "'a"]
+    for name in ids:
+        ward.send(name, lab(70, 4.4, id=name))
+    run("export", "--out", out := tmp_path / "events.csv")
+    assert not [cell for row in rows_of(out) for cell in row.values() if cell.startswith(("=", "@", "-", "+"))]
+    run("import", out)
+    run("export", "--out", again := tmp_path / "again.csv")
+    assert rows_of(again) == rows_of(out)
+    assert len({row["patient_id"] for row in rows_of(out)}) == len(ids) + 1

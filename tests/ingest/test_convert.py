@@ -17,12 +17,11 @@ from wardcast.cli import app
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import Table
 from wardcast.ingest.tables.events_file import END_OF_TIME, EventsFile
-from wardcast.ingest.tables.events_writer import COLUMNS, by_stay, event_rows, write_events
+from wardcast.ingest.tables.events_writer import COLUMNS, event_rows, write_events
 from wardcast.record.events import (
     EVENT_TYPES,
     Administration,
     Demographic,
-    Encounter,
     Hold,
     Lab,
     Order,
@@ -136,15 +135,6 @@ def test_written_events_read_back_the_same():
     ]
     write_events(Path("out.csv.gz"), [("p", "e", event) for event in events])
     assert [(p, e, event.digest) for p, e, event in entries("out.csv.gz")] == [("p", "e", e.digest) for e in events]
-
-
-def test_a_records_results_are_numbered_by_stay():
-    days = [AT + timedelta(days=day) for day in range(6)]
-    kinds = [("admit", 0), ("discharge", 2), ("admit", 2), ("discharge", 4)]
-    events = [Encounter(type=kind, at=days[day]) for kind, day in kinds]
-    events += [Lab(analyte="potassium", value=4, collected_at=days[day]) for day in (1, 3, 5)]
-    events.append(Order(drug="furosemide", start=days[1]))
-    assert [stay[-1:] for _, stay, _ in by_stay("p", events)] == ["1", "1", "2", "2", "1", "2", "", ""]
 
 
 @pytest.mark.parametrize("kind", EVENT_TYPES.keys() - {"demographic", "encounter"})

@@ -13,17 +13,15 @@ from wardcast.ingest.code_map import load_code_map
 from wardcast.ingest.convert.conversion import Conversion, Converted
 from wardcast.ingest.interfaces import Interfaces
 from wardcast.ingest.message_files import MessageImport, format_of
-from wardcast.ingest.tables.events_writer import by_stay
 from wardcast.ingest.tables.faults import Fault
 from wardcast.record.times import LATEST_YEAR
 from wardcast.services.context import SERVICE, App, Principal
 from wardcast.services.records import messages
 from wardcast.services.records.intake import Message
 from wardcast.services.records.messages import InterfaceName
-from wardcast.services.records.reading import open_record
 from wardcast.services.records.staging import Arrival
+from wardcast.services.records.standing import standing_events
 from wardcast.settings import Settings
-from wardcast.storage import patients
 
 MOST_NOTES = 20
 
@@ -59,13 +57,7 @@ def _convert(conversion: Conversion, formats: tuple[str, ...], suffixes: str) ->
         with closing(app.database):
             written = datetime.fromtimestamp(math.ceil(max(file.stat().st_mtime for file in files)), UTC)
             _import(conversion, _Offline(app, arrived=written), files)
-            with app.database.reading() as db:
-                patient_ids = patients.all_ids(db)
-            for patient_id in patient_ids:
-                opened = open_record(app, patient_id)
-                if opened.alias.key == opened.alias.record_key:
-                    standing = [event for event in opened.history.current() if event.status != "withdrawn"]
-                    yield from map(Converted._make, by_stay(patient_id, standing))
+            yield from map(Converted._make, standing_events(app, SERVICE))
 
 
 def _import(conversion: Conversion, interfaces: Interfaces, files: list[Path]) -> None:

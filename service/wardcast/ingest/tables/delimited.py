@@ -35,7 +35,8 @@ _Value = TypeVar("_Value")
 _COMMON_WORDS = frozenset(["days", "over"])
 """Too common in other columns' names to suggest the column that they begin."""
 _SPLIT_DECIMAL = re.compile(r"(^|,)\d+,\d+(,|$)")
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=@]|\s*[+-](?![\d.]*$)")
+_FORMULA = re.compile(r"'*([\t\r\n]|\s*[=@]|\s*[+-](?![\d.]*$))")
+"""Text that a spreadsheet would run, after any apostrophes. Writing adds one, and reading takes one off."""
 
 
 class RowError(InputError):
@@ -152,7 +153,11 @@ class Table:
                     self.formats, line, {}, 'a quotation mark is not closed. Close it, or write "" for one in a text.'
                 )
             elif any(cells) and cells != self.header:
-                filled = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
+                filled = {
+                    name: cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else cell
+                    for name, cell in zip(names, cells, strict=False)
+                    if cell
+                }
                 for name in ignored:
                     filled.pop(name, None)
                 yield Row(

@@ -1,13 +1,12 @@
 """Writes an events file that `EventsFile` reads back as the same events."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import date, time
 from pathlib import Path
 
 from wardcast.ingest.tables.delimited import write_table
 from wardcast.ingest.tables.event_rows import COLUMN_OF_FIELD, MEASURES, OPTIONAL_COLUMNS
-from wardcast.record.events import Demographic, Encounter, Event, Hold, Lab
-from wardcast.record.stays import stays_from
+from wardcast.record.events import Demographic, Encounter, Event, Hold
 
 COLUMNS = ("patient_id", "encounter_id", "time", "kind", *OPTIONAL_COLUMNS)
 
@@ -22,19 +21,6 @@ def write_events(path: Path, events: Iterable[tuple[str, str, Event]]) -> None:
         for row in event_rows(event)
     )
     write_table(path, COLUMNS, rows)
-
-
-def by_stay(patient_id: str, events: Sequence[Event]) -> Iterator[tuple[str, str, Event]]:
-    """A stored record, for `write_events`. Results and moves get their stay's number, and the rest is common to all."""
-    stays = stays_from(event for event in events if isinstance(event, Encounter))
-    for event in events:
-        numbers = []
-        if isinstance(event, Lab | Encounter):
-            at = (event.at if isinstance(event, Encounter) else event.collected_at).timestamp()
-            numbers = [number for number, stay in enumerate(stays, 1) if stay.start <= at <= stay.end]
-        # One stay may end as the next begins.
-        own = numbers[:1] if isinstance(event, Encounter) and event.type == "discharge" else numbers[-1:]
-        yield patient_id, f"stay {own[0]}" if own else "", event
 
 
 def event_rows(event: Event) -> Iterator[dict[str, object]]:

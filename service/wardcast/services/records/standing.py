@@ -37,8 +37,10 @@ def _by_stay(patient_id: str, standing: list[Event]) -> Iterator[tuple[str, Even
     stays = stays_from(event for event in standing if isinstance(event, Encounter))
     starts = [stay.start for stay in stays]
 
-    def name(time: float) -> str:
+    def name(time: float, is_discharge: bool) -> str:
         begun = bisect_right(starts, time)
+        if is_discharge and begun > 1 and stays[begun - 2].end == time:  # the next stay begins as this one ends
+            begun -= 1
         if not (begun and time <= stays[begun - 1].end):
             if begun == len(stays) or starts[begun] - time > BEFORE_ADMISSION_S:
                 return f"{patient_id[:170]} outside {begun}"
@@ -47,4 +49,5 @@ def _by_stay(patient_id: str, standing: list[Event]) -> Iterator[tuple[str, Even
 
     for event in standing:
         time = event.collected_at if isinstance(event, Lab) else event.at if isinstance(event, Encounter) else None
-        yield name(time.timestamp()) if time else "", event
+        is_discharge = isinstance(event, Encounter) and event.type == "discharge"
+        yield name(time.timestamp(), is_discharge) if time else "", event
