@@ -84,13 +84,14 @@ def test_a_stay_that_ends_as_the_next_begins_keeps_its_discharge(ward, tmp_path)
     assert moves == {"discharge": "p1 stay 2", "admit": "p1 stay 3"}
 
 
-def test_ids_that_look_like_formulas_are_imported_as_they_were(ward, tmp_path):
+def test_ids_that_look_like_formulas_are_imported_as_they_were(ward, tmp_path, monkeypatch):
     ids = ["=1+1", "'=1+1", "@a", "-a", "+a", "'a"]
     for name in ids:
         ward.send(name, lab(70, 4.4, id=name))
     run("export", "--out", out := tmp_path / "events.csv")
     assert not [cell for row in rows_of(out) for cell in row.values() if cell.startswith(("=", "@", "-", "+"))]
+    monkeypatch.setenv("WARDCAST_DATABASE_URL", f"sqlite:///{tmp_path}/copy.db")
     run("import", out)
     run("export", "--out", again := tmp_path / "again.csv")
-    assert rows_of(again) == rows_of(out)
+    assert sorted(map(str, rows_of(again))) == sorted(map(str, rows_of(out)))
     assert len({row["patient_id"] for row in rows_of(out)}) == len(ids) + 1

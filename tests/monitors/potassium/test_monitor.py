@@ -69,7 +69,7 @@ def test_an_unchanged_supplement_cures_nothing(before, last, meq):
 
 @pytest.mark.parametrize(("drug", "mg"), [("furosemide", 250), ("metolazone", 10)])
 def test_a_diuretic_promises_no_fall_where_the_kidneys_have_failed(drug, mg):
-    failed, working = (assess([*daily(6.8, egfr=egfr), order(7, mg, drug)], 7).trough.value for egfr in (6, 40))
+    failed, working = (assess([*daily(6.8, egfr=egfr), order(7, mg, drug)], 7).trough.median for egfr in (6, 40))
     assert (failed, working < 6.5) == (6.8, True)
 
 
