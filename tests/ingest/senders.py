@@ -115,6 +115,7 @@ def prefetched(*resources):
         "MedicationAdministration": "medicationAdministrations",
         "Encounter": "encounters",
         "Condition": "conditions",
+        "MedicationStatement": "medicationStatements",
     }
     found = {key: bundle(*(one for one in resources if one["resourceType"] == kind)) for kind, key in keys.items()}
     return found | {"patient": next((one for one in resources if one["resourceType"] == "Patient"), None)}

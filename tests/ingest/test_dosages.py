@@ -51,15 +51,18 @@ def test_co_trimoxazole_is_the_same_dose_by_every_interface(hospital, command, t
         assert hospital.doses(9, patient) == [(8, 160)], patient
 
 
-def test_words_that_are_not_understood_reach_the_reply_the_order_and_the_forecast(hospital):
+def test_words_that_are_not_understood_reach_the_reply_the_order_and_the_worklist(hospital):
     hospital.site.send("p1", lab(238, 4.5))
     assert "dialysis days" in hospital.send(written("25 mg daily except on dialysis days", "spironolactone", 230))
     timeline = hospital.timeline()
     assert "dialysis days" in timeline.record.orders[0].unsure
     assert "dialysis days" in ClinicalState.of(timeline).taking("spironolactone")[0].doubt
-    assert "dialysis days" in " ".join(hospital.site.forecast("p1")["notes"])
+    [row] = hospital.site.get("/v1/worklist")["items"]
+    flag = next(flag for flag in row["flags"] if flag["code"] == "dosage_unsure")
+    assert (flag["title"], flag["caveat"]) == ("Dosage unsure: spironolactone", True)
+    assert "dialysis days" in flag["message"]
     hospital.send(written("25 mg daily", "spironolactone", 230))
-    assert "dialysis days" not in " ".join(hospital.site.forecast("p1")["notes"])
+    assert "dosage_unsure" not in hospital.flags()
 
 
 def test_advice_raises_no_dose_whose_dosage_is_unsure(hospital):
@@ -141,6 +144,24 @@ def test_a_medicine_that_is_both_prescribed_and_reported_counts_once_and_one_not
     assert [daily_amounts(hospital.timeline(patient)) for patient in ("p2", "p3")] == [{}, {"spironolactone": 50}]
 
 
+def test_a_prescription_that_was_over_hides_no_medicine_that_is_reported_after_it(hospital):
+    hospital.site.send("p1", encounter(0), order(8, 25), encounter(100, "discharge"))
+    hospital.site.send("p2", order(-3000, 25, end=at(-2000)))
+    hospital.send(statement(), statement(patient="p2", effectiveDateTime="2024", dateAsserted=iso(230)))
+    assert [daily_amounts(hospital.timeline(name)) for name in ("p1", "p2")] == [{"spironolactone": 50}] * 2
+    assert {amount for _, amount in hospital.doses(99)} == {25}
+
+
+def test_a_reported_course_runs_and_a_reported_lasting_medicine_is_no_start(hospital):
+    course = {"medicationCodeableConcept": {"text": "Bactrim DS"}, "dosage": [{"text": "1 tab bid for 7 days"}]}
+    hospital.send(statement(dateAsserted=iso(230), **course))
+    assert daily_amounts(hospital.timeline()) == {"trimethoprim": 320}
+    for intent in ("plan", "order"):
+        hospital.site.send(intent, lab(238, 5.3))
+        hospital.send(written("50 mg daily", "spironolactone", 239, intent=intent, patient=intent))
+    assert ["mra_outside_limits" in hospital.flags(name) for name in ("plan", "order")] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("days_ago", "dispense", "state"),
     [
@@ -149,6 +170,9 @@ def test_a_medicine_that_is_both_prescribed_and_reported_counts_once_and_one_not
         (200, {"expectedSupplyDuration": {"value": 30, "unit": "d"}, "numberOfRepeatsAllowed": 11}, "runs"),
         (200, {"expectedSupplyDuration": {"value": 30, "unit": "d"}}, "ended"),
         (45, {"expectedSupplyDuration": {"value": 7, "unit": "days"}, "validityPeriod": {"end": iso(5000)}}, "ended"),
+        (200, {"quantity": {"value": 250, "unit": "mg"}, "numberOfRepeatsAllowed": 0}, "ended"),
+        (200, {"quantity": {"value": 750, "unit": "mg"}, "numberOfRepeatsAllowed": 11}, "runs"),
+        (200, {"quantity": {"value": 250, "unit": "mg"}}, "runs"),
         (900, {"validityPeriod": {"end": iso(-400 * 24)}}, "ended"),
     ],
 )

@@ -66,8 +66,12 @@ def record_by(interface, patient, chance_of_record):
 def answers(hospital, patient):
     forecast, base = hospital.site.forecast(patient, as_of=at(240).isoformat()), f"/v1/patients/{patient}"
     advice = hospital.site.get(f"{base}/dose-advice", as_of=at(240).isoformat())
+    plan = hospital.site.get(f"{base}/plan", as_of=at(240).isoformat())
+    actions = [action | {"order_ids": len(action["order_ids"])} for action in plan["actions"]]
+    planned = plan["summary"], actions, (plan["forecast"] or {}).get("trajectory")
     flags = [(flag["code"], flag["severity"]) for flag in forecast["flags"]]
-    return hospital.results(patient=patient), hospital.doses(300, patient), forecast["trajectory"], flags, advice
+    record = hospital.results(patient=patient), hospital.doses(300, patient)
+    return record, forecast["trajectory"], flags, advice, planned
 
 
 @pytest.mark.parametrize("rounds", [8, pytest.param(150, marks=pytest.mark.soak)])
@@ -201,6 +205,14 @@ def test_a_short_course_on_top_of_a_lasting_order_is_no_renewal(hospital):
     short = dosage(frequency=1, period=1, periodUnit="d", count=1)
     hospital.send(request(dosage(start=8 - 2400)), request(short, id="o2"))
     assert hospital.doses(40) == [(8, 25), (8, 25), (32, 25)]
+
+
+def test_a_stop_that_overtakes_its_order_takes_effect_when_the_order_comes(hospital):
+    assert "has not been received" in hospital.refusal(rde(40, "DC", None).replace("DC|O1", "DC||F1"))
+    hospital.send(rde(7).replace("NW|O1", "NW|O1|F1"))
+    hospital.ack(rde(40, "DC", None, patient="p2") + rde(7, patient="p2"))
+    assert [hospital.doses(patient=name) for name in ("p1", "p2")] == [DAILY[:2]] * 2
+    assert hospital.site.get("/v1/messages")["items"] == []
 
 
 def test_an_order_stamped_a_year_ahead_can_be_stopped(hospital):

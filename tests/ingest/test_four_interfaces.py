@@ -44,7 +44,7 @@ def by_csv(hospital, file):
     batch = Import(hospital.site.app, SERVICE, "csv")
     for entry in EventsFile(file, None, hospital.site.app.clock()):
         batch.add(entry.patient_id, entry.event)
-    batch.store("csv")
+    batch.store(["csv"])
 
 
 def by_fhir(hospital):

@@ -216,3 +216,10 @@ def test_hemolysis_is_read_in_other_languages_and_through_its_denials():
     denied = ["Not due to hemolysis", "Probe nicht hämolytisch", "Sin hemólisis", "Pas d'hémolyse", "Hemolytic anemia"]
     denied += ["Hemolysis may raise potassium. No hemolysis detected.", "Hämolyse ausgeschlossen"]
     assert [text for text in said + denied if says_hemolysed([text])] == said
+
+
+def test_a_fhir_discharge_as_expired_is_a_death(hospital):
+    for code in ("exp", "home"):
+        left = {"dischargeDisposition": concept("discharge-disposition", code)}
+        hospital.send(stay(8, 100, patient=code, hospitalization=left))
+    assert [hospital.timeline(code).patient.deceased_at for code in ("exp", "home")] == [at(100), None]

@@ -94,11 +94,10 @@ def test_the_flag_clears_when_the_item_comes_again_by_any_interface(hospital):
     assert (incomplete(hospital), incomplete(hospital, "p2")) == (None, None)
 
 
-def test_a_stop_that_came_before_its_order_stays_flagged_until_it_is_replayed(hospital):
+def test_a_stop_that_came_before_its_order_stays_flagged_until_the_order_comes(hospital):
     hospital.refusal(rde(40, "DC", None))
-    hospital.send(rde(7))
     assert incomplete(hospital) == ("info", False)
-    hospital.replay()
+    hospital.send(rde(7))
     assert incomplete(hospital) is None
 
 

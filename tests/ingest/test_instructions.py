@@ -140,3 +140,17 @@ def test_any_words_give_orders_or_a_refusal(rounds):
         assert all(amount is None or amount > 0 for _, amount in first_week(orders)), text
         stored += 1
     assert stored > 0.9 * rounds
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1 tab daily for low potassium discontinue Friday", "1 tab daily starting next Monday", "1 daily, review on Fri"],
+)
+def test_a_day_after_an_unknown_word_does_not_make_a_daily_dose_weekly(text):
+    [order] = orders_for(text)
+    assert (first_week([order]), bool(order.unsure)) == (each(20, *WEEK), True)
+
+
+def test_a_british_label_is_understood():
+    [order] = orders_for("ONE to be taken daily with or after food")
+    assert (first_week([order]), order.unsure) == (each(20, *WEEK), None)

@@ -90,13 +90,6 @@ def test_an_order_taken_up_again_has_no_doses_in_the_gap(hospital):
     assert hospital.doses() == [(8, 25), (80, 25)]
 
 
-def test_a_stop_that_comes_before_its_order_is_kept_and_replayed(hospital):
-    assert "has not been received" in hospital.refusal(rde(40, "DC", None))
-    hospital.send(rde(7))
-    assert hospital.replay() == ["stored"]
-    assert hospital.doses() == DAILY[:2]
-
-
 def test_what_is_not_an_order_is_no_exposure(hospital):
     kinds = [
         {"status": "draft"},

@@ -115,6 +115,9 @@ def test_hemolysis_is_seen_wherever_a_lab_says_it(hospital):
         (obx(10, code="HI^H index^L", unit=""), False),
         ("NTE|1||Not hemolyzed. No visible hemolysis.", False),
         ("NTE|1||No evidence of hemolysis. No icterus, lipemia or hemolysis. Recollect if hemolyzed.", False),
+        ("NTE|1||Hemolysis index <15 (normal)", False),
+        ("NTE|1||Previous sample was hemolyzed; this is a redraw", False),
+        ("NTE|1||Like the previous sample this is hemolyzed", True),
         ("NTE|1||Not reliable due to hemolysis", True),
     ]
     for number, (remark, expected) in enumerate(cases):
@@ -259,3 +262,19 @@ def test_panels_weights_and_vital_signs(hospital):
     assert hospital.site.get("/v1/unmapped-codes")["items"] == []
     hospital.send(observation(8, None, loinc="24326-1", status="entered-in-error"))
     assert hospital.results() == []
+
+
+def test_one_laboratorys_correction_or_cancellation_spares_anothers_result_of_that_number(hospital):
+    hospital.send(oru(8, obx(6.8), order="7^NORTH"), oru(9, obx(4.0, "C"), order="7^SOUTH"))
+    assert hospital.results() == [6.8, 4.0]
+    hospital.send(oru(10, order="7^SOUTH", f25="X"))
+    assert hospital.results() == [6.8]
+    hospital.send(oru(11, order="7", f25="X"))
+    assert hospital.results() == []
+
+
+def test_a_local_test_with_a_short_name_is_flagged_until_it_is_mapped(hospital):
+    names = {"K+ (BGA)": ["potassium"], "K arterial": ["potassium"], "Mg (S)": ["magnesium"], "Vitamin K": []}
+    for number, (name, at_stake) in enumerate(names.items()):
+        hospital.send(oru(8, obx(6.8, code=f"X9^{name}^L"), patient=number))
+        assert [gap.name for gap in hospital.timeline(str(number)).record.gaps] == at_stake, name

@@ -29,7 +29,7 @@ from wardcast.services.context import Principal
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
 
 PATIENT = "{{context.patientId}}"
-OPTIONAL = ("encounters", "conditions")
+OPTIONAL = ("encounters", "conditions", "medicationStatements")
 FETCHED_HISTORY = timedelta(days=366)
 MOST_AT_ONCE = 8
 MOST_MEDICATIONS = 200
@@ -60,6 +60,9 @@ def templates(codes: CodeMap) -> dict[str, str]:
         ),
         "encounters": f"Encounter?patient={PATIENT}&_count=1000",
         "conditions": f"Condition?patient={PATIENT}&_count=1000",
+        "medicationStatements": (
+            f"MedicationStatement?patient={PATIENT}&_include=MedicationStatement:medication&_count=1000"
+        ),
     }
 
 

@@ -14,10 +14,15 @@ _DENIED = re.compile(
     rf"( \w+)?( (evidence|signs?) of( \w+)?|( \w+){{1,3}} or)? ?{_WORD}"
     rf"|{_WORD}\w*( index| is| was| has been)* "
     r"(no|none|not|absent|neg|negative|negativ|normal|0|nein|keine|excluded|ruled out|ausgeschlossen)\b"
+    rf"|{_WORD}\w* index( \d+){{1,2}} (normal|ok|acceptable|none|negative|within)\b"
     rf"|\bnot (due to|caused by|explained by|from) {_WORD}"
     r"|[无未不]溶血|溶血(なし|無)"
 )
 _SUPPOSED = re.compile(rf"\b(if|when|rule out|exclude|in case of|falls|si)( \w+){{0,3}} {_WORD}")
+_OF_ANOTHER_SAMPLE = re.compile(
+    rf"\b(previous|prior|earlier|last|first|initial|original|vorherige|letzte)( \w+){{0,4}} {_WORD}"
+)
+_OF_THIS_ONE_TOO = re.compile(r"\b(this|current|also|again|too|both|still|auch|erneut)\b")
 _GENERAL = re.compile(rf"^(note )?{_WORD}(is|e|ed samples|ed specimens) (can|may|might|could|will|kann|falsely)\b")
 _BARE_DENIAL = re.compile(r"^(none|not (seen|present|detected|observed))\b")
 
@@ -26,6 +31,12 @@ def says_hemolysed(texts: Iterable[str]) -> bool:
     """Laboratories add a general warning about hemolysis to hemolysed samples, so it counts unless it is denied."""
     sentences = [plain(sentence) for text in texts for sentence in re.split(r"[.;\n]", text[:LONGEST_REMARK])]
     mentions = [one for one in sentences if _MENTION.search(one) and not _SUPPOSED.search(one)]
+    mentions = [one for one in mentions if not _is_of_another_sample(one)]
     stated = [one for one in mentions if not _DENIED.search(one)]
     is_denied = len(stated) < len(mentions) or any(map(_BARE_DENIAL.search, sentences))
     return any(not (is_denied and _GENERAL.search(one)) for one in stated)
+
+
+def _is_of_another_sample(sentence: str) -> bool:
+    """A repeat's remark often says why it was taken."""
+    return bool(_OF_ANOTHER_SAMPLE.search(sentence)) and not _OF_THIS_ONE_TOO.search(sentence)

@@ -72,6 +72,7 @@ class Interfaces:
         readings = [reading for reading, _ in read]
         for together in by_patient(readings):
             intake.store_batch(self.app, caller, together)
+        list(self.replay_each(caller, sorted({early for one in readings for early in one.overtaken_by})))
         answers = [acknowledge(reading, header, self.app.clock()) for reading, header in read]
         return readings, acknowledge_batch(answers, self.app.clock()) if is_batch else b"".join(answers)
 

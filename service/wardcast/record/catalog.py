@@ -21,6 +21,11 @@ OTHER_SPECIMENS = re.compile(
     r"|orina|urin|urina|urinaire|urinario|harn|glycated|glycosylated|corpuscular|free)\b"
 )
 BLOOD_SPECIMENS = frozenset(["s", "p", "b", "serum", "plasma", "whole", "blood", "gas", "poc", "abg", "vbg", "level"])
+_SAMPLE_WORDS = BLOOD_SPECIMENS | {
+    *("ser", "plas", "wb", "art", "arterial", "ven", "venous", "bga", "gases", "ise", "poct", "istat", "stat"),
+    *("i", "in", "im", "total", "trough"),
+}
+_SHORT_NAMES = {"k": "potassium", "pot": "potassium", "mg": "magnesium", "mag": "magnesium", "tacro": "tacrolimus"}
 # Potassium is only the counter-ion of these, and none is a supplement.
 SALTS_OF_POTASSIUM = frozenset(
     ["iodide", "iodate", "clavulanate", "permanganate", "penicillin", "raltegravir", "nitrate", "hydroxide"]
@@ -256,8 +261,10 @@ def analyte_resembling(name: str) -> str | None:
     words = plain(name).split()
     if OTHER_SPECIMENS.search(plain(name)):
         return None
-    if set(words) - BLOOD_SPECIMENS == {"k"}:
+    if re.search(r"(?i)\bk ?\+", name):
         return "potassium"
+    if short := _SHORT_NAMES.get(" ".join(word for word in words if word not in _SAMPLE_WORDS)):
+        return short
     if translated := next(filter(None, map(_TRANSLATIONS.get, words[:8])), None):
         return translated
     match = _closest(words, _ANALYTE_NAMES)

@@ -137,7 +137,7 @@ def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | 
         end = min(_stated_end(order), replaced_at.get(name, math.inf), stay.end if stay else math.inf)
         for drug, amount in ingredients(order):
             later = [] if stay else inpatient_starts.get(drug, [])
-            position = bisect_left(later, start)
+            position = bisect_left(later, _told_at(order))
             taken_over = later[position] if position < len(later) else math.inf
             courses.append(Course(order, name, drug, amount, route_taken(order), start, min(end, taken_over), zone))
     courses = _with_stops_applied(courses)
@@ -171,6 +171,11 @@ def _stay_of(order: Order, stays: Sequence[Stay]) -> Stay | None:
     return None if order.reported else stay_at(stays, order.start.timestamp())
 
 
+def _told_at(order: Order) -> float:
+    """When it was last known to be taken: at its start, or when the patient reported it."""
+    return max(order.start, order.reported_at or order.start).timestamp()
+
+
 def _with_reports_ended(courses: Sequence[Course], stays: Sequence[Stay]) -> Iterator[Course]:
     """One drug's courses, by start. A report gives way to a later one, and to a prescription from then or that stay."""
     regular = [course for course in courses if course.repeats and course.route != "local"]
@@ -182,10 +187,12 @@ def _with_reports_ended(courses: Sequence[Course], stays: Sequence[Stay]) -> Ite
         if not course.order.reported:
             yield course
             continue
-        stay = stay_at(stays, course.start)
-        first = min(bisect_right(run_until, course.start), bisect_left(starts, stay.start if stay else course.start))
+        told_at = _told_at(course.order)
+        stay = stay_at(stays, told_at)
+        first = min(bisect_right(run_until, told_at), bisect_left(starts, stay.start if stay else told_at))
+        start = max([course.start, *run_until[first - 1 : first]])
         end = min(course.end, reports[bisect_right(reports, course.start)], starts[first])
-        yield replace(course, end=max(course.start, end))
+        yield replace(course, start=start, end=max(start, end))
 
 
 def _stated_end(order: Order) -> float:

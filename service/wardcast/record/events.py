@@ -124,6 +124,9 @@ class Order(Medication):
     as_needed: bool = False
     unsure: Text | None = Field(None, description="Why the dosage is unsure, such as words that were not understood.")
     reported: bool = Field(False, description="The patient reports taking it at home. An order of the drug takes over.")
+    reported_at: Moment | None = Field(
+        None, description="When they reported it. An order that was over by then does not take over."
+    )
     replaces: Text | None = Field(None, description="The id of an order that ends where this one starts.")
     holds: Annotated[tuple[Hold, ...], Field(max_length=200, fail_fast=True)] = ()
     status: Literal["active", "withdrawn"] = "active"

@@ -57,6 +57,10 @@ class _Clause:
         is_after_unknown = bool(self.phrases) and self.phrases[-1].role == "unknown"
         if phrase.role == "count" and (self.dosage.amounts or is_after_unknown or _largest(phrase) > MOST_TABLETS):
             phrase = Phrase("unknown", phrase.text)
+        # In `daily, review on Friday`, the day belongs to the word that was not understood.
+        said = [each.role for each in self.phrases if each.role != "aside"]
+        if phrase.dosage.days_of_week and self.dosage.repeats and said[-1] == "unknown":
+            phrase = Phrase("unknown", phrase.text)
         if phrase.role in ("states", "count"):
             if (joined := _joined(self.dosage, phrase.dosage)) is None:
                 phrase = Phrase("unknown", phrase.text)

@@ -1,7 +1,8 @@
 """MedicationRequests, MedicationStatements and MedicationAdministrations."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from wardcast.errors import InputError
 from wardcast.ingest.dosage.instructions import read_instruction
@@ -11,6 +12,8 @@ from wardcast.ingest.fhir.context import Context
 from wardcast.ingest.fhir.dosages import amounts_in, dosages_of, hourly_in, length_of
 from wardcast.ingest.fhir.products import product_of
 from wardcast.ingest.fhir.resources import (
+    DispenseRequest,
+    Dosage,
     MedicationAdministration,
     MedicationRequest,
     MedicationStatement,
@@ -20,7 +23,9 @@ from wardcast.ingest.products import Product
 from wardcast.ingest.reconcile.doses import DoseUpdate
 from wardcast.ingest.reconcile.orders import OrderUpdate, Setting, State
 from wardcast.ingest.vocabulary import route_of
+from wardcast.record.courses import courses_from
 from wardcast.record.events import Administration, Order
+from wardcast.record.times import HOUR
 from wardcast.services.records.duplicates import SAME_ORDER_WITHIN
 
 STATES: dict[str, State] = {
@@ -57,16 +62,16 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
     end = context.time(valid.end, "dispenseRequest.validityPeriod.end", "end") if has_ended else None
     product, name = product_of(context, request), context.event_id(request)
     is_bare = has_ended and not (start or request.dosage_instruction)
-    parts = (
-        []
-        if is_bare
-        else _orders(context, request, replace(_prescription(context, product, start), end=end, has_ended=has_ended))
-    )
-    if start and not has_ended:
-        parts = _within_supply(context, request, start, parts)
+    prescription = replace(_prescription(context, product, start), end=end, has_ended=has_ended)
     # In US Core, a plan is what the patient reports taking.
     if request.intent == "plan" or (request.reported_boolean and _setting(request) == "home"):
-        parts = [part.changed(reported=True) for part in parts]
+        told_at = context.time(request.authored_on, "authoredOn", "start")
+        prescription = replace(prescription, start=start if valid.start else None)
+        parts = [] if is_bare else _reported(context, request.dosage_instruction, prescription, told_at)
+    else:
+        parts = [] if is_bare else _orders(context, request, prescription)
+    if start and not has_ended:
+        parts = _within_supply(context, request, start, parts)
     prior = _order_id(context, request.prior_prescription)
     # A course that ended years ago is not the one that runs now, though both give the same dose.
     within = SAME_ORDER_WITHIN if has_ended else copies_within
@@ -101,14 +106,25 @@ def read_statement(context: Context) -> None:
     # A year or a month is a common answer to `since when`.
     since = period.start or statement.effective_date_time
     start = context.time(since + "-01-01"[len(since) - 4 :] if 4 <= len(since) <= 7 else since, "effective[x]", "start")
-    if start is None:
-        start = min(asserted or context.received_at, end or context.received_at) - TAKEN_BEFORE_REPORT
     prescription = replace(_prescription(context, product, start), end=end, has_ended=state not in ("active", "held"))
-    parts = [
-        part.changed(reported=True) for part in prescription.orders(dosages_of(context, statement.dosage, product.name))
-    ]
+    parts = _reported(context, statement.dosage, prescription, asserted)
     update = OrderUpdate(context.event_id(statement), state, parts, product, context.stamp(statement) or asserted)
     context.add_statement(statement.subject, update.apply)
+
+
+def _reported(
+    context: Context, instructions: Sequence[Dosage], prescription: Prescription, told_at: datetime | None
+) -> list[Order]:
+    """With no start, a lasting medicine is one that the patient is settled on, and a course has yet to run."""
+    dosages = dosages_of(context, instructions, prescription.product.name)
+    if prescription.start is None:
+        is_dated = all(each.start for each in dosages)
+        told_at = told_at or (None if is_dated else context.received_at)
+        is_course = any(each.doses or each.lasts_hours or each.is_single for each in dosages)
+        start = min(told_at or context.received_at, prescription.end or datetime.max.replace(tzinfo=UTC))
+        is_under_way = is_course and not prescription.has_ended
+        prescription = replace(prescription, start=start if is_under_way else start - TAKEN_BEFORE_REPORT)
+    return [part.changed(reported=True, reported_at=told_at) for part in prescription.orders(dosages)]
 
 
 def _prescription(context: Context, product: Product, start: datetime | None) -> Prescription:
@@ -126,6 +142,9 @@ def _within_supply(context: Context, request: MedicationRequest, start: datetime
     """Many systems never close an order. One that lapsed long ago has ended, and one that lapsed lately is unsure."""
     dispense = request.dispense_request
     repeats, hours = dispense.number_of_repeats_allowed, length_of(dispense.expected_supply_duration)
+    # A ward is sent a few doses at a time.
+    if not hours and not (request.category and _setting(request) == "ward"):
+        hours = _hours_supplied(context, dispense, parts)
     supply = timedelta(hours=min(hours * (1 + (repeats or 0)), 1e5)) if hours else None
     last = context.time(dispense.validity_period.end, "dispenseRequest.validityPeriod.end", "end")
     if supply and (last is None or repeats is not None or supply < SHORT_COURSE):
@@ -139,6 +158,17 @@ def _within_supply(context: Context, request: MedicationRequest, start: datetime
         return [part.changed(unsure=part.unsure or lapsed) if part in running else part for part in parts]
     context.note(f"The order of {running[0].drug} is called active, but is taken as ended. {lapsed}", "information")
     return [part.changed(end=max(last, part.start)) if part in running else part for part in parts]
+
+
+def _hours_supplied(context: Context, dispense: DispenseRequest, parts: Sequence[Order]) -> float | None:
+    """How long the quantity lasts. With the repeats unstated, it says nothing of when the order ends."""
+    if dispense.number_of_repeats_allowed is None or not parts or not all(part.repeats for part in parts):
+        return None
+    product = Product.named(parts[0].drug)
+    supplied = next(filter(None, (product.size(*each) for each in amounts_in(context, [dispense.quantity]))), None)
+    courses = [course for course in courses_from(parts, [], context.zone) if course.drug in product.label.drugs[:1]]
+    hourly = sum((course.amount or 0) * HOUR / course.interval for course in courses)
+    return supplied / hourly if supplied and supplied > 0 and hourly else None
 
 
 def _setting(request: MedicationRequest) -> Setting:

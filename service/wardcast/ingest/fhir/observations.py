@@ -54,7 +54,7 @@ def read_observation(context: Context) -> None:
             fields["hemolyzed"] |= says_hemolysed(_remarks(part))
             changes.append((ResultUpdate(part_id, test, fields, place).apply, True))
     if about["status"] == "withdrawn" and not observation.component:
-        changes.append((partial(withdraw_order, name, about["updated_at"]), not changes))
+        changes.append((partial(withdraw_order, Place(group=name), about["updated_at"]), not changes))
     for change, is_item in changes:
         context.add_statement(observation.subject, change, is_item)
     if not changes:

@@ -19,7 +19,15 @@ from wardcast.ingest.fhir.medications import read_administration, read_request, 
 from wardcast.ingest.fhir.observations import note_hemolysis_index, read_observation
 from wardcast.ingest.fhir.resources import Encounter, Medication, Patient, Place, Resource, Specimen
 from wardcast.ingest.fhir.stakes import Stakes
-from wardcast.ingest.reconcile.people import ADMIT, DISCHARGE, VisitUpdate, update_bed, update_death, update_facts
+from wardcast.ingest.reconcile.people import (
+    ADMIT,
+    DISCHARGE,
+    EXPIRED,
+    VisitUpdate,
+    update_bed,
+    update_death,
+    update_facts,
+)
 from wardcast.record import events
 from wardcast.services.context import App
 from wardcast.services.records.intake import FhirReference, Merge, Message, Reading, Statement, fault_at, printable
@@ -98,6 +106,10 @@ def _read_encounter(context: Context) -> None:
     elif encounter.status not in ("planned", "cancelled", "entered-in-error"):
         moves = list(_moves(context, encounter, name))
     context.add_statement(encounter.subject, VisitUpdate(name, moves, context.stamp(encounter), is_whole=True).apply)
+    left = [move.at for move in moves if move.type == "discharge"]
+    disposition = encounter.hospitalization.discharge_disposition
+    if left and any(one.code.upper() in EXPIRED for one in disposition.codings):
+        context.add_statement(encounter.subject, partial(update_death, True, left[0], context.stamp(encounter)))
     beds = [place for place in encounter.location if _is_bed(place) and place.status not in ("planned", "reserved")]
     if moves and beds and (bed := _ward(beds[-1])):
         since = context.time(beds[-1].period.start, "location.period.start", "start")

@@ -235,6 +235,10 @@ class Reasoned(About):
     reason_reference: list[Reference] = Field([], max_length=50)
 
 
+class Hospitalization(Element):
+    discharge_disposition: Concept = Concept()
+
+
 class Encounter(About):
     status: Literal[
         "planned",
@@ -251,6 +255,7 @@ class Encounter(About):
     period: Period = Period()
     location: list[Place] = Field([], max_length=200)
     part_of: Reference | None = None
+    hospitalization: Hospitalization = Hospitalization()
 
 
 class Measured(Element):
@@ -291,6 +296,7 @@ class DispenseRequest(Element):
     validity_period: Period = Period()
     number_of_repeats_allowed: int | None = Field(None, ge=0, le=10_000)
     expected_supply_duration: Quantity = Quantity()
+    quantity: Quantity = Quantity()
 
 
 class MedicationRequest(Medicated):

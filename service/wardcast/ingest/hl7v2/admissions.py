@@ -11,6 +11,7 @@ from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.people import (
     ADMIT,
     DISCHARGE,
+    EXPIRED,
     VisitUpdate,
     cancel_move,
     moves_of,
@@ -31,8 +32,6 @@ MERGES = ("A18", "A30", "A34", "A36", "A39", "A40", "A46", "A47")
 """Those that join two patients, or change a patient's id. Either way, the old id leads to the new one."""
 ACCOUNT_CHANGES = ("A35", "A41", "A42", "A49", "A50", "A51")
 EVENTS = (*MOVES, *CANCELLATIONS, *UPDATES, *MERGES, *ACCOUNT_CHANGES, "A04", "A05", "A28")
-EXPIRED = ("20", "21", "22", "23", "24", "25", "26", "27", "28", "29", "40", "41", "42", "EXP")
-"""Discharge dispositions, of HL7 table 0112, that say that the patient has died."""
 OUTPATIENT_CLASSES = ("O", "R", "P")
 EMERGENCY_CLASS = "E"
 _TIME_FIELDS = {"admit": 44, "discharge": 45}

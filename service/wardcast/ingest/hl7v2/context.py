@@ -8,9 +8,10 @@ from typing import Any, Literal
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import CodeMap
 from wardcast.ingest.hl7v2.segments import Segment, read_time
-from wardcast.ingest.reconcile.identity import midday, on_day
+from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id, midday, on_day
 from wardcast.ingest.vocabulary import Vocabulary
 from wardcast.record.checks import CLOCK_SKEW
+from wardcast.record.provenance import OrderNumber
 from wardcast.record.times import localize
 from wardcast.services.context import App
 from wardcast.services.records.intake import Apply, Note, Reading, Statement, printable
@@ -98,3 +99,21 @@ class Context:
         if not re.fullmatch(r"\+?(\d{1,12}\.?\d{0,12}|\.\d{1,12}|\d{1,12},\d{1,2})", text):
             raise InputError(f"'{text[:40]}' is not a number. Write it like 12.5.", f"{segment}-{field}")
         return float(text.replace(",", "."))
+
+
+def order_numbers(segment: Segment) -> tuple[OrderNumber, ...]:
+    """Fields 2 and 3 of an ORC or an OBR."""
+    placer, filler = (
+        (printable(segment.get(field)), printable(segment.get(field, 2) or segment.get(field, 3)).upper())
+        for field in (2, 3)
+    )
+    return tuple(one for one in (OrderNumber("placer", *placer), OrderNumber("filler", *filler)) if one.number)
+
+
+def order_names(control: Segment) -> list[str]:
+    """The id that each of an ORC's numbers would give its order."""
+    return [event_id(HL7_PREFIX, number) for number in (control.get(2), control.get(3)) if number]
+
+
+def order_name(control: Segment) -> str | None:
+    return next(iter(order_names(control)), None)

@@ -9,7 +9,7 @@ from wardcast.errors import InputError
 from wardcast.ingest.dosage.frequencies import hours_in
 from wardcast.ingest.dosage.model import Amount, Dosage
 from wardcast.ingest.dosage.orders import Prescription
-from wardcast.ingest.hl7v2.context import Context
+from wardcast.ingest.hl7v2.context import Context, order_name, order_names, order_numbers
 from wardcast.ingest.hl7v2.segments import Group, Segment, nth
 from wardcast.ingest.hl7v2.timing import dosages_of, per_hours
 from wardcast.ingest.products import Product
@@ -19,9 +19,7 @@ from wardcast.ingest.reconcile.orders import MOST_DOSAGES, OrderUpdate, State
 from wardcast.ingest.vocabulary import route_of
 from wardcast.record.events import Administration, Order
 from wardcast.record.products import MILLILITRES, Strength, is_counted, is_local_form, read_strength
-from wardcast.record.provenance import OrderNumber
 from wardcast.record.units import spelling
-from wardcast.services.records.intake import printable
 
 # HL7 tables 0119, 0038 and 0322.
 CONTROLS: dict[str, State] = {
@@ -73,14 +71,6 @@ def read_general_orders(context: Context, patient: Group) -> None:
             _read_order(context, order)
 
 
-def _numbers(control: Segment) -> tuple[OrderNumber, ...]:
-    placer, filler = (
-        (printable(control.get(field)), printable(control.get(field, 2) or control.get(field, 3)).upper())
-        for field in (2, 3)
-    )
-    return tuple(one for one in (OrderNumber("placer", *placer), OrderNumber("filler", *filler)) if one.number)
-
-
 def _orders_in(patient: Group) -> list[Group]:
     orders = list(patient.split("ORC"))
     if not orders or any(segment.name in FIELDS for segment in patient[: patient.index(orders[0][0])]):
@@ -88,16 +78,11 @@ def _orders_in(patient: Group) -> list[Group]:
     return orders
 
 
-def _order_id(control: Segment) -> str | None:
-    number = control.get(2) or control.get(3)
-    return event_id(HL7_PREFIX, number) if number else None
-
-
 def _read_order(context: Context, segments: Group) -> None:
     control, encoded = segments[0], list(segments.split("RXE")) or list(segments.split("RXO"))
     if (state := CONTROLS.get(control.get(1))) is None:
         raise InputError("This order control is not known. Use NW, XO, HD, RL, DC or CA.", f"{control}-1")
-    if (name := _order_id(control)) is None:
+    if (name := order_name(control)) is None:
         raise InputError("The order number is missing. Send it, so that changes can be matched.", f"{control}-2")
     if state in ("new", "active") and control.get(1) != "RL":
         state = ORDER_STATUSES.get(control.get(5), state)
@@ -106,6 +91,7 @@ def _read_order(context: Context, segments: Group) -> None:
     effective_at = context.time(control, 15, date_is="start") or context.time(control, 9, date_is="start")
     product, parts = None, list[Order]()
     if encoded:
+        context.reading.orders.update(order_names(control))
         route = route_of((encoded[0].first("RXR") if encoded[0].all("RXR") else segments.first("RXR")).codings(1))
         start = effective_at or context.sent_at or context.reading.message.arrival.at
         field = FIELDS[encoded[0][0].name].instructions
@@ -122,7 +108,7 @@ def _read_order(context: Context, segments: Group) -> None:
             parts += prescription.orders(
                 dosages_of(context, encoded[0], segments, replace(dose, route=route), text, each.name)
             )
-    update = OrderUpdate(name, state, parts, product, context.sent_at, effective_at, numbers=_numbers(control))
+    update = OrderUpdate(name, state, parts, product, context.sent_at, effective_at, numbers=order_numbers(control))
     context.add_statement(control, update.apply)
 
 
@@ -216,7 +202,7 @@ def _read_administration(
         status = "not_given"
     if CONTROLS.get(control.get(1)) == "cancelled" and action != "D" and status == "given":
         context.note(given, "ORC-1 cancels the order, and this dose counts as given. To withdraw it, set RXA-21 to D.")
-    about = {"given_at": start, "end": end, "route": route, "order_id": _order_id(control)}
+    about = {"given_at": start, "end": end, "route": route, "order_id": order_name(control)}
     about |= {
         "status": "withdrawn" if action == "D" else status,
         "updated_at": context.stamp(given, 22) or context.sent_at,

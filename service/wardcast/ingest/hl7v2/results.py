@@ -11,7 +11,7 @@ from typing import Any
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import BODY_MEASURES, HEMOLYSIS_INDEX
 from wardcast.ingest.hemolysis import says_hemolysed
-from wardcast.ingest.hl7v2.context import Context
+from wardcast.ingest.hl7v2.context import Context, order_numbers
 from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.people import update_measure
@@ -91,6 +91,7 @@ class _Order:
         self.context, self.segments, self.request = context, segments, segments[0]
         self.number = self.request.get(3) or self.request.get(2)
         self.group = group_of(self.request)
+        self.numbers = order_numbers(self.request)[-1:]
         self.changed_at = None
         try:
             self.changed_at = context.stamp(self.request, 22) if len(self.request.get(22)) > 8 else None
@@ -102,7 +103,9 @@ class _Order:
     def read(self) -> None:
         context, results = self.context, list(self.segments.split("OBX"))
         if self.request.get(25) == "X" and not results and self.group:
-            context.add_statement(self.request, partial(withdraw_order, self.group, context.sent_at))
+            context.add_statement(
+                self.request, partial(withdraw_order, Place(group=self.group, numbers=self.numbers), context.sent_at)
+            )
         is_hemolysed = self._is_hemolysed(results)
         measured = {result.get(3) for result, *_ in results if result.get(3) and read_written_value(_value(result))}
         for result in results:
@@ -155,7 +158,7 @@ class _Order:
             context.add_statement(result, partial(update_measure, test.name, name, fields))
         else:
             confirms = flag == "U" and not text
-            place = Place(group=self.group, series=series if self.group else None)
+            place = Place(group=self.group, series=series if self.group else None, numbers=self.numbers)
             update = ResultUpdate(name, test, fields, place, confirms, not self.changed_at)
             context.add_statement(result, update.apply)
 

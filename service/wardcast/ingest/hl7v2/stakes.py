@@ -5,10 +5,9 @@ from contextlib import suppress
 from functools import cached_property
 
 from wardcast.errors import InputError
-from wardcast.ingest.hl7v2.context import Context
+from wardcast.ingest.hl7v2.context import Context, order_name
 from wardcast.ingest.hl7v2.results import ATTACHMENTS, PENDING, group_of, orders_in, sample_of
 from wardcast.ingest.hl7v2.segments import Group, Segment
-from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.stakes import drug_at_stake, result_at_stake
 from wardcast.record.gaps import Gap
 
@@ -56,14 +55,13 @@ class Stakes:
             if (field := _DRUG_FIELDS.get(segment.name)) and (
                 gap := drug_at_stake(self.context.vocabulary, lambda known: known.product(segment.codings(field)))  # noqa: B023
             ):
-                number = control.get(2) or control.get(3)
                 if holder.name == "RXA":
                     yield (control, holder), gap._replace(time=self._time(holder, 3))
                 else:
-                    yield (control,), gap._replace(sent_as=event_id(HL7_PREFIX, number) if number else None)
+                    yield (control,), gap._replace(sent_as=order_name(control))
         for order in patient.split("ORC"):
             if order[0].get(1) in _STOPS and not any(one.name in (*_DRUG_FIELDS, "OBR") for one in order):
-                yield (order[0],), Gap("drug")
+                yield (order[0],), Gap("drug", sent_as=order_name(order[0]))
 
     def _time(self, segment: Segment, field: int) -> float | None:
         with suppress(InputError):

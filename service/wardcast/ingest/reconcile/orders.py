@@ -64,7 +64,7 @@ class OrderUpdate:
         name = order_id(staged, self.numbers, [] if self.state == "active" else parts) if self.numbers else self.id
         stored = dosages_of(staged, name)
         if not parts and not stored:
-            raise InputError("This changes an order that has not been received. Send the order, and then replay this.")
+            raise InputError("This changes an order that has not been received. Send the order.")
         for dosage in sorted({*stored, *range(1, len(parts) + 1)}):
             part = parts[dosage - 1] if dosage <= len(parts) else None
             is_dropped = part is None and bool(parts) and self.state != "void"

@@ -13,6 +13,8 @@ from wardcast.services.records.staging import SAME_STAMP, StagedRecord
 ADMIT, DISCHARGE = ":admit", ":discharge"
 HANDOVER = timedelta(days=1)
 """An open visit that began this long before another is assumed to be missing its discharge message."""
+EXPIRED = frozenset([*map(str, range(20, 30)), "40", "41", "42", "EXP"])
+"""The discharge dispositions that tell of a death, in HL7 v2 and in FHIR."""
 _BODY_UNITS = {
     "weight": ("weight_kg", {"kg": 1.0, "g": 1e-3, "lb": 0.45359237, "lbs": 0.45359237, "lbav": 0.45359237}),
     "height": ("height_cm", {"cm": 1.0, "m": 100.0, "in": 2.54, "ini": 2.54}),

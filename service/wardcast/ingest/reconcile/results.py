@@ -83,11 +83,11 @@ class ResultUpdate:
         """The sender's own result that this one revises, though its id differs."""
         status, time, series = fields["status"], fields.get("collected_at"), self.place.get("series")
         names = staged.history.ids_by("lab", "series", series, MOST_NEAR) if series else []
-        repeats: list[Lab] = [staged.find("lab", name) for name in names]
+        repeats: list[Lab] = [staged.find("lab", name) for name in names if _is_of(staged, name, self.place)]
         if not (self.confirms or status in ("corrected", "withdrawn")):
             return repeats[0] if [lab.status for lab in repeats] == ["preliminary"] and status == "final" else None
         analyte = find_analyte(fields["analyte"])
-        of_order = list(staged.by("lab", "group", self.place.get("group")).values()) if series else []
+        of_order = list(_results_of(staged, self.place).values()) if series else []
         found = repeats or [lab for lab in of_order if tested(lab.analyte) == analyte]
         found = [lab for lab in found if _is_at(lab, time)] or found
         if len(found) > 1:
@@ -125,12 +125,23 @@ class ResultUpdate:
             staged.add(lab.changed(updated_at=None) if is_resent else lab)
 
 
-def withdraw_order(group: str, stamp: datetime | None, staged: StagedRecord) -> None:
+def withdraw_order(order: Place, stamp: datetime | None, staged: StagedRecord) -> None:
     """Withdraws a cancelled order's results, except those updated after the cancellation."""
-    for name, lab in staged.by("lab", "group", group).items():
+    for name, lab in _results_of(staged, order).items():
         newest = staged.stamp("lab", name)
         if not (stamp and newest and newest - stamp >= SAME_STAMP):
             staged.supersede(lab.changed(status="withdrawn", updated_at=stamp))
+
+
+def _results_of(staged: StagedRecord, order: Place) -> dict[str, Lab]:
+    grouped = staged.by("lab", "group", order.get("group"))
+    return {name: lab for name, lab in grouped.items() if _is_of(staged, name, order)}
+
+
+def _is_of(staged: StagedRecord, name: str, order: Place) -> bool:
+    """Two laboratories may use one number. A result is another order's if both state a namespace, and these differ."""
+    numbers = (*staged.origin("lab", name).numbers, *order.get("numbers", ()))
+    return len({number.namespace for number in numbers} - {""}) < 2
 
 
 def _is_at(lab: Lab, time: datetime | None) -> bool:

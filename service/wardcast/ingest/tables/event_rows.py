@@ -108,6 +108,7 @@ def _order(row: Row) -> Fields:
         "as_needed": row.boolean("as_needed"),
         "unsure": row.text("unsure"),
         "reported": row.boolean("reported"),
+        "reported_at": row.time("reported_at"),
         "replaces": row.text("replaces"),
     }
 

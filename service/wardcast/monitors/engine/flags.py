@@ -106,6 +106,7 @@ class Lingering(NamedTuple):
 
 CANNOT_ASSESS = FlagType("cannot_assess", "missing_data")
 RECORD_INCOMPLETE = FlagType("record_incomplete", "missing_data")
+DOSAGE_UNSURE = FlagType("dosage_unsure", "missing_data")
 RESULT_UNREADABLE = FlagType("result_unreadable", "missing_data")
 OVERDUE = FlagType("lab_overdue", "test_due", withholdable=True)
 

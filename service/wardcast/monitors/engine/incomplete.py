@@ -1,15 +1,16 @@
-"""The flag that says that a message about the patient was not wholly taken in."""
+"""The flags that say that a message about the patient was not wholly taken in, or not wholly understood."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from wardcast.monitors.engine.flags import RECORD_INCOMPLETE, Flag
+from wardcast.monitors.engine.flags import DOSAGE_UNSURE, RECORD_INCOMPLETE, Flag
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.catalog import DRUGS
 from wardcast.record.gaps import Gap
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY
-from wardcast.record.wording import when
+from wardcast.record.wording import drug_names, when
 
 ALERTS_FOR = 90 * DAY
 """A missing result or dose that is older than this is shown, but opens no alert."""
@@ -52,6 +53,16 @@ def incomplete_flag(spec: MonitorSpec[Any], timeline: Timeline) -> Flag | None:
         cause=f"message {gaps[0].message_id}",
         covered_by=(spec.unreadable.code,),
     )
+
+
+def unsure_flag(state: ClinicalState, classes: Sequence[str]) -> Flag | None:
+    """For the orders of these classes that still run. It opens no alert, as the order counts as far as it was read."""
+    unsure = [course for course in state.courses(state.drugs(*classes)) if course.unsure and course.end > state.as_of]
+    if not unsure:
+        return None
+    reasons = dict.fromkeys(f"The dosage of {course.drug.label} is unsure. {course.unsure}" for course in unsure)
+    title = f"Dosage unsure: {drug_names(list(dict.fromkeys(course.drug for course in unsure)))}"
+    return DOSAGE_UNSURE.flag("info", title, " ".join([*reasons, "Check the prescription."]), caveat=True)
 
 
 def _listed(timeline: Timeline, gaps: Sequence[Gap]) -> str:

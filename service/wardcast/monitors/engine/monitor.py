@@ -22,7 +22,7 @@ from wardcast.monitors.engine.assessment import (
 from wardcast.monitors.engine.findings import hazard_flags, overdue_flags, settled
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, failure, in_order
 from wardcast.monitors.engine.hazards import Match, matches, nearly_matched
-from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own
+from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own, unsure_flag
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
 from wardcast.monitors.engine.measured import unreadable_flag
 from wardcast.monitors.engine.rules_file import SiteRules, shipped_rules
@@ -125,6 +125,7 @@ class Monitor:
         outcome, about = fitted.outcome, (spec.summarise or spec.explain)(fitted)
         points, due = [] if isinstance(outcome, Flag) else outcome, self.tests_due(state)
         findings = [*self._shared_findings(state, due), *self._own_findings(fitted)]
+        findings += filter(None, [unsure_flag(state, about.modelled_classes or spec.drug_classes)])
         sound_risk = 0.0
         if readings.in_doubt and readings.last_sound and any(each.kind == "predicted" for each in spec.flags):
             # A doubtful result moves the forecast, but must soften no flag and lower no rank.
@@ -171,7 +172,7 @@ class Monitor:
             "assumed_doses": assumed,
             "left_out": [*about.left_out, *self._left_out(state, about)],
             "breakdowns": list(about.breakdowns),
-            "notes": [*about.notes, *dict.fromkeys(self._unsure_dosages(state, about))],
+            "notes": list(about.notes),
         }
         return assessment.model_copy(update=listed)
 
@@ -257,11 +258,6 @@ class Monitor:
         above, below = self.spec.risks
         chances = {above: [point.p_above for point in points], below: [point.p_below for point in points]}
         return {name: max(filter(None, each), default=0.0) for name, each in chances.items() if each}
-
-    def _unsure_dosages(self, state: ClinicalState, about: Explanation) -> Iterator[str]:
-        for course in state.courses(state.drugs(*(about.modelled_classes or self.spec.drug_classes))):
-            if course.unsure and course.end > state.as_of:
-                yield f"The dosage of {course.drug.label} is unsure. {course.unsure}"
 
     def _left_out(self, state: ClinicalState, about: Explanation) -> Iterator[LeftOut]:
         spec = self.spec

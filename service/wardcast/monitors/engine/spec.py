@@ -14,6 +14,7 @@ from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Point, Posterior
 from wardcast.monitors.engine.flags import (
     CANNOT_ASSESS,
+    DOSAGE_UNSURE,
     RECORD_INCOMPLETE,
     RESULT_UNREADABLE,
     Flag,
@@ -95,7 +96,7 @@ class MonitorSpec(Generic[F]):
     measured: Callable[[ClinicalState], Iterable[Flag | Lingering]]
     """The flags that results raise with no model, for when the model has crashed."""
     flags: Sequence[FlagType]
-    """All that its fit and its rules can raise, beside `cannot_assess`, `record_incomplete` and `unreadable`."""
+    """All that its fit and its rules can raise, beside those that the engine raises for every monitor."""
     checks: Mapping[str, Check] = field(default_factory=dict)
     """Conditions that its rows of hazardous orders can name."""
     schedule: Callable[[ClinicalState], Sequence[DueTest]] | None = None
@@ -149,4 +150,6 @@ class MonitorSpec(Generic[F]):
 
     @cached_property
     def flag_types(self) -> Mapping[str, FlagType]:
-        return {each.code: each for each in (*self.flags, CANNOT_ASSESS, RECORD_INCOMPLETE, self.unreadable)}
+        return {
+            each.code: each for each in (*self.flags, CANNOT_ASSESS, RECORD_INCOMPLETE, DOSAGE_UNSURE, self.unreadable)
+        }

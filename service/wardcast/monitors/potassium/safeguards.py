@@ -10,7 +10,7 @@ from wardcast.monitors.potassium.flags import HIGH, REBOUND
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.present_dose import PresentDose
 from wardcast.record.catalog import Drug
-from wardcast.record.medication import LONGEST_BREAK, Unsure
+from wardcast.record.medication import LONGEST_BREAK
 from wardcast.record.readings import Limit
 from wardcast.record.state import RAISING, TOLERATED_AFTER
 from wardcast.record.times import DAY
@@ -71,7 +71,7 @@ def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
         yield f"a sodium of {quoted(low, sodium.doubt(low))}"
     if others := [use.drug for use in state.taking("potassium_sparing") if use.drug != dose.drug]:
         yield f"another potassium-sparing drug ({drug_names(others)})"
-    unsure = [use.drug for use in state.taking("potassium_raising") if use.unsure is Unsure.DOSAGE]
+    unsure = [use.drug for use in state.taking("potassium_raising") if any(each.unsure for each in use.courses)]
     if unsure:
         yield f"an unsure dosage ({drug_names(unsure)})"
     elif dose.use and dose.use.unsure:

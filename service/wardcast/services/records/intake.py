@@ -129,6 +129,10 @@ class Reading:
     """Why nothing of it is stored."""
     patient_ids: set[str] = field(default_factory=set)
     """Those for whom it was stored."""
+    orders: set[str] = field(default_factory=set)
+    """The names of the orders that it brings."""
+    overtaken_by: set[int] = field(default_factory=set)
+    """The kept messages that stop or hold one of these orders, and came before it."""
     kept_as: int | None = None
     _codes_placed: int = 0
 
@@ -270,6 +274,7 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
             received[alias] += taken
         if reading.refusal and len(readings) == 1:
             raise reading.refusal
+    gaps = [gap for history in change.histories.values() for gap in history.gaps]
     for alias, taken in received.items():
         change.audit(alias, [outcome for _, outcome in taken])
     if not tx.is_locked:
@@ -286,6 +291,10 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
     messages.forget(tx.db, [reading.message.body for reading in readings if reading.kept_as is None])
     if any(reading.kept_as for reading in readings) or any(history.gaps for history in change.histories.values()):
         change.reread_gaps()
+        gaps += [gap for history in change.histories.values() for gap in history.gaps]
+    for reading, _ in good:
+        early = {gap.message_id for gap in gaps if gap.name is None and gap.sent_as in reading.orders}
+        reading.overtaken_by = early - {reading.kept_as}
     change.finish()
 
 
