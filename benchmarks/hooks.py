@@ -56,6 +56,7 @@ def main() -> None:
             calls = {name: partial(api.post, "/cds-services/wardcast", json=body) for name, body in bodies.items()}
             cards = {name: len(call().json()["cards"]) for name, call in calls.items()}
             plain = partial(api.get, "/v1/patients/p1/forecast")
+            site.hours += 0.1  # or the forecast would be the one that the write has just made
             times = [[cpu_seconds(call) for call in (plain, *calls.values())] for _ in range(ROUNDS)]
     forecast, *hooks = map(statistics.median, zip(*times, strict=True))
     print(f"{'plain forecast':36} {1000 * forecast:6.1f} ms of CPU")

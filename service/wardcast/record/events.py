@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from datetime import UTC, date, datetime, time
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
@@ -73,7 +73,15 @@ class BaseEvent(Strict):
 
 
 def _canonical(value: Any) -> str:
-    return value.astimezone(UTC).isoformat() if isinstance(value, datetime) else str(value)
+    if not isinstance(value, datetime):
+        return str(value)
+    return _in_utc(value, value.utcoffset())
+
+
+@lru_cache(maxsize=256)
+def _in_utc(moment: datetime, _offset: object) -> str:
+    """The results of one sample share their time. The offset tells apart the two of an hour that a clock repeats."""
+    return moment.astimezone(UTC).isoformat()
 
 
 _CANONICAL_JSON = json.JSONEncoder(sort_keys=True, default=_canonical, check_circular=False)
