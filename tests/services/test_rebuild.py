@@ -33,7 +33,7 @@ VALUES = {
     "egfr": [25.0],
     "sodium": [118.0, 140.0],
     "hemoglobin": [7.0, 12.0],
-    "ferritin": [80.0],
+    "lipase": [80.0],
 }
 DRUGS = st.sampled_from(["spironolactone", "lisinopril", "furosemide"])
 
@@ -71,7 +71,12 @@ def contents(record):
     return [
         [list(getattr(record, name).items()) for name in named],
         [getattr(record, name) for name in lists],
-        (set(record.analyte_names), record.locally_applied, sorted(event.digest for event in record.events)),
+        (
+            set(record.analyte_names),
+            record.locally_applied,
+            set(record.charted_products),
+            sorted(event.digest for event in record.events),
+        ),
         (state.results("potassium", "potassium_blood_gas"), state.kidney, state.kidney_function_since()),
         [state.readings(name).sound(0) for name in ("potassium", "creatinine")],
     ]
@@ -248,3 +253,17 @@ def test_old_history_is_stored_unassessed_and_reads_as_any_other_record(sqlite_s
     assert (site.alerts(), site.get("/v1/worklist")["items"]) == ([], [])
     site.send("on a drug", *events, order(0), order(24 * 399, drug="furosemide"))
     assert site.get("/v1/worklist")["items"]
+
+
+def test_the_unmodelled_rest_of_a_panel_runs_no_model(sqlite_site, monkeypatch):
+    site, compute, runs = sqlite_site, reassessment.compute_reassessment, []
+    site.send("p1", lab(0, 4.2), lab(30, 6.8, id="k"), hours=31)
+    with monkeypatch.context() as patch:
+        patch.setattr(reassessment, "compute_reassessment", lambda *given: runs.append(site.hours) or compute(*given))
+        site.send("p1", lab(30, 12.0, "lipase"), hours=31.1)
+    assert_stored_as_rebuilt(site.app, ["p1"])
+    assert "lipase" in [each["what"] for each in site.forecast("p1")["left_out"]]
+    monkeypatch.setattr(reassessment, "compute_reassessment", lambda *given: runs.append(site.hours) or compute(*given))
+    site.send("p1", lab(30, 13.0, "lipase", id="k"), hours=31.15)
+    site.send("p1", lab(30, 14.0, "lipase"), hours=32)
+    assert runs == [31.15, 32]

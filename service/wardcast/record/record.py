@@ -74,6 +74,7 @@ class Record:
         self._bulk: list[Event] = []
         self._names = Counter[str]()
         self._local_doses = Counter[str]()
+        self._products = Counter[str]()
         self._together: dict[tuple[str, ...], list[Result]] = {}
         self._times: list[float] | None = None
         self._kept: dict[Hashable, tuple[object, Any]] = {}
@@ -133,7 +134,8 @@ class Record:
         self.unreadable = _each_changed(self.unreadable, out.unreadable, into.unreadable, None)
         self.charted = _each_changed(self.charted, out.doses, into.doses, _charted_order)
         self._names = self._names + Counter(into.names) - Counter(out.names)
-        if into.local or out.local:
+        if into.products or out.products:
+            self._products = self._products + Counter(into.products) - Counter(out.products)
             self._local_doses = self._local_doses + Counter(into.local) - Counter(out.local)
         self._together = {
             names: _changed(results, _among(out.results, names), _among(into.results, names), _result_order)
@@ -154,6 +156,11 @@ class Record:
     @property
     def analyte_names(self) -> Set[str]:
         return self._names.keys()
+
+    @property
+    def charted_products(self) -> Set[str]:
+        """As their senders named them."""
+        return self._products.keys()
 
     @property
     def locally_applied(self) -> set[str]:
@@ -208,10 +215,11 @@ class _Bulk(NamedTuple):
     doses: dict[Drug, list[Dose]]
     names: list[str]
     local: list[str]
+    products: list[str]
 
 
 def _read_bulk(events: Iterable[Event]) -> _Bulk:
-    read = _Bulk({}, {}, {}, [], [])
+    read = _Bulk({}, {}, {}, [], [], [])
     for event in events:
         if isinstance(event, Lab):
             analyte = find_analyte(event.analyte)
@@ -223,6 +231,7 @@ def _read_bulk(events: Iterable[Event]) -> _Bulk:
             else:
                 read.unreadable.setdefault(analyte.name, []).append(result)
         elif isinstance(event, Administration):
+            read.products.append(event.drug)
             route, time = route_taken(event), event.given_at.timestamp()
             end = event.end.timestamp() if event.end and event.end > event.given_at else None
             for drug, amount in ingredients(event):

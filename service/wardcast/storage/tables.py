@@ -56,7 +56,7 @@ event_versions = Table(
     "event_versions",
     metadata,
     Column("arrival", Serial, primary_key=True),
-    patient_key(index=True),
+    patient_key(),
     required("kind", Text),
     required("identity", Text, index=True),
     required("digest", Text),
@@ -64,6 +64,7 @@ event_versions = Table(
     required("source", Text),
     required("received_at", Double),
     required("provenance", Text, server_default="{}"),
+    Index("event_versions_by_arrival", "patient_key", "arrival"),
 )
 
 # Which patient an HL7 v2 assigning authority means by a number. Two authorities may give one number to two people.

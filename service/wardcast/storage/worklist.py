@@ -48,6 +48,11 @@ def summary_of(db: Connection, record_key: int) -> str | None:
     return summary
 
 
+def is_assessed_between(db: Connection, record_key: int, since: float, until: float, basis: str) -> bool:
+    query = select(worklist.c.assessed_at, worklist.c.basis).where(worklist.c.patient_key == record_key)
+    return any(since <= row.assessed_at <= until and row.basis == basis for row in db.execute(query))
+
+
 def due(db: Connection, since: float, now: float, basis: str, among: Collection[int] | None = None) -> list[int]:
     """The watched patients who were last assessed before `since`, or with other models.
 

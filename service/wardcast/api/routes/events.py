@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeVar
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Query, Response
 from pydantic import Discriminator, Field, Tag
 
 from wardcast.api import examples
@@ -37,10 +37,11 @@ class EventsQuery(Strict):
 def _accept(name: str, model: type[Event], example: object, description: str | None = None) -> None:
     sent = Annotated[OneOrList[model], Body(examples=[example])]  # type: ignore[valid-type]
 
-    @router.post(f"/{name}", name=f"post_{name}", description=description)
-    def post(app: ThisApp, caller: Writer, id: PatientId, body: sent) -> Receipt:
+    @router.post(f"/{name}", name=f"post_{name}", description=description, response_model=Receipt)
+    def post(app: ThisApp, caller: Writer, id: PatientId, body: sent) -> Response:
         events = recording.checked(app, body, "{}.") if isinstance(body, list) else recording.checked(app, [body])
-        return recording.record(app, caller, {id: events}, f"rest:{caller.name}")[id]
+        receipt = recording.record(app, caller, {id: events}, f"rest:{caller.name}")[id]
+        return Response(receipt.model_dump_json(), media_type="application/json")
 
 
 _accept("labs", Lab, examples.LABS)

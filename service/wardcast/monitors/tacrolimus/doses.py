@@ -116,9 +116,10 @@ class Dosing:
     def _other_formulations(self, timeline: Timeline) -> Iterable[Obstacle]:
         why = "is of a product other than immediate-release capsules, which the model does not cover"
         orders = {course.id for course in self._courses if is_other_formulation(course.order.drug)}
+        is_any_charted = any(map(is_other_formulation, timeline.record.charted_products))
         charted = {
             event.given_at.timestamp()
-            for event in timeline.record.events
+            for event in (timeline.record.events if is_any_charted else ())
             if type(event) is Administration and is_other_formulation(event.drug) and find_route(event.route) != "local"
         }
         if orders or charted:

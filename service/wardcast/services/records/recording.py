@@ -12,9 +12,9 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.checks import check
 from wardcast.record.demographics import as_term
-from wardcast.record.events import Demographic, Event, Lab, Medication, Patient, identity
+from wardcast.record.events import Demographic, Event, Lab, Medication, Patient, identity, time_of
 from wardcast.record.provenance import Interface
-from wardcast.record.times import CLOCKS_AGREE_WITHIN, to_datetime
+from wardcast.record.times import CLOCKS_AGREE_WITHIN, DAY, MINUTE, to_datetime
 from wardcast.record.versions import Outcome, Version, standing
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.forecasts.reassessment import Assessor, Reassessment, save_reassessments
@@ -26,11 +26,12 @@ from wardcast.services.records.history import EventHistory
 from wardcast.services.records.lookup import Lookup
 from wardcast.services.records.staging import SAME_STAMP, Arrival, StagedRecord
 from wardcast.storage import events as stored_events
-from wardcast.storage import messages, patients, tables
+from wardcast.storage import messages, patients, tables, worklist
 from wardcast.storage.database import add_rows
 from wardcast.storage.patients import Alias
 
 MAX_BATCH_EVENTS = 10_000
+JUST_ASSESSED = 10 * MINUTE
 
 
 class Received(Answer):
@@ -213,28 +214,51 @@ class Change:
             close_mended(tx, key, self.histories[key])
         if self._rows[0] != (count := sum(map(len, changed.values()))):
             self._rows = count, stored_events.rows_for(version for added in changed.values() for version in added)
-        return self._assessor.assess({key: (self.record_ids[key], self.histories[key]) for key in changed})
+        due = [key for key, added in changed.items() if not self._changes_no_answer(key, added)]
+        return self._assessor.assess({key: (self.record_ids[key], self.histories[key]) for key in due})
+
+    def _changes_no_answer(self, key: int, added: Sequence[Version]) -> bool:
+        """New results that no monitor reads, for a patient who has just been assessed, as in the rest of a panel.
+
+        Any event shows that a patient is still in care, so these must not be the first in a day, nor be older.
+        """
+        tx, history, before = self.tx, self.histories[key], self._loaded[key].history
+        if key in self._to_assess or history.gaps or before.gaps or not all(map(_is_unmodelled, added)):
+            return False
+        times = before.record(tx.app.settings.timezone).event_times if self.had[key] else []
+        if not times or times[-1] < tx.now - DAY:
+            return False
+        since = to_datetime(max(times[0], tx.now - DAY))
+        return all(
+            (time_of(one.event) or since) > since and not before.versions_of("lab", one.identity, one.patient_key)
+            for one in added
+        ) and worklist.is_assessed_between(tx.reader, key, tx.now - JUST_ASSESSED, tx.now, tx.app.basis)
 
     def _changed(self) -> dict[int, list[Version]]:
         added = {key: history.versions[self.had[key] :] for key, history in self.histories.items()}
         return {key: new for key, new in added.items() if new or key in self._to_assess}
 
     def finish(self) -> None:
-        if not (batch := self.prepare()):
+        tx, batch = self.tx, self.prepare()
+        if not (changed := self._changed()):
             return
-        tx, changed = self.tx, self._changed()
         add_rows(tx.db, tables.event_versions, self._rows[1])
         patients.revise(tx.db, changed)
         for done in batch:
             if self.had[done.key]:
                 rescore(tx, done.key, done.watch.state, self.histories[done.key], changed[done.key])
                 tx.on_commit.append(partial(self._remember, done))
-        save_reassessments(tx, batch)
+        if batch:
+            save_reassessments(tx, batch)
 
     def _remember(self, done: Reassessment) -> None:
         records = self.tx.app.records
         records.keep(done.key, self._loaded[done.key]._replace(history=self.histories[done.key]))
         records.keep_state(done.key, done.watch.state, self.tx.now)
+
+
+def _is_unmodelled(version: Version) -> bool:
+    return isinstance(version.event, Lab) and find_analyte(version.event.analyte) is None
 
 
 def _note(event: Event, current: Event) -> str | None:
