@@ -81,7 +81,7 @@ def test_rest_csv_fhir_and_hl7_give_the_same_forecast(hospital, tmp_path, model)
     by_fhir(hospital)
     by_hl7(hospital)
     parts = ("trajectory", "risk", "flags", "assumed_doses", "breakdowns")
-    forecasts = [hospital.site.forecast(name, model=model) for name in ("rest", "csv", "fhir", "hl7")]
+    forecasts = [hospital.site.forecast(name, model=model, as_of=iso(240)) for name in ("rest", "csv", "fhir", "hl7")]
     assert len(forecasts[0]["trajectory"]) == 25
     for forecast in forecasts[1:]:
         assert [forecast[part] for part in parts] == [forecasts[0][part] for part in parts]
