@@ -106,7 +106,7 @@ def test_a_patient_is_reached_from_admission_to_transfer_and_at_home(site, nurse
 
 
 def test_a_key_limited_to_wards_cannot_be_an_admins_or_name_no_ward(sqlite_site):
-    for role, wards in (("admin", ["3B"]), ("read", [])):
+    for role, wards in (("admin", ["3B"]), ("read", []), ("read", ["*"])):
         answer = sqlite_site.api.post("/v1/keys", json={"name": "ward", "role": role, "wards": wards})
         assert (answer.status_code, answer.json()["errors"][0]["field"]) == (422, "wards")
 
@@ -133,6 +133,7 @@ def test_the_worklist_takes_several_wards_a_part_of_an_id_and_unanswered_alerts(
 def test_no_page_shows_or_changes_another_wards_patient(sqlite_site):
     for name, ward in ((THEIRS, "4A"), (OURS, "3B")):
         sqlite_site.send(name, *inpatient(ward), order(-1), hours=1)
+        sqlite_site.send(f"{name}-untreated", *inpatient(ward, 4.2))
     key = limited(sqlite_site, "3B").headers["authorization"].split()[1]
     browser = TestClient(sqlite_site.asgi)
     welcome = browser.post("/sign-in", data={"key": key})

@@ -64,7 +64,14 @@ def test_a_pharmacist_finds_the_patient_at_risk_halves_the_dose_and_acknowledges
 
 def test_the_demos_link_opens_a_ward_that_tells_its_story_and_fits_a_tablet_and_paper(ward, demo):
     assert not [line for line in demo.output.splitlines() if demo.key in line and line.startswith("{")]
-    for patient_id, told in [("sim-02", "Potassium 3.3"), ("sim-03", "overdue"), ("sim-04", "hemolysed")]:
+    for patient_id, told in [
+        ("sim-02", "Give potassium chloride"),
+        ("sim-03", "overdue"),
+        ("sim-04", "hemolysed"),
+        ("sim-05", "Switch trimethoprim"),
+        ("sim-06", re.compile(r"Discharged.*overdue.*Test potassium now", re.DOTALL)),
+        ("sim-tac-02", "See the dose advice"),
+    ]:
         expect(row(ward, patient_id)).to_contain_text(told)
     assert row(ward, "No flag").count() >= QUIET_PATIENTS
     alerts = demo.client(demo.key).get("/v1/alerts", params={"patient_id": RISING}).json()["items"]
@@ -220,7 +227,7 @@ def test_a_phone_and_paper_keep_ids_whole_and_reasons_and_the_schematic_readable
         ward.goto("/")
         assert ward.get_by_role("link", name="MRN-2026").evaluate(lines) == 1
         assert row(ward, "MRN-2026").locator(".reasons").bounding_box()["width"] > 120
-        for path in ("/", f"/patients/{RISING}", "/performance", "/explorer"):
+        for path in ("/", "/opportunities", "/patients/sim-02", "/performance", "/explorer"):
             ward.goto(path)
             assert ward.evaluate("document.documentElement.scrollWidth") <= width, (media, path)
         assert ward.locator("#part-plasma text").first.bounding_box()["height"] >= 10

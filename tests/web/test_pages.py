@@ -227,7 +227,7 @@ def test_performance_counts_each_alert_once_by_its_highest_stage_over_the_days_w
     assert counted(since="2026-03-03") == counted(until="2026-03-01") == {}
     assert sqlite_site.api.get("/v1/performance?since=2026-03-03&until=2026-03-02").status_code == 422
     shown = Visitor(sqlite_site).read("/performance", monitor="kidney", since="2026-03-01", until="2026-03-02")
-    assert "AKI stage 3 1 1.00 0 1 0 0 1" in shown
+    assert "AKI stage 3 1 1.00 0 1 0 0% 0 1" in shown
 
 
 def test_a_hemoglobin_after_a_transfusion_is_marked_and_asks_for_no_cut(sqlite_site, visitor):
@@ -238,7 +238,7 @@ def test_a_hemoglobin_after_a_transfusion_is_marked_and_asks_for_no_cut(sqlite_s
     sqlite_site.send("p1", procedure(-20, "transfusion"))
     shown = visitor.read("/patients/p1", monitor="hemoglobin")
     assert "It follows the transfusion of 1 Mar 2026" in shown
-    assert not re.search(r"(?i)reduce|lower dose", shown)
+    assert not re.search(r"(?i)reduce\b|lower dose", shown)
     assert "Transfusion" in visitor.read("/v1/patients/p1/chart.svg", monitor="hemoglobin")
 
 
@@ -255,7 +255,7 @@ def test_the_tests_that_are_due_are_listed_by_ward_and_on_the_patients_page(sqli
         r"Overdue late 3B .*Potassium was due .* elsewhere 4A .*Potassium.* by", visitor.read("/tests-due")
     )
     assert "elsewhere" not in visitor.read("/tests-due", ward="3b")
-    assert re.search(r"Tests due .*Potassium was due", visitor.read("/patients/late"))
+    assert re.search(r"Plan .*Test potassium now", visitor.read("/patients/late"))
 
 
 def test_a_hazardous_order_is_told_in_the_row_and_on_the_page(sqlite_site, visitor):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -205,6 +206,8 @@ def test_a_launch_needs_the_sites_own_ehr_a_role_and_a_known_patient(world, brow
     browser.get(callback(browser, launch(world, "ours")))
     assert browser.get("/").headers["location"] == "/patients/ours"
     assert browser.get("/patients/neighbour").status_code == 403
+    for path in ("/tests-due", "/opportunities", "/performance"):
+        assert not re.search("neighbour|theirs", browser.get(path).raise_for_status().text)
 
 
 def test_a_launch_finds_its_patient_by_the_sites_identifier(world, browser, monkeypatch):

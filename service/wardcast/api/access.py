@@ -32,7 +32,7 @@ def authenticate(request: Request, credentials: Credentials) -> Principal:
     secret = credentials.credentials.strip() if credentials else None
     app, request_id = request.app.state.wardcast, request.state.request_id
     if secret and secret.count(".") == 2 and app.oidc.api_audience:
-        return sign_on.bearer_of(app, secret, request_id)
+        return sign_on.bearer_of(app, secret, app.oidc.api_audience, request_id)
     return keys.authenticate(app, secret, request_id)
 
 

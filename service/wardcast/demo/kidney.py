@@ -11,7 +11,9 @@ def patients(now: datetime) -> dict[str, list[Event]]:
     """Two patients: hospital-acquired AKI on drugs that need review, and AKI on admission with only old baselines."""
     return {
         "sim-aki-01": [
-            *_admitted(now, 122, Patient(sex="female", age_years=81, weight_kg=63, indication="heart_failure")),
+            *_admitted(
+                now, 122, Patient(sex="female", age_years=81, weight_kg=63, bed="2", indication="heart_failure")
+            ),
             _order(now, 120, "spironolactone", 25, every_hours=24),
             _order(now, 120, "ramipril", 5, every_hours=24),
             _order(now, 120, "furosemide", 40, every_hours=24),
@@ -20,7 +22,7 @@ def patients(now: datetime) -> dict[str, list[Event]]:
             *_labs(now, POTASSIUM, {121: 4.2, 98: 4.3, 74: 4.4, 50: 4.6, 26: 4.9, 2: 5.2}),
         ],
         "sim-aki-02": [
-            *_admitted(now, 6, Patient(sex="male", age_years=68, weight_kg=91)),
+            *_admitted(now, 6, Patient(sex="male", age_years=68, weight_kg=91, bed="5")),
             _order(now, 200 * 24, "metformin", 1000, every_hours=12),
             _order(now, 200 * 24, "empagliflozin", 10, every_hours=24),
             *_labs(now, CREATININE, {190 * 24: 1.02, 110 * 24: 1.10, 35 * 24: 1.06, 5: 1.78}),

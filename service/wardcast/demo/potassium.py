@@ -1,4 +1,4 @@
-"""A simulated heart-failure ward: four patients with something to show, and a quiet majority."""
+"""A simulated heart-failure ward: six patients with something to show, and a quiet majority."""
 
 import random
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from wardcast.record.events import Administration, Demographic, Encounter, Event, Lab, Order, Patient
 
 RISING = "sim-01"
-QUIET_PATIENTS = 16
+QUIET_PATIENTS = 14
 
 
 class _Stay:
@@ -30,6 +30,15 @@ class _Stay:
     def creatinine(self, *mg_dl: float) -> "_Stay":
         return self.measured("creatinine", mg_dl * (len(self.samples) // len(mg_dl)), "mg/dL")
 
+    def discharged(self) -> "_Stay":
+        """A few hours after the last sample, with a prescription for each drug of the stay."""
+        left_at = self.samples[-1] + timedelta(hours=6)
+        self.events = [each for each in self.events if not isinstance(each, Administration) or each.given_at < left_at]
+        orders, start = [each for each in self.events if isinstance(each, Order)], left_at + timedelta(hours=23)
+        self.events.append(Encounter(type="discharge", at=left_at))
+        self.events += [order.changed(id=f"{order.id}-at-home", start=start) for order in orders]
+        return self
+
     def taking(self, drug: str, mg: float, from_day: int = 1, every_hours: float = 24) -> "_Stay":
         given_at = start = self.samples[from_day - 1] + timedelta(hours=5)
         dose = {"drug": drug, "dose": mg, "unit": "mg", "route": "oral"}
@@ -45,7 +54,7 @@ def patients(now: datetime) -> dict[str, list[Event]]:
     rising = _Stay(now, "3B", Patient(age_years=79, sex="female", weight_kg=64), [4.2, 4.3, 4.4, 4.7, 5.1, 5.4])
     rising.creatinine(1.1, 1.12, 1.14, 1.18, 1.24, 1.3).taking("ramipril", 5).taking("spironolactone", 25, from_day=2)
 
-    low = _Stay(now, "3B", Patient(age_years=68, sex="male", weight_kg=92), [4.1, 3.9, 3.7, 3.5, 3.3])
+    low = _Stay(now, "3B", Patient(age_years=68, sex="male", weight_kg=92), [4.1, 3.9, 3.6, 3.4, 3.1])
     low.creatinine(1.0).taking("furosemide", 80, every_hours=12)
 
     overdue = _Stay(now, "4A", Patient(age_years=74, sex="male", weight_kg=80), [4.4, 4.5, 4.6], hours_ago=62)
@@ -56,7 +65,17 @@ def patients(now: datetime) -> dict[str, list[Event]]:
     spoilt_at = hemolysed.now - timedelta(hours=2)
     hemolysed.events.append(Lab(analyte="potassium", value=5.9, unit="mmol/L", collected_at=spoilt_at, hemolyzed=True))
 
-    stays = [rising, low, overdue, hemolysed, *(_quiet(now, random.Random(seed)) for seed in range(QUIET_PATIENTS))]
+    hazard = _Stay(now, "4A", Patient(age_years=83, sex="male", weight_kg=71), [4.5, 4.6, 4.5, 4.7], hours_ago=7)
+    hazard.creatinine(1.5).taking("ramipril", 5).taking("spironolactone", 25)
+    hazard.taking("co-trimoxazole", 960, from_day=4, every_hours=12)
+
+    at_home = _Stay(now, "3B", Patient(age_years=72, sex="female", weight_kg=66), [4.4, 4.5, 4.7], hours_ago=14 * 24)
+    at_home.creatinine(1.0).taking("ramipril", 5).taking("spironolactone", 25, from_day=2).discharged()
+
+    quiet = [_quiet(now, random.Random(seed)) for seed in range(QUIET_PATIENTS)]
+    stays = [rising, low, overdue, hemolysed, hazard, at_home, *quiet]
+    for number, stay in enumerate(stays, start=1):
+        stay.events.append(Demographic(facts=Patient(bed=str(number))))
     return {f"sim-{number:02}": stay.events for number, stay in enumerate(stays, start=1)}
 
 

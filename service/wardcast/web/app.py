@@ -10,7 +10,17 @@ from fastapi.staticfiles import StaticFiles
 from wardcast.api import problems
 from wardcast.errors import InputError
 from wardcast.web.rendering import PLOTLY_SCRIPT, PLOTLY_URL
-from wardcast.web.routes import chart, entries, explorer, patient, performance, sign_in, tests_due, ward_list
+from wardcast.web.routes import (
+    chart,
+    entries,
+    explorer,
+    opportunities,
+    patient,
+    performance,
+    sign_in,
+    tests_due,
+    ward_list,
+)
 
 
 class RevalidatedFiles(StaticFiles):
@@ -27,7 +37,7 @@ def install(api: FastAPI) -> None:
     if (app.oidc.issuer or app.smart.client_id) and not app.settings.public_url:
         raise InputError("A provider sends the browser back to wardcast's own address, so set WARDCAST_PUBLIC_URL too.")
     api.include_router(chart.router, responses=problems.documented(*problems.MEANINGS))
-    for routes in (sign_in, ward_list, tests_due, patient, entries, explorer, performance):
+    for routes in (sign_in, ward_list, tests_due, opportunities, patient, entries, explorer, performance):
         api.include_router(routes.router)
     api.add_api_route(PLOTLY_URL, plotly_script, include_in_schema=False)
     api.mount("/static", RevalidatedFiles(directory=Path(__file__).with_name("static")))

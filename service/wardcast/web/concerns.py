@@ -1,8 +1,10 @@
-"""Flags and their alerts, as one list for a reader."""
+"""Flags and their alerts, as one list for a reader, and how much each presses."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Literal, NamedTuple
 
+from wardcast.monitors.engine.actions import Action
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, SEVERITY_RANK, Flag, Severity
 from wardcast.services.alerts.changes import Alert
 
@@ -50,3 +52,8 @@ def tone_of(concerns: Sequence[Concern]) -> Tone:
     tones = {concern.tone for concern in concerns if concern.raised}
     order: tuple[Tone, ...] = ("critical", "warning", "unknown", "info")
     return next((tone for tone in order if tone in tones), "quiet")
+
+
+def is_routine(action: Action, now: datetime) -> bool:
+    """Whether an action asks for nothing now."""
+    return action.action == "continue" or (action.action == "test" and action.due_at > now)

@@ -1,7 +1,7 @@
 """The forms for an order and for a dose given. What is left blank is the replaced order's, or the drug's usual."""
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from wardcast.errors import InputError
@@ -26,6 +26,7 @@ SCHEDULES = {
 }
 ROUTES = {"oral": "Oral", "iv": "Intravenous", "subcutaneous": "Subcutaneous"}
 ROUTES |= {"intramuscular": "Intramuscular", "rectal": "Rectal"}
+MOST_DOSES = 365
 THE_PRESENT = timedelta(minutes=5)
 
 
@@ -66,7 +67,9 @@ def dosage(order: Order) -> str:
     else:
         often = how_often(order.every_hours) if order.every_hours else "once"
     size = "unknown dose" if order.dose is None else f"{amount(order.dose)} {order.unit}"
-    return " ".join(filter(None, (size, order.route, often)))
+    return " ".join(
+        filter(None, (size, order.route, f"over {order.over_hours:.3g} h" if order.over_hours else "", often))
+    )
 
 
 def order_from(typed: Mapping[str, str], timeline: Timeline, start: datetime | None, now: datetime) -> Order:
@@ -82,6 +85,8 @@ def order_from(typed: Mapping[str, str], timeline: Timeline, start: datetime | N
             (start or now.replace(second=0, microsecond=0)) if due is None else datetime.fromtimestamp(due, now.tzinfo)
         )
     schedule = _schedule(typed, drug, before, start) if fields["dose"] else {"every_hours": 24.0}
+    if fields["dose"]:
+        schedule |= _length(typed, before, fields["route"], start, schedule.get("every_hours"))
     return Order.model_validate(fields | schedule | {"start": start, "replaces": None if choice == ON_TOP else choice})
 
 
@@ -119,6 +124,27 @@ def _schedule(typed: Mapping[str, str], drug: Drug | None, before: Order | None,
     if not days:
         raise InputError("Tick the weekdays on which it is given.")
     return {"times_of_day": (start.time().replace(fold=0),), "days_of_week": tuple(days)}
+
+
+def _length(
+    typed: Mapping[str, str], before: Order | None, route: str | None, start: datetime, every_hours: float | None
+) -> dict[str, Any]:
+    """How long an infusion takes, and when the course ends. A change of dose must not make a short course endless."""
+    over_hours = before.over_hours if before and before.route == route else None
+    end = before.end if before and before.end and before.end > start else None
+    if typed.get("over_hours"):
+        if route != "iv":
+            raise InputError("Only a dose by vein is infused. Choose that route, or leave its hours blank.")
+        over_hours = read_amount(typed["over_hours"], "hours of the infusion")
+    if typed.get("doses"):
+        doses = read_amount(typed["doses"], "number of doses")
+        if not doses.is_integer() or not 1 <= doses <= MOST_DOSES:
+            raise InputError(f"Write the number of doses as a whole number from 1 to {MOST_DOSES}.")
+        if every_hours is None or every_hours > max(INTERVALS_HOURS):
+            raise InputError("A number of doses needs the hours between them. Choose those, or leave it blank.")
+        hours = (doses - 1) * every_hours + min(over_hours or every_hours / 2, every_hours - 1 / 60)
+        end = start.astimezone(UTC) + timedelta(hours=hours)
+    return {"over_hours": over_hours, "end": end}
 
 
 def _usual_schedule(name: str, drug: Drug | None) -> tuple[str, list[str]]:

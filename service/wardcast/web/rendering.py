@@ -12,17 +12,20 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+import structlog
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.exceptions import HTTPException
 
 from wardcast.api import problems
 from wardcast.errors import UnauthorizedError
 from wardcast.record.wording import chance, level
 from wardcast.services.context import App, Principal
 from wardcast.web import medication
+from wardcast.web.concerns import is_routine
 from wardcast.web.wording import Clock, amount, duration, heading, patient_url, signed, words
 
 _PLOTLY = distribution("plotly")
@@ -32,12 +35,14 @@ TITLES = {
     403: "Not allowed",
     404: "Not found",
     429: "Too many requests",
+    500: "wardcast failed",
     503: "wardcast is unavailable",
 }
 CURES = {
     404: "Check the id, or find the patient on the ward list.",
     422: "Check the address, or start again from the ward list.",
     429: "Then try again.",
+    500: "Read the results in the patient's record, check whether any entry was stored, and tell your IT department.",
     503: "Until it is back, read the results in the patient's record, and tell your IT department.",
 }
 
@@ -50,7 +55,12 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {each.__name__: each for each in (amount, duration, heading, chance, level, signed, words)}
 TEMPLATES.filters["instant"] = datetime.fromisoformat
-TEMPLATES.globals |= {"patient_url": patient_url, "plotly_url": PLOTLY_URL, "medication": medication}
+TEMPLATES.globals |= {
+    "patient_url": patient_url,
+    "plotly_url": PLOTLY_URL,
+    "medication": medication,
+    "is_routine": is_routine,
+}
 
 
 def clock_of(app: App) -> Clock:
@@ -105,6 +115,11 @@ class PageRoute(APIRoute):
                 response = _fault_page(request, status, "There is no such record." if status == 404 else str(error))
                 response.headers.update(headers)
                 return response
+            except HTTPException:
+                raise
+            except Exception:
+                structlog.get_logger().exception("request_failed")
+                return _fault_page(request, 500, f"Its log has the cause, under request {request.state.request_id}.")
 
         return with_fault_pages
 
@@ -115,7 +130,7 @@ def page_router() -> APIRouter:
 
 def _fault_page(request: Request, status: int, cause: str) -> Response:
     was_form = request.method == "POST" and not request.url.path.startswith("/sign-")
-    title = "Not saved" if was_form else TITLES.get(status, "This cannot be shown")
+    title = "Not saved" if was_form and status != 500 else TITLES.get(status, "This cannot be shown")
     return page(request, "fault", status, title=title, cause=cause, cure=CURES.get(status, ""), way_out=True)
 
 

@@ -17,6 +17,7 @@ from wardcast.web.typed import read_amount
 from wardcast.web.wording import amount, words
 
 MOST_REGIMENS = 4
+WITH_THE_PLAN = "With the plan"
 ACTIONS = {
     "hold": "Hold the next dose of {}",
     "halve": "Halve {}",
@@ -55,7 +56,7 @@ def offers(page_data: PageData) -> dict[str, Offer]:
     running = [
         each for each in timeline.running(timeline.drugs(*page_data.chart_data.about.drug_classes)) if each.amount != 0
     ]
-    if advised := page_data.advice and page_data.advice.advised:
+    if not page_data.is_planned_for and (advised := page_data.advice and page_data.advice.advised):
         dose = advised.model_dump(include={"drug", "dose", "unit", "every_hours"})
         if advised.dose:
             label = f"As advised: {words(advised.drug)} {advised.label}"
@@ -92,7 +93,7 @@ def compare(app: App, page_data: PageData, asked: PageQuery) -> Compared:
             changes[f"{words(own.drug).capitalize()} {amount(own.dose)} {own.unit} {often}"] = own
     if len(changes) > MOST_REGIMENS:
         refusals.append(f"The chart holds {MOST_REGIMENS} regimens at once. Untick one to see another.")
-    forecasts = {}
+    forecasts = _with_the_plan(app, page_data)
     for label, change in list(changes.items())[:MOST_REGIMENS]:
         outcome = try_regimen(app, page_data.chart_data, Regimen(changes=(change,)))
         if isinstance(outcome, str):
@@ -100,6 +101,16 @@ def compare(app: App, page_data: PageData, asked: PageQuery) -> Compared:
         else:
             forecasts[label] = outcome
     return Compared(forecasts, refusals)
+
+
+def _with_the_plan(app: App, page_data: PageData) -> dict[str, Assessment]:
+    """The plan is always drawn on the chart of what it forecasts."""
+    plan, chart_data = page_data.plan, page_data.chart_data
+    if plan.regimen is None or plan.forecast is None or not page_data.is_planned_for:
+        return {}
+    is_made = plan.forecast.horizon_hours == chart_data.assessment.horizon_hours
+    outcome = plan.forecast if is_made else try_regimen(app, chart_data, plan.regimen)
+    return {} if isinstance(outcome, str) or not outcome.trajectory else {WITH_THE_PLAN: outcome}
 
 
 def _own_dose(timeline: Timeline, asked: PageQuery) -> Change | str:

@@ -41,6 +41,8 @@ class Planned:
     steps: Sequence[Step] = ()
     """The most urgent first."""
     opportunity: Opportunity | None = None
+    remarks: Sequence[str] = ()
+    """What the summary says besides the steps."""
 
     @property
     def brief(self) -> PlanBrief:
@@ -71,7 +73,9 @@ def make_plan(monitors: Mapping[str, Monitor], state: ClinicalState, assessments
     steps = _merged([*(each for draft in drafts for each in draft.steps), *due])
     remarks = list(dict.fromkeys(remark for draft in drafts for remark in draft.remarks))
     opportunity = next((draft.opportunity for draft in drafts if draft.opportunity), None)
-    return Planned(_summary(steps, remarks, state.as_of), steps, opportunity)
+    if not remarks and all(_can_wait(each, state.as_of) for each in steps):
+        remarks = [NOTHING_TO_CHANGE]
+    return Planned(_summary(steps, remarks), steps, opportunity, remarks)
 
 
 def failed_plan(as_of: float) -> Planned:
@@ -127,12 +131,14 @@ def _merged(steps: Sequence[Step]) -> list[Step]:
     return sorted(kept.values(), key=lambda each: (each.urgency, each.deadline and each.action.due_at.isoformat()))
 
 
-def _summary(steps: Sequence[Step], remarks: Sequence[str], now: float) -> str:
+def _can_wait(each: Step, now: float) -> bool:
+    return each.urgency == Urgency.FOLLOW_UP and each.action.due_at.timestamp() > now + 1
+
+
+def _summary(steps: Sequence[Step], remarks: Sequence[str]) -> str:
     lead = [each for each in steps if each.urgency < Urgency.FOLLOW_UP]
     tests = [each for each in steps if each.urgency == Urgency.FOLLOW_UP]
-    is_calm = not lead and not remarks and all(each.action.due_at.timestamp() > now + 1 for each in tests)
-    sentences = [*[NOTHING_TO_CHANGE] * is_calm, *(each.action.text for each in lead), *remarks, *_test_words(tests)]
-    return " ".join(sentences)
+    return " ".join([*(each.action.text for each in lead), *remarks, *_test_words(tests)])
 
 
 def _test_words(tests: Sequence[Step]) -> Iterator[str]:

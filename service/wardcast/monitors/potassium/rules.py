@@ -1,5 +1,6 @@
 """The potassium monitor's own rules. Each reads the fitted patient."""
 
+import math
 from collections.abc import Iterator
 
 from wardcast.monitors.engine.flags import ANY_ON_ITS_SIDE, Flag, Lingering, Severity
@@ -31,7 +32,10 @@ def predicted(fitted: FittedPotassium) -> Iterator[Flag | Lingering]:
         if worst and fitted.latest and worst.probability >= risk_limit:
             severity, action = graded(fitted, worst.probability)
             title = f"{chance(worst.probability).capitalize()} risk of potassium {limit.word} {level(limit.level)}"
-            message = f"{action} {_forecast(fitted, limit, worst, fitted.latest, hours)}"
+            message = _forecast(fitted, limit, worst, fitted.latest, hours)
+            if limit not in fitted.flagged:  # or else a milder instruction would stand beside the measured flag's
+                title += f" within {math.ceil(worst.hour / 24)} days" if worst.hour > 24 else ""
+                message = f"{action} {message}"
             # Under a measured flag that flag has the alert, and a hazardous order's says more exactly what to do.
             flag = flag_type.flag(severity, title, message, caveat=limit in fitted.flagged)
             yield flag.changed(risk=worst.probability, covered_by=(ANY_ON_ITS_SIDE,))

@@ -40,7 +40,7 @@ def create_key(
 ) -> NewKey:
     if wards is not None and role == "admin":
         raise InputError("An admin's key covers the whole site. Limit a key with the role read or write.", "wards")
-    if wards is not None and not (wards and all(map(str.strip, wards))):
+    if wards is not None and (not wards or any(ward.strip() in ("", "*") for ward in wards)):
         raise InputError("Name each ward, or leave the wards out for a key that reaches all.", "wards")
     secret = f"wc_{secrets.token_hex(32)}"
     with app.transaction(caller) as tx:

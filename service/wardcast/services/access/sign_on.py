@@ -82,11 +82,9 @@ def for_patient(app: App, person: Principal, patient_id: str) -> Principal:
     return replace(person, reach=replace(person.reach, patient_key=key))
 
 
-def bearer_of(app: App, token: str, request_id: str | None) -> Principal:
+def bearer_of(app: App, token: str, audience: str, request_id: str | None) -> Principal:
     """The person whose access token this is, for the API."""
-    if not app.oidc.api_audience:
-        raise refused("WARDCAST_OIDC_API_AUDIENCE is not set")
-    person = _person(app, _client(app, "sign-in").access_claims(token, app.oidc.api_audience), request_id)
+    person = _person(app, _client(app, "sign-in").access_claims(token, audience), request_id)
     count_request(app, f"person {person.subject}")
     return person
 

@@ -21,6 +21,7 @@ from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.assessing import assess, watching
 from wardcast.services.forecasts.forecasting import Question, answer
 from wardcast.services.forecasts.performance import Score, scores_of
+from wardcast.services.forecasts.plans import Plan, plan_for
 from wardcast.services.forecasts.summaries import SUMMARIES
 from wardcast.services.records.entries import BY_HAND
 from wardcast.services.records.reading import OpenedRecord, PatientView, describe, open_record
@@ -51,12 +52,20 @@ class PageData:
     chart_data: ChartData
     assessments: Mapping[str, Assessment]
     """Of each monitor that watches the patient, and of the one asked for."""
+    plan: Plan
+    as_ordered: Assessment | None
+    """What the plan's forecast compares with."""
     advice: Advice | None
     """None if working it out failed."""
     alerts: list[Alert]
     """Those not closed, of every monitor, withheld ones included."""
     by_hand: list[HandEntry]
     """Manual entries that are still current, the newest last."""
+
+    @property
+    def is_planned_for(self) -> bool:
+        """Whether the plan decides this monitor's doses. It then outranks the advice, which weighs one drug."""
+        return self.chart_data.about.name == DEFAULT_MONITOR
 
 
 def read_chart_data(app: App, caller: Principal, patient_id: str, question: Question) -> ChartData:
@@ -78,9 +87,18 @@ def read_page_data(app: App, caller: Principal, patient_id: str, question: Quest
         for name, monitor in app.monitors.items()
         if name == question.monitor or monitor in watchers
     }
+    usual = {
+        name: each
+        for name, each in assessments.items()
+        if each.horizon_hours == app.monitors[name].spec.default_horizon_hours
+    }
+    plan = plan_for(app, timeline, usual)
+    as_ordered = plan.forecast and (usual.get(DEFAULT_MONITOR) or assess(app.monitor(DEFAULT_MONITOR), timeline))
     advice = _advice(app.monitor(question.monitor), timeline)
     app.audit(caller, "page.read", [opened.alias.key], question.monitor)
-    return PageData(describe(app, opened), chart_data, assessments, advice, live, _by_hand(app, opened))
+    return PageData(
+        describe(app, opened), chart_data, assessments, plan, as_ordered, advice, live, _by_hand(app, opened)
+    )
 
 
 def most_urgent_monitor(app: App, patient_id: str) -> str:

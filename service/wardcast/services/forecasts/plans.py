@@ -1,5 +1,6 @@
 """A patient's plan: in full when it is asked for, and in brief as each reassessment stores it."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 import structlog
@@ -24,6 +25,7 @@ class Plan(Answer):
     as_of: datetime
     summary: str
     actions: list[Action] = Field(description="The most urgent first.")
+    remarks: list[str] = Field(description="What `summary` says besides the actions, such as why no dose is given.")
     regimen: Regimen | None = Field(description="The plan's orders, as a what-if. Null if it changes none.")
     forecast: Assessment | None = Field(description="Of potassium: what posting `regimen` to `/what-if` gives.")
 
@@ -37,15 +39,17 @@ def planned(app: App, seen: Watch) -> Planned:
         return failed_plan(seen.state.as_of)
 
 
-def plan_for(app: App, timeline: Timeline) -> Plan:
-    state = ClinicalState.of(timeline)
-    made = planned(app, watch(app.monitors, state, lambda monitor: assess(monitor, state)))
+def plan_for(app: App, timeline: Timeline, known: Mapping[str, Assessment] | None = None) -> Plan:
+    """`known` holds any assessments of this timeline that are made already, at their default horizons."""
+    state, known = ClinicalState.of(timeline), known or {}
+    made = planned(app, watch(app.monitors, state, lambda one: known.get(one.spec.name) or assess(one, state)))
     orders = made.orders
     regimen = Regimen(name="The plan", orders=tuple(orders)) if 0 < len(orders) <= MAX_ORDERS else None
     return Plan(
         as_of=to_datetime(state.as_of),
         summary=made.summary,
         actions=[step.action for step in made.steps],
+        remarks=list(made.remarks),
         regimen=regimen,
         forecast=assess(app.monitor(DEFAULT_MONITOR), under(state, regimen)) if regimen else None,
     )

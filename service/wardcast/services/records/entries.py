@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from wardcast.alerts.life import Response
 from wardcast.errors import InputError, NotFoundError
+from wardcast.monitors.engine.actions import Done
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.events import Administration, Lab, Order, identity
 from wardcast.record.provenance import Interface
@@ -70,13 +71,20 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Entry, adds: bool
 
 
 def answer(
-    app: App, caller: Principal, patient_id: str, alert_id: int, response: Response, reason: str | None, seen: int
+    app: App,
+    caller: Principal,
+    patient_id: str,
+    alert_id: int,
+    response: Response,
+    reason: str | None,
+    seen: int,
+    action: Done | None,
 ) -> None:
     """Answer an alert, if it is this patient's."""
     with app.transaction(caller) as tx:
         key = patients.lock_by_id(tx.db, [patient_id])[patient_id].record_key
         _require_own(tx.db, key, alert_id)
-        answers.respond_in(tx, alert_id, response, reason, seen)
+        answers.respond_in(tx, alert_id, response, reason, seen, action)
 
 
 def close(app: App, caller: Principal, patient_id: str, alert_id: int, reason: str, seen: int) -> None:

@@ -1,5 +1,6 @@
 """Entries that are possible but more often slips of the hand. Each gives a sentence for its writer to confirm."""
 
+import math
 from collections.abc import Iterator
 
 from wardcast.record.catalog import Drug
@@ -53,6 +54,9 @@ def _odd_dose(entry: Order | Administration) -> Iterator[str]:
         return
     is_repeated = isinstance(entry, Order) and entry.repeats
     interval = courses_from([entry], [], None)[0].interval if isinstance(entry, Order) else DAY
+    doses_a_day = DAY / interval
+    if isinstance(entry, Order) and entry.end:
+        doses_a_day = min(doses_a_day, math.ceil((entry.end.timestamp() - entry.start.timestamp()) / interval))
     for drug, amount in ingredients(entry):
         route = route_taken(entry)
         if drug.routes and route in ROUTES and route not in drug.routes:
@@ -62,7 +66,7 @@ def _odd_dose(entry: Order | Administration) -> Iterator[str]:
         if amount is None or (usual := _usual_dose(drug)) is None:
             continue
         typed = f"{entry.dose:,g} {entry.unit}" + ("" if amount == entry.dose else f", or {amount:,.3g} {drug.unit},")
-        daily, most = amount * DAY / interval, drug.most_a_day or usual[1] * _usual_doses_a_day(drug)
+        daily, most = amount * doses_a_day, drug.most_a_day or usual[1] * _usual_doses_a_day(drug)
         if not usual[0] <= amount <= usual[1]:
             yield f"{typed} is an unusual dose of {drug.label}. Most are {usual[0]:,g} to {usual[1]:,g} {drug.unit}."
         elif is_repeated and daily > most * 1.001:

@@ -27,7 +27,13 @@ MOST_LARGE_MARKS = 50
 LABEL_SHARE = 0.045
 """Of the chart's width: the room that one label needs."""
 EARLIER = "#75818d"
-REGIMEN_LINES = (("#c2570c", (8, 4)), ("#7a3fb0", (2, 3)), ("#1a7f37", (10, 3, 2, 3)), ("#b4237a", (4, 4)))
+REGIMEN_LINES = (
+    ("#1a7f37", (8, 4)),
+    ("#c2570c", (2, 3)),
+    ("#7a3fb0", (10, 3, 2, 3)),
+    ("#b4237a", (4, 4)),
+    ("#7a6200", (14, 4)),
+)
 DOSE_MARKS: dict[str, tuple[Symbol, bool]] = {
     "given": ("square", True),
     "assumed": ("square", False),

@@ -98,9 +98,9 @@ Form = Annotated[Submission, Depends()]
 def answer_alert(form: Form, alert_id: RowId) -> Response:
     def act() -> str:
         typed = form.typed
-        answer = Acknowledgement(reason=typed.get("reason") or None)
+        answer = Acknowledgement.model_validate({name: typed.get(name) or None for name in ("reason", "action")})
         response: life.Response = "overridden" if typed.get("response") == "overridden" else "acknowledged"
-        entries.answer(form.app, form.caller, form.id, alert_id, response, answer.reason, form.seen())
+        entries.answer(form.app, form.caller, form.id, alert_id, response, answer.reason, form.seen(), answer.action)
         return response
 
     return form.attempt(f"alert-{alert_id}", act)

@@ -13,12 +13,10 @@ from wardcast.monitors.kidney.drugs import is_in_use
 from wardcast.record.catalog import ANALYTES, DRUGS
 from wardcast.record.courses import WEEKDAYS
 from wardcast.record.state import ClinicalState
-from wardcast.record.testing import soonest
 from wardcast.services.context import App, Principal
 from wardcast.services.forecasts.forecasting import Question
 from wardcast.services.forecasts.page_data import most_urgent_monitor, read_page_data
 from wardcast.services.forecasts.summaries import person_in
-from wardcast.services.forecasts.tests_due import scheduled
 from wardcast.web import medication, what_if
 from wardcast.web.access import Viewer
 from wardcast.web.concerns import concerns_of, tone_of
@@ -97,6 +95,7 @@ def patient_page(
         legend=[(legend_key(series), series.name) for series in plot.legend],
         waterfall=waterfall,
         asked=asked,
+        is_planned_for=page_data.is_planned_for,
         offers=what_if.offers(page_data),
         compared=compared,
         horizons=sorted({usual, min(2 * usual, longest), longest, chart_data.assessment.horizon_hours}),
@@ -105,7 +104,6 @@ def patient_page(
         replaceable=medication.open_courses(timeline),
         drugs_in_use=[drug for drug in timeline.record.drugs if is_in_use(timeline, drug)],
         judged_drugs=[drug.name for drug in timeline.drugs(*about.drug_classes)],
-        tests=scheduled(soonest([test for each in page_data.assessments.values() for test in each.tests_due])),
         weekdays=WEEKDAYS,
         forever=math.inf,
         analytes=sorted(ANALYTES.values(), key=lambda analyte: (analyte.name not in about.analytes, analyte.name)),

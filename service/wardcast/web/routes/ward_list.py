@@ -61,6 +61,8 @@ class Row(NamedTuple):
     concerns: list[Concern]
     tone: Tone
     missed_round: bool
+    has_dose_advice: bool
+    """It is led by a warning of a monitor whose doses are in its own advice, and not in the plan."""
 
     @property
     def url(self) -> str:
@@ -127,14 +129,15 @@ def _row(app: App, item: worklist.WorklistItem, round_due: datetime) -> Row:
         (concern.monitor for concern in concerns if concern.raised and concern.tone == tone != "quiet"), None
     )
     concerned = {concern.monitor for concern in concerns if not concern.flag.caveat}
+    by_enrolment = {name for name, monitor in app.monitors.items() if monitor.spec.needs_enrolment}
 
     def interest(summary: Summary) -> tuple[bool, ...]:
-        enrolled = summary.monitor in app.monitors and app.monitors[summary.monitor].spec.needs_enrolment
-        return summary.monitor == flagged, enrolled, bool(summary.forecast)
+        return summary.monitor == flagged, summary.monitor in by_enrolment, bool(summary.forecast)
 
     ranked = sorted(item.monitors, key=interest, reverse=True)
     others = [each for each in ranked[1:] if each.latest and (each.forecast or each.monitor in concerned)]
-    return Row(item, [*ranked[:1], *others], concerns, tone, item.assessed_at < round_due)
+    has_dose_advice = flagged in by_enrolment and tone in ("warning", "critical")
+    return Row(item, [*ranked[:1], *others], concerns, tone, item.assessed_at < round_due, has_dose_advice)
 
 
 def _priority(item: worklist.WorklistItem, concerns: list[Concern]) -> Tone:

@@ -22,7 +22,8 @@ function showStaleness() {
 
 function isBeingAnswered(form) {
   const typed = [...form.querySelectorAll("input:not([type=hidden])")].some((each) => each.value !== each.defaultValue);
-  return typed || form.contains(document.activeElement);
+  const chosen = [...form.querySelectorAll("select[name=action]")].some((each) => each.value);
+  return typed || chosen || form.contains(document.activeElement);
 }
 
 function swap(region, fresh) {
