@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import at, encounter, given, lab, order, timeline
+from tests.builders import at, encounter, given, lab, order, seconds, timeline
 from wardcast.alerts.levels import concerns
 from wardcast.errors import InputError
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
@@ -41,6 +41,12 @@ def record(events, potassium=4.2, egfr=80):
             [order(LONG, 5, "ramipril", end=at(1)), order(35, 100, "Entresto")],
             (),
             [order(LONG, 5, "ramipril", end=at(1)), order(36, 100, "Entresto")],
+        ),
+        (
+            "ace_inhibitor_after_sacubitril",
+            [order(LONG, 100, "Entresto", end=at(1)), order(35, 5, "ramipril")],
+            (),
+            [order(LONG, 100, "Entresto", end=at(1)), order(36, 5, "ramipril")],
         ),
         ("triple_raas_blockade", [MRA, RAMIPRIL, order(12, 50, "losartan")], (), [MRA, order(12, 50, "losartan")]),
         (
@@ -149,3 +155,27 @@ def test_a_site_changes_any_flag_but_a_critical_result(site_monitor):
 def test_a_bad_file_names_its_line(site_monitor, old, new):
     with pytest.raises(InputError, match=rf"rules.toml, line {SITE[: SITE.index(old)].count(chr(10)) + 1}:"):
         site_monitor(SITE.replace(old, new))
+
+
+def test_one_mmol_an_hour_past_the_limit_is_critical():
+    infused = given(8, 21, "potassium_chloride", unit="mmol", route="iv", end=at(9))
+    assert MONITOR.hazards(record([infused]))[0].row.severity == "critical"
+
+
+def test_a_toxic_level_and_a_dangerous_magnesium_are_due_a_repeat():
+    def due(name, *events):
+        return [(test.analyte, test.due_at) for test in load_monitors()[name].tests_due(record(events))]
+
+    assert due("tacrolimus", lab(2, 32, "tacrolimus")) == [("tacrolimus", seconds(26))]
+    assert due("magnesium", lab(2, 4.2, "magnesium")) == [("magnesium", seconds(8))]
+    assert due("magnesium", lab(2, 0.3, "magnesium")) == [("magnesium", seconds(26))]
+    assert due("tacrolimus", lab(2, 32, "tacrolimus"), lab(9, 9, "tacrolimus")) == []
+    assert due("magnesium", lab(2, 0.6, "magnesium")) == []
+
+
+@pytest.mark.parametrize(("magnesium", "severity"), [(0.55, "warning"), (0.65, "info")])
+def test_a_possible_low_warns_at_a_clearly_low_magnesium(magnesium, severity):
+    flags = MONITOR.assess(record([lab(9, magnesium, "magnesium")], potassium=3.5)).flags
+    [flag] = [flag for flag in flags if flag.code == "hypokalemia_predicted"]
+    assert flag.risk < 0.5
+    assert flag.severity == severity

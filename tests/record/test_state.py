@@ -173,3 +173,24 @@ def test_when_a_test_is_due_at_home_after_a_start_in_hospital(tested, day):
 )
 def test_how_long_a_patient_is_in_care(events, days):
     assert [state(events, D * days + hours).is_in_care for hours in (-1, 1)] == [True, False]
+
+
+def test_a_doubtful_result_lowers_the_egfr_of_forecasts_but_never_raises_it():
+    def egfrs(*later):
+        known = state([*BEFORE, *later], 99)
+        assert known.kidney_function == known.kidney_function_since()
+        return [each.value for each in known.kidney_function]
+
+    assert egfrs(*draw(6, creatinine=1.0, egfr=70, hemoglobin=7)) == egfrs()
+    assert egfrs(lab(6, 1.0, "creatinine", status="preliminary")) == egfrs()
+    assert egfrs(lab(6, 3.0, "creatinine", status="preliminary"))[-1] < egfrs()[-1]
+    assert egfrs(lab(6, 1.0, "creatinine"))[-1] > egfrs()[-1]
+
+
+def test_a_doubtful_high_makes_no_test_late_in_hindsight():
+    def first_due(earlier):
+        events = [encounter(0), *draw(1, earlier, creatinine=0.8), lab(60, 5.3, hemolyzed=True)]
+        return due_for(state(events, 61), Intervals())[0].due_at
+
+    assert first_due(4.1) == seconds(60 + 48)
+    assert first_due(5.1) == seconds(1 + 48)

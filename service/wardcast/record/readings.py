@@ -106,9 +106,13 @@ class Readings:
         within = self.results[bisect_left(self.results, (since,)) : bisect_left(self.results, (before,))]
         return [result for result in within if self.doubt(result) is None]
 
+    def sound_before(self, time: float) -> Result | None:
+        earlier = (self.results[place] for place in reversed(range(bisect_left(self.results, (time,)))))
+        return next((result for result in earlier if self.doubt(result) is None), None)
+
     @cached_property
     def last_sound(self) -> Result | None:
-        return next((result for result in reversed(self.results) if self.doubt(result) is None), None)
+        return self.sound_before(math.inf)
 
     @property
     def in_doubt(self) -> list[Result]:

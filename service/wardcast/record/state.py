@@ -173,6 +173,15 @@ class ClinicalState(Timeline):
                 break
         return lowest
 
+    def _gives_egfr(self, result: Result) -> bool:
+        """A doubtful result may lower the eGFR that forecasts and doses rest on, but never raises it."""
+        if self.readings(result.analyte).doubt(result) is None:
+            return True
+        earlier = [each for name in ("creatinine", "egfr") if (each := self.readings(name).sound_before(result.time))]
+        last = max(earlier, key=lambda each: each.time, default=None)
+        now, before = (r.value if r.analyte == "egfr" else self._egfr_from(r) for r in (result, last or result))
+        return now <= before
+
     def _egfrs_from_the_newest(self) -> Iterator[Egfr]:
         yield from reversed(recent := self.kidney_function)
         yield from reversed(self.kidney_function_since()[: -len(recent)])

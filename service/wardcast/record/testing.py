@@ -7,9 +7,10 @@ from typing import NamedTuple
 from wardcast.record.catalog import Drug
 from wardcast.record.medication import GOES_ON_FOR, LONGEST_BREAK, ONE_DAY_OF_DOSES
 from wardcast.record.readings import Limit
+from wardcast.record.results import Result
 from wardcast.record.state import LOWERING, RAISING, STEADY_AT_HOME, ClinicalState
 from wardcast.record.times import DAY, HOUR
-from wardcast.record.wording import drug_names, listed, reading
+from wardcast.record.wording import drug_names, listed, quoted, reading
 
 CHANGE_COUNTS_FOR = 7 * DAY
 LONGEST_GAP_BETWEEN_SESSIONS = 3 * DAY
@@ -56,6 +57,14 @@ def tests_due(state: ClinicalState, intervals: Intervals) -> list[DueTest]:
     return soonest(due)
 
 
+def repeat_due(state: ClinicalState, analyte: str, result: Result, within: float) -> DueTest:
+    """The repeat of an abnormal result, which for a doubtful one is due at once."""
+    readings = state.readings(analyte)
+    doubt, last = readings.doubt(result), readings.last_sound
+    reason = f"a {analyte} of {quoted(result, doubt)}"
+    return DueTest(result.time + (0.0 if doubt else within), analyte, reason, last and last.time, is_repeat=True)
+
+
 def soonest(due: list[DueTest]) -> list[DueTest]:
     """The first of each analyte."""
     first: dict[str, DueTest] = {}
@@ -70,6 +79,11 @@ def _last_sound(state: ClinicalState, *analytes: str) -> float | None:
 
 
 def _in_hospital(state: ClinicalState, intervals: Intervals, last: dict[str, float | None]) -> Iterator[DueTest]:
+    # A doubtful result asks for its own repeat, so it makes no test late before its own interval has passed.
+    for result in state.readings("potassium").in_doubt:
+        if _is_outside(result, intervals) and not state.on_dialysis:
+            reason = f"a potassium of {quoted(result, state.readings('potassium').doubt(result))}"
+            yield from (DueTest(result.time + intervals.unsettled, name, reason, time) for name, time in last.items())
     if reasons := list(_unsettled_by(state, intervals)):
         interval, reason = intervals.unsettled, listed(reasons)
     elif steady := [use for use in state.taking(*RAISING, *LOWERING) if use.scheduled or use.given]:
@@ -97,16 +111,19 @@ def _unsettled_by(state: ClinicalState, intervals: Intervals) -> Iterator[str]:
     changed = {change.drug for change in changes if change.time <= now + DAY} - set(by_vein)
     if changed := {drug for drug in changed if _is_regular(state, drug)}:
         yield f"a change of {drug_names(changed)}"
-    high = Limit("high", intervals.high)
-    highest, lowest = potassium.worst(high), potassium.past(Limit("low", intervals.low))
-    if outside := highest if highest and high.is_reached_by(highest) else lowest:
-        yield f"a potassium of {reading(outside)}"
+    standing = [*potassium.standing(Limit("high", intervals.high)), *potassium.standing(Limit("low", intervals.low))]
+    if outside := [result for result in standing if not potassium.doubt(result) and _is_outside(result, intervals)]:
+        yield f"a potassium of {reading(max(outside, key=lambda result: result.value))}"
     if state.on_dialysis:
         yield "dialysis"
     elif state.kidney.is_injured:
         yield "a kidney injury"
     elif state.egfr_is_below(intervals.egfr):
         yield f"an eGFR under {intervals.egfr:g}"
+
+
+def _is_outside(potassium: Result, intervals: Intervals) -> bool:
+    return Limit("high", intervals.high).is_reached_by(potassium) or Limit("low", intervals.low).is_passed_by(potassium)
 
 
 def _is_regular(state: ClinicalState, drug: Drug) -> bool:

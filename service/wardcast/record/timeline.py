@@ -82,12 +82,18 @@ class Timeline:
     def _last_egfr_before(self, time: float) -> float:
         results = self.record.results_of("creatinine", "egfr")
         earlier = (results[place] for place in reversed(range(bisect_left(results, (time,)))))
-        return next((result.time for result in earlier if result.reported <= self.as_of), -math.inf)
+        known = (result for result in earlier if result.reported <= self.as_of)
+        return next((result.time for result in known if self._gives_egfr(result)), -math.inf)
+
+    def _gives_egfr(self, result: Result) -> bool:
+        """Of a creatinine or a reported eGFR. A bare timeline doubts no result."""
+        return True
 
     def _egfrs_from(self, since: float) -> list[Egfr]:
         """Reported eGFRs and those from creatinine, by time. At one time a reported number wins, then the lower."""
-        ranked = [(each.time, 1, -self._egfr_from(each), True) for each in self.results("creatinine", since=since)]
-        ranked += [(r.time, 0 if r.comparator else 2, -r.value, False) for r in self.results("egfr", since=since)]
+        creatinine, reported = (filter(self._gives_egfr, self.results(a, since=since)) for a in ("creatinine", "egfr"))
+        ranked = [(each.time, 1, -self._egfr_from(each), True) for each in creatinine]
+        ranked += [(each.time, 0 if each.comparator else 2, -each.value, False) for each in reported]
         return list({time: Egfr(time, -value, derived) for time, _, value, derived in sorted(ranked)}.values())
 
     def _egfr_from(self, creatinine: Result) -> float:

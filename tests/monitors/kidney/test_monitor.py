@@ -183,3 +183,30 @@ def test_any_record_is_assessed_whatever_its_order_and_its_posterior_ignores_the
     assert assessment.posterior == assess(events, later).posterior
     assert assessment.flags or assessment.details["stage"] == 0
     assert KidneyMonitor().watches(timeline(events, 0)) == bool(events)
+
+
+@pytest.mark.parametrize(
+    ("egfrs", "warns"),
+    [
+        ({0: 22}, True),
+        ({0: 30}, False),
+        ({-1: 23, 0: 22}, False),
+        ({-1: 29, 0: 22}, True),
+        ({-60: 23, 0: 22}, False),
+        ({-60: 70, 0: 22}, True),
+        ({-8: 22}, False),
+    ],
+)
+def test_a_reported_egfr_alone_warns_on_a_drug_that_accumulates(egfrs, warns):
+    results = [lab(24 * day, value, "egfr") for day, value in egfrs.items()]
+    events = [*results, order(-100, 500, "metformin")]
+    assert (raised(events).get("creatinine_high_no_baseline") == "warning") == warns
+    assert KidneyMonitor().watches(timeline(events, 0)) or not warns
+    assert "warning" not in raised(results).values()
+
+
+def test_only_a_slight_rise_on_no_harmful_drug_is_taken_for_noise():
+    slight = [creatinine(-1, 0.4), creatinine(0, 0.6)]
+    assert raised(slight) == {"aki_stage_1": "info"}
+    assert raised([*slight, order(-48, 300, "gentamicin")]) == {"aki_stage_1": "warning"}
+    assert raised([creatinine(-1, 0.5), creatinine(0, 0.75)]) == {"aki_stage_1": "warning"}

@@ -22,7 +22,7 @@ RESULT_COUNTS_FOR = 7 * DAY
 STOP_COUNTS_FOR = 30 * DAY
 REGULAR_AFTER = 3 * DAY
 """A drug that was taken for less than this was a short course, whose end is no lapse."""
-RATE_TOLERANCE = 1.05
+RATE_TOLERANCE = 1.04
 """A dose charted over 58 minutes was meant to take an hour."""
 
 
@@ -223,7 +223,8 @@ def _bound(state: ClinicalState, analyte: str, bounds: Bounds, given_at: float |
 def result_evidence(state: ClinicalState, analyte: str, result: Result) -> Evidence:
     doubt = state.readings(analyte).doubt(result)
     stated = f"{analyte.replace('_', ' ').capitalize()} was {quoted(result, doubt)} at {when(state, result.time)}"
-    return Evidence(f"{stated}{': repeat it' if doubt else ''}.", result)
+    is_rising = analyte == "potassium" and state.is_rising and not state.readings(analyte).in_doubt
+    return Evidence(f"{stated}{': repeat it' if doubt else ', and rising' if is_rising else ''}.", result)
 
 
 def _together(state: ClinicalState, row: Hazard, use: Use | None, given: Sequence[Dose]) -> Evidence | None:

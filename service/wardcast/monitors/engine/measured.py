@@ -1,6 +1,6 @@
 """Flags that rest on results alone, for every monitor. No forecast clears or softens them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wardcast.monitors.engine.assessment import Point
@@ -11,7 +11,8 @@ from wardcast.record.kidney.dialysis import rebound_ends
 from wardcast.record.readings import Doubt, Limit
 from wardcast.record.results import Result, Unreadable
 from wardcast.record.state import ClinicalState
-from wardcast.record.times import MINUTE
+from wardcast.record.testing import DueTest, repeat_due, soonest
+from wardcast.record.times import DAY, MINUTE
 from wardcast.record.wording import level, quoted, reading, when
 
 
@@ -93,6 +94,16 @@ class OutOfRange:
 
 def past_limits(state: ClinicalState, *ends: OutOfRange, remark: str = "") -> Iterator[Flag]:
     return (end.flag(state, result, remark) for end in ends if (result := end.flagged(state)))
+
+
+def repeats_of(state: ClinicalState, flags: Iterable[Flag], critical_within: float = DAY) -> list[DueTest]:
+    """A monitor's schedule, where the results behind these warnings and criticals are repeated within a day."""
+    due = [
+        repeat_due(state, result.analyte, result, critical_within if flag.severity == "critical" else DAY)
+        for flag in flags
+        if (result := flag.result) and flag.severity != "info"
+    ]
+    return [] if state.has_died else soonest(due)
 
 
 def untimed_level(

@@ -14,7 +14,15 @@ from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import Explanation, MonitorSpec
 from wardcast.monitors.kidney.baseline import baseline_results
 from wardcast.monitors.kidney.drugs import CONCERNS, DrugConcern, drugs_to_review
-from wardcast.monitors.kidney.rules import FLAGS, HIGH_NO_BASELINE, RISING, STAGES, slow_rise_from, status_flag
+from wardcast.monitors.kidney.rules import (
+    FAILING_EGFR,
+    FLAGS,
+    HIGH_NO_BASELINE,
+    RISING,
+    STAGES,
+    slow_rise_from,
+    status_flag,
+)
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.kidney.criteria import RATIO_WINDOW, Basis, child_upper_limit, reaches
 from wardcast.record.kidney.dialysis import Dialysis
@@ -55,6 +63,11 @@ class KidneyDetails(TypedDict):
 def _upper_limit(state: ClinicalState, settings: KidneySettings) -> float:
     adult = settings.upper_limit_male_mg_dl if state.patient.sex == "male" else settings.upper_limit_female_mg_dl
     return child_upper_limit(state.patient.age_years) or adult
+
+
+def _has_results(state: ClinicalState) -> bool:
+    creatinine = state.readings("creatinine")
+    return bool(creatinine.results or creatinine.unreadable) or state.egfr_is_below(FAILING_EGFR)
 
 
 class Staged:
@@ -147,6 +160,7 @@ class KidneyMonitor(Monitor):
             explain=Staged.explain,
             rules=[Staged.findings],
             measured=lambda state: filter(None, [status_flag(state, [], _upper_limit(state, site), high)]),
+            watches=_has_results,
             flags=FLAGS,
             dosing=lambda state: Staged(state, site, high).decision(),
             details=KidneyDetails,

@@ -7,6 +7,7 @@ from wardcast.monitors.kidney.drugs import INJURES_OR_ACCUMULATES, DrugConcern, 
 from wardcast.record.kidney.criteria import (
     INJURY_RATIO,
     INJURY_RISE_MG_DL,
+    NHS_YEAR_WINDOW,
     RATIO_WINDOW,
     STAGE_3_RATIO,
     UMOL_L_PER_MG_DL,
@@ -14,11 +15,12 @@ from wardcast.record.kidney.criteria import (
     exceeds,
     reaches,
 )
+from wardcast.record.kidney.staging import REASSURING_FOR
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
-from wardcast.record.wording import date_of, listed, whole_days
+from wardcast.record.wording import date_of, listed, quoted, whole_days
 
 _STAGE_1 = FlagType("aki_stage_1", "measured", "high", stage=0, withholdable=True, ends_with_stay=True)
 STAGES = {
@@ -48,6 +50,8 @@ STEADY_AFTER = 6 * HOUR
 """A repeat that comes sooner cannot show that creatinine is steady."""
 FAILING_EGFR = 30
 FAST_RISE_MG_DL = 1.0
+ASSAY_NOISE_MG_DL = 0.2
+"""From 0.2 to 0.3 mg/dL meets the ratio, but in an adult it is one step of the assay."""
 FAILURE_RATIO = 6.0
 """At this many times the upper limit the kidneys have failed, which is urgent unless potassium is known to be safe."""
 
@@ -60,7 +64,7 @@ def status_flag(state: ClinicalState, reviews: list[DrugConcern], upper_limit: f
     status, flag = state.kidney, _status_flag(state, reviews, upper_limit, high)
     if flag and status.dialysis == "acute":
         return flag.changed(at=state.sessions[-1].start, cause="dialysis")
-    if flag and status.latest and flag.kind == "measured":
+    if flag and status.latest and flag.kind == "measured" and flag.result is None:
         return flag.resting_on(status.latest, state.readings("creatinine").doubt(status.latest) is not None)
     return flag
 
@@ -80,8 +84,8 @@ def slow_rise_from(state: ClinicalState) -> Result | None:
 def is_rising(state: ClinicalState) -> bool:
     """Whether the newest creatinine is above the sound one before it."""
     latest = state.kidney.latest
-    earlier = state.readings("creatinine").sound(latest.time - SLOW_RISE_WINDOW, latest.time) if latest else []
-    return bool(latest and earlier and exceeds(latest.value, earlier[-1].value))
+    earlier = latest and state.readings("creatinine").sound_before(latest.time)
+    return bool(latest and earlier and exceeds(latest.value, earlier.value))
 
 
 def _status_flag(
@@ -102,7 +106,7 @@ def _status_flag(
             f"The newest creatinine is {whole_days(as_of - latest.time)} old" if latest else "There is no creatinine"
         )
         message = f"{reason}, so a kidney injury can be neither found nor ruled out. Measure creatinine."
-        return _caveat(CANNOT_ASSESS, "No recent creatinine", message)
+        return _by_reported_egfr(state) or _caveat(CANNOT_ASSESS, "No recent creatinine", message)
 
     result = _result(state, latest)
     if finding and finding.stage:
@@ -110,8 +114,8 @@ def _status_flag(
         is_critical = stage == 3 and not _is_by_level_alone(state, latest, finding, high)
         steps = _NEXT_STEPS[stage if is_critical else min(stage, 2)]
         message = _led(reviews, steps, f"{result}, {_against(latest, finding)}.")
-        # From 0.2 to 0.3 mg/dL meets the ratio, but in an adult it is one step of the assay.
-        is_noise = stage == 1 and not state.is_child and not reaches(latest.value - finding.baseline, INJURY_RISE_MG_DL)
+        is_slight = stage == 1 and not exceeds(latest.value - finding.baseline, ASSAY_NOISE_MG_DL)
+        is_noise = is_slight and not state.is_child and not _takes_a_harmful_drug(state)
         severity: Severity = "critical" if is_critical else "info" if is_noise else "warning"
         return STAGES[stage].flag(severity, f"Kidney injury, stage {stage}", message)
     if (lowest := slow_rise_from(state)) and is_rising(state):
@@ -121,10 +125,10 @@ def _status_flag(
         )
         steps = "Look for the cause, and repeat creatinine within 48 hours."
         return RISING.flag("warning", "Creatinine is rising", _led(reviews, steps, facts))
-    if harmful := _harmful_with_no_baseline(state, latest):
-        facts = f"{result}, an eGFR of {int(state.egfr or 0)}, and no earlier result shows whether that is new."
-        steps = "Find an earlier creatinine, or repeat it within 24 hours."
-        return HIGH_NO_BASELINE.flag("warning", "Poor kidney function, no baseline", _led(harmful, steps, facts))
+    lacks_baseline = (finding is None or status.lacks_history) and latest.bound >= 0
+    stated = f"{result}, an eGFR of {int(state.egfr or 0)}"
+    if lacks_baseline and (poor := _poor_with_no_baseline(state, latest, stated)):
+        return poor
     if injury:
         message = (
             f"{result}, and has not returned to the {_level(injury.finding.baseline)} of before the injury seen "
@@ -155,21 +159,44 @@ def _is_by_level_alone(state: ClinicalState, latest: Result, finding: Finding, h
     return state.readings("potassium").past(high) is None
 
 
-def _harmful_with_no_baseline(state: ClinicalState, latest: Result) -> list[DrugConcern]:
-    """The drugs that injure the kidney or accumulate, at an eGFR under 30 that no repeat has shown to be steady."""
-    status = state.kidney
-    if not (status.finding is None or status.lacks_history) or state.on_dialysis or latest.bound < 0:
-        return []
-    week = state.readings("creatinine").sound(latest.time - RATIO_WINDOW)
-    is_steady = any(
-        later.time - week[0].time >= STEADY_AFTER and not reaches(abs(later.value - earlier.value), INJURY_RISE_MG_DL)
-        for earlier, later in pairwise(week)
-    )
-    if is_steady or not state.egfr_is_below(FAILING_EGFR):
-        return []
-    reviews = drugs_to_review(state)
-    is_harmful = any(use.courses or use.given for use in state.taking(*INJURES_OR_ACCUMULATES))
-    return reviews if is_harmful else []
+def _poor_with_no_baseline(state: ClinicalState, latest: Result, stated: str) -> Flag | None:
+    """An eGFR under 30 that no repeat has shown to be steady, on a drug that injures the kidney or accumulates.
+
+    `latest` is a creatinine, or a reported eGFR.
+    """
+    if state.on_dialysis or not state.egfr_is_below(FAILING_EGFR) or not _takes_a_harmful_drug(state):
+        return None
+    week = state.readings(latest.analyte).sound(latest.time - RATIO_WINDOW)
+    if any(later.time - week[0].time >= STEADY_AFTER and _is_steady(first, later) for first, later in pairwise(week)):
+        return None
+    steps = "Find an earlier creatinine, or repeat it within 24 hours."
+    message = _led(drugs_to_review(state), steps, f"{stated}, and no other result shows that it is steady.")
+    return HIGH_NO_BASELINE.flag("warning", "Poor kidney function, no baseline", message)
+
+
+def _by_reported_egfr(state: ClinicalState) -> Flag | None:
+    """The no-baseline rule, for a laboratory that has sent no creatinine."""
+    readings = state.readings("egfr")
+    latest = readings.past(Limit("low", FAILING_EGFR))
+    if latest is None or state.as_of - latest.time > REASSURING_FOR:
+        return None
+    # An earlier eGFR is a baseline that reassures only if it was as low.
+    usual, doubt = readings.sound_before(latest.time - RATIO_WINDOW), readings.doubt(latest)
+    if usual and latest.time - usual.time < NHS_YEAR_WINDOW and _is_steady(usual, latest):
+        return None
+    stated = f"The reported eGFR is {quoted(latest, doubt)}, with no recent creatinine"
+    flag = _poor_with_no_baseline(state, latest, stated)
+    return flag and flag.resting_on(latest, doubt is not None)
+
+
+def _is_steady(earlier: Result, later: Result) -> bool:
+    if later.analyte == "egfr":
+        return later.value >= earlier.value or later.agrees_with(earlier)
+    return not reaches(abs(later.value - earlier.value), INJURY_RISE_MG_DL)
+
+
+def _takes_a_harmful_drug(state: ClinicalState) -> bool:
+    return any(use.courses or use.given for use in state.taking(*INJURES_OR_ACCUMULATES))
 
 
 def _led(reviews: list[DrugConcern], steps: str, facts: str) -> str:

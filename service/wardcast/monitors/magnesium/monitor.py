@@ -8,15 +8,17 @@ from pydantic_settings import BaseSettings
 from wardcast.monitors.engine.actions import Draft, Situation, removal
 from wardcast.monitors.engine.assessment import Limits, ModelInfo
 from wardcast.monitors.engine.flags import FlagType
-from wardcast.monitors.engine.measured import OutOfRange, ResultsOnly, past_limits
+from wardcast.monitors.engine.measured import OutOfRange, ResultsOnly, past_limits, repeats_of
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.plan import default_draft
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.readings import Limit
+from wardcast.record.times import HOUR
 from wardcast.settings import from_environment
 
 HIGH = FlagType("hypermagnesemia_measured", "measured", "high")
 LOW = FlagType("hypomagnesemia_measured", "measured", "low")
+CRITICAL_REPEAT = 6 * HOUR
 MODEL = ModelInfo(name="ranges", version="1", evidence="Fixed limits, which are wardcast's own. A site can set them.")
 
 Level = Annotated[float, Field(gt=0, le=10, description="In mmol/L.")]
@@ -87,6 +89,7 @@ class MagnesiumMonitor(Monitor):
             explain=ResultsOnly.explain,
             rules=[high, low],
             measured=lambda state: past_limits(state, high, low),
+            schedule=lambda state: repeats_of(state, past_limits(state, high, low), CRITICAL_REPEAT),
             flags=[HIGH, LOW],
             planning=_plan,
             real_change=0.2,

@@ -12,9 +12,8 @@ from wardcast.record.kidney.dialysis import rebound_ends
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
 from wardcast.record.state import STEADY_AT_HOME, ClinicalState
-from wardcast.record.testing import DueTest, Intervals, tests_due
+from wardcast.record.testing import DueTest, Intervals, repeat_due, tests_due
 from wardcast.record.times import DAY, HOUR
-from wardcast.record.wording import quoted
 
 
 def checks(settings: PotassiumSettings) -> dict[str, Check]:
@@ -87,9 +86,7 @@ def _repeat(state: ClinicalState, settings: PotassiumSettings) -> list[DueTest]:
         result = low
     if result is None or state.has_died:
         return []
-    doubt, last = readings.doubt(result), readings.last_sound
     is_critical = not settings.critical_low <= result.value < settings.critical_high
-    wait = 0.0 if doubt else settings.critical_repeat_hours * HOUR if is_critical else DAY
+    test = repeat_due(state, "potassium", result, settings.critical_repeat_hours * HOUR if is_critical else DAY)
     rebounded = rebound_ends(state.sessions, readings.results[-1].time) if readings.in_doubt else None
-    due = max(result.time + wait, rebounded or 0.0)
-    return [DueTest(due, "potassium", f"a potassium of {quoted(result, doubt)}", last and last.time, rebounded, True)]
+    return [test._replace(due_at=max(test.due_at, rebounded or 0.0), not_before=rebounded)]

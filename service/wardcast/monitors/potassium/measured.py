@@ -28,7 +28,7 @@ def measured(fitted: FittedPotassium) -> Iterator[Flag | Lingering]:
             is_rising = end.limit == fitted.high and state.is_rising and not fitted.readings.in_doubt
             remarks = ["It is rising." if is_rising else None]
             remarks.append(fitted.surprise_at(result))
-            if fitted.outlook and end.limit == fitted.untreated_side:
+            if fitted.outlook and end.limit == fitted.untreated_side and not fitted.readings.in_doubt:
                 remarks.append(fitted.outlook.untreated_sentence(end.limit, fitted.usual_hours))
             flag = end.flag(state, result, " ".join(filter(None, remarks)), action, grade)
             is_chased = flag.severity == "critical" and state.in_hospital

@@ -18,6 +18,8 @@ from wardcast.record.state import ARRHYTHMIC, LOWERING, RAISING, TOLERATED_AFTER
 from wardcast.record.times import HOUR
 from wardcast.record.wording import chance, drug_names, level, listed, quoted, when
 
+CLEARLY_LOW_MAGNESIUM = Limit("low", 0.6)
+
 
 def predicted(fitted: FittedPotassium) -> Iterator[Flag | Lingering]:
     """A risk that has only just eased, or can no longer be judged, has not gone."""
@@ -59,7 +61,8 @@ def _for_a_low(fitted: FittedPotassium, risk: float) -> tuple[Severity, str]:
     state = fitted.state
     # A mildly low magnesium is common, so on its own it warns only of a low that is more likely than not.
     has_drug = bool(state.taking(*ARRHYTHMIC) or state.insulin_infusion)
-    is_at_risk = has_drug or (bool(state.risks_from_a_low) and risk >= 0.5)
+    is_mild = not has_drug and state.readings("magnesium").past(CLEARLY_LOW_MAGNESIUM) is None
+    is_at_risk = bool(state.risks_from_a_low) and (risk >= 0.5 or not is_mild)
     if is_at_risk and not any(is_surely_given(state, drug) for drug in state.drugs("potassium_salt")):
         return "warning", f"Order potassium, and recheck within 24 h. {losses(state)}"
     return "info", f"Recheck within 24 h. {losses(state)}".strip()

@@ -44,6 +44,7 @@ class TacrolimusMonitor(Monitor):
             explain=lambda fitted: explain(fitted, self.model_info(fitted.model), ensemble),
             rules=[rules.measured, cautions, rules.predicted],
             measured=partial(rules.untimed, settings),
+            schedule=partial(rules.daily_troughs, settings),
             flags=FLAGS,
             unreadable=UNREADABLE,
             dosing=lambda state: advise(fit(Question(state, FLAG_HORIZON_HOURS, "adaptive")), high_potassium),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wardcast.monitors.engine.assessment import Point
 from wardcast.monitors.engine.flags import Flag, Lingering, Severity
-from wardcast.monitors.engine.measured import OutOfRange, untimed_level
+from wardcast.monitors.engine.measured import OutOfRange, repeats_of, untimed_level
 from wardcast.monitors.tacrolimus.estimate import FRESH_FOR
 from wardcast.monitors.tacrolimus.fitted import TOXIC_NG_ML, FittedTacrolimus
 from wardcast.monitors.tacrolimus.flags import HIGH, LOW, PREDICTED
@@ -13,6 +13,7 @@ from wardcast.monitors.tacrolimus.settings import TacrolimusSettings
 from wardcast.record.readings import Limit
 from wardcast.record.results import BEYOND_A_BOUND
 from wardcast.record.state import ClinicalState
+from wardcast.record.testing import DueTest
 from wardcast.record.times import DAY
 from wardcast.record.wording import chance, reading, when
 
@@ -71,6 +72,11 @@ def untimed(settings: TacrolimusSettings, state: ClinicalState) -> Iterator[Flag
     high = settings.high if is_enrolled else TOXIC_NG_ML - BEYOND_A_BOUND
     low = settings.low if is_enrolled else settings.transplant_low if state.terms("transplant") else None
     return untimed_level(state, "tacrolimus", (HIGH, high), (LOW, low), TOXIC_NG_ML)
+
+
+def daily_troughs(settings: TacrolimusSettings, state: ClinicalState) -> list[DueTest]:
+    """While a level is toxic."""
+    return repeats_of(state, (flag for flag in untimed(settings, state) if flag.severity == "critical"))
 
 
 def predicted(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
