@@ -175,7 +175,8 @@ def test_a_toxic_level_and_a_dangerous_magnesium_are_due_a_repeat():
 
 @pytest.mark.parametrize(("magnesium", "severity"), [(0.55, "warning"), (0.65, "info")])
 def test_a_possible_low_warns_at_a_clearly_low_magnesium(magnesium, severity):
-    flags = MONITOR.assess(record([lab(9, magnesium, "magnesium")], potassium=3.5)).flags
+    diuretics = [order(2, 80, "furosemide", route="iv", every_hours=8), order(2, 5, "metolazone")]
+    flags = MONITOR.assess(record([lab(9, magnesium, "magnesium"), *diuretics], potassium=4.0)).flags
     [flag] = [flag for flag in flags if flag.code == "hypokalemia_predicted"]
     assert flag.risk < 0.5
     assert flag.severity == severity
