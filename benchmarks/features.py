@@ -3,6 +3,7 @@
 Every call comes 3 s after the last, so none is answered from the one before.
 """
 
+import gc
 import json
 import tempfile
 import time
@@ -110,6 +111,9 @@ def main() -> None:
         records |= {"dense-320": intensive_care(10, now), "dense-10000": intensive_care(312, now)}
         for name, events in records.items():
             store(app, name, events)
+
+        gc.collect()
+        gc.freeze()  # as a server does with what it loaded at its start
 
         def timed(call: Callable[[str], Any], name: str) -> float:
             calls_made[0] += 1

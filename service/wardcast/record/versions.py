@@ -71,19 +71,25 @@ class _Contest(NamedTuple):
 class _Versions(list[Version]):
     """Several versions of one event, which need not all be read again when another comes."""
 
-    __slots__ = ("contest", "digests")
+    __slots__ = ("contest", "digests", "owner")
+    owner: object
     contest: _Contest
     digests: set[str]
     """Shared with the lists that it grew from and into, so it may hold more than its own."""
 
 
-def with_version(versions: Sequence[Version], new: Version) -> list[Version]:
+def with_version(versions: Sequence[Version], new: Version, owner: object = None) -> list[Version]:
+    """A new list, unless this owner made the given one, which nobody else may then hold."""
     if not versions:
         return [new]
-    grown = _Versions(versions)
+    if isinstance(versions, _Versions) and owner is not None and versions.owner is owner:
+        grown = versions
+    else:
+        grown = _Versions(versions)
+        grown.contest, grown.owner = _contest_of(versions), owner
+        grown.digests = versions.digests if isinstance(versions, _Versions) else {v.event.digest for v in versions}
     grown.append(new)
-    grown.contest = _contest_of(versions).after(new)
-    grown.digests = versions.digests if isinstance(versions, _Versions) else {one.event.digest for one in versions}
+    grown.contest = grown.contest.after(new)
     grown.digests.add(new.event.digest)
     return grown
 
@@ -132,9 +138,10 @@ def outcome_of(new: Version, versions: Sequence[Version]) -> tuple[Outcome, bool
 def current_events(arrivals: Iterable[Event]) -> list[Event]:
     """The versions that stand after these have arrived through one interface, withdrawn ones included."""
     held: dict[tuple[str, str], list[Version]] = {}
+    owner = object()
     for event in arrivals:
         new = Version(0, identity(event), event)
         versions = held.get(name := (event.kind, new.identity), ())
         if not versions or outcome_of(new, versions)[1]:
-            held[name] = with_version(versions, new)
+            held[name] = with_version(versions, new, owner)
     return [standing(versions).event for versions in held.values()]

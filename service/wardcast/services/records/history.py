@@ -48,12 +48,14 @@ class EventHistory:
         self._has_copies = False
         self._built: _Built | None = None
         self._is_sharing = False
+        self._owner = object()
         self.extend(versions)
 
     def fork(self) -> Self:
         """A copy that can take more versions. It shares all that it can, so this one must take no more."""
         other = copy(self)
         other._by_id, other._index, other._is_sharing = self._by_id.fork(), self._index.fork(), True
+        other._owner = object()
         return other
 
     def settle(self, zone: tzinfo | None) -> None:
@@ -79,7 +81,7 @@ class EventHistory:
             self._has_copies |= version.provenance.duplicates is not None
             name, key = (version.event.kind, version.identity), version.patient_key
             if (by_patient := self._by_id.get(name)) is not None:
-                self._by_id[name] = by_patient | {key: with_version(by_patient.get(key, ()), version)}
+                self._by_id[name] = by_patient | {key: with_version(by_patient.get(key, ()), version, self._owner)}
                 continue
             self._by_id[name] = {key: [version]}
             if name[0] not in BULK_KINDS:
