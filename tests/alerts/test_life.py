@@ -272,3 +272,14 @@ class Ward(RuleBasedStateMachine):
 
 test_no_critical_is_lost_and_no_alert_rests_on_a_withdrawn_result = Ward.TestCase
 Ward.TestCase.settings = settings(max_examples=40, stateful_step_count=20)
+
+
+def test_one_gap_in_testing_is_one_alert_though_its_reason_comes_and_goes():
+    diuresis = {"drug": "furosemide", "route": "iv", "every_hours": 12}
+    stay, severities = Stay(lab(0, 4.2), order(0, 40, **diuresis, end=at(60))), []
+    tests = [lab(412, 4.2), lab(412, 90, "egfr")]
+    for hours, events in [(50, []), (400, []), (410, [order(409, 40, **diuresis)]), (412, tests)]:
+        stay.send(hours, *events)
+        severities.append([alert.severity for alert in stay.ledger.live if alert.code == "lab_overdue"])
+    assert severities == [["warning"], ["info"], ["warning"], []]
+    assert sum(alert.code == "lab_overdue" for alert in stay.ledger.alerts.values()) == 1

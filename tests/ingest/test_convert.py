@@ -137,7 +137,7 @@ def test_written_events_read_back_the_same():
     assert [(p, e, event.digest) for p, e, event in entries("out.csv.gz")] == [("p", "e", e.digest) for e in events]
 
 
-@pytest.mark.parametrize("kind", EVENT_TYPES.keys() - {"demographic", "encounter"})
+@pytest.mark.parametrize("kind", sorted(EVENT_TYPES.keys() - {"demographic", "encounter"}))
 def test_every_field_of_an_event_has_a_column(kind):
     filled = EVENT_TYPES[kind].model_construct(**dict.fromkeys(EVENT_TYPES[kind].model_fields, "x"))
     assert next(event_rows(filled)).keys() <= set(COLUMNS)

@@ -36,9 +36,9 @@ ON_DIALYSIS = FlagType("on_dialysis", "scope")
 FLAGS = (*STAGES.values(), RISING, NOT_RECOVERED, HIGH_NO_BASELINE, NO_BASELINE, ON_DIALYSIS)
 
 _NEXT_STEPS = {
-    1: "Look for the cause, check fluid status and potassium, and repeat creatinine within 24 hours.",
+    1: "Look for the cause, check fluid status and potassium, and repeat creatinine within 24 to 48 hours.",
     2: "Today, look for the cause, obstruction included, check fluid status and potassium, and repeat "
-    "creatinine within 24 hours.",
+    "creatinine within 24 to 48 hours.",
     3: "Assess the patient now: look for the cause, obstruction included, check fluid status, potassium and "
     "bicarbonate, and discuss with nephrology.",
 }

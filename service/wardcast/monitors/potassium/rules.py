@@ -134,4 +134,11 @@ def duplicates(fitted: FittedPotassium) -> Iterator[Flag]:
     return duplicate_flags(fitted.state)
 
 
-RULES = (measured, after_a_high, predicted, kidney_unknown, duplicates, unconfirmed, out_of_scope)
+def still_untested(fitted: FittedPotassium) -> Iterator[Lingering]:
+    """One gap in testing is one alert, though the reason for the test may come and go."""
+    state, last = fitted.state, fitted.readings.last_sound
+    if state.stay and (last is None or state.as_of - last.time >= fitted.settings.overdue_hours * HOUR):
+        yield Lingering(flags.OVERDUE)
+
+
+RULES = (measured, after_a_high, predicted, still_untested, kidney_unknown, duplicates, unconfirmed, out_of_scope)
