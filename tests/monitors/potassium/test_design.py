@@ -22,7 +22,7 @@ def design(events):
 
 def test_every_term_has_a_value_and_every_value_but_the_variances_is_fitted():
     values = MONITOR.model_file.values.model_dump(exclude={"omega_variances"})
-    assert all(terms.keys() == values[section].keys() for section, terms in TERMS.items())
+    assert all(set(terms) == values[section].keys() for section, terms in TERMS.items())
     assert {name: set(part) for name, part in values.items()} == {name: set(sds) for name, sds in SITE_SDS.items()}
 
 

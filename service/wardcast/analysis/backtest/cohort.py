@@ -1,6 +1,6 @@
 """An events file, stored compactly in memory and read one stay at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -13,7 +13,7 @@ from joblib import Parallel, cpu_count, delayed
 from wardcast.ingest.tables.delimited import RowError
 from wardcast.ingest.tables.events_file import END_OF_TIME, Entry, EventsFile
 from wardcast.ingest.tables.faults import Fault, Faults
-from wardcast.record.events import EVENT_TYPES, Event
+from wardcast.record.events import EVENT_TYPES, Event, Lab
 from wardcast.record.record import Record
 from wardcast.record.versions import current_events
 
@@ -76,7 +76,7 @@ class Cohort:
                 by_encounter[name].append(event)
         common = [event for event in by_encounter.get("", []) if event.kind not in ("lab", "encounter")]
         return [
-            CohortStay(patient_id, name, current_events(own + common), self.zone)
+            CohortStay(patient_id, name, _standing(own + common), self.zone)
             for name, own in by_encounter.items()
             if name or len(own) > len(common)
         ]
@@ -102,6 +102,17 @@ class Cohort:
             batch.packed[patient_id] = lines
             size += len(lines)
         yield batch
+
+
+def _standing(events: list[Event]) -> list[Event]:
+    """`current_events`, with no digest of a result that is the only one of its analyte and time, and so has no copy."""
+    if not any(event.id for event in events):
+        samples = [(event.analyte, event.collected_at) if type(event) is Lab else None for event in events]
+        counts = Counter(samples)
+        doubtful = [event for event, sample in zip(events, samples, strict=True) if not sample or counts[sample] > 1]
+        if len(current_events(doubtful)) == len(doubtful):
+            return events
+    return current_events(events)
 
 
 def _work_on(batch: Cohort, work: Callable[[CohortStay], _Output]) -> list[_Output]:

@@ -80,6 +80,7 @@ def replay_stay(stay: CohortStay, forecaster: Forecaster, hide_later_doses: bool
 def predictions_of(stay: CohortStay, ward_round: Round, forecasts: Sequence[Forecast]) -> list[BacktestPrediction]:
     """Pair a round's targets with their forecasts."""
     timeline = Timeline(stay.record, ward_round.cutoff)
+    band = _egfr_band(timeline)
     return [
         BacktestPrediction(
             stay.patient_id,
@@ -89,24 +90,23 @@ def predictions_of(stay: CohortStay, ward_round: Round, forecasts: Sequence[Fore
             forecast,
             target.last_value,
             datetime.fromtimestamp(ward_round.cutoff, stay.zone or target.collected_at.tzinfo),
-            _subgroups(timeline, target.time),
+            (*_drugs_before(timeline, target.time), band),
         )
         for target, forecast in zip(ward_round.targets, forecasts, strict=True)
     ]
 
 
-def _subgroups(timeline: Timeline, sampled: float) -> tuple[str, ...]:
-    """The drugs given in the two days before the sample, and the kidney function known at the cutoff."""
-    drugs = [
+def _drugs_before(timeline: Timeline, sampled: float) -> list[str]:
+    """Those given in the two days before the sample."""
+    return [
         name
         for drug_class, name in DRUG_SUBGROUPS.items()
-        if any(
-            dose.time < sampled for dose in timeline.doses(timeline.drugs(drug_class), sampled - EXPOSED_FOR, sampled)
-        )
+        if (drugs := timeline.drugs(drug_class))
+        and any(dose.time < sampled for dose in timeline.doses(drugs, sampled - EXPOSED_FOR, sampled))
     ]
+
+
+def _egfr_band(timeline: Timeline) -> str:
     if not timeline.kidney_function:
-        return (*drugs, EGFR_UNKNOWN)
-    return (
-        *drugs,
-        next(name for below, name in EGFR_BANDS_BELOW.items() if timeline.kidney_function[-1].value < below),
-    )
+        return EGFR_UNKNOWN
+    return next(name for below, name in EGFR_BANDS_BELOW.items() if timeline.kidney_function[-1].value < below)

@@ -24,7 +24,7 @@ from typing import TypeVar
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.sources import Line, is_workbook, read_sheets, refuse_workbook_name, text_lines
-from wardcast.ingest.tables.values import Format, cell_format, parse_boolean, parse_number, parse_time, quoted
+from wardcast.ingest.tables.values import Format, Formats, cell_format, parse_boolean, parse_number, parse_time, quoted
 
 MAX_COLUMNS = 1_000
 MAX_LINES_ABOVE_HEADER = 50
@@ -69,14 +69,19 @@ class Row:
         return self._cells
 
     def text(self, column: str) -> str:
-        return self.cells.get(column, "")
+        return (self.cells if self._fault else self._cells).get(column, "")
 
     def number(self, column: str) -> float | None:
-        return self.parse(column, lambda text: parse_number(text, lambda: self.formats(column)))
+        return self._parse_as_column(column, parse_number)
 
     def time(self, column: str) -> datetime | None:
         """The cell's time, which is naive if it has no offset."""
-        return self.parse(column, lambda text: parse_time(text, lambda: self.formats(column)))
+        return self._parse_as_column(column, parse_time)
+
+    def _parse_as_column(self, column: str, parser: Callable[[str, Formats], _Value]) -> _Value | None:
+        if column not in self.cells:
+            return None
+        return self.parse(column, lambda text: parser(text, lambda: self.formats(column)))
 
     def boolean(self, column: str) -> bool | None:
         return self.parse(column, parse_boolean)

@@ -42,11 +42,12 @@ MEASURES: dict[str, tuple[str, dict[str, float]]] = {
 def event_in(row: Row) -> Event:
     """Raises `RowError`, or pydantic's `ValidationError`."""
     cells = row.cells
-    for column in [name for name, text in cells.items() if text.lower() in MISSING and name != "code"]:
-        del cells[column]
-    name = _choose(row, "kind", {name: name for name in _KINDS})
+    if not MISSING.isdisjoint(map(str.lower, cells.values())):
+        for column in [name for name, text in cells.items() if text.lower() in MISSING and name != "code"]:
+            del cells[column]
+    name = _choose(row, "kind", _KIND_NAMES)
     kind = _KINDS[name]
-    for column in cells.keys() & (_BINDING_COLUMNS - kind.columns):
+    for column in _BINDING_COLUMNS.intersection(cells) - kind.columns:
         if column not in ("hemolyzed", "as_needed", "reported") or row.boolean(column):
             raise RowError(row.line, f"a row of kind {name} cannot have this. Empty it, or check the kind.", column)
     fields = kind.read(row) | {"id": row.text("id"), "updated_at": row.time("updated_at")}
@@ -66,9 +67,9 @@ def _lab(row: Row) -> Fields:
         has_comparator = re.match(r"[<>=]", value) or (read_written_value(value) and not value[0].isdigit())
         if find_analyte(code) and not has_comparator:
             raise
-    if value is None and not row.text("unreadable") and _word(row.text("status")) != "withdrawn":
+    unreadable, comparator = row.text("unreadable"), row.text("comparator")
+    if value is None and not unreadable and _word(row.text("status")) != "withdrawn":
         raise RowError(row.line, "the result is missing. Fill it in, or remove the row.", "value")
-    unreadable = row.text("unreadable")
     if isinstance(value, float) and _is_set_aside(code, value, unit):
         value, unreadable = None, f"{value:g} {unit}, which is not possible"
     return {
@@ -78,7 +79,7 @@ def _lab(row: Row) -> Fields:
         "collected_at": row.need("time", row.time),
         "reported_at": row.time("reported_at"),
         "hemolyzed": row.boolean("hemolyzed"),
-        "comparator": None if row.text("comparator") == "=" else row.text("comparator"),
+        "comparator": None if comparator == "=" else comparator,
         "unreadable": unreadable,
     }
 
@@ -215,4 +216,5 @@ _KINDS = {
     "demographic": _Kind("demographic", _demographic),
     "procedure": _Kind("procedure", _procedure, frozenset(["end"])),
 }
+_KIND_NAMES = {name: name for name in _KINDS}
 _BINDING_COLUMNS = frozenset[str]().union(*(kind.columns for kind in _KINDS.values()))

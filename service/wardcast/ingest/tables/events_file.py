@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -152,15 +153,24 @@ def _lacks_interval(order: Order) -> bool:
 
 
 def identifier(row: Row, column: str) -> str:
-    text = row.text(column)
+    try:
+        return _checked_id(row.text(column))
+    except RowError:
+        raise
+    except InputError as error:
+        raise RowError(row.line, str(error), column) from None
+
+
+@lru_cache(maxsize=256)
+def _checked_id(text: str) -> str:
     if _ROUNDED_ID.fullmatch(text):
-        raise RowError(row.line, f"a spreadsheet has rounded this id to {text}. Export the column as text.", column)
+        raise InputError(f"a spreadsheet has rounded this id to {text}. Export the column as text.")
     if text.lower() in MISSING or _ERROR_CELL.fullmatch(text):
-        raise RowError(row.line, f"{quoted(text)} is not an id. Fill it in.", column)
+        raise InputError(f"{quoted(text)} is not an id. Fill it in.")
     try:
         return text and _TEXT.validate_python(text)
     except ValidationError:
-        raise RowError(row.line, "an id has at most 200 characters, and no control characters.", column) from None
+        raise InputError("an id has at most 200 characters, and no control characters.") from None
 
 
 def _column(field: str) -> str:

@@ -25,6 +25,7 @@ THOUSANDS = {".": Format.THOUSANDS_POINT, ",": Format.THOUSANDS_COMMA}
 Formats = Callable[[], Set[Format]]
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_SHORT_NUMBER = re.compile(r"\d{1,9}(\.\d\d?)?", re.ASCII)
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", re.ASCII)
 _LONGEST_VALUE = 64
@@ -68,6 +69,8 @@ def cell_format(text: str) -> Format | None:
 
 def parse_number(text: str, formats: Formats = frozenset) -> float:
     """Read a finite number. `formats` is asked only about one like 1,250, which may be a decimal or thousands."""
+    if _SHORT_NUMBER.fullmatch(text):
+        return float(text)  # the usual case, and much the faster
     digits = text.replace("−", "-") if len(text) <= _LONGEST_VALUE else ""
     if doubtful := _DECIMAL_OR_THOUSANDS.fullmatch(digits):
         for mark, stated in THOUSANDS.items():

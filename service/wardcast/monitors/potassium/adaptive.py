@@ -124,7 +124,7 @@ class AdaptiveForecaster:
         level, course, series = expectation(self.values, design, columns)
         by_drugs = sum(drugs.values(), np.zeros((1, len(design.hours))))
         process, log_priors = self._hypotheses[len(by_drugs)]
-        expected = np.tile(level + by_drugs, (2, 1))
+        expected = np.concatenate([level + by_drugs] * 2)
         residuals = design.own[:count] - expected[:, :count]
         filtered = run_filter(process, series, residuals, 1.0 * (np.arange(count) == 0))
         # The forecast that stood before a result held its course and the doses since the last, and not its spike.

@@ -1,11 +1,11 @@
 """What the record says at each result and each time asked for. It holds none of the model's fitted values."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.history import History
 from wardcast.record.times import HOUR
@@ -50,68 +50,90 @@ class Design(NamedTuple):
     salts_since_last: Array
 
 
+class _Readings(NamedTuple):
+    """Each has rows of (time, value), by time."""
+
+    glucose: Array
+    bicarbonate: Array
+    lactate: Array
+    urea_nitrogen: Array
+    sodium: Array
+
+
 def design_of(history: History, times_s: Array, salts: Array | None = None, kidney_known: bool = True) -> Design:
     """`salts` is the effect of potassium doses at each entry."""
-    results, count = history.results, len(history.results)
-    own = [
-        (each.time, math.log(each.value), each.bound, each.hemolyzed, each.analyte != "potassium") for each in results
+    rows = [
+        (each.time, each.value, each.bound, each.hemolyzed, each.analyte != "potassium") for each in history.results
     ]
-    table = np.zeros((5, count + len(times_s)))
-    table[:, :count] = np.array(own).reshape(count, 5).T
-    table[0, count:] = times_s
-    times, levels, side, hemolysed, blood_gas = table
-    entries = np.arange(len(times))
-    is_forecast, earlier = entries >= count, np.minimum(entries, count)
-
-    def of_last_result(column: Array, otherwise: float = math.nan) -> Array:
-        return np.concatenate([[otherwise], column[:count]])[earlier]
-
-    def of_own_result(column: Array, otherwise: float = math.nan) -> Array:
-        return np.where(is_forecast, of_last_result(column, otherwise), column)
-
-    def analyte(name: str) -> tuple[Array, Array]:
-        return _newest([(time, math.log(max(value, 0.1))) for time, value in history.analytes[name]], times)
-
-    def lasting(name: str) -> Array:
-        """The first result also stands for earlier times, so that its arrival is not read as a change."""
-        values, age_h = analyte(name)
-        first = history.analytes[name][0][1] if history.analytes[name] else math.nan
-        return np.where(age_h < math.inf, values, math.log(max(first, 0.1)))
-
-    arrivals, last = np.array(history.arrivals), of_last_result(levels)
-    salts = np.zeros(len(times)) if salts is None else salts
-    return Design(
-        times / HOUR,
-        is_forecast.astype(np.float64),
-        side,
-        hemolysed,
-        blood_gas,
-        of_own_result(levels),
-        of_own_result(last),
-        last,
-        np.maximum(times - of_last_result(times, np.inf), 0) / HOUR,
-        (times - arrivals[arrivals.searchsorted(times, side="right") - 1]) / HOUR,
-        np.log(history.egfr_at(times) / REFERENCE_EGFR),
-        *_newest(_declines(history), times),
-        1.0 * is_forecast * (not kidney_known),
-        *analyte("glucose"),
-        *analyte("bicarbonate"),
-        *analyte("lactate"),
-        lasting("urea_nitrogen"),
-        lasting("sodium"),
-        of_own_result(salts, 0.0),
-        salts - of_last_result(salts, 0.0),
-    )
+    results = np.array(rows, dtype=float).reshape(-1, 5)
+    times = np.concatenate([results[:, 0], times_s])
+    design = Design(*np.zeros((len(Design._fields), len(times))))
+    _fill_results(design, times, results, np.zeros(len(times)) if salts is None else salts, np.array(history.arrivals))
+    measured = np.array([egfr.time for egfr in history.kidney], dtype=float)
+    _fill_kidneys(design, times, measured, history.egfr_at(np.concatenate([times, measured])), kidney_known)
+    readings = (np.array(history.analytes[name], dtype=float).reshape(-1, 2) for name in _Readings._fields)
+    _fill_analytes(design, times, _Readings(*readings))
+    return design
 
 
-def _declines(history: History) -> list[tuple[float, float]]:
-    taken = np.array([egfr.time for egfr in history.kidney])
-    levels, firsts = np.log(history.egfr_at(taken)).tolist(), taken.searchsorted(taken - DECLINE_WITHIN_S).tolist()
-    return [(taken[index], max(levels[first : index + 1]) - levels[index]) for index, first in enumerate(firsts)]
+@compiled
+def _fill_results(design: Design, times: Array, results: Array, salts: Array, arrivals: Array) -> None:
+    last, before_last, last_time, last_salts = math.nan, math.nan, math.inf, 0.0
+    for at, time in enumerate(times):
+        design.hours[at] = time / HOUR
+        design.last[at] = last
+        design.since_last_h[at] = max(time - last_time, 0.0) / HOUR
+        design.since_arrival_h[at] = (time - arrivals[_newest(arrivals, time)]) / HOUR
+        design.salts_since_last[at] = salts[at] - last_salts
+        if at < len(results):
+            _, value, design.side[at], design.hemolysed[at], design.blood_gas[at] = results[at]
+            last, before_last, last_time, last_salts = math.log(value), last, time, salts[at]
+        else:
+            design.is_forecast[at] = 1
+        design.own[at], design.before_own[at], design.salts_at_last[at] = last, before_last, last_salts
 
 
-def _newest(readings: Sequence[tuple[float, float]], times_s: Array) -> tuple[Array, Array]:
-    """The newest value at each time, and its age in hours."""
-    taken, values = np.array([(-math.inf, math.nan), *readings]).T
-    newest = taken.searchsorted(times_s, side="right") - 1
-    return values[newest], (times_s - taken[newest]) / HOUR
+@compiled
+def _fill_kidneys(design: Design, times: Array, measured: Array, egfrs: Array, known: bool) -> None:
+    """`egfrs` are those at the entries' times, and then at the times when one was measured."""
+    as_measured = egfrs[len(times) :]
+    for at, time in enumerate(times):
+        design.log_egfr[at] = math.log(egfrs[at] / REFERENCE_EGFR)
+        design.kidney_unknown[at] = 0 if known else design.is_forecast[at]
+        design.egfr_decline[at], design.egfr_age_h[at] = math.nan, math.inf
+        newest = _newest(measured, time)
+        if newest >= 0:
+            first = np.searchsorted(measured, measured[newest] - DECLINE_WITHIN_S)
+            design.egfr_decline[at] = math.log(as_measured[first : newest + 1].max() / as_measured[newest])
+            design.egfr_age_h[at] = (time - measured[newest]) / HOUR
+
+
+@compiled
+def _fill_analytes(design: Design, times: Array, readings: _Readings) -> None:
+    for at, time in enumerate(times):
+        design.glucose[at], design.glucose_age_h[at] = _level(readings.glucose, time)
+        design.bicarbonate[at], design.bicarbonate_age_h[at] = _level(readings.bicarbonate, time)
+        design.lactate[at], design.lactate_age_h[at] = _level(readings.lactate, time)
+        design.urea_nitrogen[at] = _lasting_level(readings.urea_nitrogen, time)
+        design.sodium[at] = _lasting_level(readings.sodium, time)
+
+
+@compiled
+def _level(readings: Array, time: float) -> tuple[float, float]:
+    """ln of the newest value, and its age in hours."""
+    newest = _newest(readings[:, 0], time)
+    if newest < 0:
+        return math.nan, math.inf
+    return math.log(max(readings[newest, 1], 0.1)), (time - readings[newest, 0]) / HOUR
+
+
+@compiled
+def _lasting_level(readings: Array, time: float) -> float:
+    """The first result also stands for earlier times, so that its arrival is not read as a change."""
+    return _level(readings, max(time, readings[0, 0]))[0] if len(readings) else math.nan
+
+
+@compiled
+def _newest(taken: Array, time: float) -> int:
+    """The place of the last at or before the time, or -1."""
+    return int(np.searchsorted(taken, time, side="right")) - 1
