@@ -37,10 +37,11 @@ def test_the_shell_example_of_the_api_page_works_as_pasted(tmp_path):
     with Server(database_url=database_url) as server:
         variables = environment() | {"KEY": key, "URL": server.url}
         ran = subprocess.run(["sh", "-ec", script], env=variables, capture_output=True, text=True, check=True)
-    *_, forecast, compared, advice = map(json.loads, ran.stdout.splitlines())
-    assert [flag["code"] for flag in forecast["flags"]] == ["hyperkalemia_predicted"]
+    *_, forecast, compared, advice, plan = map(json.loads, ran.stdout.splitlines())
+    assert [flag["code"] for flag in forecast["flags"]] == ["mra_outside_limits", "hyperkalemia_predicted"]
     assert compared["regimens"][0]["forecast"]["peak"]["median"] < compared["current"]["peak"]["median"]
     assert advice["advised"]["dose"] == 0
+    assert ("spironolactone", "hold") in [(action["drug"], action["action"]) for action in plan["actions"]]
 
 
 def test_the_demo_ward_tells_its_story_beside_a_quiet_majority(demo):

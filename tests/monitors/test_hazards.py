@@ -7,7 +7,6 @@ from wardcast.alerts.levels import concerns
 from wardcast.errors import InputError
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.registry import load_monitors
-from wardcast.record.regimens import Change
 
 MONITOR = PotassiumMonitor()
 LONG = -24 * 100
@@ -77,11 +76,6 @@ def test_each_row_fires_and_its_near_miss_does_not(row, events, results, near_mi
     assert concerns(MONITOR.assess(record(events, *results)))[match.row.code].message.startswith(match.lead)
     missed = record(events, *near_miss) if isinstance(near_miss, tuple) else record(near_miss, *results)
     assert MONITOR.hazards(missed) == []
-
-
-def test_a_row_can_be_asked_of_an_order_that_is_not_written():
-    [match] = MONITOR.hazards_of(record([TRIMETHOPRIM]), Change(action="start", dose=25, unit="mg"))
-    assert (match.row.action, [drug.name for drug in match.drugs]) == ("switch", ["trimethoprim"])
 
 
 def test_a_high_and_the_order_behind_it_are_one_alert_but_a_later_order_is_another():

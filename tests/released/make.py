@@ -2,8 +2,8 @@
 
 The files stand for what sites already hold, so never write them again with later code. To add to them:
 
-    mkdir /tmp/release && git archive 5ff024f | tar -x -C /tmp/release
-    PYTHONPATH=/tmp/release/service:/tmp/release .venv/bin/python tests/released/make.py
+    release=$(mktemp -d) && git archive 5ff024f | tar -x -C "$release"
+    PYTHONPATH="$release/service:$release" .venv/bin/python tests/released/make.py
 
 The `wardcast` and `tests` modules that are imported here are that commit's.
 """

@@ -30,7 +30,6 @@ from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Ques
 from wardcast.record.catalog import find_drugs
 from wardcast.record.readings import Limit
 from wardcast.record.record import Record
-from wardcast.record.regimens import Change, Regimen, under
 from wardcast.record.state import ClinicalState
 from wardcast.record.testing import DueTest
 from wardcast.record.timeline import Timeline
@@ -66,11 +65,6 @@ class Monitor:
     def hazards(self, timeline: Timeline) -> list[Match]:
         """The hazardous orders that the patient has, the most severe first."""
         return matches(ClinicalState.of(timeline), self.rows, self.spec.checks)
-
-    def hazards_of(self, timeline: Timeline, *changes: Change) -> list[Match]:
-        """Those that these changes' drugs would be part of, if the changes were ordered."""
-        drugs = {drug for change in changes for drug in find_drugs(change.drug)}
-        return [match for match in self.hazards(under(timeline, Regimen(changes=changes))) if match.involves & drugs]
 
     def tests_due(self, timeline: Timeline) -> Sequence[DueTest]:
         """The earliest first."""

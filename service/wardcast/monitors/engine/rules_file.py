@@ -152,7 +152,7 @@ class SiteRules:
         named += [((table, code), code) for table in ("severity", "protocol") for code in getattr(self, table)]
         for place, code in named:
             if code not in known:
-                raise self.refusal(place, f"'{code}' is no flag's code. docs/alerts.md lists them")
+                raise self.refusal(place, f"'{code}' is no flag's code. Each monitor's page lists its own")
             if code == CANNOT_ASSESS.code and place[0] != "protocol":
                 raise self.refusal(place, f"'{code}' cannot be changed, since a missing forecast must not read as calm")
 
