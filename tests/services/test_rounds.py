@@ -42,14 +42,14 @@ def test_a_changed_threshold_makes_everyone_due(site, database_url, monkeypatch)
 
 def test_a_round_does_not_write_over_a_result_that_came_while_it_ran(site, monkeypatch):
     site.send("p1", encounter(0), lab(0, 4.2))
-    review = rounds.compute_reassessment
+    review = rounds.compute_reassessments
 
     def interrupted(*arguments):
         stale = review(*arguments)
         site.send("p1", lab(11, 6.9))
         return stale
 
-    monkeypatch.setattr(rounds, "compute_reassessment", interrupted)
+    monkeypatch.setattr(rounds, "compute_reassessments", interrupted)
     assert make_round(site, 11) == 0
     assert site.get("/v1/worklist")["items"][0]["severity"] == "critical"
 

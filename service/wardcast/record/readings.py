@@ -54,7 +54,8 @@ class Limit(NamedTuple):
         return self.is_reached_by(result) and (self.excess(result) > 0 or result.bound != 0)
 
     def is_reached_by(self, result: Result) -> bool:
-        return result.bound != -self.sign and round(self.sign * (result.comparable - self.level), 6) >= 0
+        sign = self.sign
+        return result.bound != -sign and round(sign * (result.comparable - self.level), 6) >= 0
 
     def is_decided_by(self, result: Result) -> bool:
         """Whether the result can replace earlier ones. `>5.0` does not say that a high has passed, and `<5.0` does."""
@@ -75,6 +76,7 @@ class Readings:
     """What the rest of the record shows about the draw."""
     doubts: dict[Result, Doubt | None] = field(default_factory=dict, compare=False)
     """Those that have been worked out."""
+    _standing: dict[Limit, Sequence[Result]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def doubt(self, result: Result) -> Doubt | None:
         """None for a sound result. A doubtful one raises the flag that its value deserves, and clears none."""
@@ -124,6 +126,11 @@ class Readings:
 
     def standing(self, limit: Limit) -> Sequence[Result]:
         """The results that nothing has replaced: the last sound one, those of its minute, and any after it."""
+        if limit not in self._standing:
+            self._standing[limit] = self._since_settled(limit)
+        return self._standing[limit]
+
+    def _since_settled(self, limit: Limit) -> Sequence[Result]:
         first, settled_at = len(self.results), None
         while first and (settled_at is None or settled_at - self.results[first - 1].time < MINUTE):
             first -= 1
@@ -170,4 +177,6 @@ class Readings:
 
 
 def _furthest(results: Sequence[Result], limit: Limit) -> Result | None:
-    return max(results, key=lambda r: (limit.sign * r.value, limit.sign * r.bound, r.time), default=None)
+    if len(results) < 2:
+        return results[0] if results else None
+    return max(results, key=lambda r: (limit.sign * r.value, limit.sign * r.bound, r.time))

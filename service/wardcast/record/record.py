@@ -176,7 +176,7 @@ class Record:
 
     def results_of(self, *analytes: str) -> list[Result]:
         """By time, and then by value."""
-        names = tuple(name for name in analytes if name in self.results)
+        names = tuple(filter(self.results.__contains__, analytes))
         if len(names) < 2:
             return self.results[names[0]] if names else []
         if names not in self._together:

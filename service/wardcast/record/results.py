@@ -27,7 +27,7 @@ class Result(NamedTuple):
     @property
     def comparable(self) -> float:
         """The value to compare with a threshold: `>5.0` is just above 5.0, and `<30` just below 30."""
-        return self.value + BEYOND_A_BOUND * self.bound * (self.comparator in ("<", ">"))
+        return self.value + BEYOND_A_BOUND * self.bound if self.comparator in ("<", ">") else self.value
 
     @property
     def key(self) -> str:

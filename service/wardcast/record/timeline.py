@@ -59,6 +59,8 @@ class Timeline:
         return self.as_of >= self.record.last_reported
 
     def unreadable(self, *analytes: str) -> list[Unreadable]:
+        if not self.record.unreadable:
+            return []
         return sorted(
             result
             for analyte in analytes

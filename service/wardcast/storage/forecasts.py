@@ -3,17 +3,15 @@
 import zlib
 from collections.abc import Collection
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, select
 
-from wardcast.storage.database import AnyRow
+from wardcast.storage.database import AnyRow, add_rows
 from wardcast.storage.tables import forecasts
-
-_INSERT = insert(forecasts)
 
 
 def add(db: Connection, forecast_id: str, patient_key: int, monitor: str, served_at: float, body: str) -> None:
     row = {"id": forecast_id, "patient_key": patient_key, "monitor": monitor, "served_at": served_at}
-    db.execute(_INSERT, row | {"body": zlib.compress(body.encode(), level=1)})
+    add_rows(db, forecasts, [row | {"body": zlib.compress(body.encode(), level=1)}])
 
 
 def bodies(db: Connection, patient_keys: Collection[int], forecast_id: str | None = None) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.answer import Answer, empty
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.hazards import Match
 from wardcast.record.catalog import ANALYTES, Drug
@@ -42,7 +42,7 @@ class Action(Answer):
     over_hours: float | None = Field(None, description="For an infusion: how long each dose takes.")
     due_at: datetime = Field(description="When to begin. For a test, the latest time for the sample.")
     not_before: datetime | None = Field(None, description="For a test: a sample taken earlier does not count.")
-    order_ids: list[str] = Field([], description="The orders that it ends, holds or replaces.")
+    order_ids: list[str] = empty(list, "The orders that it ends, holds or replaces.")
     reason: str
     source: str = Field(description='The rule set and its version, or "wardcast" for a rule of our own.')
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from wardcast.monitors.engine.answer import Answer
+from wardcast.monitors.engine.answer import Answer, empty
 from wardcast.monitors.engine.flags import Flag
 from wardcast.record.testing import DueTest
 
@@ -69,9 +69,9 @@ class UsedDose(Answer):
 
 
 class Inputs(Answer):
-    results: list[UsedResult] = Field([])
-    doses: list[UsedDose] = Field([], description="Doses that were charted as given, and those planned.")
-    covariates: dict[str, float | str | None] = Field({})
+    results: list[UsedResult] = empty(list)
+    doses: list[UsedDose] = empty(list, "Doses that were charted as given, and those planned.")
+    covariates: dict[str, float | str | None] = empty(dict)
 
 
 class LeftOut(Answer):
@@ -103,7 +103,7 @@ class Posterior(Answer):
     covariance: list[list[float]]
     results_fitted: int
     last_result_at: datetime | None = None
-    state: dict[str, Any] = Field({}, description="What else the model keeps, such as the drift.")
+    state: dict[str, Any] = empty(dict, "What else the model keeps, such as the drift.")
 
 
 class Assessment(Answer):
@@ -122,11 +122,11 @@ class Assessment(Answer):
     )
     flags: list[Flag] = Field(description="The most severe first.")
     inputs: Inputs = Inputs()
-    assumed_doses: list[UsedDose] = Field([], description="Scheduled in the past, not charted, and counted as given.")
-    left_out: list[LeftOut] = Field([])
-    breakdowns: list[Breakdown] = Field([])
-    notes: list[str] = Field([])
-    details: dict[str, Any] = Field({}, description="What is particular to this monitor.")
+    assumed_doses: list[UsedDose] = empty(list, "Scheduled in the past, not charted, and counted as given.")
+    left_out: list[LeftOut] = empty(list)
+    breakdowns: list[Breakdown] = empty(list)
+    notes: list[str] = empty(list)
+    details: dict[str, Any] = empty(dict, "What is particular to this monitor.")
     lingering: frozenset[str] = Field(
         frozenset(), exclude=True, description="Flags not raised, but so near that an open alert should stay open."
     )
@@ -148,7 +148,7 @@ class DoseOption(Answer):
     dose: float = Field(description="Zero means no dose.")
     unit: str
     every_hours: float | None
-    figures: dict[str, float] = Field({}, description="Risks and levels expected on this option.")
+    figures: dict[str, float] = empty(dict, "Risks and levels expected on this option.")
     ruled_out_by: str | None = None
 
 
@@ -159,7 +159,7 @@ class Advice(Answer):
     summary: str
     advised: DoseOption | None = Field(description="Null when no advice can be given; `summary` says why.")
     decided_by: str | None = None
-    reasons: list[str] = Field([])
+    reasons: list[str] = empty(list)
     next_sample_at: datetime | None = None
-    options: list[DoseOption] = Field([])
-    details: dict[str, Any] = Field({})
+    options: list[DoseOption] = empty(list)
+    details: dict[str, Any] = empty(dict)

@@ -150,6 +150,7 @@ class Monitor:
                 trough=min(points, key=_height, default=None),
                 risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(points)),
                 flags=found,
+                inputs=Inputs(),
                 details=dict(about.details),
                 lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
                 sound_risk=sound_risk,

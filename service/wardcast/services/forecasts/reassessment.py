@@ -9,6 +9,8 @@ from wardcast.alerts.levels import concerns
 from wardcast.alerts.life import Subject
 from wardcast.alerts.urgency import LEAST_CRITICAL
 from wardcast.alerts.watch import Watch, is_long_past, watch
+from wardcast.monitors.engine.plan import Planned
+from wardcast.record.state import ClinicalState
 from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, NotUnderLockError, Transaction
 from wardcast.services.forecasts.assessing import assess, at_present
@@ -36,12 +38,28 @@ def compute_reassessment(
     app: App, key: int, patient_id: str, history: EventHistory, now: float, is_new: bool = False
 ) -> Reassessment:
     """Uses no database. A patient who is not followed keeps a posterior, and is listed only while an alert is live."""
-    timeline = at_present(history.record(app.settings.timezone), now)
-    if is_new and is_long_past(timeline):
-        seen = Watch(timeline, {}, frozenset())
-    else:
-        seen = watch(app.monitors, timeline, lambda monitor: assess(monitor, timeline, explained=False))
-    summaries, posteriors = [], []
+    state = at_present(history.record(app.settings.timezone), now)
+    seen = Watch(state, {}, frozenset()) if is_new and is_long_past(state) else _watched(app, state)
+    return _to_store(app, key, patient_id, seen, planned(app, seen), now)
+
+
+def compute_reassessments(app: App, records: Mapping[int, tuple[str, EventHistory]], now: float) -> list[Reassessment]:
+    """Each step is taken for all of the patients before the next, which keeps its code in the processor's caches."""
+    states = [at_present(history.record(app.settings.timezone), now) for _, history in records.values()]
+    watches = [_watched(app, state) for state in states]
+    plans = [planned(app, seen) for seen in watches]
+    for state in states:
+        state.answers.clear()  # a fit and its state hold each other, and would wait for the garbage collector
+    each = zip(records, watches, plans, strict=True)
+    return [_to_store(app, key, records[key][0], seen, plan, now) for key, seen, plan in each]
+
+
+def _watched(app: App, state: ClinicalState) -> Watch:
+    return watch(app.monitors, state, lambda monitor: assess(monitor, state, explained=False))
+
+
+def _to_store(app: App, key: int, patient_id: str, seen: Watch, plan: Planned, now: float) -> Reassessment:
+    timeline, summaries, posteriors = seen.state, [], []
     for name, assessment in seen.assessments.items():
         monitor = app.monitors[name]
         if assessment.posterior is not None and monitor.is_enrolled(timeline):
@@ -50,7 +68,6 @@ def compute_reassessment(
         if (name in seen.followed and monitor.is_enrolled(timeline)) or concerns(assessment):
             summaries.append(summarise(assessment, monitor.spec, timeline))
     summaries.sort(key=lambda summary: -summary.urgency)
-    plan = planned(app, seen)
     worklist_row = {
         "patient_key": key,
         "watched": bool(seen.followed),

@@ -8,7 +8,7 @@ import structlog
 from wardcast.errors import UnavailableError
 from wardcast.record.times import DAY
 from wardcast.services.context import SERVICE, App
-from wardcast.services.forecasts.reassessment import compute_reassessment, save_reassessments
+from wardcast.services.forecasts.reassessment import compute_reassessments, save_reassessments
 from wardcast.services.records import messages
 from wardcast.services.records.history import load_histories
 from wardcast.storage import forecasts, patients, scores, worklist
@@ -66,7 +66,7 @@ def _reassess(app: App, keys: Sequence[int], since: float) -> int:
         due = [key for key in stale if key in ids and key in seen]
         loaded = load_histories(db, due)
     now = app.clock().timestamp()
-    batch = [compute_reassessment(app, key, ids[key], history, now) for key, history in loaded.items()]
+    batch = compute_reassessments(app, {key: (ids[key], history) for key, history in loaded.items()}, now)
     with app.transaction(SERVICE) as tx:
         revisions = patients.lock(tx.db, due)
         batch = [done for done in batch if revisions.get(done.key) == seen[done.key]]
