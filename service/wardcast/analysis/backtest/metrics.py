@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from wardcast.analysis.backtest.predictions import BacktestPrediction
 from wardcast.inference.accuracy import coverage, mean_absolute_error
+from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.settings import PotassiumSettings
 
@@ -59,18 +60,38 @@ class Ranking:
 
     def reached(self, weights: Array) -> tuple[Array, Array]:
         """The targets flagged and the events caught, from none, as the threshold falls through `levels`."""
-        flagged, caught = (np.bincount(self._rank + 1, w).cumsum() for w in (weights, weights * self._events))
-        return flagged, caught
+        return _reached(self._rank, self._events, weights, len(self.levels))
 
     def auroc(self, weights: Array) -> float:
         flagged, caught = self.reached(weights)
-        false_alarms = flagged - caught
-        return _share(np.trapezoid(caught, false_alarms), caught[-1] * false_alarms[-1])
+        return _share(_area(flagged, caught), caught[-1] * (flagged[-1] - caught[-1]))
 
     def sensitivity_when_flagging(self, count: float, weights: Array) -> float:
         """Ties are broken at random, so a rule on results rounded to 0.1 can flag any number of targets."""
         flagged, caught = self.reached(weights)
         return _share(np.interp(count, flagged, caught), caught[-1])
+
+
+@compiled
+def _reached(rank: NDArray[np.intp], events: Mask, weights: Array, levels: int) -> tuple[Array, Array]:
+    flagged, caught = np.zeros(levels + 1), np.zeros(levels + 1)
+    for target in range(len(rank)):
+        flagged[rank[target] + 1] += weights[target]
+        caught[rank[target] + 1] += weights[target] * events[target]
+    for level in range(levels):
+        flagged[level + 1] += flagged[level]
+        caught[level + 1] += caught[level]
+    return flagged, caught
+
+
+@compiled
+def _area(flagged: Array, caught: Array) -> float:
+    """Under the events caught against the false alarms, by trapezoids."""
+    area = 0.0
+    for level in range(1, len(flagged)):
+        false_alarms = flagged[level] - caught[level] - (flagged[level - 1] - caught[level - 1])
+        area += false_alarms * (caught[level] + caught[level - 1]) / 2
+    return area
 
 
 class ScoredSide(NamedTuple):
@@ -90,13 +111,14 @@ class Scorer:
 
     def __init__(self, predictions: Sequence[BacktestPrediction], thresholds: Thresholds | None = None) -> None:
         self.thresholds = limits = thresholds or Thresholds()
-        columns = np.array([(p.observed, p.last_value, *p.forecast) for p in predictions]).T
+        columns = np.array([(p.observed, p.last_value, *p.forecast) for p in predictions]).T.copy()
         observed, last, predicted, lower, upper, p_high, p_low = columns
         self.observed, self.predicted, self.last_value = observed, predicted, last
         self.patient = _numbered(p.patient_id for p in predictions)
         self.day = _numbered((p.patient_id, p.encounter_id, p.cutoff.date()) for p in predictions)
         self._first_of_day = np.unique(self.day, return_index=True)[1]
         self._interval = lower, upper
+        self._distances = np.abs([predicted - observed, last - observed])
         self._relative = {"": _relative_errors(predicted, observed), "last_": _relative_errors(last, observed)}
         high, low = observed > limits.high_mmol_l, observed < limits.low_mmol_l
         self.sides = {
@@ -134,10 +156,12 @@ class Scorer:
             log_ratio, log_distance, relative = (self._relative[prefix] @ weights / total).tolist()
             named = {"mae": mae, "afe": math.exp(log_ratio), "aafe": math.exp(log_distance), "ppe": 100 * relative}
             scores |= {prefix + name: value for name, value in named.items()}
-        return scores | {
-            "mae_ratio": _share(scores["mae"], scores["last_mae"]),
-            "coverage_90": coverage(*self._interval, self.observed, weights),
-        }
+        return scores | self.score_mae_ratio(weights) | {"coverage_90": coverage(*self._interval, self.observed, weights)}
+
+    def score_mae_ratio(self, weights: Array) -> Scores:
+        """The one score that needs an interval in every subgroup."""
+        own, last = self._distances @ weights
+        return {"mae_ratio": _share(own, last)}
 
     def with_intervals(
         self, score: Callable[[Array], Scores] | None = None, samples: int = BOOTSTRAP_SAMPLES

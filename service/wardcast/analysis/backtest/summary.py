@@ -88,7 +88,7 @@ class BacktestSummary:
         for name, members in {"All": self.predictions, **groups}.items():
             if members:
                 scorer = Scorer(members, self.scorer.thresholds)
-                scores, ratio = scorer.score(), scorer.with_intervals(scorer.score_errors)["mae_ratio"]
+                scores, ratio = scorer.score(), scorer.with_intervals(scorer.score_mae_ratio)["mae_ratio"]
                 errors.append([name, len(members), _pair(scores, "mae"), shown(ratio, ".2f"), scores["coverage_90"]])
                 folds.append([name, _pair(scores, "afe"), _pair(scores, "aafe"), _pair(scores, "ppe", ".1f")])
                 flags.append([name])

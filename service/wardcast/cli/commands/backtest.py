@@ -46,12 +46,9 @@ def backtest(
     workers: Workers = None,
 ) -> None:
     """Replay an events file, with no database, and score a monitor's forecast beside the last value."""
-    from wardcast.analysis.backtest.burden import burden_section, replay_alerts
-    from wardcast.analysis.backtest.levels import LevelReplay
     from wardcast.analysis.backtest.metrics import Thresholds
     from wardcast.analysis.backtest.predictions import write_predictions
     from wardcast.analysis.backtest.replay import FIT_FAILED, NO_TARGETS, ServiceForecaster, replay
-    from wardcast.analysis.backtest.sections import report_sections
     from wardcast.analysis.backtest.summary import BacktestSummary
     from wardcast.analysis.report import write_report
 
@@ -59,6 +56,8 @@ def backtest(
     if name != "potassium" and (name or (model_file and model_file.suffix.casefold() == ".toml")):
         if stay or by_source or alerts:
             raise InputError("--stay, --by-source and --alerts go with the potassium backtest. Leave them out.")
+        from wardcast.analysis.backtest.levels import LevelReplay
+
         replay_levels = LevelReplay(name, model_file, model, ahead_hours, hide_later_doses)
         _backtest_levels(replay_levels, events, predictions, report, workers)
         return
@@ -76,6 +75,8 @@ def backtest(
         write_predictions(predictions, made)
     burden = []
     if alerts:
+        from wardcast.analysis.backtest.burden import burden_section, replay_alerts
+
         with progress_bar("Replaying alerts") as advance:
             burden = [burden_section(replay_alerts(cohort, model_file, workers, advance))]
     counts = [block for section in burden for block in section.blocks]
@@ -91,6 +92,8 @@ def backtest(
     summary = BacktestSummary(made, model, Thresholds.of_site(monitor.settings), by_source)
     lines.append(summary.headline)
     if report:
+        from wardcast.analysis.backtest.sections import report_sections
+
         sections = [*report_sections(summary, cohort, stay or ()), *burden]
         write_report(report, f"Potassium backtest of {names_of(events)}", sections, " ".join(lines))
         typer.echo(f"Wrote {report}.", err=True)

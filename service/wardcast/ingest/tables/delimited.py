@@ -79,7 +79,7 @@ class Row:
         return self._parse_as_column(column, parse_time)
 
     def _parse_as_column(self, column: str, parser: Callable[[str, Formats], _Value]) -> _Value | None:
-        if column not in self.cells:
+        if column not in self._cells and not self._fault:
             return None
         return self.parse(column, lambda text: parser(text, lambda: self.formats(column)))
 

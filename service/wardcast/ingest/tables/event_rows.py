@@ -50,8 +50,9 @@ def event_in(row: Row) -> Event:
     for column in _BINDING_COLUMNS.intersection(cells) - kind.columns:
         if column not in ("hemolyzed", "as_needed", "reported") or row.boolean(column):
             raise RowError(row.line, f"a row of kind {name} cannot have this. Empty it, or check the kind.", column)
-    fields = kind.read(row) | {"id": row.text("id"), "updated_at": row.time("updated_at")}
-    if status := row.text("status"):
+    fields = kind.read(row)
+    fields["id"], fields["updated_at"] = cells.get("id"), row.time("updated_at")
+    if status := cells.get("status"):
         fields["status"] = _word(status) or status
     filled = {field: value for field, value in fields.items() if value is not None and value != ""}
     return EVENT_TYPES[kind.event].model_validate(filled)
