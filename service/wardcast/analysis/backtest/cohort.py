@@ -1,5 +1,6 @@
 """An events file, stored compactly in memory and read one stay at a time."""
 
+import gc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from wardcast.record.versions import current_events
 FAULTS_KEPT = 20
 BATCH_BYTES = 100_000
 BATCHES_WORTH_A_PROCESS = 8
+MOST_BATCHES_A_PROCESS = 25
+"""The work, which holds a monitor, is copied with each."""
 
 OnProgress = Callable[[float], None]
 """A callback that takes the share of the work done, from 0 to 1."""
@@ -85,18 +88,20 @@ class Cohort:
         self, work: Callable[[CohortStay], _Output], workers: int | None = None, on_progress: OnProgress | None = None
     ) -> Iterator[_Output]:
         """`work(stay)` for each stay in order, by default on every core. `work` must be picklable."""
-        batches = list(self._batches())
-        workers = min(workers or cpu_count(), 1 + len(batches) // BATCHES_WORTH_A_PROCESS)
+        size = sum(map(len, self.packed.values()))
+        workers = min(workers or cpu_count(), 1 + size // (BATCH_BYTES * BATCHES_WORTH_A_PROCESS))
+        batches = list(self._batches(max(BATCH_BYTES, size // (workers * MOST_BATCHES_A_PROCESS))))
         parallel = Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
-        for done, outputs in enumerate(parallel(delayed(_work_on)(batch, work) for batch in batches), 1):
+        apart = workers > 1
+        for done, outputs in enumerate(parallel(delayed(_work_on)(batch, work, apart) for batch in batches), 1):
             yield from outputs
             if on_progress:
                 on_progress(done / len(batches))
 
-    def _batches(self) -> Iterator["Cohort"]:
+    def _batches(self, least_bytes: int) -> Iterator["Cohort"]:
         batch, size = Cohort(self.zone), 0
         for patient_id, lines in self.packed.items():
-            if size >= BATCH_BYTES:
+            if size >= least_bytes:
                 yield batch
                 batch, size = Cohort(self.zone), 0
             batch.packed[patient_id] = lines
@@ -115,8 +120,13 @@ def _standing(events: list[Event]) -> list[Event]:
     return current_events(events)
 
 
-def _work_on(batch: Cohort, work: Callable[[CohortStay], _Output]) -> list[_Output]:
-    return [work(stay) for stay in batch.stays()]
+def _work_on(batch: Cohort, work: Callable[[CohortStay], _Output], apart: bool) -> list[_Output]:
+    outputs = [work(stay) for stay in batch.stays()]
+    if apart and not gc.get_freeze_count():
+        # joblib has a worker collect its garbage every second. What the first batch imported need not be searched.
+        gc.freeze()
+        gc.set_threshold(50_000)
+    return outputs
 
 
 def read_cohort(

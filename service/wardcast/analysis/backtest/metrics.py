@@ -156,7 +156,9 @@ class Scorer:
             log_ratio, log_distance, relative = (self._relative[prefix] @ weights / total).tolist()
             named = {"mae": mae, "afe": math.exp(log_ratio), "aafe": math.exp(log_distance), "ppe": 100 * relative}
             scores |= {prefix + name: value for name, value in named.items()}
-        return scores | self.score_mae_ratio(weights) | {"coverage_90": coverage(*self._interval, self.observed, weights)}
+        return (
+            scores | self.score_mae_ratio(weights) | {"coverage_90": coverage(*self._interval, self.observed, weights)}
+        )
 
     def score_mae_ratio(self, weights: Array) -> Scores:
         """The one score that needs an interval in every subgroup."""

@@ -58,9 +58,9 @@ def rounds_of(stay: CohortStay) -> list[Round]:
 
 def cutoff_before(moment: datetime) -> float:
     """The last round strictly before a moment, in that moment's time zone."""
-    days = (moment.date() - timedelta(days=1), moment.date())
-    rounds = (datetime.combine(day, clock, moment.tzinfo).timestamp() for day in days for clock in ROUNDS)
-    return max(ward_round for ward_round in rounds if ward_round < moment.timestamp())
+    days = (moment.date(), moment.date() - timedelta(days=1))
+    rounds = (datetime.combine(day, clock, moment.tzinfo).timestamp() for day in days for clock in reversed(ROUNDS))
+    return next(ward_round for ward_round in rounds if ward_round < moment.timestamp())
 
 
 def timeline_at(stay: CohortStay, cutoff: float, hide_later_doses: bool = False) -> Timeline:
