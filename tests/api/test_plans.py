@@ -1,9 +1,15 @@
+from itertools import count
+
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.builders import at, encounter, lab, order, patient
+from tests.monitors.potassium.test_plan import PATIENTS
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 
 NOW = 50
+NUMBERS = count()
 
 
 def admitted(potassium, ward="3B", **facts):
@@ -24,6 +30,35 @@ def test_a_plans_forecast_is_its_what_if_and_its_summary_is_the_worklists(sqlite
 
     assert site.api.post("/v1/patients/p1/orders", json=plan["regimen"]["orders"]).is_success
     assert site.get("/v1/patients/p1/plan")["regimen"] is None
+
+
+@settings(max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
+@given(events=PATIENTS, later=st.sampled_from([0, 0.1, 5]))
+def test_any_plans_forecast_is_exactly_its_what_if(sqlite_site, events, later):
+    site, name = sqlite_site, f"p{next(NUMBERS)}"
+    site.send(name, *events, hours=NOW)
+    site.hours = NOW + later
+    plan = site.get(f"/v1/patients/{name}/plan")
+    if plan["regimen"] is None:
+        assert plan["forecast"] is None
+    else:
+        tried = site.api.post(f"/v1/patients/{name}/what-if", json={"regimens": [plan["regimen"]]}).json()
+        assert tried["regimens"][0]["forecast"] == plan["forecast"]
+
+
+@pytest.mark.parametrize(
+    ("drug", "dose", "level", "is_changed"),
+    [("tacrolimus", 1, 5.2, True), ("vancomycin", 500, 7, True), ("vancomycin", 1000, 14, False)],
+)
+def test_a_plan_points_to_advice_that_changes_a_dose(sqlite_site, drug, dose, level, is_changed):
+    site, facts = sqlite_site, {"weight_kg": 80, "monitors": [drug]}
+    taken = order(-96 if drug == "vancomycin" else -720, dose, drug, every_hours=12)
+    site.send("p1", *admitted(4.1, **facts), lab(48, 0.9, "creatinine"), taken, lab(47.5, level, drug), hours=NOW)
+    advised = site.get("/v1/patients/p1/dose-advice", monitor=drug)["advised"]
+    summary = site.get("/v1/patients/p1/plan")["summary"]
+    assert ((advised["dose"], advised["every_hours"]) != (dose, 12)) == is_changed
+    assert ("a change of dose is advised" in summary) == is_changed
+    assert not (is_changed and "Nothing to change" in summary)
 
 
 def test_a_plan_that_fails_loses_no_write_and_does_not_read_as_calm(sqlite_site, monkeypatch):
@@ -138,3 +173,4 @@ def test_iron_comes_before_more_epoetin_and_a_dose_of_0_is_a_stop(sqlite_site, m
     advice = sqlite_site.get("/v1/patients/p1/dose-advice", monitor="hemoglobin")
     assert (advice["advised"] and advice["advised"]["dose"]) == dose
     assert words in advice["summary"]
+    assert ("a change of dose is advised" in sqlite_site.get("/v1/patients/p1/plan")["summary"]) == (dose == 5000)

@@ -41,6 +41,7 @@ def advise(fit: FittedDrug) -> Decision:
             DoseOption(label="Hold", drug=model.drug.name, dose=0, unit=model.drug.unit or "", every_hours=None),
             decided_by=f"a level of {high.critical:g} {model.analyte.unit} or more",
             next_sample_at=next_trough,
+            changes_order=bool(fit.orders),
         )
     if why := fit.refusal or fit.only_unabsorbed or _doubt(fit):
         return no_advice(why, next_sample_at=next_trough if fit.treated else None)
@@ -66,6 +67,7 @@ def advise(fit: FittedDrug) -> Decision:
         decided_by=barred_by or "the chance of reaching the target, and no change for a small gain",
         reasons=list(_reasons(fit, best, likeliest if barred_by else None)),
         next_sample_at=_next_level(fit, is_present),
+        changes_order=bool(fit.orders) and not is_present,
         options=options,
         details=DrugAdviceDetails(
             planned_daily_dose=round(fit.planned_daily, 3), levels_fitted=len(fit.fitted) * fit.is_personal

@@ -1,7 +1,7 @@
 """One plan for a patient, from the drafts of every monitor that watches them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from wardcast.monitors.engine.actions import (
@@ -19,6 +19,7 @@ from wardcast.monitors.engine.actions import (
 )
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.events import Order, identity
 from wardcast.record.state import ClinicalState
@@ -74,7 +75,8 @@ def make_plan(monitors: Mapping[str, Monitor], state: ClinicalState, assessments
     remarks = list(dict.fromkeys(remark for draft in drafts for remark in draft.remarks))
     opportunity = next((draft.opportunity for draft in drafts if draft.opportunity), None)
     if not remarks and all(_can_wait(each, state.as_of) for each in steps):
-        remarks = [NOTHING_TO_CHANGE]
+        flags = (flag for assessment in assessments.values() for flag in assessment.flags)
+        remarks = [_named(flag) for flag in flags if flag.severity != "info"] or [NOTHING_TO_CHANGE]
     return Planned(_summary(steps, remarks), steps, opportunity, remarks)
 
 
@@ -89,7 +91,22 @@ def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Dr
         return Draft([*_flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
     # Every hazardous order has a flag, so with no such flag the rows need not be matched again.
     hazards = monitor.hazards(state) if any(flag.kind == "order" for flag in assessment.flags) else []
-    return (monitor.spec.planning or default_draft)(Situation(state, assessment, hazards))
+    draft = (monitor.spec.planning or default_draft)(Situation(state, assessment, hazards))
+    return replace(draft, remarks=[*draft.remarks, *_dose_change(monitor, state, draft)])
+
+
+def _dose_change(monitor: Monitor, state: ClinicalState, draft: Draft) -> Iterator[str]:
+    """A monitor that needs enrolment keeps its doses in its advice, which the plan points to unless it cuts the drug."""
+    spec = monitor.spec
+    if spec.dosing and spec.needs_enrolment and monitor.is_enrolled(state):
+        decision = spec.dosing(state)
+        cut = {each.action.drug for each in draft.steps if each.urgency == Urgency.REMOVAL}
+        if decision.changes_order and decision.advised and decision.advised.drug not in cut:
+            yield f"{spec.title}: a change of dose is advised, so read its dose advice."
+
+
+def _named(flag: Flag) -> str:
+    return f"{flag.title}: see its alert."
 
 
 def default_draft(situation: Situation) -> Draft:
@@ -107,7 +124,7 @@ def _flag_draft(state: ClinicalState, assessment: Assessment) -> Draft:
             for flag in flags
             if flag.severity == "critical"
         ],
-        [f"{flag.title}: see its alert." for flag in flags if flag.severity == "warning"],
+        [_named(flag) for flag in flags if flag.severity == "warning"],
     )
 
 

@@ -98,6 +98,7 @@ def _advise(state: ClinicalState, history: Treatment, settings: HemoglobinSettin
         decided_by="a safety rule" if choice.is_limited else METHODS[settings.controller],
         reasons=[*warnings, *_reasons(choice, present, options, rules[0], settings)],
         next_sample_at=max(state.as_of, history.end + (WEEK if needs_watching else 2 * WEEK)),
+        changes_order=dose != present,
         options=list(options.values()),
         details=HemoglobinAdviceDetails(
             controller=settings.controller,

@@ -94,6 +94,7 @@ def advise(fit: FittedTacrolimus, high_potassium: Limit) -> Decision:
         reasons=list(_reasons(fit, best, likeliest)),
         next_sample_at=next_trough if sample_now else _trough_from(fit, fit.now + min(settling, WASHOUT)),
         options=options,
+        changes_order=bool(fit.planned_daily_mg) and not unchanged,
         details=TacrolimusAdviceDetails(planned_daily_mg=fit.planned_daily_mg, troughs_fitted=len(fit.fitted)),
     )
 
