@@ -96,7 +96,7 @@ def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Dr
 
 
 def _dose_change(monitor: Monitor, state: ClinicalState, draft: Draft) -> Iterator[str]:
-    """A monitor that needs enrolment keeps its doses in its advice, which the plan points to unless it cuts the drug."""
+    """An enrolled patient's doses are in the dose advice, which the plan points to unless it cuts the drug."""
     spec = monitor.spec
     if spec.dosing and spec.needs_enrolment and monitor.is_enrolled(state):
         decision = spec.dosing(state)
