@@ -46,6 +46,40 @@ def test_a_bad_row_is_reported_with_its_line_and_the_rest_is_read(opened):
     assert (last.line, last.encounter_id, last.event.dose) == (4, "", 25)
 
 
+TIMES = ["", "NULL", "2026-03-02T06:10:00Z", "2026-03-03T07:10+01:00", "2026-03-04 08:00", "2150-03-02T06:10Z", "soon"]
+IDS = ["", "Na", "a", "b", "c" * 201]
+OWN_CELLS = dict.fromkeys(["time", "reported_at", "end", "updated_at"], TIMES)
+OWN_CELLS |= dict.fromkeys(["id", "order_id", "replaces", "encounter_id", "patient_id"], IDS)
+
+
+@pytest.mark.parametrize("column", OWN_CELLS)
+@pytest.mark.parametrize(
+    "row",
+    [
+        LAB,
+        LAB | {"value": ">6.5", "reported_at": "2026-03-03T06:10:00Z"},
+        DOSE | {"id": "d"},
+        ORDER | {"id": "a", "end": "2026-03-03T06:10:00Z"},
+        FACT | {"code": "deceased_at", "value": "2026-03-03 06:10"},
+        FACT | {"kind": "admit", "code": "", "value": ""},
+        FACT | {"kind": "procedure", "code": "dialysis", "value": ""},
+    ],
+)
+def test_a_row_that_is_like_earlier_ones_is_read_as_it_is_alone(opened, row, column):
+    def read(*rows):
+        return [
+            (*item[1:3], item.event.as_json(), item.event.digest)
+            if isinstance(item, Entry)
+            else (item.field, item.cause)
+            for item in opened(*rows, zone=ZoneInfo("Europe/Berlin"))
+        ]
+
+    rows = [row | {column: cell} for cell in OWN_CELLS[column]]
+    rows = [each for each in rows if each["kind"] != "administration" or each["id"] not in ("", "Na")]
+    alone = [item for each in rows for item in read(each)]
+    assert read(*rows, *rows) == alone * 2
+
+
 @pytest.mark.parametrize(
     ("row", "column", "words"),
     [

@@ -36,12 +36,10 @@ E = TypeVar("E", bound=Event)
 
 def check(event: E, zone: tzinfo | None, now: datetime) -> E:
     """The event with an offset on every time and a written value read. Raises `InputError` if it breaks a rule."""
-    times = {
-        name: fixed
-        for name in _time_fields(event.kind)
-        if (time := getattr(event, name)) and (fixed := localize(time, zone, name)) is not time
-    }
-    checked: Any = event.changed(**times) if times else event
+    checked: Any = event
+    for name in _time_fields(event.kind):
+        if (time := event.__dict__[name]) and (fixed := localize(time, zone, name)) is not time:
+            checked = checked.changed(**{name: fixed})
     match checked:
         case Lab():
             checked = _check_lab(checked, now)

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from typing import Any
 
 from wardcast.record.catalog import plain
-from wardcast.record.events import Demographic, Encounter
+from wardcast.record.events import Demographic, Encounter, Event
 from wardcast.record.times import YEAR, to_datetime
 
 ADULT_AGE_YEARS = 18
@@ -42,7 +42,7 @@ def facts_at(demographics: Iterable[Demographic], encounters: Iterable[Encounter
 
     A statement with no time holds at all times, and is as new as its `updated_at`.
     """
-    statements: dict[str, list[tuple[bool, float, str, Any]]] = {}
+    statements: dict[str, list[tuple[bool, float, Event, Any]]] = {}
     diagnoses: set[str] = set()
     for event in demographics:
         if event.diagnosis:
@@ -61,12 +61,12 @@ def facts_at(demographics: Iterable[Demographic], encounters: Iterable[Encounter
                 if value is None and (event.facts.birth_date or event.facts.age_years) is not None:
                     continue
                 name, value = "age", (value, made) if isinstance(value, float) else value
-            statements.setdefault(name, []).append((holds, made if holds else -made, event.digest, value))
+            statements.setdefault(name, []).append((holds, made if holds else -made, event, value))
     for move in encounters:
         if move.ward and move.at.timestamp() <= as_of:
-            statements.setdefault("ward", []).append((True, move.at.timestamp(), move.digest, move.ward))
+            statements.setdefault("ward", []).append((True, move.at.timestamp(), move, move.ward))
 
-    known = {name: max(made, key=lambda statement: statement[:3])[3] for name, made in statements.items()}
+    known = {name: (made[0] if len(made) == 1 else max(made, key=_rank))[3] for name, made in statements.items()}
     age = known.pop("age", None)
     born, stated = (age, None) if isinstance(age, date) else (None, age)
     known |= {
@@ -77,6 +77,11 @@ def facts_at(demographics: Iterable[Demographic], encounters: Iterable[Encounter
         "genotypes": {gene.upper(): value for gene, value in (known.get("genotypes") or {}).items()},
     }
     return Facts(**known, birth_date=born, stated_age=stated)
+
+
+def _rank(statement: tuple[bool, float, Event, Any]) -> tuple[bool, float, str]:
+    holds, made, event, _ = statement
+    return holds, made, event.digest
 
 
 def _age(born: date | None, stated: tuple[float, float] | None, time: float) -> float | None:

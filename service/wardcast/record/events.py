@@ -5,7 +5,8 @@ import json
 import re
 from datetime import UTC, date, datetime, time
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, ClassVar, Literal, Self
+from operator import itemgetter
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
@@ -67,9 +68,27 @@ class BaseEvent(Strict):
 
     def changed(self, **fields: Any) -> Self:
         """A copy with other values in some fields. Unlike `model_copy`, it drops the cached digest."""
-        copy = self.model_copy(update=fields)
-        copy.__dict__.pop("digest", None)
-        return copy
+        values = self.__dict__ | fields
+        values.pop("digest", None)
+        given = self.__pydantic_fields_set__
+        return _assembled(type(self), values, given if given.issuperset(fields) else given.union(fields))
+
+
+_Event = TypeVar("_Event", bound=BaseEvent)
+_set_values, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[f"__{slot}__"].__set__
+    for slot in ("dict", "pydantic_fields_set", "pydantic_extra", "pydantic_private")
+)
+
+
+def _assembled(model: type[_Event], values: dict[str, Any], given: set[str]) -> _Event:
+    """`model_construct` for every field's value, in a fifth of the time. No event changes its set of given fields."""
+    event = object.__new__(model)
+    _set_values(event, values)
+    _set_given(event, given)
+    _set_extra(event, None)
+    _set_private(event, None)
+    return event
 
 
 def _canonical(value: Any) -> str:
@@ -207,6 +226,8 @@ EVENT_TYPES: dict[str, type[Event]] = {
     model.kind: model for model in (Lab, Order, Administration, Encounter, Procedure, Demographic)
 }
 _FIELD_SETS: dict[frozenset[str], set[str]] = {}
+_FIELDS = {model: tuple(model.model_fields) for model in EVENT_TYPES.values()}
+_VALUES_OF = {model: itemgetter(*names) for model, names in _FIELDS.items()}
 _READERS = {kind: model.__pydantic_validator__.validate_json for kind, model in EVENT_TYPES.items()}
 
 
@@ -221,10 +242,29 @@ def restore(kind: str, text: str, digest: str) -> Event:
     """An event from its stored JSON, with the digest that it was stored under."""
     event: Event = _READERS[kind](text)
     event.__dict__["digest"] = digest
-    # The set of given fields is a third of an event's memory, and few sets differ. No event changes its own.
-    given = event.__pydantic_fields_set__
-    object.__setattr__(event, "__pydantic_fields_set__", _FIELD_SETS.setdefault(frozenset(given), given))
+    _set_given(event, _given_fields(event))
     return event
+
+
+def _given_fields(event: Event) -> set[str]:
+    """The set is a third of an event's memory, and few sets differ, so events share them."""
+    given = event.__pydantic_fields_set__
+    return _FIELD_SETS.setdefault(frozenset(given), given)
+
+
+def pack(packed: list[Any], event: Event, label: str) -> None:
+    """Adds an event and a label to a flat list, where they take a fifth of the memory."""
+    model = type(event)
+    packed += label, model, _given_fields(event)
+    packed += _VALUES_OF[model](event.__dict__)
+
+
+def unpack(packed: list[Any]) -> list[tuple[Event, str]]:
+    items = iter(packed)
+    return [
+        (_assembled(model, dict(zip(_FIELDS[model], items)), given), label)  # noqa: B905 (it takes one event's items)
+        for label, model, given in zip(items, items, items, strict=True)
+    ]
 
 
 def time_of(event: Event) -> datetime | None:

@@ -64,6 +64,7 @@ class _MappedTable:
         self._headers = {field: mapping.headers(field) for field in mapping.columns}
         wanted = [*(header for headers in self._headers.values() for header in headers), *mapping.wide]
         self.source = Table(file, list(dict.fromkeys(wanted)), sheet=mapping.sheet)
+        self._formats_of = {wide: partial(self._formats, wide) for wide in mapping.wide or [""]}
         self._words = {
             field: {word.casefold(): meaning for word, meaning in words.items()}
             for field, words in mapping.words.items()
@@ -102,7 +103,7 @@ class _MappedTable:
             if meaning is not None:
                 cells[field] = meaning
         mapped = Row(
-            partial(self._formats, wide),
+            self._formats_of[wide],
             row.line,
             self._map.fixed | {field: text for field, text in cells.items() if text},
         )

@@ -17,14 +17,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.sources import Line, is_workbook, read_sheets, refuse_workbook_name, text_lines
-from wardcast.ingest.tables.values import Format, Formats, cell_format, parse_boolean, parse_number, parse_time, quoted
+from wardcast.ingest.tables.values import Format, cell_format, iso_time, parse_boolean, parse_number, parse_time, quoted
 
 MAX_COLUMNS = 1_000
 MAX_LINES_ABOVE_HEADER = 50
@@ -72,16 +72,15 @@ class Row:
         return (self.cells if self._fault else self._cells).get(column, "")
 
     def number(self, column: str) -> float | None:
-        return self._parse_as_column(column, parse_number)
+        if column not in self._cells and not self._fault:
+            return None
+        return self.parse(column, lambda text: parse_number(text, lambda: self.formats(column)))
 
     def time(self, column: str) -> datetime | None:
         """The cell's time, which is naive if it has no offset."""
-        return self._parse_as_column(column, parse_time)
-
-    def _parse_as_column(self, column: str, parser: Callable[[str, Formats], _Value]) -> _Value | None:
-        if column not in self._cells and not self._fault:
+        if not (text := self.text(column)):
             return None
-        return self.parse(column, lambda text: parser(text, lambda: self.formats(column)))
+        return iso_time(text) or self.parse(column, partial(parse_time, formats=partial(self.formats, column)))
 
     def boolean(self, column: str) -> bool | None:
         return self.parse(column, parse_boolean)
@@ -151,25 +150,19 @@ class Table:
         self._refuse_typos([name for name in optional if name not in self.columns])
 
     def __iter__(self) -> Iterator[Row]:
-        names, width, ignored = self._names, len(self._names), self.ignored
+        names, width, ignored, formats = self._names, len(self._names), self.ignored, self.formats
         for line, cells in _records(self._lines, self._separator):
             if cells is None:
-                yield Row(
-                    self.formats, line, {}, 'a quotation mark is not closed. Close it, or write "" for one in a text.'
-                )
+                yield Row(formats, line, {}, 'a quotation mark is not closed. Close it, or write "" for one in a text.')
             elif any(cells) and cells != self.header:
-                filled = {
-                    name: cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else cell
-                    for name, cell in zip(names, cells, strict=False)
-                    if cell
-                }
+                filled = {}
+                for name, cell in zip(names, cells):  # noqa: B905 (a row may be short, and the keyword is slow)
+                    if cell:
+                        filled[name] = cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else cell
                 for name in ignored:
                     filled.pop(name, None)
                 yield Row(
-                    self.formats,
-                    line,
-                    filled,
-                    self._misalignment(cells) if len(cells) > width or "" in filled else None,
+                    formats, line, filled, self._misalignment(cells) if len(cells) > width or "" in filled else None
                 )
 
     def formats(self, column: str) -> Set[Format]:
@@ -190,12 +183,7 @@ class Table:
         self.share_read = share
 
     def _open(self, on_progress: Callable[[float], None]) -> Iterator[Line]:
-        if self._sheet is None:
-            yield from text_lines(self.path, on_progress)
-            return
-        for line in enumerate(self._sheet, 1):
-            on_progress(line[0] / len(self._sheet))
-            yield line
+        return text_lines(self.path, on_progress) if self._sheet is None else _sheet_lines(self._sheet, on_progress)
 
     def _choose_sheet(self, required: Sequence[str], name: str | None) -> list[str]:
         sheets = read_sheets(self.path)
@@ -300,6 +288,12 @@ def _escape_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def _sheet_lines(sheet: list[str], on_progress: Callable[[float], None]) -> Iterator[Line]:
+    for line in enumerate(sheet, 1):
+        on_progress(line[0] / len(sheet))
+        yield line
+
+
 def _records(lines: Iterator[Line], separator: str) -> Iterator[tuple[int, list[str] | None]]:
     """Each row's first line and its cells, or None if its quotes do not close: a stray quote spoils one line only."""
     ahead: deque[Line] = deque()
@@ -323,7 +317,7 @@ def _split(text: str, separator: str) -> list[str] | None:
         except csv.Error:
             return None
     if text.isascii():
-        return [cell.strip() for cell in cells]
+        return list(map(str.strip, cells))
     return [unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b") for cell in cells]
 
 

@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import product
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import Row, RowError
 from wardcast.ingest.tables.values import parse_date, parse_number, parse_time, quoted
 from wardcast.record.catalog import find_analyte, plain
 from wardcast.record.checks import read_written_value
-from wardcast.record.events import EVENT_TYPES, Event
+from wardcast.record.events import EVENT_TYPES, Event, Text
 from wardcast.record.units import spelling
 
 OPTIONAL_COLUMNS = (
@@ -22,12 +27,23 @@ COLUMN_OF_FIELD = dict.fromkeys(("collected_at", "start", "given_at", "at"), "ti
     "drug": "code",
     "dose": "value",
 }
+MOST_ROWS_KNOWN = 10_000
+TEXT = TypeAdapter(Text)
+_ReadCell = Callable[[Row, str], object]
+_OWN_CELLS: dict[str, _ReadCell] = {
+    **dict.fromkeys(("time", "reported_at", "end", "updated_at"), Row.time),
+    **dict.fromkeys(("id", "order_id", "replaces"), lambda row, column: TEXT.validate_python(row.text(column))),
+}
+"""How to read the cells that fill one field each, and bear on no other."""
 
 Fields = dict[str, Any]
 _Choice = TypeVar("_Choice")
 
 # How databases and data frames write an empty cell. In `code`, NA is sodium.
 MISSING = frozenset(["na", "n/a", "nan", "nat", "null", "none", "\\n", "<na>", "-", "–", "."])
+_MISSING_IN_ANY_CASE = frozenset(
+    "".join(each) for word in MISSING for each in product(*zip(word, word.upper(), strict=True))
+)
 _NUMBER_AND_UNIT = re.compile(r"([^a-zμ]*\d) ?([a-zμ].*)", re.IGNORECASE)
 _SEXES = {"f": "female", "m": "male", "u": "unknown", "o": "other", "woman": "female", "man": "male"} | {
     sex: sex for sex in ("female", "male", "other", "unknown")
@@ -39,12 +55,49 @@ MEASURES: dict[str, tuple[str, dict[str, float]]] = {
 }
 
 
-def event_in(row: Row) -> Event:
-    """Raises `RowError`, or pydantic's `ValidationError`."""
+class EventReader:
+    """Most rows differ from an earlier one only in their ids and times, and then only those are read."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], tuple[Event, list[tuple[str, str, _ReadCell]]]] = {}
+
+    def event_in(self, row: Row) -> Event:
+        """Raises `RowError`, or pydantic's `ValidationError`."""
+        cells = row.cells
+        if not _MISSING_IN_ANY_CASE.isdisjoint(cells.values()):
+            for column in [name for name, text in cells.items() if text in _MISSING_IN_ANY_CASE and name != "code"]:
+                del cells[column]
+        if "kind" not in cells:
+            return _event_in(row)
+        layout, content = _layout(*cells)
+        if known := self._known.get(key := (row.formats, layout, content(cells))):
+            like, own = known
+            fields = {}
+            try:
+                for field, column, read in own:
+                    fields[field] = read(row, column)
+                return like.changed(**fields)
+            except (RowError, ValidationError):
+                pass  # reading the whole row names its first fault
+        event = _event_in(row)
+        if len(self._known) >= MOST_ROWS_KNOWN:
+            self._known.clear()
+        columns = ((field, COLUMN_OF_FIELD.get(field, field)) for field in event.model_fields_set)
+        self._known[key] = (
+            event,
+            [(field, column, _OWN_CELLS[column]) for field, column in columns if column in _OWN_CELLS],
+        )
+        return event
+
+
+@lru_cache(maxsize=256)
+def _layout(*filled: str) -> tuple[frozenset[str], Callable[[dict[str, str]], object]]:
+    """The columns that a row fills, and what picks out its cells other than ids and times."""
+    return frozenset(filled), itemgetter(*sorted({*filled} - {*_OWN_CELLS, "patient_id", "encounter_id"}))
+
+
+def _event_in(row: Row) -> Event:
     cells = row.cells
-    if not MISSING.isdisjoint(map(str.lower, cells.values())):
-        for column in [name for name, text in cells.items() if text.lower() in MISSING and name != "code"]:
-            del cells[column]
     name = _choose(row, "kind", _KIND_NAMES)
     kind = _KINDS[name]
     for column in _BINDING_COLUMNS.intersection(cells) - kind.columns:

@@ -18,15 +18,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from wardcast.errors import InputError
 from wardcast.ingest.tables.delimited import Row, RowError, Table
-from wardcast.ingest.tables.event_rows import COLUMN_OF_FIELD, MISSING, OPTIONAL_COLUMNS, event_in
+from wardcast.ingest.tables.event_rows import COLUMN_OF_FIELD, MISSING, OPTIONAL_COLUMNS, TEXT, EventReader
 from wardcast.ingest.tables.scratch import Scratch
 from wardcast.ingest.tables.values import quoted
 from wardcast.record.checks import check
-from wardcast.record.events import Administration, Event, Lab, Order, Text
+from wardcast.record.events import Administration, Event, Lab, Order
 
 REQUIRED_COLUMNS = ("patient_id", "time", "kind")
 END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
@@ -38,7 +38,6 @@ RepeatedDoses = Literal["ask", "add", "once"]
 ALIASES = {"haemolysed": "hemolyzed", "hemolysed": "hemolyzed", "haemolyzed": "hemolyzed", "units": "unit"}
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
 _ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?])")
-_TEXT = TypeAdapter(Text)
 _LINES_NAMED = 5
 _ASK = (
     "this dose repeats an earlier row exactly. If both were given, as with two tablets, run again with "
@@ -92,6 +91,7 @@ class RowReader:
 
     def __init__(self, zone: tzinfo | None, now: datetime, repeated: RepeatedDoses) -> None:
         self._zone, self._now, self._repeated = zone, now, repeated
+        self._events = EventReader()
         self._doses: Scratch | None = None
         self._counts: Counter[str] = Counter()
         self._first_lines: dict[str, list[int]] = defaultdict(list)
@@ -108,9 +108,9 @@ class RowReader:
 
     def read(self, row: Row) -> Entry | None:
         """None for a copy that is left out. Raises `RowError`."""
-        patient_id = row.need("patient_id", lambda column: identifier(row, column))
+        patient_id = identifier(row, "patient_id") or row.need("patient_id", row.text)
         try:
-            event = check(event_in(row), self._zone, self._now)
+            event = check(self._events.event_in(row), self._zone, self._now)
         except RowError:
             raise
         except InputError as error:
@@ -121,11 +121,12 @@ class RowReader:
             cause = f"{quoted(row.text(column))} cannot be used. {fault['msg'].removeprefix('Value error, ')}."
             raise RowError(row.line, cause, column) from None
         entry = Entry(row.line, patient_id, identifier(row, "encounter_id"), event)
-        if isinstance(event, Lab) and event.unreadable:
-            self._note(_UNREADABLE, row.line)
-        if isinstance(event, Order) and _lacks_interval(event):
+        if type(event) is Lab:
+            if event.unreadable:
+                self._note(_UNREADABLE, row.line)
+        elif type(event) is Order and _lacks_interval(event):
             self._note(_NO_INTERVAL, row.line)
-        if isinstance(event, Administration) and event.status == "given" and event.id is None:
+        elif type(event) is Administration and event.status == "given" and event.id is None:
             return self._tell_apart(entry)
         return entry
 
@@ -168,7 +169,7 @@ def _checked_id(text: str) -> str:
     if text.lower() in MISSING or _ERROR_CELL.fullmatch(text):
         raise InputError(f"{quoted(text)} is not an id. Fill it in.")
     try:
-        return text and _TEXT.validate_python(text)
+        return text and TEXT.validate_python(text)
     except ValidationError:
         raise InputError("an id has at most 200 characters, and no control characters.") from None
 

@@ -6,6 +6,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 
 from wardcast.errors import InputError
@@ -39,7 +40,7 @@ def text_lines(path: Path, on_progress: Progress = lambda _: None) -> Iterator[L
         number = 0
         try:
             with io.TextIOWrapper(binary, encoding="utf-8-sig") as file:
-                for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), 1):
+                for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARS + 1), ""), 1):
                     if len(line) > MAX_LINE_CHARS:
                         limit = f"a line may have at most {MAX_LINE_CHARS:,} characters."
                         raise InputError(f"{path}, line {number}: {limit}")

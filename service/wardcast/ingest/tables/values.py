@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Set
 from datetime import UTC, date, datetime, timedelta, timezone
 from enum import Enum, auto
+from functools import lru_cache
 
 from wardcast.errors import InputError
 
@@ -96,15 +97,22 @@ def parse_boolean(text: str) -> bool:
     return answer
 
 
+@lru_cache(maxsize=256)
+def iso_time(text: str) -> datetime | None:
+    """The usual case, and much the faster. The results of one sample share their times."""
+    try:
+        return datetime.fromisoformat(text) if _ISO_TIME.fullmatch(text) else None
+    except ValueError:
+        return None
+
+
 def parse_time(text: str, formats: Formats = frozenset) -> datetime:
     """Read a date with its time of day. The result is naive if the text has no offset.
 
     `formats` is asked only about a date like 03/02/2026, whose day and month could be either way round.
     """
     try:
-        if _ISO_TIME.fullmatch(text):
-            return datetime.fromisoformat(text)
-        return _spelled_time(text, formats)
+        return iso_time(text) or _spelled_time(text, formats)
     except InputError:
         raise
     except ValueError as error:
