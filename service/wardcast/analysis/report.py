@@ -7,25 +7,24 @@ write_report(path, "Backtest", [Section("Errors", ["A paragraph.", errors, figur
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import plotly.graph_objects as go
-import plotly.io
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
-from plotly.offline import get_plotlyjs
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
 # Okabe and Ito's palette, which stays distinct under the common forms of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
 _PLOT_CONFIG = {"showSendToCloud": False, "displaylogo": False, "responsive": True}
-_PLOT_STYLE = go.layout.Template(plotly.io.templates["plotly_white"]).update(
-    layout={
-        "colorway": COLOURS,
-        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1c2430"},
-        "margin": {"l": 60, "r": 20, "t": 60, "b": 50},
-    }
-)
+_PLOT_LAYOUT = {
+    "colorway": COLOURS,
+    "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1c2430"},
+    "margin": {"l": 60, "r": 20, "t": 60, "b": 50},
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Section:
     """A heading over paragraphs of plain text, tables and figures, in order."""
 
     title: str
-    blocks: Sequence[str | Grid | go.Figure]
+    blocks: Sequence["str | Grid | go.Figure"]
 
 
 def plot_text(text: str) -> str:
@@ -63,6 +62,10 @@ def format_cell(cell: object) -> str:
 
 
 def render_report(title: str, sections: Sequence[Section], summary: str = "") -> str:
+    import plotly.graph_objects as go
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from plotly.offline import get_plotlyjs
+
     environment = Environment(
         loader=PackageLoader("wardcast.analysis"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -78,8 +81,16 @@ def write_report(path: Path, title: str, sections: Sequence[Section], summary: s
     path.write_text(render_report(title, sections, summary), encoding="utf-8")
 
 
-def _plot(figure: go.Figure, element_id: str) -> Markup:
-    styled = go.Figure(figure).update_layout(template=_PLOT_STYLE)
+@cache
+def _plot_style() -> "go.layout.Template":
+    import plotly.graph_objects as go
+    import plotly.io
+
+    return go.layout.Template(plotly.io.templates["plotly_white"]).update(layout=_PLOT_LAYOUT)
+
+
+def _plot(figure: "go.Figure", element_id: str) -> Markup:
+    styled = type(figure)(figure).update_layout(template=_plot_style())
     return Markup(
         styled.to_html(
             config=_PLOT_CONFIG, include_plotlyjs=False, full_html=False, div_id=element_id, default_height="440px"

@@ -1,5 +1,6 @@
 """Progress bars and report sections in a terminal."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from rich.table import Column, Table
 from wardcast.errors import InputError
 
 WIDTH_WHEN_PIPED = 120
+REDRAWN_AFTER_S = 0.1
 T = TypeVar("T")
 
 
@@ -20,9 +22,17 @@ T = TypeVar("T")
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     """A bar on standard error, if that is a terminal. Call what it yields with the share done, from 0 to 1."""
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task(title, total=1.0)
-        yield lambda share: progress.update(task, completed=share)
+    # It is drawn by the caller's thread, since a process with a second one cannot fork its workers.
+    with Progress(console=console, transient=True, disable=not console.is_terminal, auto_refresh=False) as progress:
+        task, drawn_at = progress.add_task(title, total=1.0), time.monotonic()
+
+        def advance(share: float) -> None:
+            nonlocal drawn_at
+            if (now := time.monotonic()) - drawn_at >= REDRAWN_AFTER_S:
+                progress.update(task, completed=share, refresh=True)
+                drawn_at = now
+
+        yield advance
 
 
 def tracked(title: str, items: Sequence[T]) -> Iterator[T]:

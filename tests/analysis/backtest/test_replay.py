@@ -107,6 +107,12 @@ def test_a_prediction_is_the_point_that_the_service_gave_at_the_cutoff(model):
         assert prediction.forecast == pytest.approx(served, abs=1e-3)
 
 
+def test_a_result_of_the_very_cutoff_is_seen():
+    record = stay(lab(6, 4.4), lab(24, 5.4), lab(24, 20, "egfr"), lab(30, 4.9))
+    forecaster = ServiceForecaster(MONITOR)
+    assert [replay_stay(record, forecaster)[-1].forecast] == forecaster(timeline_at(record, seconds(24)), [seconds(30)])
+
+
 def test_with_later_doses_hidden_the_plan_is_the_orders_as_they_stood():
     running = order(8, end=at(60), holds=(Hold(start=at(30), end=at(40)),))
     record = stay(encounter(0), running, order(26, 100), given(28, 75), encounter(70, "discharge"))
@@ -149,8 +155,11 @@ def test_a_stay_has_its_own_current_events_and_those_of_no_encounter():
     assert next(cohort.stays()).record.demographics[0].facts.model_fields_set == {"age_years"}
 
 
-def test_workers_give_the_predictions_of_one_process_in_the_same_order(monkeypatch):
-    monkeypatch.setattr(cohorts, "BATCH_BYTES", 1)
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("forked", [False, True])
+def test_workers_give_the_predictions_of_one_process_in_the_same_order(monkeypatch, forked):
+    monkeypatch.setattr(cohorts, "BATCH_FIELDS", 1)
+    monkeypatch.setattr("wardcast.analysis.backtest.workers.can_fork", lambda: forked)
     cohort, progress = Cohort(), []
     for number in range(10):
         for event in (lab(6, 3.5 + number / 10), lab(30, 4.0)):

@@ -1,28 +1,28 @@
 """An events file, stored compactly in memory and read one stay at a time."""
 
-import gc
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 
-from wardcast.ingest.tables.delimited import RowError
+from wardcast.analysis.backtest.workers import spread
 from wardcast.ingest.tables.events_file import END_OF_TIME, Entry, EventsFile
 from wardcast.ingest.tables.faults import Fault, Faults
-from wardcast.record.events import EVENT_TYPES, Event, Lab
+from wardcast.record.events import Demographic, Event, Lab, Medication, pack, time_of, unpack
 from wardcast.record.record import Record
 from wardcast.record.versions import current_events
 
 FAULTS_KEPT = 20
-BATCH_BYTES = 100_000
+BATCH_FIELDS = 10_000
 BATCHES_WORTH_A_PROCESS = 8
 MOST_BATCHES_A_PROCESS = 25
-"""The work, which holds a monitor, is copied with each."""
+"""The work, which holds a monitor, may be copied with each."""
 
 OnProgress = Callable[[float], None]
 """A callback that takes the share of the work done, from 0 to 1."""
@@ -47,21 +47,20 @@ class CohortStay:
 @dataclass
 class Cohort:
     zone: tzinfo | None = None
-    packed: dict[str, bytearray] = field(default_factory=dict, repr=False)
-    """Each patient's events as lines of JSON, which take a tenth of the memory of the objects."""
+    packed: dict[str, list[Any]] = field(default_factory=dict, repr=False)
+    """Each patient's events, packed with their encounters' ids."""
     faults: list[str] = field(default_factory=list)
     """The first few."""
     fault_count: int = 0
     notes: list[str] = field(default_factory=list)
 
     def add(self, patient_id: str, encounter_id: str, event: Event) -> None:
-        line = f"{encounter_id}\t{event.kind}\t{event.as_json()}\n"
-        self.packed.setdefault(patient_id, bytearray()).extend(line.encode())
+        pack(self.packed.setdefault(patient_id, []), event, sys.intern(encounter_id))
 
     def extend(self, other: "Cohort") -> None:
         """A patient id that is in both is one patient."""
-        for patient_id, lines in other.packed.items():
-            self.packed.setdefault(patient_id, bytearray()).extend(lines)
+        for patient_id, fields in other.packed.items():
+            self.packed[patient_id] = self.packed.get(patient_id, []) + fields
         self.fault_count += other.fault_count
 
     def stays(self) -> Iterator[CohortStay]:
@@ -70,11 +69,10 @@ class Cohort:
 
     def stays_of(self, patient_id: str) -> list[CohortStay]:
         """Drugs, procedures and facts that name no encounter belong to each of the patient's stays."""
-        rows = [line.split(b"\t") for line in self.packed[patient_id].splitlines()]
-        events = [(name.decode(), EVENT_TYPES[kind.decode()].model_validate_json(text)) for name, kind, text in rows]
-        standing = set(map(id, current_events(event for _, event in events if event.id)))
+        events = unpack(self.packed[patient_id])
+        standing = set(map(id, current_events(event for event, _ in events if event.id)))
         by_encounter: dict[str, list[Event]] = defaultdict(list)
-        for name, event in events:
+        for event, name in events:
             if event.id is None or id(event) in standing:
                 by_encounter[name].append(event)
         common = [event for event in by_encounter.get("", []) if event.kind not in ("lab", "encounter")]
@@ -89,44 +87,51 @@ class Cohort:
     ) -> Iterator[_Output]:
         """`work(stay)` for each stay in order, by default on every core. `work` must be picklable."""
         size = sum(map(len, self.packed.values()))
-        workers = min(workers or cpu_count(), 1 + size // (BATCH_BYTES * BATCHES_WORTH_A_PROCESS))
-        batches = list(self._batches(max(BATCH_BYTES, size // (workers * MOST_BATCHES_A_PROCESS))))
-        parallel = Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
-        apart = workers > 1
-        for done, outputs in enumerate(parallel(delayed(_work_on)(batch, work, apart) for batch in batches), 1):
+        workers = min(workers or cpu_count(), 1 + size // (BATCH_FIELDS * BATCHES_WORTH_A_PROCESS))
+        batches = list(self._batches(max(BATCH_FIELDS, size // (workers * MOST_BATCHES_A_PROCESS))))
+        for done, outputs in enumerate(spread(partial(_work_on, work), batches, workers), 1):
             yield from outputs
             if on_progress:
                 on_progress(done / len(batches))
 
-    def _batches(self, least_bytes: int) -> Iterator["Cohort"]:
-        batch, size = Cohort(self.zone), 0
-        for patient_id, lines in self.packed.items():
-            if size >= least_bytes:
+    def _batches(self, least_fields: int) -> Iterator["Cohort"]:
+        """The first is small, since the workers may wait for it."""
+        batch, room = Cohort(self.zone), BATCH_FIELDS
+        for patient_id, fields in self.packed.items():
+            if room <= 0:
                 yield batch
-                batch, size = Cohort(self.zone), 0
-            batch.packed[patient_id] = lines
-            size += len(lines)
+                batch, room = Cohort(self.zone), least_fields
+            batch.packed[patient_id] = fields
+            room -= len(fields)
         yield batch
 
 
 def _standing(events: list[Event]) -> list[Event]:
-    """`current_events`, with no digest of a result that is the only one of its analyte and time, and so has no copy."""
-    if not any(event.id for event in events):
-        samples = [(event.analyte, event.collected_at) if type(event) is Lab else None for event in events]
-        counts = Counter(samples)
-        doubtful = [event for event, sample in zip(events, samples, strict=True) if not sample or counts[sample] > 1]
+    """`current_events`, with no digest of an event that is the only one of its subject and time, and so has no copy."""
+    subjects = list(map(_subject, events))
+    if None not in subjects:
+        if len(set(subjects)) == len(events):
+            return events
+        counts = Counter(subjects)
+        doubtful = [event for event, subject in zip(events, subjects, strict=True) if counts[subject] > 1]
         if len(current_events(doubtful)) == len(doubtful):
             return events
     return current_events(events)
 
 
-def _work_on(batch: Cohort, work: Callable[[CohortStay], _Output], apart: bool) -> list[_Output]:
-    outputs = [work(stay) for stay in batch.stays()]
-    if apart and not gc.get_freeze_count():
-        # joblib has a worker collect its garbage every second. What the first batch imported need not be searched.
-        gc.freeze()
-        gc.set_threshold(50_000)
-    return outputs
+def _subject(event: Event) -> Hashable | None:
+    """What any copy of it shares. An event with an id has none, since its versions may differ in anything."""
+    if event.id:
+        return None
+    if type(event) is Lab:
+        return event.analyte, event.collected_at
+    if type(event) is Demographic:
+        return frozenset(event.facts.model_fields_set), event.at
+    return event.drug if isinstance(event, Medication) else event.kind, time_of(event)
+
+
+def _work_on(work: Callable[[CohortStay], _Output], batch: Cohort) -> list[_Output]:
+    return [work(stay) for stay in batch.stays()]
 
 
 def read_cohort(
@@ -135,15 +140,14 @@ def read_cohort(
     """Rows may come in any order. Dates may lie in the future, as those of de-identified records often do."""
     file, cohort = EventsFile(path, zone, END_OF_TIME), Cohort(zone)
     for count, item in enumerate(file):
-        match item:
-            case Entry():
-                cohort.add(item.patient_id, item.encounter_id, item.event)
-            case RowError():
-                cohort.fault_count += 1
-                if faults:
-                    faults.add(Fault.of(path, item))
-                if cohort.fault_count <= FAULTS_KEPT:
-                    cohort.faults.append(str(item))
+        if isinstance(item, Entry):
+            cohort.add(item.patient_id, item.encounter_id, item.event)
+        else:
+            cohort.fault_count += 1
+            if faults:
+                faults.add(Fault.of(path, item))
+            if cohort.fault_count <= FAULTS_KEPT:
+                cohort.faults.append(str(item))
         if on_progress and count % 1000 == 0:
             on_progress(file.share_read)
     cohort.notes = file.notes

@@ -8,7 +8,7 @@ from functools import partial
 
 from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
 from wardcast.analysis.backtest.predictions import BacktestPrediction, Forecast
-from wardcast.analysis.backtest.targets import Round, rounds_of, timeline_at
+from wardcast.analysis.backtest.targets import Round, rounds_of, timeline_at, without_later_results
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.qsp import SolverError
 from wardcast.record.timeline import Timeline
@@ -61,8 +61,10 @@ def replay(
 
 def replay_stay(stay: CohortStay, forecaster: Forecaster, hide_later_doses: bool = False) -> list[BacktestPrediction]:
     """Where a fit fails, the last value is scored in its place, with an empty interval and no flag."""
-    predictions = []
-    for ward_round in rounds_of(stay):
+    if not (rounds := rounds_of(stay)):
+        return []
+    stay, predictions = without_later_results(stay, rounds), []
+    for ward_round in rounds:
         timeline = timeline_at(stay, ward_round.cutoff, hide_later_doses)
         try:
             predictions += predictions_of(
@@ -90,7 +92,7 @@ def predictions_of(stay: CohortStay, ward_round: Round, forecasts: Sequence[Fore
             forecast,
             target.last_value,
             datetime.fromtimestamp(ward_round.cutoff, stay.zone or target.collected_at.tzinfo),
-            (*_drugs_before(timeline, target.time), band),
+            (*_drugs_before(timeline, target.time), band) if stay.record.drugs else (band,),
         )
         for target, forecast in zip(ward_round.targets, forecasts, strict=True)
     ]

@@ -1,6 +1,7 @@
 """Which results are forecast, from when, and on what data. After Meid et al., Pharmaceuticals 2024;17:1041."""
 
 from collections import deque
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from wardcast.record.events import Event, Hold, Lab, Order, time_of
 from wardcast.record.record import Record
 from wardcast.record.results import Result, read_lab
 from wardcast.record.timeline import Timeline
-from wardcast.record.times import HOUR
+from wardcast.record.times import HOUR, to_datetime
 
 ROUNDS = (time(0), time(11))
 SCORED_MMOL_L = (1.5, 10.0)
@@ -56,11 +57,20 @@ def rounds_of(stay: CohortStay) -> list[Round]:
     return rounds
 
 
+def without_later_results(stay: CohortStay, rounds: list[Round]) -> CohortStay:
+    """Samples taken after the last round are hidden from every round, so its record need not hold them."""
+    last = to_datetime(rounds[-1].cutoff + 1)
+    return replace(stay, events=[each for each in stay.events if type(each) is not Lab or each.collected_at < last])
+
+
 def cutoff_before(moment: datetime) -> float:
     """The last round strictly before a moment, in that moment's time zone."""
-    days = (moment.date(), moment.date() - timedelta(days=1))
-    rounds = (datetime.combine(day, clock, moment.tzinfo).timestamp() for day in days for clock in reversed(ROUNDS))
-    return next(ward_round for ward_round in rounds if ward_round < moment.timestamp())
+    day, seconds = moment.date(), moment.timestamp()
+    while True:
+        for clock in reversed(ROUNDS):
+            if (ward_round := datetime.combine(day, clock, moment.tzinfo).timestamp()) < seconds:
+                return ward_round
+        day -= timedelta(days=1)
 
 
 def timeline_at(stay: CohortStay, cutoff: float, hide_later_doses: bool = False) -> Timeline:
@@ -78,7 +88,7 @@ def _potassium(stay: CohortStay) -> list[tuple[datetime, Result]]:
     """By time; of two results from one moment, the later row is the later result."""
     analyte, found = ANALYTES["potassium"], []
     for lab in stay.events:
-        if isinstance(lab, Lab) and lab.status != "withdrawn" and find_analyte(lab.analyte) is analyte:
+        if type(lab) is Lab and find_analyte(lab.analyte) is analyte and lab.status != "withdrawn":
             result = read_lab(lab, analyte)
             if isinstance(result, Result) and SCORED_MMOL_L[0] <= result.value <= SCORED_MMOL_L[1]:
                 found.append((lab.collected_at, result))

@@ -1,6 +1,8 @@
 """What the record says at each result and each time asked for. It holds none of the model's fitted values."""
 
 import math
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -62,18 +64,40 @@ class _Readings(NamedTuple):
 
 def design_of(history: History, times_s: Array, salts: Array | None = None, kidney_known: bool = True) -> Design:
     """`salts` is the effect of potassium doses at each entry."""
-    rows = [
-        (each.time, each.value, each.bound, each.hemolyzed, each.analyte != "potassium") for each in history.results
-    ]
-    results = np.array(rows, dtype=float).reshape(-1, 5)
+    results = _table(
+        [(each.time, each.value, each.bound, each.hemolyzed, each.analyte != "potassium") for each in history.results],
+        5,
+    )
     times = np.concatenate([results[:, 0], times_s])
-    design = Design(*np.zeros((len(Design._fields), len(times))))
-    _fill_results(design, times, results, np.zeros(len(times)) if salts is None else salts, np.array(history.arrivals))
     measured = np.array([egfr.time for egfr in history.kidney], dtype=float)
-    _fill_kidneys(design, times, measured, history.egfr_at(np.concatenate([times, measured])), kidney_known)
-    readings = (np.array(history.analytes[name], dtype=float).reshape(-1, 2) for name in _Readings._fields)
-    _fill_analytes(design, times, _Readings(*readings))
+    egfrs = history.egfr_at(np.concatenate([times, measured]))
+    readings = _Readings(*[_table(history.analytes[name], 2) for name in _Readings._fields])
+    design = Design(*np.zeros((len(Design._fields), len(times))))
+    salts = np.zeros(len(times)) if salts is None else salts
+    _fill(design, times, results, salts, np.array(history.arrivals), measured, egfrs, kidney_known, readings)
     return design
+
+
+def _table(rows: Sequence[tuple[float, ...]], width: int) -> Array:
+    return np.fromiter(chain.from_iterable(rows), float).reshape(-1, width) if rows else np.empty((0, width))
+
+
+@compiled
+def _fill(
+    design: Design,
+    times: Array,
+    results: Array,
+    salts: Array,
+    arrivals: Array,
+    measured: Array,
+    egfrs: Array,
+    kidney_known: bool,
+    readings: _Readings,
+) -> None:
+    """One call from Python, since handing over the design takes longer than filling it."""
+    _fill_results(design, times, results, salts, arrivals)
+    _fill_kidneys(design, times, measured, egfrs, kidney_known)
+    _fill_analytes(design, times, readings)
 
 
 @compiled

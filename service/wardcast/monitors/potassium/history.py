@@ -42,9 +42,9 @@ class History:
     def egfr_at(self, times_s: Array) -> Array:
         if not self.kidney:
             return np.full(len(times_s), ASSUMED_EGFR)
-        changes = np.array([egfr.time for egfr in self.kidney[1:]])
-        values = np.array([egfr.value for egfr in self.kidney]).clip(*EGFR_RANGE)
-        return values[changes.searchsorted(times_s, side="right")]
+        times, values, _ = zip(*self.kidney, strict=True)
+        held: Array = np.minimum(np.maximum(values, EGFR_RANGE[0]), EGFR_RANGE[1])
+        return held[np.array(times[1:]).searchsorted(times_s, side="right")]
 
 
 def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) -> History:
@@ -52,12 +52,13 @@ def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) 
     newest = next((result.time for result in reversed(results) if result.is_plausible), math.inf)
     fitted = [result for result in results[bisect_left(results, (newest - WINDOW_S,)) :] if result.is_plausible]
     start = (fitted[0].time if fitted else timeline.as_of) - RUN_IN_S
-    until = float(times_s.max(initial=fitted[-1].time if fitted else start))
+    until = max([fitted[-1].time if fitted else start, *times_s.tolist()])
     # The first sample is often taken in the emergency department, before the admission.
     firsts = {_first_plausible(results, time - DAY) for time in (-math.inf, *(s.start for s in timeline.record.stays))}
+    drugs = timeline.drugs(*READ_CLASSES)
     return History(
         results=fitted,
-        doses=list(filter(acts, timeline.doses(timeline.drugs(*READ_CLASSES), start, until))),
+        doses=list(filter(acts, timeline.doses(drugs, start, until))) if drugs else [],
         kidney=timeline.kidney_function_since(start),
         analytes=_covariates(timeline, start),
         arrivals=[-math.inf, *sorted(firsts - {math.inf})],
@@ -72,8 +73,13 @@ def _first_plausible(results: Sequence[Result], since: float) -> float:
 
 
 def _covariates(timeline: Timeline, since: float) -> dict[str, list[tuple[float, float]]]:
-    found = {name: [result[:2] for result in timeline.results(name, since=since)] for name in COVARIATES}
-    urea = [
-        (each.time, each.value * UREA_NITROGEN_MG_DL_PER_UREA_MMOL_L) for each in timeline.results("urea", since=since)
-    ]
-    return found | {"urea_nitrogen": sorted(found["urea_nitrogen"] + urea)}
+    on_record = timeline.record.results
+    found = {
+        name: [result[:2] for result in timeline.results(name, since=since)] if name in on_record else []
+        for name in COVARIATES
+    }
+    if "urea" in on_record:
+        urea = timeline.results("urea", since=since)
+        found["urea_nitrogen"] += [(each.time, each.value * UREA_NITROGEN_MG_DL_PER_UREA_MMOL_L) for each in urea]
+        found["urea_nitrogen"].sort()
+    return found

@@ -150,7 +150,7 @@ class Columns:
         _fill(design, _shapes(shapes), high=self.high, unsettled=self.unsettled, **self.of)
 
     def total(self, section: str, values: PotassiumValues, only: tuple[str, ...] | None = None) -> Array:
-        total: Array = _sizes(getattr(values, section), only) @ self.of[section]
+        total: Array = _sizes(getattr(values, section), only).dot(self.of[section])
         return total
 
 
