@@ -123,6 +123,15 @@ def test_a_high_trough_is_flagged_in_an_enrolled_child():
     assert alerts(adult(age_years=6), *USUAL[1:], level(47.5, 28)) == {"measured_high": "warning"}
 
 
+@pytest.mark.parametrize(("hours", "value", "is_toxic"), [(47.5, 30, True), (47.5, 28, False), (39, 38, False)])
+def test_without_enrolment_only_a_level_that_is_toxic_for_its_time_is_flagged(hours, value, is_toxic):
+    events = [adult(monitors=[]), *USUAL[1:], level(hours, value)]
+    state = timeline(events, 49)
+    assert (MONITOR.runs_for(state), MONITOR.watches(state)) == (True, value >= 30)
+    assert alerts(*events) == ({"measured_high": "critical"} if is_toxic else {})
+    assert len(MONITOR.tests_due(state)) == is_toxic
+
+
 def test_only_a_level_that_is_not_fitted_is_listed_as_left_out():
     made = assess(*USUAL, level(36.5, 25), level(47.5, 14))
     assert ["just after" in each.why for each in made.left_out] == [True]

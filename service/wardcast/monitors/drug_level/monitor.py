@@ -18,6 +18,7 @@ from wardcast.monitors.engine.measured import untimed_level
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.record.catalog import ANALYTES
+from wardcast.record.readings import Limit
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import HOUR
 
@@ -57,6 +58,7 @@ class DrugLevelMonitor(Monitor):
             drug_classes=(model.drug.name,),
             watches=partial(_watches, model),
             needs_enrolment=True,
+            screens_everyone=True,
             warm=partial(_compile, model),
             default_horizon_hours=FLAG_HORIZON_HOURS,
             max_horizon_hours=14 * 24,
@@ -71,7 +73,14 @@ def _fit(model: DrugModel, state: ClinicalState) -> FittedDrug:
 
 
 def _watches(model: DrugModel, state: ClinicalState) -> bool:
-    return model.drug in state.record.drugs or model.analyte.name in state.record.analyte_names
+    """One who is not enrolled is watched only while a level may be toxic."""
+    has_levels = model.analyte.name in state.record.analyte_names
+    if model.name in state.patient.monitors:
+        return has_levels or model.drug in state.record.drugs
+    if not has_levels:
+        return False
+    readings, toxic = state.readings(model.analyte.name), Limit("high", model.levels.critical_trough)
+    return bool(readings.unrepeated) or any(map(toxic.is_reached_by, readings.standing(toxic)))
 
 
 def _compile(model: DrugModel) -> None:

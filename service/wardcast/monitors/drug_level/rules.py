@@ -10,7 +10,7 @@ from wardcast.monitors.drug_level.history import Level
 from wardcast.monitors.engine.flags import Flag, FlagType, Lingering, Severity
 from wardcast.monitors.engine.measured import OutOfRange
 from wardcast.record.readings import Limit
-from wardcast.record.testing import DueTest
+from wardcast.record.testing import DueTest, repeat_due
 from wardcast.record.times import DAY
 from wardcast.record.wording import chance, reading, when
 
@@ -59,9 +59,12 @@ def basis(fit: FittedDrug) -> str:
 
 
 def measured(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag]:
-    """Outside the model's scope the range may not apply, but a high level is still worth a look."""
+    """Outside the model's scope the range may not apply, but a high level is still worth a look.
+
+    The range is only for a patient who is enrolled, and a toxic level for anyone.
+    """
     model, high, low = fit.model, fit.high_level, fit.low_level
-    if high:
+    if high and (high.is_critical or model.name in fit.state.patient.monitors):
         actions: dict[Severity, str] = {
             "critical": "That may be toxic. Review before the next dose: confirm the sample's timing, and repeat it.",
             "warning": "Review the dose, and repeat the level.",
@@ -155,8 +158,11 @@ def _high_ahead(fit: FittedDrug) -> tuple[Severity, str] | None:
 
 
 def schedule(fit: FittedDrug) -> list[DueTest]:
-    if fit.excluded or not fit.continuing or fit.state.has_died:
+    if not fit.continuing or fit.state.has_died:
         return []
+    if fit.excluded:
+        toxic = [high.result] if (high := fit.high_level) and high.is_critical else []
+        return [repeat_due(fit.state, fit.model.analyte.name, result, DAY) for result in toxic]
     last = fit.fitted[-1].time if fit.fitted else None
     due, why = fit.level_due_at, f"the doses of {fit.model.drug.label}"
     if high := fit.high_level:
