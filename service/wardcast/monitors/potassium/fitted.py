@@ -22,6 +22,7 @@ from wardcast.monitors.potassium.history import ASSUMED_EGFR, RUN_IN_S, History
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
 from wardcast.monitors.potassium.outlook import Outlook, anchor_times, given_with_no_order, untreated
 from wardcast.monitors.potassium.qsp import SolverError
+from wardcast.monitors.potassium.supplements import failed_build_up
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.times import DAY, HOUR, to_datetime
@@ -73,7 +74,8 @@ class PotassiumCase:
             results, usual = history.results, fit.around(fit.means[:, : len(times_s)].copy()).summary(*edges)
         if not side:
             return history, fit, results, Outlook(times_s, usual, None)
-        line = untreated(fit, self.flagged[side], side, given_with_no_order(self.state, history))
+        build_up = failed_build_up(self.state, history, self.flagged[side], times_s) if side == self.low else 0.0
+        line = untreated(fit, self.flagged[side], side, given_with_no_order(self.state, history), build_up)
         return history, fit, results, Outlook(times_s, line.summary(*edges), usual)
 
 

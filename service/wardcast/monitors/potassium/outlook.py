@@ -12,7 +12,7 @@ from wardcast.monitors.engine.assessment import Point
 from wardcast.monitors.engine.listing import points_of
 from wardcast.monitors.potassium.adaptive import Fit
 from wardcast.monitors.potassium.history import History
-from wardcast.monitors.potassium.medication import Kind, by_kind
+from wardcast.monitors.potassium.medication import SALTS, Kind, by_kind
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
@@ -37,12 +37,13 @@ def given_with_no_order(timeline: Timeline, history: History) -> set[Kind]:
     return found
 
 
-def untreated(fit: Fit, flagged: Result, side: Limit, may_go_on: set[Kind]) -> Predictive:
+def untreated(fit: Fit, flagged: Result, side: Limit, may_go_on: set[Kind], build_up: Array | float) -> Predictive:
     """The flagged result, plus only what recorded and planned drugs change from then on.
 
     The effect of a drug that drives the level past the limit ebbs before each dose. The line takes no comfort from
     that: it eases only as far as the effect sinks below its least in the day before the result. If the drug
-    `may_go_on` beyond its planned doses, the line does not ease with it at all.
+    `may_go_on` beyond its planned doses, the line does not ease with it at all. Potassium lifts it only
+    beyond the `build_up` of a supplement on which the level fell.
     """
     count = fit.means.shape[1] - len(_DAY_BEFORE_S)
     means = np.full((len(fit.sensitivity_weights), count), math.log(max(flagged.value, 0.1)))
@@ -51,6 +52,8 @@ def untreated(fit: Fit, flagged: Result, side: Limit, may_go_on: set[Kind]) -> P
         least = then = before[:, -1:]
         if kind.sign == side.sign:
             least = np.zeros_like(then) if kind in may_go_on else before.min(axis=1, keepdims=True)
+        if kind is SALTS:
+            then = then + build_up
         means += kind.sign * (ahead - ahead.clip(least, then))
     return fit.around(np.tile(means, (2, 1)))
 

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from wardcast.inference.residual import Array
+from wardcast.monitors.potassium.balance import potassium_effect
+from wardcast.monitors.potassium.history import History
 from wardcast.record.courses import Course
 from wardcast.record.readings import Readings
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.state import ClinicalState
-from wardcast.record.times import DAY
+from wardcast.record.times import DAY, HOUR
 
 
 def doses_around(state: ClinicalState, kind: str, since: float) -> list[Dose]:
@@ -38,6 +43,32 @@ def _is_standing(course: Course, readings: Readings, sample: Result) -> bool:
         return True
     before = readings.sound(course.start - DAY, sample.time)
     return bool(before) and before[-1].value > sample.value
+
+
+def failed_build_up(state: ClinicalState, history: History, low: Result, times_s: Array) -> Array | float:
+    """What a standing supplement would seem to add to ln(potassium) by going on, though the level has not risen on it.
+
+    It is taken to go on whatever the orders now say, so that one which replaces it counts only by the difference.
+    """
+    readings, salts = state.readings("potassium"), state.drugs("potassium_salt")
+    regular = (course for course in state.courses(salts) if course.repeats and course.end > low.time)
+    standing = [course for course in regular if not course.order.as_needed and _is_standing(course, readings, low)]
+    if not standing or not len(times_s):
+        return 0.0
+    before = [each for time in (standing[0].start, low.time) if (each := readings.sound_before(time))]
+    if before and all(each.value < low.value for each in before):
+        return 0.0
+    doses = [dose for dose in history.doses if dose.drug in salts and dose.time < low.time]
+    for course in standing:
+        if own := [dose for dose in doses if dose.order_id == course.id]:
+            last = own[-1]
+            shifts = np.arange(course.interval, times_s.max() - last.time, course.interval).tolist()
+            doses += [last._replace(time=last.time + by, end=last.end and last.end + by) for by in shifts]
+    if not doses:
+        return 0.0
+    effect = potassium_effect(history, sorted(doses, key=lambda dose: dose.time), np.append(times_s, low.time) / HOUR)
+    build_up: Array = np.maximum(effect[:-1] - effect[-1], 0.0)
+    return build_up
 
 
 def _after(dose: Dose, time: float) -> float:
