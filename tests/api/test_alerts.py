@@ -233,6 +233,6 @@ def test_the_tests_due_are_listed_the_earliest_first_in_pages_and_by_ward(site):
         ("low", False),
         ("home", False),
     ]
-    assert [datetime.fromisoformat(item["due_at"]) for item in items] == [at(6), at(48), at(1 + 240)]
+    assert [datetime.fromisoformat(item["due_at"]) for item in items] == [at(2), at(24), at(1 + 240)]
     for query, names in [({"ward": "4a"}, ["low"]), ({"within_hours": 0}, ["critical"])]:
         assert [item["patient_id"] for item in site.get("/v1/tests-due", **query)["items"]] == names

@@ -139,6 +139,7 @@ def test_tacrolimus_is_held_after_a_toxic_level_until_a_trough_is_in_range(sqlit
     assert (advice["advised"]["dose"], advice["next_sample_at"][:13]) == (0, at(96).isoformat()[:13])
     site.send("p1", lab(96, 10, "tacrolimus"), hours=98)
     assert 0 < site.get("/v1/patients/p1/dose-advice", monitor="tacrolimus")["advised"]["dose"] < 3
+    assert "it can restart" in site.get("/v1/patients/p1/plan")["summary"]
 
 
 def test_after_a_transplant_a_plan_only_escalates(sqlite_site):

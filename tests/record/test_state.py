@@ -105,17 +105,6 @@ def test_only_another_daily_dose_is_a_change(later, changes):
     assert [(change.before, change.after) for change in found] == changes
 
 
-def test_a_dose_is_tolerated_after_14_days_with_no_high_and_no_injury():
-    injury = [lab(D * day, value, "creatinine") for day, value in [(5, 1.0), (6, 1.6), (8, 1.0)]]
-    cases = [
-        ([order(0)], 15),
-        ([order(0)], 13),
-        ([order(0), lab(5 * D, 5.7), lab(6 * D, 4.5)], 15),
-        ([order(0), *injury], 15),
-    ]
-    assert [state(events, D * day).is_tolerated(SPIRONOLACTONE) for events, day in cases] == [True, False, False, False]
-
-
 @pytest.mark.parametrize(
     ("events", "is_at_risk"),
     [

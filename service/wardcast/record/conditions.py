@@ -24,6 +24,7 @@ Condition = Literal[
     "diabetic_kidney_disease",
     "type_2_diabetes",
     "chronic_kidney_disease",
+    "pregnancy",
 ]
 
 
@@ -103,6 +104,11 @@ _PATTERNS: dict[Condition, _Pattern] = {
     ),
     "type_2_diabetes": _Pattern(r"type (2|ii) diabet|diabetes( mellitus)? type (2|ii)\b|\bt2dm?\b|^(e11|44054006)"),
     "chronic_kidney_disease": _Pattern(r"chronic (kidney|renal) (disease|failure)|\bckd|^(n18|709044004)"),
+    "pregnancy": _Pattern(
+        r"\bpregnan|^(z33 ?1|z34|77386006)",
+        rf"{_DENIED}|non|negative|previous|prior|past|history|hx|h o",
+        r"ruled out|excluded|test negative",
+    ),
 }
 
 # ICD-10 with its national variants, ICD-9-CM and SNOMED CT. The first that fits counts.

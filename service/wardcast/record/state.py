@@ -210,17 +210,6 @@ class ClinicalState(Timeline):
         found = [change for drug in self.drugs(*classes) for change in changes_of(self, drug, since)]
         return sorted(found, key=lambda change: change.time)
 
-    def is_tolerated(self, drug: Drug, high: float = 5.5) -> bool:
-        """Whether it has surely been taken for 14 days with no rise of dose, no high potassium and no kidney injury."""
-        since, use, potassium = self.as_of - TOLERATED_AFTER, self.use(drug), self.readings("potassium")
-        if use is None or use.may_not_be_taken or self.kidney.is_injured or self.kidney.last_injured_at >= since:
-            return False
-        limit = Limit("high", high)
-        is_new = any(change.is_rise and change.time <= self.as_of for change in changes_of(self, drug, since))
-        has_begun = bool(use.given) or any(course.start <= self.as_of for course in self.courses([drug]))
-        was_high = potassium.past(limit) or any(map(limit.is_passed_by, potassium.sound(since)))
-        return has_begun and not is_new and not was_high
-
     @cached_property
     def insulin_infusion(self) -> Use | None:
         return next((use for use in self.taking("insulin") if is_infused(use, self.as_of)), None)

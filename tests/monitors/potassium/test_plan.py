@@ -13,6 +13,7 @@ from wardcast.monitors.potassium.protocol import SHIPPED
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.regimens import Regimen, under
 from wardcast.record.state import ClinicalState
+from wardcast.record.testing import soonest
 
 NOW = 50
 MONTHS_AGO = 8 - 24 * 60
@@ -270,9 +271,127 @@ def test_a_settled_patient_has_nothing_to_change():
     assert plan([*case(4.2, 4.2), *regular("ramipril", 5)]).summary.startswith("Nothing to change.")
 
 
+def listed(made):
+    """When each analyte is due, in hours, among the plan's retests."""
+    hours = lambda test: (test.due_at - at(0).timestamp()) / 3600  # noqa: E731
+    return {test.analyte: hours(test) for test in soonest(list(made.retests))}
+
+
+@pytest.mark.parametrize(
+    ("events", "due"),
+    [
+        ([*case(3.2), lab(48, 0.6, "magnesium")], {"potassium": 72, "magnesium": 120}),
+        (case(2.4), {"potassium": 52}),
+        (case(6.1), {"potassium": 50, "creatinine": 72}),
+        (case(5.7, egfr=None), {"potassium": 72, "creatinine": 48}),
+        (case(6.5, 4.9), {"potassium": 72}),
+        ([*case(5.4, 4.4), insulin()], {"potassium": 52}),
+        ([*case(4.4, 4.4), insulin()], {"potassium": 72}),
+        (case(4.2, indication="heart_failure"), {}),
+    ],
+)
+def test_the_tests_that_a_result_calls_for_are_due_whether_or_not_the_plan_is_followed(events, due):
+    assert listed(plan(events)) == due
+
+
+@pytest.mark.parametrize(("level", "stops"), [(3.9, False), (4.0, True)])
+def test_the_rest_of_a_course_is_stopped_once_the_retest_is_replete(level, stops):
+    low = [*case(2.4), kcl(-20, 10, id="standing")]
+    made = plan([*low, *plan(low).orders, lab(54, level)], 55)
+    assert [len(each.order_ids) for each in actions(made, "stop")] == [1] * stops
+    assert all("standing" not in each.order_ids for each in actions(made, "stop"))
+    assert retest(made) <= at(54 + 24)
+
+
+def test_a_days_potassium_that_was_not_begun_for_a_low_goes_on():
+    assert cuts(plan([*case(4.1, 4.2), kcl(40, 20, every_hours=8, end=at(64))])) == []
+
+
+def test_insulin_does_not_wait_for_potassium_that_nobody_is_asked_for():
+    events = [*case(3.1, egfr=12), insulin()]
+    assert "renal team" in plan([*events, *plan(events).orders]).summary
+
+
+def test_an_emergency_that_insulin_has_only_hidden_still_holds_its_causes():
+    drugs = [*regular("spironolactone", 25), *regular("ramipril", 5)]
+    events = [*case(5.2, indication="heart_failure"), lab(45, 6.6), *drugs]
+    shifted = plan([*events, given(46, 10, "insulin", unit="IU", route="iv")])
+    assert cuts(shifted) == [("hold", "spironolactone"), ("hold", "ramipril")]
+    assert (cuts(plan(events)), "Review spironolactone" in plan(events).summary) == ([], True)
+
+
+def test_an_mra_that_is_cut_at_home_is_retested_within_a_week():
+    facts = patient(age_years=70, sex="male", indication="heart_failure")
+    events = [facts, order(MONTHS_AGO, 50, "eplerenone"), lab(48, 5.5), lab(48, 70, "egfr")]
+    made = plan(events)
+    assert (cuts(made), retest(made)) == ([("reduce", "eplerenone")], at(NOW + 7 * 24))
+    ordered = plan_at(under(timeline(events, NOW), Regimen(orders=tuple(made.orders))))
+    assert listed(ordered).keys() == {"potassium", "creatinine"}
+    assert retest(ordered) <= at(NOW + 8 * 24)
+
+
+@pytest.mark.parametrize(("condition", "starts"), [("pregnant", False), ("pregnancy test negative", True)])
+def test_no_mra_is_started_in_pregnancy(condition, starts):
+    assert bool(actions(plan(case(4.2, indication="heart_failure", conditions=[condition])), "start")) == starts
+
+
+@pytest.mark.parametrize(
+    ("events", "words"),
+    [
+        ([*case(4.7), *regular("finerenone", 10)], "Nothing to change. No indication is on record"),
+        (case(3.2, age_years=None), "No age is on record"),
+        ([*case(4.0, indication="heart_failure"), kcl(-20, 20)], "Review potassium chloride 20 mmol daily"),
+    ],
+)
+def test_a_plan_says_what_it_assumed_and_what_to_weigh(events, words):
+    assert words in plan(events).summary
+
+
+def test_a_supplement_on_which_the_level_fell_does_not_lift_the_untreated_line():
+    def fourth_day(*events):
+        return monitor().assess(timeline(list(events), NOW), 96).trajectory[-1].median
+
+    fell, standing = case(3.6, 3.2, 2.8), kcl(-20, 20, every_hours=12)
+    ended = kcl(-20, 20, every_hours=12, end=at(NOW))
+    assert fourth_day(*fell, standing) == pytest.approx(2.8, abs=0.02)
+    assert fourth_day(*fell, ended, kcl(52, 20, every_hours=12)) == pytest.approx(2.8, abs=0.02)
+    assert fourth_day(*fell, ended) < 2.7 < 3.0 < fourth_day(*fell, ended, kcl(52, 40, every_hours=12))
+    assert fourth_day(*case(2.4, 2.6, 2.8), standing) > 2.9
+
+
+def own_protocol(tmp_path, *changes):
+    text = SHIPPED.read_text()
+    for old, new in changes:
+        text = text.replace(old, new)
+    (path := tmp_path / "own.toml").write_text(text)
+    return path
+
+
+def test_a_sites_higher_target_does_not_hold_insulin_at_a_normal_level(tmp_path):
+    path = own_protocol(tmp_path, ("target = 3.5", "target = 4.0"))
+    made = plan([*case(3.8), insulin()], protocol_file=path)
+    assert (cuts(made), mmol(made) > 0) == ([], True)
+
+
+def test_a_sites_faster_rate_is_kept_within_its_hazardous_orders(tmp_path):
+    path = own_protocol(tmp_path, ("by_vein = 10", "by_vein = 20"))
+    [dose] = actions(plan(case(2.3), protocol_file=path), "give")
+    assert (dose.dose / dose.over_hours, "no more than 10 mmol an hour" in dose.reason) == (10, True)
+
+
+def test_an_amount_that_is_halved_below_a_sites_smallest_dose_is_explained(tmp_path):
+    path = own_protocol(
+        tmp_path,
+        ("dose_step = 10", "dose_step = 20"),
+        ("least = 40\nmost = 60", "least = 20\nmost = 20"),
+        ("most = 40", "most = 20"),
+    )
+    assert "less than its smallest dose" in plan(case(3.2, egfr=25), protocol_file=path).summary
+
+
 def test_a_sites_own_protocol_sets_the_amounts_and_is_named(tmp_path):
-    text = SHIPPED.read_text().replace("least = 40\nmost = 60", "least = 30\nmost = 30")
-    (path := tmp_path / "own.toml").write_text(text.replace("wardcast replacement protocol", "Ward guide"))
+    amounts = ("least = 40\nmost = 60", "least = 30\nmost = 30")
+    path = own_protocol(tmp_path, amounts, ("wardcast replacement protocol", "Ward guide"))
     made = plan(case(3.2), protocol_file=path)
     assert (mmol(made), actions(made, "give")[0].source) == (30, "Ward guide, version 1")
     assert monitor(protocol_file=path).basis != monitor().basis
@@ -285,12 +404,15 @@ def test_a_sites_own_protocol_sets_the_amounts_and_is_named(tmp_path):
         ('drug = "potassium_chloride"', 'drug = "digoxin"', "use one of potassium_chloride"),
         ("below = 3.0\nleast", "below = 2.0\nleast", "lowest level up"),
         ("largest_dose", "largest_does", "no such setting"),
+        ("least = 40\nmost = 60", "least = 45\nmost = 45", "no multiple"),
+        ("cautious_amount = 20", "cautious_amount = 200", "cautious_amount"),
+        ("over_hours = 6", "over_hours = 0.5", "faster than"),
+        ("dose = 10\nevery_hours = 12", "dose = 40\nevery_hours = 4", "mmol a day"),
     ],
 )
 def test_a_faulty_protocol_is_refused_with_its_line(tmp_path, old, new, words):
-    (path := tmp_path / "own.toml").write_text(SHIPPED.read_text().replace(old, new))
     with pytest.raises(InputError, match=words):
-        monitor(protocol_file=path)
+        monitor(protocol_file=own_protocol(tmp_path, (old, new)))
 
 
 EXTRAS = [
@@ -320,6 +442,8 @@ EXTRAS = [
     [lab(48, 0.6, "magnesium")],
     [lab(49, 5.9, hemolyzed=True)],
     [lab(48, 123, "sodium")],
+    [kcl(44, 20, route="iv", every_hours=2, over_hours=2, end=at(56))],
+    [lab(44, 6.4), given(45, 10, "insulin", unit="IU", route="iv")],
 ]
 PATIENTS = st.builds(
     lambda levels, egfr, indication, extras: [

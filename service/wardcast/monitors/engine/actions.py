@@ -16,8 +16,9 @@ from wardcast.record.courses import ingredients
 from wardcast.record.events import Order
 from wardcast.record.medication import Use
 from wardcast.record.regimens import held, next_due, stopped
+from wardcast.record.results import Result
 from wardcast.record.state import ClinicalState
-from wardcast.record.testing import DueTest
+from wardcast.record.testing import DueTest, repeat_due
 from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.record.wording import drug_names, when
 
@@ -75,6 +76,8 @@ class Step(NamedTuple):
     """New orders, and new versions of old ones."""
     deadline: str = ""
     """For a test: "now", "by 3 Mar 08:00 UTC" and the like."""
+    due: DueTest | None = None
+    """For a test that is due whether or not the rest of the plan is followed."""
 
 
 class Opportunity(Answer):
@@ -92,6 +95,8 @@ class Draft:
     remarks: Sequence[str] = ()
     """Sentences for the summary, such as why no dose is given."""
     opportunity: Opportunity | None = None
+    asides: Sequence[str] = ()
+    """Remarks that call for nothing, and so may stand beside "Nothing to change"."""
 
 
 class Situation(NamedTuple):
@@ -136,6 +141,16 @@ def sample(
     text = f"Test {analyte.replace('_', ' ')} {deadline}."
     made = step("test", text, reason, source, due_at, urgency=urgency, analyte=analyte, not_before=earliest)
     return made._replace(deadline=deadline)
+
+
+def retest(state: ClinicalState, result: Result, due_at: float, reason: str, source: str = OWN, of: str = "") -> Step:
+    """A test that this result calls for, and so is also among the tests due. `of` names another analyte."""
+    analyte = ANALYTES[result.analyte].measures
+    due = repeat_due(state, analyte, result, due_at - result.time)
+    if of:
+        last = state.readings(of).last_sound
+        due = due._replace(analyte=of, last_at=last and last.time)
+    return sample(state, due.analyte, due_at, reason, source)._replace(due=due)
 
 
 def scheduled(state: ClinicalState, test: DueTest) -> Step:

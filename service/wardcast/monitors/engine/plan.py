@@ -23,6 +23,7 @@ from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.events import Order, identity
 from wardcast.record.state import ClinicalState
+from wardcast.record.testing import DueTest
 from wardcast.record.wording import listed
 
 NOTHING_TO_CHANGE = "Nothing to change."
@@ -44,6 +45,8 @@ class Planned:
     opportunity: Opportunity | None = None
     remarks: Sequence[str] = ()
     """What the summary says besides the steps."""
+    retests: Sequence[DueTest] = ()
+    """What its results call for, beside the monitors' schedules."""
 
     @property
     def brief(self) -> PlanBrief:
@@ -77,7 +80,9 @@ def make_plan(monitors: Mapping[str, Monitor], state: ClinicalState, assessments
     if not remarks and all(_can_wait(each, state.as_of) for each in steps):
         flags = (flag for assessment in assessments.values() for flag in assessment.flags)
         remarks = [_named(flag) for flag in flags if flag.severity != "info"] or [NOTHING_TO_CHANGE]
-    return Planned(_summary(steps, remarks), steps, opportunity, remarks)
+    remarks += [aside for draft in drafts for aside in draft.asides]
+    retests = [each.due for draft in drafts for each in draft.steps if each.due]
+    return Planned(_summary(steps, remarks), steps, opportunity, remarks, retests)
 
 
 def failed_plan(as_of: float) -> Planned:

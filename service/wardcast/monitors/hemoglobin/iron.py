@@ -32,5 +32,5 @@ def plan(settings: HemoglobinSettings, situation: Situation) -> Draft:
     draft, state = default_draft(situation), situation.state
     if (why := iron_first(state, settings)) is None:
         return draft
-    text = "Ask for iron before any more of the agent."
+    text = "Ask for iron before the anemia drug's dose is raised."
     return Draft([*draft.steps, step("escalate", text, why, OWN, state.as_of, urgency=Urgency.REFERRAL)], draft.remarks)

@@ -13,7 +13,7 @@ from wardcast.monitors.engine.flags import Flag, FlagType
 from wardcast.monitors.engine.hazards import Match
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.potassium.checks import steady_interval
-from wardcast.monitors.potassium.flags import PREDICTED_HIGH
+from wardcast.monitors.potassium.flags import PREDICTED_HIGH, REBOUND
 from wardcast.monitors.potassium.protocol import Protocol
 from wardcast.monitors.potassium.qsp import SolverError
 from wardcast.monitors.potassium.settings import PotassiumSettings
@@ -75,6 +75,20 @@ class Basis:
     @property
     def is_emergency(self) -> bool:
         return any(map(Limit("high", self.settings.critical_high).is_reached_by, self.sound))
+
+    @property
+    def shifted_emergency(self) -> str | None:
+        """A sentence, while an emergency has eased only under a dose of insulin, which removes no potassium."""
+        high = flag.result if (flag := self.flag(REBOUND)) else None
+        if high is None or self.is_on_insulin or not self.is_above(self.protocol.potassium.target_at_risk):
+            return None
+        if self.readings.doubt(high) or not Limit("high", self.settings.critical_high).is_reached_by(high):
+            return None
+        return f"{self.stated(high)} Insulin has only moved it into the cells, so it can rebound."
+
+    def is_stale(self, result: Result) -> bool:
+        """Whether it is too old to dose potassium or magnesium on."""
+        return self.state.as_of - result.time > self.settings.stale_hours * HOUR
 
     def is_dialysed_since(self, result: Result) -> bool:
         """Continuous dialysis that was already running does not outdate a sample."""

@@ -92,10 +92,15 @@ def _instruction(mra: MraDose) -> str:
 def _outlook(mra: MraDose) -> Iterator[str]:
     if mra.change == "none" or mra.basis.why_no_result or (ahead := mra.forecast(mra.chosen)) is None:
         return
-    yield (
-        f"With that and nothing else done, expect {ahead.median[-2]:.1f} mmol/L in {HORIZON_HOURS} h "
-        f"and {ahead.median[-1]:.1f} at its full effect."
+    # Only under a measured flag does the forecast leave out the usual return towards normal.
+    is_untreated = mra.basis.assessment.trajectory[0].if_untreated is not None
+    said = (
+        f"With that and {'nothing else done' if is_untreated else 'usual care'}, expect {ahead.median[-2]:.1f} mmol/L "
+        f"in {HORIZON_HOURS} h and {ahead.median[-1]:.1f} at its full effect"
     )
+    if mra.change != "continue" and (unchanged := mra.forecast(mra.present.dosage)):
+        said += f", against {unchanged.median[-2]:.1f} and {unchanged.median[-1]:.1f} on the present orders"
+    yield f"{said}."
 
 
 def _next_sample(mra: MraDose, may_change: bool) -> float | None:

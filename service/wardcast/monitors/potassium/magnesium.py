@@ -2,7 +2,7 @@
 
 import math
 
-from wardcast.monitors.engine.actions import Draft, Urgency, sample, step
+from wardcast.monitors.engine.actions import Draft, Urgency, retest, sample, step
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.protocol import MagnesiumBand
@@ -23,7 +23,7 @@ def replace_magnesium(basis: Basis, potassium_is_low: bool) -> Draft:
     bands = bands if potassium_is_low else tuple(band for band in bands if band.whatever_the_potassium)
     low = readings.headline(Limit("low", bands[-1].below)) if bands else None
     last = low or readings.last_sound
-    is_fresh = last is not None and state.as_of - last.time <= basis.settings.stale_hours * HOUR
+    is_fresh = last is not None and not basis.is_stale(last)
     if low is None or not is_fresh:
         why = "A low magnesium keeps potassium low."
         return Draft(
@@ -33,13 +33,13 @@ def replace_magnesium(basis: Basis, potassium_is_low: bool) -> Draft:
     if readings.doubt(low):
         return Draft([sample(state, "magnesium", state.as_of, f"{stated} Repeat it before any dose.", source)])
     band = next(band for band in bands if low.comparable < band.below)
-    retest = sample(state, "magnesium", low.reported + band.retest_hours * HOUR, stated, source)
+    again = retest(state, low, low.reported + band.retest_hours * HOUR, stated, source)
     if dangers := [*["dialysis"] * state.on_dialysis, *state.terms("magnesium_caution")]:
         why = f"{stated} The protocol gives no magnesium with {listed(dangers)}."
         text = "Ask a specialist before giving magnesium."
-        return Draft([step("escalate", text, why, source, state.as_of, urgency=Urgency.REFERRAL), retest])
+        return Draft([step("escalate", text, why, source, state.as_of, urgency=Urgency.REFERRAL), again])
     course, why = _course(basis, band, low)
-    return Draft([course.given(state, f"{stated} {why}", source), retest] if course else [retest])
+    return Draft([course.given(state, f"{stated} {why}", source), again] if course else [again])
 
 
 def _course(basis: Basis, band: MagnesiumBand, low: Result) -> tuple[Replacement | None, str]:
@@ -47,9 +47,8 @@ def _course(basis: Basis, band: MagnesiumBand, low: Result) -> tuple[Replacement
     dose, why = band.dose, f"The protocol replaces it under {band.below:g} mmol/L."
     if state.egfr_is_below(below) or not kidney_is_known(state, basis.settings):
         dose, why = dose / 2, f"{why} The dose is halved, since the eGFR is unknown or under {below:g}."
-    a_day = min(band.doses, math.ceil(24 / band.every_hours))
     if new := new_since(state, "magnesium_salt", state.readings("magnesium"), low):
-        dose = math.floor(dose - new / a_day)
+        dose = math.floor(dose - new / band.doses_a_day)
         why = f"{why} It counts the {new:.0f} mmol given or ordered since the sample."
     if new and dose < SMALLEST_DOSE:
         return None, why

@@ -12,7 +12,7 @@ from wardcast.record.readings import Doubt
 from wardcast.record.results import Result
 from wardcast.record.state import RAISING, TOLERATED_AFTER, ClinicalState
 from wardcast.record.times import DAY, HOUR, MINUTE
-from wardcast.record.wording import drug_names, listed, reading, when
+from wardcast.record.wording import drug_names, level, listed, reading, when
 
 GOOD_EGFR = 60
 HEMOLYSIS_EXPLAINS_BELOW = 6.5
@@ -106,7 +106,8 @@ def _for_a_high(fitted: FittedPotassium, result: Result, severity: Severity) -> 
 def _for_a_low(fitted: FittedPotassium, result: Result, severity: Severity) -> str:
     state = fitted.state
     if state.insulin_infusion:
-        return "Hold the insulin infusion until potassium is 3.5, replace it by vein, and test again within 2 h."
+        until = level(fitted.settings.low)
+        return f"Hold the insulin infusion until potassium is {until}, replace it by vein, and test again within 2 h."
     if state.on_dialysis:
         treat = "Ask the renal team before giving potassium."
     else:

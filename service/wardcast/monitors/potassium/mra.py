@@ -61,7 +61,13 @@ class MraDose:
             return None
         if stated := state.patient.indication:
             return f"The rules are for {meant}, and the stated indication is {stated.replace('_', ' ')}."
-        return f"The rules are for {meant}, and the record states no indication."
+        return f"The rules are for {meant}, and the record states no indication. Send one to get dose advice."
+
+    @property
+    def lacks_indication(self) -> bool:
+        """Whether only that keeps the dose from being titrated."""
+        is_other = self.state.patient.indication or self.state.terms("cirrhosis") or "canrenone" in self.drug.classes
+        return bool(self.why_no_titration) and not is_other
 
     @cached_property
     def is_taken(self) -> bool:
@@ -147,7 +153,7 @@ class MraDose:
             return Objection(present.ordered_mg, SAFEGUARD, "A new dose has just been ordered.")
         for match in self.basis.monitor.hazards(self.on(dosage)):
             if self.drug in match.involves:
-                why = f"It would make a hazardous order. {match.title}. {match.reason}"
+                why = f"It would make a hazardous order. {match.title}. {match.row.reason}"
                 return Objection(present.daily_mg, SAFEGUARD, why, match.source)
         if present.daily_mg and (ahead := self.forecast(dosage)) and (risk := ahead.p_above.max()) >= self.risk_limit:
             why = (
@@ -287,8 +293,12 @@ class MraDose:
         return "" if self.state.egfr is None or self.state.on_dialysis else f"eGFR is {int(self.state.egfr)}."
 
     def tests(self) -> Iterator[Step]:
-        """Those that a start or a rise needs. The forecast can bring them forward."""
+        """Those that a change needs. For a start or a rise, the forecast can bring them forward."""
         state, last, settings = self.state, self.basis.readings.last_sound, self.basis.settings
+        if self.change in ("hold", "reduce") and not state.in_hospital:
+            why, due = f"It is due because of the cut in {self.drug.label}.", state.as_of + FIRST_CHECK_DAYS * DAY
+            for analyte in ("potassium", "creatinine"):
+                yield sample(state, analyte, due, why, deadline=f"within {FIRST_CHECK_DAYS} days")
         if not self.gives_more or last is None:
             return
         why, first = f"It is due because of a new dose of {self.drug.label}.", self.first_dose_at

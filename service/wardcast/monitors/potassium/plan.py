@@ -3,25 +3,34 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wardcast.monitors.engine.actions import OWN, Draft, Step, Urgency, hazard_steps, removal, sample, step
+from wardcast.monitors.engine.actions import OWN, Draft, Step, Urgency, hazard_steps, removal, retest, sample, step
 from wardcast.monitors.engine.flags import RECORD_INCOMPLETE
 from wardcast.monitors.engine.hazards import Match
 from wardcast.monitors.engine.plan import IF_WANTED
 from wardcast.monitors.potassium import high
 from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
 from wardcast.monitors.potassium.flags import HIGH, LOW, PREDICTED_LOW, REBOUND
+from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.magnesium import replace_magnesium
-from wardcast.monitors.potassium.mra import MraDose, has_indication
+from wardcast.monitors.potassium.mra import FIRST_CHECK_DAYS, MraDose, has_indication
 from wardcast.monitors.potassium.present_dose import mra_of
-from wardcast.monitors.potassium.replacement import low_result, replace_potassium, target_of
+from wardcast.monitors.potassium.replacement import (
+    low_result,
+    replace_potassium,
+    rest_of_a_course,
+    retest_of,
+    target_of,
+)
 from wardcast.record.catalog import DRUGS
 from wardcast.record.kidney.dialysis import REBOUND as AFTER_DIALYSIS
 from wardcast.record.readings import Limit
-from wardcast.record.state import RAISING
+from wardcast.record.results import Result
+from wardcast.record.state import RAISING, RECENT_IN_HOSPITAL, RISING_BY
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import drug_names, level, when
 
 EMERGENCY_RETEST_HOURS = 2
+FALLING_ON_INSULIN_RETEST_HOURS = 4
 
 
 def plan(basis: Basis) -> Draft:
@@ -29,16 +38,17 @@ def plan(basis: Basis) -> Draft:
     if state.is_child:
         return _for_a_child(basis)
     low, result = low_result(basis), basis.highest
-    if low and state.as_of - low.time > basis.settings.stale_hours * HOUR:
+    if low and basis.is_stale(low):
         # At home a result stays recent for months, which is too long to dose potassium on.
         why = f"{basis.stated(low)} That is too long ago to dose on."
         stale, low = Draft([sample(state, "potassium", state.as_of, why, urgency=Urgency.AT_ONCE)], [why]), None
     else:
         stale = Draft()
-    is_high = low is None and high.is_high_or_rising(basis)
+    shifted = basis.shifted_emergency
+    is_high = low is None and (high.is_high_or_rising(basis) or shifted is not None)
     steps = [*_escalations(basis, is_treated=low is not None), *stale.steps, *follow_up(basis), *_result_wanted(basis)]
     remarks = [*stale.remarks, *_remarks(basis, is_low=low is not None or bool(stale.steps))]
-    stated = _stated(basis)
+    stated = shifted or _stated(basis)
     if is_high:
         steps += high.cheap_causes(basis, stated)
     elif low is None:
@@ -46,13 +56,15 @@ def plan(basis: Basis) -> Draft:
     steps += hazard_steps(
         state, _hazards(basis, is_low=low is not None or bool(stale.steps)), may_dose=not basis.why_no_result
     )
+    if low is None:
+        steps += rest_of_a_course(basis)
     mras = _mras(basis)
     for mra in mras:
         if mra.change in ("hold", "reduce") and (mra.change == "hold" or basis.sound):
-            steps += filter(None, [mra.action()])
+            steps += [*filter(None, [mra.action()]), *mra.tests()]
     if injury := basis.kidney_injury_to_hold_for:
         steps += high.renin_system_held(basis, f"{injury} {stated}".strip())
-    elif basis.is_emergency:
+    elif basis.is_emergency or shifted:
         steps += high.renin_system_held(basis, f"{stated} Every drug that raises it is held.")
     elif is_high and result and (lack := high.why_the_rest_is_not_enough(basis, result, steps)):
         steps += high.renin_system_held(basis, f"{stated} {lack}")
@@ -72,6 +84,7 @@ def plan(basis: Basis) -> Draft:
     # One change at a time: an MRA on top of potassium, or beside a cut, would make the retest hard to read.
     is_busy = low is not None or bool(stale.steps) or any(each.urgency == Urgency.EMERGENCY for each in steps)
     for mra in mras:
+        remarks += _beside_an_mra(mra, is_busy)
         if mra.gives_more and is_busy:
             remarks.append(
                 f"After the retest, {mra.drug.label} may be {'raised' if mra.change == 'raise' else 'started'}."
@@ -80,7 +93,36 @@ def plan(basis: Basis) -> Draft:
             steps += [*filter(None, [mra.action()]), *mra.tests()]
         elif (use := mra.present.use) and mra.change == "none" and use.may_not_be_taken:
             remarks.append(f"{use.doubt} Order it again, or end the old order.")
-    return Draft(steps, remarks, next(filter(None, (mra.opportunity() for mra in mras)), None))
+    opportunity = next(filter(None, (mra.opportunity() for mra in mras)), None)
+    return Draft(steps, remarks, opportunity, list(_assumptions(basis, mras, steps)))
+
+
+def _beside_an_mra(mra: MraDose, is_busy: bool) -> Iterator[str]:
+    """What a prescriber should weigh, though no rule changes an order for it."""
+    basis, state, name = mra.basis, mra.state, mra.drug.label
+    if mra.gives_more and not is_busy:
+        for use in high.running(state, "potassium_salt"):
+            if any(course.repeats for course in use.scheduled):
+                yield f"Review {use.label}, which the new dose of {name} may make needless."
+    result = _last_emergency(basis) if mra.change == "continue" else None
+    if result and 0 < mra.present.taken_mg(result.time) <= mra.present.ordered_mg:
+        yield f"{basis.stated(result)} Review {name}, which has not been cut since."
+
+
+def _last_emergency(basis: Basis) -> Result | None:
+    """Of the last 72 h, though a later result may have replaced it."""
+    lately = reversed(basis.readings.sound(basis.state.as_of - RECENT_IN_HOSPITAL))
+    return next((result for result in lately if result.comparable >= basis.settings.critical_high), None)
+
+
+def _assumptions(basis: Basis, mras: list[MraDose], steps: list[Step]) -> Iterator[str]:
+    """What the record lacks, and what the plan made of that."""
+    patient = basis.state.patient
+    if patient.age_years is None and any(each.action.dose for each in steps):
+        yield "No age is on record, and these doses are for an adult."
+    for mra in mras:
+        if mra.lacks_indication and mra.is_taken and mra.change == "continue":
+            yield f"No indication is on record, so only the safety rules apply to {mra.drug.label}."
 
 
 def _mras(basis: Basis) -> list[MraDose]:
@@ -139,7 +181,7 @@ def _escalations(basis: Basis, is_treated: bool) -> Iterator[Step]:
 
 
 def follow_up(basis: Basis) -> Iterator[Step]:
-    """The potassium tests that a result or the forecast calls for, beside those of the schedule."""
+    """The tests that a result or the forecast calls for, beside those of the schedule."""
     state, readings, now = basis.state, basis.readings, basis.state.as_of
     last, flag = readings.last_sound, basis.flag(HIGH)
     if (why := basis.why_no_result) and _needs_a_result(basis):
@@ -151,17 +193,35 @@ def follow_up(basis: Basis) -> Iterator[Step]:
         return
     if basis.is_emergency:
         why = f"{basis.stated(result)} Retest within {EMERGENCY_RETEST_HOURS} h."
-        yield sample(state, "potassium", result.reported + EMERGENCY_RETEST_HOURS * HOUR, why)
+        yield retest(state, result, result.reported + EMERGENCY_RETEST_HOURS * HOUR, why)
     elif flag and not readings.past(basis.high):
         yield sample(state, "potassium", now, flag.message, urgency=Urgency.AT_ONCE)
     elif rebound := basis.flag(REBOUND):
-        yield sample(state, "potassium", last.time + basis.settings.rebound_hours * HOUR, rebound.message)
+        yield retest(state, rebound.result or last, last.time + basis.settings.rebound_hours * HOUR, rebound.message)
     if high.is_high_or_rising(basis):
-        yield sample(state, "potassium", result.time + DAY, f"{_stated(basis)} Retest within 24 h.")
+        yield retest(state, result, result.time + DAY, f"{_stated(basis)} Retest within 24 h.")
     elif (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info":
-        yield sample(state, "potassium", result.time + DAY, falling.message)
+        yield retest(state, result, result.time + DAY, falling.message)
     if basis.kidney_injury_to_hold_for:
-        yield sample(state, "potassium", result.time + DAY, "It is due because of a kidney injury.")
+        yield retest(state, result, result.time + DAY, "It is due because of a kidney injury.")
+    if (low := low_result(basis)) and (state.is_child or not basis.is_stale(low)):
+        yield retest_of(basis, low)
+    if basis.is_on_insulin:
+        before = readings.sound_before(result.time)
+        is_falling = before is not None and round(before.value - result.value, 6) >= RISING_BY
+        why = f"{basis.stated(result)} An insulin infusion drives it into the cells."
+        yield retest(state, result, result.time + (FALLING_ON_INSULIN_RETEST_HOURS * HOUR if is_falling else DAY), why)
+    if state.in_hospital and not state.on_dialysis and (emergency := _last_emergency(basis)):
+        yield retest(state, emergency, result.time + DAY, f"{basis.stated(emergency)} Test it daily after that.")
+    if basis.is_above(basis.settings.high) and not state.on_dialysis:
+        due = result.time + DAY if kidney_is_known(state, basis.settings) else result.reported
+        yield retest(state, result, due, "Failing kidneys are a common cause of a high.", of="creatinine")
+    if not state.in_hospital and basis.is_above(NO_RISE_ABOVE):
+        changes = state.changes("mra", since=result.time)
+        for cut in (change for change in changes if not change.is_rise and change.time <= now + 2 * DAY):
+            why = f"{basis.stated(result)} The dose of {cut.drug.label} has been cut since."
+            for analyte in ("potassium", "creatinine"):
+                yield retest(state, result, cut.time + FIRST_CHECK_DAYS * DAY, why, of=analyte)
 
 
 def _result_wanted(basis: Basis) -> Iterator[Step]:
@@ -194,7 +254,7 @@ def _remarks(basis: Basis, is_low: bool) -> Iterator[str]:
     if (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info" and not is_low:
         yield f"{falling.title}: the protocol gives potassium once it is below {level(target_of(basis))}."
     if basis.insulin_is_held and (lowest := basis.lowest) and not basis.why_no_result:
-        target = basis.protocol.potassium.target
+        target = basis.settings.low
         is_safe = lowest.comparable >= target
         yield (
             "The insulin infusion can resume." if is_safe else f"Keep insulin held until potassium is {level(target)}."
@@ -229,7 +289,4 @@ def _for_a_child(basis: Basis) -> Draft:
         for is_critical in [flag.severity == "critical"]
     ]
     steps += [*hazard_steps(state, basis.hazards, may_dose=False), *follow_up(basis)]
-    if low := low_result(basis):
-        band = next(band for band in basis.protocol.potassium.band if low.comparable < band.below)
-        steps.append(sample(state, "potassium", low.reported + band.retest_hours * HOUR, basis.stated(low)))
     return Draft(steps, ["No dose is advised for a child: plans are for adults."])

@@ -48,12 +48,6 @@ class PresentDose:
     def changes(self) -> list[DoseChange]:
         return changes_of(self.state, self.drug, self.state.as_of - LOOKS_BACK)
 
-    @property
-    def last_change(self) -> DoseChange | None:
-        """Planned ones count, but for the end of an order."""
-        now = self.state.as_of
-        return next((change for change in reversed(self.changes) if change.time <= now or change.after), None)
-
     @cached_property
     def ordered_mg(self) -> float:
         """The most that the orders plan."""

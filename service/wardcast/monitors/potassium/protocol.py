@@ -1,5 +1,6 @@
 """The replacement protocol: a versioned file that a site can replace with its own."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
@@ -14,6 +15,8 @@ from wardcast.record.catalog import DRUGS
 from wardcast.record.events import Number, Strict, Text
 
 SHIPPED = Path(__file__).with_suffix(".toml")
+MAGNESIUM_AN_HOUR, MAGNESIUM_A_DAY = 16, 80
+"""In mmol. A file that goes beyond these is taken to have a slip."""
 
 Route = Literal["oral", "iv"]
 Level = Annotated[Number, Field(ge=1.5, le=5)]
@@ -67,6 +70,9 @@ class Potassium(Strict):
     def band_most(self) -> float:
         return max(self.cautious_amount, *(band.most for band in self.band))
 
+    def band_of(self, level: float) -> Band:
+        return next(band for band in self.band if level < band.below)
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         _check_salt(self.drug, "potassium_salt", ["iv", *(band.route for band in self.band)])
@@ -75,10 +81,14 @@ class Potassium(Strict):
             raise SettingError("it must lie from `target` up to the last band's level", "target_at_risk")
         if not self.dose_step <= self.usual_dose <= self.largest_dose:
             raise SettingError("it must lie from `dose_step` up to `largest_dose`", "usual_dose")
+        if not self.dose_step <= self.cautious_amount <= self.largest_dose:
+            raise SettingError("it must lie from `dose_step` up to `largest_dose`", "cautious_amount")
         for place, band in enumerate(self.band):
             if not self.dose_step <= band.least <= band.most <= self.most_a_day:
                 why = "`dose_step`, `least`, `most` and `most_a_day` must rise in that order"
                 raise SettingError(why, "band", place, "most")
+            if band.most // self.dose_step * self.dose_step < band.least:
+                raise SettingError("no multiple of `dose_step` lies from `least` up to it", "band", place, "most")
         return self
 
 
@@ -93,11 +103,19 @@ class MagnesiumBand(Strict):
     retest_hours: Hours
     whatever_the_potassium: bool = False
 
+    @property
+    def doses_a_day(self) -> int:
+        return min(self.doses, math.ceil(24 / self.every_hours))
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         _check_salt(self.drug, "magnesium_salt", [self.route])
         if (self.route == "iv") != (self.over_hours is not None) or (self.over_hours or 0) > self.every_hours:
             raise SettingError("a dose by vein, and no other, needs `over_hours`, up to `every_hours`", "route")
+        if self.over_hours and self.dose / self.over_hours > MAGNESIUM_AN_HOUR:
+            raise SettingError(f"that is faster than {MAGNESIUM_AN_HOUR} mmol an hour", "over_hours")
+        if self.dose * self.doses_a_day > MAGNESIUM_A_DAY:
+            raise SettingError(f"that comes to more than {MAGNESIUM_A_DAY} mmol a day", "dose")
         return self
 
 

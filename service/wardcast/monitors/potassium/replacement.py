@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, sample, step
+from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, retest, sample, step
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.protocol import Band, Potassium, Route
 from wardcast.monitors.potassium.supplements import doses_around, heaviest_day, new_since
 from wardcast.record.catalog import DRUGS, Drug
+from wardcast.record.courses import Course
 from wardcast.record.events import Order
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
@@ -94,17 +95,24 @@ def low_result(basis: Basis) -> Result | None:
     return low if Limit("low", target_of(basis)).is_passed_by(low) else None
 
 
+def retest_of(basis: Basis, low: Result) -> Step:
+    rules = basis.protocol.potassium
+    hours = rules.band_of(low.comparable).retest_hours
+    hours = min(hours, rules.insulin_retest_hours) if basis.is_on_insulin else hours
+    why = f"{basis.stated(low)} Retest within {hours:g} h."
+    return retest(basis.state, low, low.reported + hours * HOUR, why, basis.protocol.source)
+
+
 def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Draft:
     """`earlier` are the plan's steps so far, which the forecast counts."""
     state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
-    band = next(band for band in rules.band if low.comparable < band.below)
-    hours = min(band.retest_hours, rules.insulin_retest_hours if basis.is_on_insulin else math.inf)
-    retest_at = low.reported + hours * HOUR
+    band, retest_at = rules.band_of(low.comparable), retest_of(basis, low).action.due_at.timestamp()
     steps = [*_precautions(basis, low, band), *_causes_held(basis, low)]
-    steps.append(sample(state, "potassium", retest_at, f"{basis.stated(low)} Retest within {hours:g} h.", source))
     if not kidney_is_known(state, basis.settings):
         steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
-    causes = [use for use in state.taking("loop_diuretic", "thiazide") if goes_on(state, use)]
+    cut = {each.action.drug for each in earlier if each.urgency == Urgency.REMOVAL}
+    diuretics = state.taking("loop_diuretic", "thiazide")
+    causes = [use for use in diuretics if goes_on(state, use) and use.drug.name not in cut]
     remarks = [f"Review {listed(use.label for use in causes)}, as a cause of the low."] if causes else []
     if state.on_dialysis and state.kidney.dialysis != "acute":
         why = f"{basis.stated(low)} On long-term dialysis, the renal team decides on potassium."
@@ -112,9 +120,15 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
         return Draft([*steps, step("escalate", refer, why, source, state.as_of, urgency=Urgency.REFERRAL)], remarks)
     course, why = _course(basis, low, band, [*earlier, *steps])
     if course is None:
+        if basis.is_on_insulin and low.comparable < basis.settings.low and (caution := _why_cautious(basis)):
+            ask = "Ask the renal team now about potassium, since insulin waits for it."
+            reason = f"{basis.stated(low)} The protocol gives little or none, because of {caution}."
+            steps.append(step("escalate", ask, reason, source, state.as_of, urgency=Urgency.REFERRAL))
         return Draft(steps, [why, *remarks])
     sentences = [basis.stated(low), _target_words(basis), why, *remarks]
     if course.route == "iv":
+        if (rate := _fastest(basis)) < rules.most_an_hour_by_vein:
+            sentences.append(f"The site's hazardous orders allow no more than {rate:g} mmol an hour.")
         litres = math.ceil(course.dose / rules.most_a_litre * 20) / 20
         sentences.append(f"Give each dose in at least {litres * 1000:.0f} mL, by pump and on a cardiac monitor.")
     if course.times[-1] >= min(
@@ -123,6 +137,27 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
         remarks.insert(0, "The doses after the retest depend on its result.")
         sentences.append(remarks[0])
     return Draft([*steps, course.given(state, " ".join(sentences), source)], remarks)
+
+
+def rest_of_a_course(basis: Basis) -> Iterator[Step]:
+    """The doses after the retest depend on it. An insulin infusion needs its potassium up to 5.0."""
+    state, result, source = basis.state, basis.lowest, basis.protocol.source
+    if result is None or basis.why_no_result or basis.is_on_insulin:
+        return
+    for use in state.taking("potassium_salt"):
+        if rest := [course for course in use.scheduled if course.start < result.time and _replaces(basis, course)]:
+            why = f"{basis.stated(result)} That was during a course of potassium."
+            yield retest(state, result, result.time + DAY, why, source)
+            if result.comparable >= basis.protocol.potassium.target_at_risk:
+                use = replace(use, courses=rest)
+                text = f"Stop the rest of the course of {use.label}."
+                yield removal(state, "stop", use, f"{why} The target is reached.", source, text)
+
+
+def _replaces(basis: Basis, course: Course) -> bool:
+    """Whether it lasts a day at most, and was begun for a low."""
+    before = basis.readings.sound_before(course.start + 1)
+    return course.end <= course.start + DAY and before is not None and before.comparable < target_of(basis)
 
 
 def _target_words(basis: Basis) -> str:
@@ -140,7 +175,8 @@ def _precautions(basis: Basis, low: Result, band: Band) -> Iterator[Step]:
 
 
 def _causes_held(basis: Basis, low: Result) -> Iterator[Step]:
-    state, source, target = basis.state, basis.protocol.source, basis.protocol.potassium.target
+    """Insulin waits only for a low, however high the protocol's target: ketoacidosis needs it."""
+    state, source, target = basis.state, basis.protocol.source, basis.settings.low
     if (insulin := state.insulin_infusion) and low.comparable < target:
         text = f"Hold the insulin infusion until potassium is {level(target)}."
         infusion = [course for course in insulin.courses if course.route == "iv"]
@@ -175,8 +211,10 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
     enough = f"Give no more potassium before the retest: {new:.0f} mmol has been given or ordered since the sample."
     if new and least - new < rules.dose_step:
         return None, enough
+    if most < rules.dose_step:
+        return None, f"{why}, which is less than its smallest dose: ask the prescriber."
     why += f", less the {new:.0f} mmol given or ordered since the sample." if new else "."
-    possible = _possible_courses(basis.protocol.potassium, slowed, route)
+    possible = _possible_courses(rules, slowed, route, _fastest(basis))
     within = [course for course in possible if course.total <= most - new]
     if not within:
         return None, "Give no more potassium: the present orders leave no room within the protocol's limits."
@@ -219,11 +257,18 @@ def _why_halved(basis: Basis) -> Iterator[str]:
         yield drug_names(sparing)
 
 
-def _possible_courses(rules: Potassium, state: ClinicalState, route: Route) -> list[Replacement]:
+def _fastest(basis: Basis) -> float:
+    """In mmol an hour. A plan orders no rate that would then be flagged as hazardous."""
+    rules = basis.protocol.potassium
+    limits = [row.faster_than for row in basis.monitor.rows if row.faster_than and row.concerns(DRUGS[rules.drug])]
+    return min([rules.most_an_hour_by_vein, *limits])
+
+
+def _possible_courses(rules: Potassium, state: ClinicalState, route: Route, rate: float) -> list[Replacement]:
     """From the least up: for each amount that the limits allow in 24 h, the course whose dose is nearest the usual."""
     now = state.as_of
     others = doses_around(state, "potassium_salt", now)
-    start, rate = now, rules.most_an_hour_by_vein
+    start = now
     infusions = [(d.time, d.end, d.amount_taken) for d in others if d.route != "oral" and d.end and d.end > now]
     if route == "iv" and infusions:
         if (free := max(end for _, end, _ in infusions)) <= now + WAITS_FOR_AN_INFUSION:

@@ -37,8 +37,8 @@ def holds(basis: Basis, dose: PresentDose) -> Iterator[Objection]:
     if basis.is_emergency:
         why = f"From a potassium of {level(basis.settings.critical_high)}, wardcast holds every drug that raises it."
         yield Objection(0, SAFEGUARD, why)
-    if injury := basis.kidney_injury_to_hold_for:
-        yield Objection(0, SAFEGUARD, injury)
+    for why in filter(None, [basis.kidney_injury_to_hold_for, basis.shifted_emergency]):
+        yield Objection(0, SAFEGUARD, why)
     for match in basis.hazards:
         if dose.drug in match.drugs and match.row.action in ("stop", "hold", "switch"):
             # Where only a rise is at fault, the dose before it can go on.
@@ -82,6 +82,8 @@ def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
         yield "doses that were charted with no order"
     if disorders := state.terms("potassium_disorder"):
         yield f"a condition outside the model's scope ({disorders[0]})"
+    if state.terms("pregnancy"):
+        yield "pregnancy"
     if basis.flag(RECORD_INCOMPLETE):
         yield "an incomplete record"
     binders = (course for use in state.taking("potassium_binder") for course in use.scheduled)

@@ -58,7 +58,6 @@ class FittedTacrolimus:
         self.levels = read_levels(results, self._past, past_exposures)
         usable = [level.result for level in self.levels if not level.unfitted_because and not self.excluded]
         self.fitted = usable if adaptive else []
-        self.newest_trough_time = usable[-1].time if usable else None
         self.posterior = fit(kinetics, self.population, self._past, self.fitted)
         self.estimate: Estimate = aged(
             kinetics, self.posterior or self.population, self.now - (self.fitted_until or self.now)

@@ -1,8 +1,9 @@
 """After a toxic level, and tacrolimus's part of a plan."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from wardcast.monitors.engine.actions import OWN, Draft, Situation, Step, Urgency, goes_on, removal, sample, step
+from wardcast.monitors.engine.actions import OWN, Draft, Situation, Step, Urgency, goes_on, removal, retest, step
 from wardcast.monitors.engine.plan import default_draft
 from wardcast.monitors.tacrolimus.doses import TACROLIMUS, WASHOUT
 from wardcast.monitors.tacrolimus.fitted import TOXIC_NG_ML, FittedTacrolimus
@@ -50,12 +51,22 @@ def plan(fitted: Callable[[ClinicalState], FittedTacrolimus], situation: Situati
     if all(result.value < TOXIC_NG_ML for result in lately) or exclusion(state):
         return draft
     if (toxic := uncleared_toxic_level(fit := fitted(state))) is None:
-        return draft
+        return replace(draft, remarks=[*_may_restart(fit), *draft.remarks])
     why, use, remarks = hold_reason(fit, toxic), state.use(TACROLIMUS), draft.remarks
-    steps = [*draft.steps, sample(state, "tacrolimus", next_daily_trough(fit), f"Measure a trough daily. {why}")]
+    steps = [
+        *draft.steps,
+        retest(state, fit.levels[-1].result, next_daily_trough(fit), f"Measure a trough daily. {why}"),
+    ]
     if use and goes_on(state, use):
         return Draft([*steps, removal(state, "hold", use, why)], remarks)
     return Draft(steps, [f"Keep tacrolimus on hold until a trough is {fit.settings.high:g} ng/mL or less.", *remarks])
+
+
+def _may_restart(fit: FittedTacrolimus) -> Iterator[str]:
+    """A hold that has done its work must not be forgotten."""
+    was_toxic = any(level.result.value >= TOXIC_NG_ML and not level.too_soon for level in fit.levels)
+    if was_toxic and not fit.continuing and fit.now - fit.levels[-1].result.time <= WASHOUT:
+        yield f"{stated(fit, fit.levels[-1])} If it is still wanted, it can restart: read its dose advice."
 
 
 def _for_the_transplant_team(situation: Situation) -> Iterator[Step]:

@@ -79,7 +79,7 @@ def _to_store(app: App, key: int, patient_id: str, seen: Watch, plan: Planned, n
         "summary": SUMMARIES.dump_json(summaries).decode(),
         "plan": plan.brief.model_dump_json(),
         **stored_opportunity(plan.opportunity),
-    } | stored_tests(test for assessment in seen.assessments.values() for test in assessment.tests_due)
+    } | stored_tests([*(test for each in seen.assessments.values() for test in each.tests_due), *plan.retests])
     return Reassessment(key, patient_id, seen, worklist_row, posteriors)
 
 
