@@ -39,7 +39,8 @@ def test_the_shell_example_of_the_api_page_works_as_pasted(tmp_path):
         ran = subprocess.run(["sh", "-ec", script], env=variables, capture_output=True, text=True, check=True)
     *_, forecast, compared, advice, plan = map(json.loads, ran.stdout.splitlines())
     assert [flag["code"] for flag in forecast["flags"]] == ["mra_outside_limits", "hyperkalemia_predicted"]
-    assert compared["regimens"][0]["forecast"]["peak"]["median"] < compared["current"]["peak"]["median"]
+    halved, current = (each["trajectory"][-1] for each in (compared["regimens"][0]["forecast"], compared["current"]))
+    assert halved["median"] < current["median"]
     assert advice["advised"]["dose"] == 0
     assert ("spironolactone", "hold") in [(action["drug"], action["action"]) for action in plan["actions"]]
 
@@ -100,7 +101,9 @@ def test_a_start_makes_up_the_missed_round_and_delivers_what_was_left(database_u
     earlier.app.clock = lambda: now - timedelta(hours=50)
     earlier.api.post("/v1/webhooks", json={"url": receiver.url})
     earlier.api.put("/v1/patients/p1", json={})
-    result = {"analyte": "potassium", "value": 6.2, "unit": "mmol/L", "collected_at": earlier.app.clock().isoformat()}
+    then = earlier.app.clock().isoformat()
+    earlier.api.post("/v1/patients/p1/encounters", json={"type": "admit", "at": then})
+    result = {"analyte": "potassium", "value": 6.2, "unit": "mmol/L", "collected_at": then}
     earlier.api.post("/v1/patients/p1/labs", json=result)
     earlier.close()
 
