@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.builders import at, lab, patient, timeline
-from wardcast.record.events import restore
+from wardcast.record.events import BaseEvent, Lab, restore
 from wardcast.record.versions import Version, current_events, outcome_of
 
 
@@ -36,6 +36,32 @@ def test_a_preliminary_result_never_supersedes_a_final_one():
 def test_with_no_id_the_content_is_the_identity():
     elsewhere = lab(0, 4.2).changed(collected_at=at(0).astimezone(timezone(timedelta(hours=2))))
     assert values(lab(0, 4.2), elsewhere, lab(0, 4.2, status="preliminary"), lab(0, 4.3)) == [4.2, 4.3]
+
+
+words = st.sampled_from(["potassium", '"collected_at": "', '", "reported_at": "x', "µ"])
+moments = st.builds(at, st.integers(0, 3))
+labs = st.builds(
+    Lab,
+    analyte=words,
+    value=st.sampled_from([None, 0.0, -0.0, 4.2, "4.2"]),
+    collected_at=moments,
+    reported_at=st.none() | moments,
+)
+other_fields = {
+    "id": "a",
+    "updated_at": at(1),
+    "unit": "g",
+    "comparator": ">",
+    "hemolyzed": True,
+    "status": "corrected",
+}
+
+
+@given(labs, labs, st.sampled_from(list(other_fields.items())))
+def test_a_results_digest_does_not_depend_on_those_before_it(first, second, change):
+    moved = first.changed(collected_at=second.collected_at, reported_at=second.reported_at)
+    for each in (first, moved, first.changed(value=second.value), first.changed(**dict([change])), second):
+        assert each._canonical_text() == BaseEvent._canonical_text(each)
 
 
 def test_a_result_with_no_id_is_withdrawn_by_its_content():

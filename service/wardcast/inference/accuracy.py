@@ -1,6 +1,4 @@
-"""Forecast accuracy, for the backtest and the live service alike. `weights` count how often each result is scored."""
-
-from typing import Any
+"""Forecast accuracy, for the backtest and the live service alike."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,15 +6,14 @@ from numpy.typing import NDArray
 from wardcast.inference.residual import Array
 
 
-def mean_absolute_error(predicted: Array, observed: Array, weights: Array | None = None) -> float:
-    return _mean(np.abs(predicted - observed), weights)
+def mean_absolute_error(predicted: Array, observed: Array) -> float:
+    return float(np.abs(predicted - observed).mean())
 
 
-def coverage(lower: Array, upper: Array, observed: Array, weights: Array | None = None) -> float:
-    """The share of results inside their interval, ends included."""
-    return _mean((lower <= observed) & (observed <= upper), weights)
+def are_covered(lower: Array, upper: Array, observed: Array) -> NDArray[np.bool_]:
+    """Whether each result is inside its interval, ends included."""
+    return (lower <= observed) & (observed <= upper)
 
 
-def _mean(values: NDArray[Any], weights: Array | None) -> float:
-    """A bootstrap calls this thousands of times, and `np.average` is slow to call."""
-    return float(values.mean() if weights is None else values @ weights / weights.sum())
+def coverage(lower: Array, upper: Array, observed: Array) -> float:
+    return float(are_covered(lower, upper, observed).mean())

@@ -53,8 +53,10 @@ class BaseEvent(Strict):
     @cached_property
     def digest(self) -> str:
         """Stands for the content: two spellings of one instant or one number have the same digest."""
-        text = _CANONICAL_JSON.encode(self._content())
-        return hashlib.sha256(f"{self.kind}{text}".encode()).hexdigest()[:24]
+        return hashlib.sha256(self._canonical_text().encode()).hexdigest()[:24]
+
+    def _canonical_text(self) -> str:
+        return self.kind + _CANONICAL_JSON.encode(self._content())
 
     def _content(self) -> dict[str, Any]:
         content: dict[str, Any] = self.__pydantic_serializer__.to_python(self, exclude_defaults=True)
@@ -118,6 +120,23 @@ class Lab(BaseEvent):
     hemolyzed: bool = False
     status: Literal["preliminary", "final", "corrected", "withdrawn"] = "final"
     unreadable: Text | None = Field(None, description="In place of `value`: what the lab said when it gave none.")
+
+    def _canonical_text(self) -> str:
+        """Most results differ from an earlier one only in their times, and the text around those is then reused."""
+        value, reported = self.value, self.reported_at
+        key = _ALL_BUT_TIMES(self.__dict__), value or repr(value), type(value), reported is None  # 0.0 equals -0.0
+        if (parts := _LAB_TEXTS.get(key)) is None:
+            if len(_LAB_TEXTS) >= MOST_LAB_TEXTS:
+                _LAB_TEXTS.clear()
+            parts = _LAB_TEXTS[key] = _LAB_TIMES.split(super()._canonical_text())
+        text = parts[0] + _canonical(self.collected_at) + parts[1]
+        return text if reported is None else text + _canonical(reported) + parts[2]
+
+
+MOST_LAB_TEXTS = 5000
+_LAB_TEXTS: dict[object, list[str]] = {}
+_LAB_TIMES = re.compile(r'(?:(?<="collected_at": ")|(?<="reported_at": "))[^"]+')
+_ALL_BUT_TIMES = itemgetter(*Lab.model_fields.keys() - {"id", "updated_at", "collected_at", "reported_at"})
 
 
 class Hold(Strict):

@@ -19,7 +19,8 @@ from wardcast.record.record import Record
 from wardcast.record.versions import current_events
 
 FAULTS_KEPT = 20
-BATCH_FIELDS = 10_000
+BATCH_FIELDS = 15_000
+"""Of packed events: about a thousand results."""
 BATCHES_WORTH_A_PROCESS = 8
 MOST_BATCHES_A_PROCESS = 25
 """The work, which holds a monitor, may be copied with each."""
@@ -86,6 +87,12 @@ class Cohort:
         self, work: Callable[[CohortStay], _Output], workers: int | None = None, on_progress: OnProgress | None = None
     ) -> Iterator[_Output]:
         """`work(stay)` for each stay in order, by default on every core. `work` must be picklable."""
+        return self.map_together(partial(_each, work), workers, on_progress)
+
+    def map_together(
+        self, work: Callable[[list[CohortStay]], list[_Output]], workers: int | None, on_progress: OnProgress | None
+    ) -> Iterator[_Output]:
+        """`map`, for work that takes some dozens of stays at a time."""
         size = sum(map(len, self.packed.values()))
         workers = min(workers or cpu_count(), 1 + size // (BATCH_FIELDS * BATCHES_WORTH_A_PROCESS))
         batches = list(self._batches(max(BATCH_FIELDS, size // (workers * MOST_BATCHES_A_PROCESS))))
@@ -130,8 +137,12 @@ def _subject(event: Event) -> Hashable | None:
     return event.drug if isinstance(event, Medication) else event.kind, time_of(event)
 
 
-def _work_on(work: Callable[[CohortStay], _Output], batch: Cohort) -> list[_Output]:
-    return [work(stay) for stay in batch.stays()]
+def _each(work: Callable[[CohortStay], _Output], stays: list[CohortStay]) -> list[_Output]:
+    return list(map(work, stays))
+
+
+def _work_on(work: Callable[[list[CohortStay]], list[_Output]], batch: Cohort) -> list[_Output]:
+    return [output for part in batch._batches(BATCH_FIELDS) for output in work(list(part.stays()))]
 
 
 def read_cohort(

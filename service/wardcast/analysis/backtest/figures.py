@@ -49,6 +49,7 @@ def calibration(scorer: Scorer) -> go.Figure:
         bands = [members for number in np.unique(band) if (members := band == number).sum() >= FEWEST_IN_BAND]
 
         def rates(weights: Array, bands: list[Mask] = bands, events: Mask = side.events) -> Scores:
+            weights = weights[scorer.patient]
             totals = [(weights[members] @ events[members], weights[members].sum()) for members in bands]
             return {str(index): hits / count if count else math.nan for index, (hits, count) in enumerate(totals)}
 
@@ -72,12 +73,12 @@ def calibration(scorer: Scorer) -> go.Figure:
 
 def alert_burden(scorer: Scorer, name: str, model: str) -> go.Figure:
     """Events caught over alerts raised, as the threshold falls, with the thresholds in use marked."""
-    side, weights, figure = scorer.sides[name], np.ones(len(scorer.observed)), go.Figure()
+    side, figure = scorer.sides[name], go.Figure()
     is_high = name == "hyperkalemia"
     rule = "Last result 5.0 or more" if is_high else f"Last result below {scorer.thresholds.low_mmol_l:g}"
 
     def point(flagged: Mask) -> tuple[float, float]:
-        return scorer.alerts_per_100_days(flagged, weights), float(flagged[side.events].mean())
+        return scorer.alerts_per_100_days(flagged), float(flagged[side.events].mean())
 
     for title, ranks, marked, in_use, colour in [
         (model, side.probability, "The predicted flag", side.flagged, _MODEL),

@@ -1,11 +1,11 @@
 """The scores of a set of predictions, beside the last value's, with intervals from a bootstrap over patients.
 
-Every score is a function of weights on the targets. A bootstrap sample is the weights that count how often each
-target's patient was drawn, so nothing is sorted twice. A score that is undefined, for want of events, is NaN.
+Every score is a function of weights on the patients. A bootstrap sample is the weights that count how often each was
+drawn, so nothing is sorted or added up twice. A score that is undefined, for want of events, is NaN.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.analysis.backtest.predictions import BacktestPrediction
-from wardcast.inference.accuracy import coverage, mean_absolute_error
+from wardcast.inference.accuracy import are_covered
 from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.settings import PotassiumSettings
@@ -25,6 +25,7 @@ LEAST_DEFINED_SHARE = 0.9
 USUAL_HIGH_RULE_MMOL_L = 5.0
 
 Mask = NDArray[np.bool_]
+Numbers = NDArray[np.int64]
 Scores = dict[str, float]
 
 
@@ -50,38 +51,58 @@ class ScoreEstimate(NamedTuple):
     upper: float = math.nan
 
 
+class Totals:
+    """Named quantities of each target, added up for each patient."""
+
+    def __init__(self, patient: Numbers, quantities: Mapping[str, Array | Mask]) -> None:
+        self._names = list(quantities)
+        self._by_patient = np.array([np.bincount(patient, column) for column in quantities.values()])
+
+    def under(self, weights: Array) -> dict[str, float]:
+        return dict(zip(self._names, (self._by_patient @ weights).tolist(), strict=True))
+
+
+class Reached(NamedTuple):
+    """The targets flagged and the events caught, from none, as a threshold falls."""
+
+    flagged: Array
+    caught: Array
+
+    @property
+    def auroc(self) -> float:
+        return _share(_area(*self), self.caught[-1] * (self.flagged[-1] - self.caught[-1]))
+
+    def sensitivity_when_flagging(self, count: float) -> float:
+        """Ties are broken at random, so a rule on results rounded to 0.1 can flag any number of targets."""
+        return _share(np.interp(count, *self), self.caught[-1])
+
+
 class Ranking:
     """Targets ordered by a score that should be higher where there is an event."""
 
-    def __init__(self, scores: Array, events: Mask) -> None:
-        negated, self._rank = np.unique(-scores, return_inverse=True)
-        self.levels = -negated
-        self._events = events
+    def __init__(self, scores: Array, events: Mask, patient: Numbers) -> None:
+        rank = np.unique(-scores, return_inverse=True)[1]
+        has_event = np.bincount(rank, events) > 0
+        # A run of scores with no event is a straight line on every curve, so it is one step.
+        last_of_steps = np.flatnonzero(has_event | np.append(has_event[1:], True))
+        self._steps = [
+            (patient[among][np.argsort(rank[among])], np.searchsorted(np.sort(rank[among]), last_of_steps, "right"))
+            for among in (np.ones_like(events), events)
+        ]
 
-    def reached(self, weights: Array) -> tuple[Array, Array]:
-        """The targets flagged and the events caught, from none, as the threshold falls through `levels`."""
-        return _reached(self._rank, self._events, weights, len(self.levels))
-
-    def auroc(self, weights: Array) -> float:
-        flagged, caught = self.reached(weights)
-        return _share(_area(flagged, caught), caught[-1] * (flagged[-1] - caught[-1]))
-
-    def sensitivity_when_flagging(self, count: float, weights: Array) -> float:
-        """Ties are broken at random, so a rule on results rounded to 0.1 can flag any number of targets."""
-        flagged, caught = self.reached(weights)
-        return _share(np.interp(count, flagged, caught), caught[-1])
+    def reached(self, weights: Array) -> Reached:
+        return Reached(*(_running_totals(weights, *steps) for steps in self._steps))
 
 
 @compiled
-def _reached(rank: NDArray[np.intp], events: Mask, weights: Array, levels: int) -> tuple[Array, Array]:
-    flagged, caught = np.zeros(levels + 1), np.zeros(levels + 1)
-    for target in range(len(rank)):
-        flagged[rank[target] + 1] += weights[target]
-        caught[rank[target] + 1] += weights[target] * events[target]
-    for level in range(levels):
-        flagged[level + 1] += flagged[level]
-        caught[level + 1] += caught[level]
-    return flagged, caught
+def _running_totals(weights: Array, patients: Numbers, ends: Numbers) -> Array:
+    """0, and then the weight of the patients before each end."""
+    totals, total, start = np.zeros(len(ends) + 1), 0.0, 0
+    for step, end in enumerate(ends):
+        for patient in patients[start:end]:
+            total += weights[patient]
+        totals[step + 1], start = total, end
+    return totals
 
 
 @compiled
@@ -116,10 +137,12 @@ class Scorer:
         self.observed, self.predicted, self.last_value = observed, predicted, last
         self.patient = _numbered(p.patient_id for p in predictions)
         self.day = _numbered((p.patient_id, p.encounter_id, p.cutoff.date()) for p in predictions)
-        self._first_of_day = np.unique(self.day, return_index=True)[1]
-        self._interval = lower, upper
-        self._distances = np.abs([predicted - observed, last - observed])
-        self._relative = {"": _relative_errors(predicted, observed), "last_": _relative_errors(last, observed)}
+        self.patients = int(self.patient.max()) + 1
+        self._is_first_of_day = np.diff(np.maximum.accumulate(self.day), prepend=-1) > 0
+        errors = _errors("", predicted, observed) | _errors("last_", last, observed)
+        self._distances = Totals(self.patient, {name: errors[name] for name in ("mae", "last_mae")})
+        covered = are_covered(lower, upper, observed)
+        self._errors = Totals(self.patient, errors | {"coverage_90": covered, "targets": np.ones(len(observed))})
         high, low = observed > limits.high_mmol_l, observed < limits.low_mmol_l
         self.sides = {
             "hyperkalemia": ScoredSide(
@@ -127,82 +150,91 @@ class Scorer:
                 p_high,
                 p_high >= limits.high_probability,
                 last >= USUAL_HIGH_RULE_MMOL_L,
-                Ranking(p_high, high),
-                Ranking(last, high),
+                Ranking(p_high, high, self.patient),
+                Ranking(last, high, self.patient),
             ),
             "hypokalemia": ScoredSide(
                 low,
                 p_low,
                 p_low >= limits.low_probability,
                 last < limits.low_mmol_l,
-                Ranking(p_low, low),
-                Ranking(-last, low),
+                Ranking(p_low, low, self.patient),
+                Ranking(-last, low, self.patient),
             ),
         }
+        self._counts = {name: self._counts_of(side) for name, side in self.sides.items()}
 
     def score(self, weights: Array | None = None) -> Scores:
-        weights = np.ones(len(self.observed)) if weights is None else weights
+        weights = np.ones(self.patients) if weights is None else weights
         scores = self.score_errors(weights)
-        for name, side in self.sides.items():
-            scores |= {f"{score}_{name}": value for score, value in self._score_side(side, weights).items()}
+        for name in self.sides:
+            scores |= {f"{score}_{name}": value for score, value in self._score_side(name, weights).items()}
         return scores
 
     def score_errors(self, weights: Array) -> Scores:
         """The quick part of `score`."""
-        total = float(weights.sum())
-        scores: Scores = {}
-        for prefix, predicted in (("", self.predicted), ("last_", self.last_value)):
-            mae = mean_absolute_error(predicted, self.observed, weights)
-            log_ratio, log_distance, relative = (self._relative[prefix] @ weights / total).tolist()
-            named = {"mae": mae, "afe": math.exp(log_ratio), "aafe": math.exp(log_distance), "ppe": 100 * relative}
-            scores |= {prefix + name: value for name, value in named.items()}
-        return (
-            scores | self.score_mae_ratio(weights) | {"coverage_90": coverage(*self._interval, self.observed, weights)}
-        )
+        totals = self._errors.under(weights)
+        targets = totals.pop("targets")
+        scores = {name: _share(total, targets) for name, total in totals.items()}
+        scores |= {name: math.exp(scores[name]) for name in ("afe", "aafe", "last_afe", "last_aafe")}
+        return scores | self.score_mae_ratio(weights)
 
     def score_mae_ratio(self, weights: Array) -> Scores:
         """The one score that needs an interval in every subgroup."""
-        own, last = self._distances @ weights
-        return {"mae_ratio": _share(own, last)}
+        return {"mae_ratio": _share(*self._distances.under(weights).values())}
 
     def with_intervals(
         self, score: Callable[[Array], Scores] | None = None, samples: int = BOOTSTRAP_SAMPLES
     ) -> dict[str, ScoreEstimate]:
         """Percentile intervals of `score`, by default of all the scores. The same predictions give the same ones."""
-        score, patients = score or self.score, int(self.patient.max()) + 1
-        scores = score(np.ones(len(self.observed)))
+        score, patients = score or self.score, self.patients
+        scores = score(np.ones(patients))
         if patients < FEWEST_PATIENTS_FOR_INTERVAL:
             return {name: ScoreEstimate(value) for name, value in scores.items()}
         random = np.random.default_rng(BOOTSTRAP_SEED)
         draws = (np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(samples))
-        resampled = np.array([list(score(counts.astype(np.float64)[self.patient]).values()) for counts in draws])
+        resampled = np.array([list(score(counts.astype(np.float64)).values()) for counts in draws])
         return {
             name: ScoreEstimate(value, *_percentiles(column))
             for (name, value), column in zip(scores.items(), resampled.T, strict=True)
         }
 
-    def alerts_per_100_days(self, flagged: Mask, weights: Array) -> float:
-        """A patient-day counts if it has a target, and has one alert if any of its targets is flagged."""
-        day_weights = weights[self._first_of_day]
-        alerted = np.bincount(self.day[flagged], minlength=len(day_weights)) > 0
-        return 100 * _share(day_weights @ alerted, day_weights.sum())
+    def alerts_per_100_days(self, flagged: Mask) -> float:
+        return 100 * _share(self._alerts(flagged).sum(), self._is_first_of_day.sum())
 
-    def _score_side(self, side: ScoredSide, weights: Array) -> Scores:
-        total, events = weights.sum(), weights @ side.events
-        brier = weights @ (side.probability - side.events) ** 2
-        scores = {
-            "auroc": side.by_model.auroc(weights),
-            "last_auroc": side.by_last_value.auroc(weights),
-            "brier_skill": 1 - _share(brier, events * (1 - events / total)),
-            "matched_caught": side.by_last_value.sensitivity_when_flagging(float(weights @ side.flagged), weights),
+    def _alerts(self, flagged: Mask) -> Mask:
+        """A patient-day counts if it has a target. It has one alert, at its first target, if any is flagged."""
+        alerts: Mask = self._is_first_of_day & np.isin(self.day, self.day[flagged])
+        return alerts
+
+    def _counts_of(self, side: ScoredSide) -> Totals:
+        counts: dict[str, Array | Mask] = {
+            "targets": np.ones(len(side.events)),
+            "days": self._is_first_of_day,
+            "events": side.events,
+            "brier": (side.probability - side.events) ** 2,
         }
         for prefix, flagged in (("", side.flagged), ("last_", side.flagged_by_rule)):
-            flags, hits = weights @ flagged, weights @ (flagged & side.events)
+            hits, alerts = flagged & side.events, self._alerts(flagged)
+            counts |= {f"{prefix}flags": flagged, f"{prefix}hits": hits, f"{prefix}alerts": alerts}
+        return Totals(self.patient, counts)
+
+    def _score_side(self, name: str, weights: Array) -> Scores:
+        side, counts = self.sides[name], self._counts[name].under(weights)
+        total, events, by_last_value = counts["targets"], counts["events"], side.by_last_value.reached(weights)
+        scores = {
+            "auroc": side.by_model.reached(weights).auroc,
+            "last_auroc": by_last_value.auroc,
+            "brier_skill": 1 - _share(counts["brier"], events * (1 - _share(events, total))),
+            "matched_caught": by_last_value.sensitivity_when_flagging(counts["flags"]),
+        }
+        for prefix in ("", "last_"):
+            flags, hits = counts[f"{prefix}flags"], counts[f"{prefix}hits"]
             scores |= {
                 f"{prefix}flagged": _share(flags, total),
                 f"{prefix}caught": _share(hits, events),
                 f"{prefix}right": _share(hits, flags),
-                f"{prefix}alerts": self.alerts_per_100_days(flagged, weights),
+                f"{prefix}alerts": 100 * _share(counts[f"{prefix}alerts"], counts["days"]),
             }
         return scores | {
             "auroc_gain": scores["auroc"] - scores["last_auroc"],
@@ -210,12 +242,14 @@ class Scorer:
         }
 
 
-def _relative_errors(predicted: Array, observed: Array) -> Array:
+def _errors(prefix: str, predicted: Array, observed: Array) -> dict[str, Array | Mask]:
+    """Each target's part in a score. The fold errors are logarithms."""
     distance, log_ratio = np.abs(predicted - observed), np.log(predicted / observed)
-    return np.array([log_ratio, np.abs(log_ratio), distance / observed])
+    errors = {"mae": distance, "afe": log_ratio, "aafe": np.abs(log_ratio), "ppe": 100 * distance / observed}
+    return {prefix + name: error for name, error in errors.items()}
 
 
-def _numbered(keys: Iterable[Hashable]) -> NDArray[np.int64]:
+def _numbered(keys: Iterable[Hashable]) -> Numbers:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 

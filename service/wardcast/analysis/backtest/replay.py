@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import islice
 
 from wardcast.analysis.backtest.cohort import Cohort, CohortStay, OnProgress
 from wardcast.analysis.backtest.predictions import BacktestPrediction, Forecast
@@ -17,6 +18,8 @@ from wardcast.record.times import HOUR
 Forecaster = Callable[[Timeline, Sequence[float]], Sequence[Forecast]]
 """A forecast for each of the times, which are in seconds since the epoch and in order."""
 
+ROUNDS_AT_A_TIME = 50
+"""With later doses hidden it is one, since each round then has a whole record of its own."""
 EXPOSED_FOR = 48 * HOUR
 DRUG_SUBGROUPS = {
     "ace_inhibitor": "ACE inhibitor",
@@ -55,34 +58,44 @@ def replay(
     workers: int | None = None,
     on_progress: OnProgress | None = None,
 ) -> list[BacktestPrediction]:
-    work = partial(replay_stay, forecaster=forecaster, hide_later_doses=hide_later_doses)
-    return [prediction for stay in cohort.map(work, workers, on_progress) for prediction in stay]
+    work = partial(_replay_stays, forecaster=forecaster, hide_later_doses=hide_later_doses)
+    return list(cohort.map_together(work, workers, on_progress))
 
 
 def replay_stay(stay: CohortStay, forecaster: Forecaster, hide_later_doses: bool = False) -> list[BacktestPrediction]:
-    """Where a fit fails, the last value is scored in its place, with an empty interval and no flag."""
-    if not (rounds := rounds_of(stay)):
-        return []
-    stay, predictions = without_later_results(stay, rounds), []
-    for ward_round in rounds:
-        timeline = timeline_at(stay, ward_round.cutoff, hide_later_doses)
-        try:
-            predictions += predictions_of(
-                stay, ward_round, forecaster(timeline, [target.time for target in ward_round.targets])
-            )
-        except SolverError:
-            last = ward_round.targets[0].last_value
-            fallbacks = predictions_of(
-                stay, ward_round, [Forecast(last, last, last, 0.0, 0.0)] * len(ward_round.targets)
-            )
-            predictions += [made._replace(subgroups=(*made.subgroups, FIT_FAILED)) for made in fallbacks]
+    return _replay_stays([stay], forecaster, hide_later_doses)
+
+
+def _replay_stays(stays: list[CohortStay], forecaster: Forecaster, hide_later_doses: bool) -> list[BacktestPrediction]:
+    """Each step is taken for several rounds at a time, so that its code stays in the processor's caches."""
+    scored = [(without_later_results(stay, rounds), rounds) for stay in stays if (rounds := rounds_of(stay))]
+    waiting = (
+        (stay, each, timeline_at(stay, each.cutoff, hide_later_doses)) for stay, rounds in scored for each in rounds
+    )
+    predictions = []
+    while cases := list(islice(waiting, 1 if hide_later_doses else ROUNDS_AT_A_TIME)):
+        forecasts = [_forecasts(forecaster, ward_round, timeline) for _, ward_round, timeline in cases]
+        for case, made in zip(cases, forecasts, strict=True):
+            predictions += _predictions(*case, made)
     return predictions
 
 
-def predictions_of(stay: CohortStay, ward_round: Round, forecasts: Sequence[Forecast]) -> list[BacktestPrediction]:
-    """Pair a round's targets with their forecasts."""
-    timeline = Timeline(stay.record, ward_round.cutoff)
-    band = _egfr_band(timeline)
+def _forecasts(forecaster: Forecaster, ward_round: Round, timeline: Timeline) -> Sequence[Forecast] | None:
+    try:
+        return forecaster(timeline, [target.time for target in ward_round.targets])
+    except SolverError:
+        return None
+
+
+def _predictions(
+    stay: CohortStay, ward_round: Round, seen: Timeline, forecasts: Sequence[Forecast] | None
+) -> list[BacktestPrediction]:
+    """Where the fit failed, the last value is scored in its place, with an empty interval and no flag."""
+    timeline, subgroups = Timeline(stay.record, ward_round.cutoff), [_egfr_band(seen)]
+    if forecasts is None:
+        last = ward_round.targets[0].last_value
+        forecasts = [Forecast(last, last, last, 0.0, 0.0)] * len(ward_round.targets)
+        subgroups.append(FIT_FAILED)
     return [
         BacktestPrediction(
             stay.patient_id,
@@ -92,7 +105,7 @@ def predictions_of(stay: CohortStay, ward_round: Round, forecasts: Sequence[Fore
             forecast,
             target.last_value,
             datetime.fromtimestamp(ward_round.cutoff, stay.zone or target.collected_at.tzinfo),
-            (*_drugs_before(timeline, target.time), band) if stay.record.drugs else (band,),
+            (*(_drugs_before(timeline, target.time) if stay.record.drugs else ()), *subgroups),
         )
         for target, forecast in zip(ward_round.targets, forecasts, strict=True)
     ]

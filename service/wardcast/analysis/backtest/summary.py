@@ -40,7 +40,7 @@ class BacktestSummary:
         limits, (high, low) = self.scorer.thresholds, (side.events.sum() for side in self.scorer.sides.values())
         return (
             f"Targets: {len(self.predictions):,}, of which {high:,} above {limits.high_mmol_l:g} mmol/L and {low:,} "
-            f"below {limits.low_mmol_l:g}. Stays: {len(stays):,}. Patients: {self.scorer.patient.max() + 1:,}. "
+            f"below {limits.low_mmol_l:g}. Stays: {len(stays):,}. Patients: {self.scorer.patients:,}. "
             "Brackets hold 95% intervals, from a bootstrap over patients. A matched rule is the threshold on the "
             "last result that flags as many targets as the model."
         )
