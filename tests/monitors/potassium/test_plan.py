@@ -130,6 +130,7 @@ def test_on_long_term_dialysis_the_renal_team_decides(level):
     [
         ([given(49, 40, "potassium_chloride", unit="mmol")], 20, 60),
         ([kcl(49, 20, every_hours=4, end=at(60))], 0, 0),
+        ([kcl(44, 20, every_hours=4, end=at(63))], 0, 0),
         ([kcl(-20, 20, every_hours=12)], 60, 100),
         ([kcl(-20, 20, every_hours=12, end=at(49)), kcl(52, 20, every_hours=12)], 60, 100),
         ([kcl(-20, 40, every_hours=6)], 10, 40),
@@ -427,6 +428,8 @@ EXTRAS = [
     [order(30, 400, "ibuprofen", every_hours=8)],
     [kcl(-20, 20, every_hours=12)],
     [kcl(-20, 40, every_hours=6)],
+    [kcl(-20, 40, every_hours=8)],
+    [kcl(51, 40, every_hours=6)],
     [kcl(40, 20, route="iv", every_hours=8, over_hours=8)],
     [given(49, 25, "potassium_chloride", unit="mmol")],
     [insulin()],
@@ -460,6 +463,16 @@ PATIENTS = st.builds(
 @settings(max_examples=100)
 @for_all(PATIENTS)
 @example([*case(5.6, 2.3, indication="heart_failure"), order(52, 50), lab(48, 123, "sodium")])
+@example([*case(3.6, 3.2, egfr=25), kcl(-20, 40, every_hours=6)])
+@example([*case(3.6, 3.4, egfr=25), kcl(51, 40, every_hours=6)])
+@example([*case(3.6, 3.4, egfr=25), kcl(-20, 40, every_hours=6)])
+@example(
+    [
+        *case(2.8, 2.8),
+        given(49, 20, "potassium_chloride", unit="mmol"),
+        kcl(51, 20, route="iv", every_hours=None, over_hours=1),
+    ]
+)
 def test_a_plan_keeps_to_its_protocol_never_gives_and_removes_and_is_done_once_it_is_ordered(events):
     state = timeline(events, NOW)
     made, level = plan_at(state), ClinicalState.of(state).readings("potassium").last_sound.value
@@ -480,3 +493,4 @@ def test_a_plan_keeps_to_its_protocol_never_gives_and_removes_and_is_done_once_i
     for later in (0, 600):
         again = plan_at(ClinicalState(ordered.record, state.as_of + later))
         assert not actions(again, "give start raise reduce"), (made.summary, again.summary)
+        assert not (mmol(made) and actions(again, "stop hold", "potassium")), (made.summary, again.summary)

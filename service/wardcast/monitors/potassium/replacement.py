@@ -1,11 +1,13 @@
 """Replacing a low potassium. The protocol sets the band, and the forecast picks within it."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, retest, sample, step
+from wardcast.monitors.engine.hazards import matches
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.forecasters import kidney_is_known
@@ -41,8 +43,11 @@ class Replacement(NamedTuple):
 
     def after_the_last_dose(self, state: ClinicalState) -> "Replacement":
         """By mouth a whole interval later, and by vein just over half of one."""
-        lately = state.doses([self.drug], state.as_of - DAY / 2, state.as_of)
-        if not (times := [dose.time for dose in lately if dose.charted and same_route(dose.route, self.route)]):
+        # As charted: one with no route could be taken for this course's, whichever order it is matched to now.
+        charted = state.record.charted.get(self.drug, [])
+        lately = charted[bisect_left(charted, state.as_of - DAY / 2, key=lambda dose: dose.time) :]
+        given = (dose for dose in lately if dose.amount != 0 and dose.time <= state.as_of)
+        if not (times := [dose.time for dose in given if same_route(dose.route, self.route)]):
             return self
         every = self.every_hours if self.doses > 1 else self.over_hours or self.every_hours
         wait = every * HOUR / 2 + MINUTE if self.over_hours else every * HOUR
@@ -198,6 +203,8 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
     cuts = {action.action for action in cut if "potassium_salt" in DRUGS[action.drug or ""].classes}
     if cuts - {"reduce"}:
         return None, "Give no further potassium until the present orders are put right."
+    if (may_overload := state.egfr_is_below(basis.settings.load_egfr)) and _is_held_since(state, low):
+        return None, "Give no potassium before the retest: the kidneys are poor, and an order for it is newly on hold."
     least, most, why = band.least, band.most, f"The protocol gives {band.least:g} to {band.most:g} mmol in 24 h"
     if caution := _why_cautious(basis):
         if low.comparable >= rules.cautious_below:
@@ -216,6 +223,8 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
     why += f", less the {new:.0f} mmol given or ordered since the sample." if new else "."
     possible = _possible_courses(rules, slowed, route, _fastest(basis))
     within = [course for course in possible if course.total <= most - new]
+    while may_overload and within and _overloads(basis, [*orders_of(earlier), within[-1].order.changed(id="tried")]):
+        within.pop()
     if not within:
         return None, "Give no more potassium: the present orders leave no room within the protocol's limits."
     if not (courses := [course for course in within if course.total >= least - new]):
@@ -227,6 +236,17 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
         words = f"The forecast shows a risk of a high, so give only {rules.cautious_amount:g} mmol before a retest."
         return (chosen, f"{why} {words}") if chosen else (None, enough)
     return chosen, f"{why} {words}" if chosen else words
+
+
+def _is_held_since(state: ClinicalState, low: Result) -> bool:
+    salts = (course for course in state.courses(state.drugs("potassium_salt")) if course.end > state.as_of)
+    return any(course.is_held(state.as_of) and not course.is_held(low.time) for course in salts)
+
+
+def _overloads(basis: Basis, orders: Sequence[Order]) -> bool:
+    """A plan orders nothing that the load rule would then hold."""
+    rows = [row for row in basis.monitor.rows if row.check == "potassium_load"]
+    return bool(matches(basis.under(orders), rows, basis.monitor.spec.checks))
 
 
 def _why_cautious(basis: Basis) -> str | None:

@@ -36,8 +36,11 @@ def new_since(state: ClinicalState, kind: str, readings: Readings, sample: Resul
 
 
 def _is_standing(course: Course, readings: Readings, sample: Result) -> bool:
-    """The rest of a course that began in the day before the sample is still to act, unless the level fell on it."""
-    if course.start >= sample.time or course.is_held(sample.time):
+    """The rest of a course that began in the day before the sample is still to act, unless the level fell on it.
+
+    One that lasts a day at most is a replacement, and its rest always counts.
+    """
+    if course.start >= sample.time or course.is_held(sample.time) or course.end <= course.start + DAY:
         return False
     if course.start <= sample.time - DAY:
         return True
