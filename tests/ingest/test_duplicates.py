@@ -8,6 +8,7 @@ import pytest
 from tests.builders import at, encounter, given, lab, order
 from tests.ingest import senders
 from tests.ingest.senders import administration, dosage, observation, obx, oru, ras, rde, request
+from wardcast.errors import InputError
 from wardcast.record.events import Hold
 from wardcast.services.context import SERVICE
 from wardcast.services.records import entries, recording
@@ -29,38 +30,72 @@ def send(hospital, patient, interface, *items):
             entries.enter(app, SERVICE, patient, item)
 
 
-def record_by(interface, patient, chance_of_record):
+def record_by(interface, patient, seed):
     """A seeded record as one interface would send it: for each event, its versions in their order."""
-    chance, own = random.Random(chance_of_record), {"patient": patient}
+    chance, own = random.Random(seed), {"patient": patient}
     results = [(hours, round(chance.uniform(3.4, 5.9), 1)) for hours in (150, 198, 222, 238)]
     dose, is_corrected, stop = chance.choice([12.5, 25, 50]), chance.random() < 0.5, chance.choice([None, 230])
     raised = chance.choice([None, 200])
-    charted = [(hours + 0.5, dose) for hours in (104, 128) if chance.random() < 0.8]
     last = dose * 2 if raised else dose
+    charted = [(hours + 0.5, last if hours > 200 else dose) for hours in (104, 128, 224) if chance.random() < 0.8]
+    renewed = chance.choice([[], [104 - 720], [104 - 720, 104 - 8760]])
     if interface == "fhir":
         events = [[observation(hours, value, f"{patient}-k{hours}", updated=hours, **own)] for hours, value in results]
         events[-1] += [observation(238, 4.0, f"{patient}-k238", updated=239, status="corrected", **own)] * is_corrected
-        events += [[administration(hours, size, f"{patient}-a{hours}", **own)] for hours, size in charted]
+        against = {"request": {"reference": "MedicationRequest/o1"}}
+        events += [[administration(hours, size, f"{patient}-a{hours}", **own, **against)] for hours, size in charted]
+        events += [[request(dosage(dose, start=start), id=f"o{start}", updated=start, **own)] for start in renewed]
         versions = [request(dosage(dose, start=104), updated=103, **own)]
         versions += [request(dosage(last, start=104), updated=199, **own)] * bool(raised)
         versions += [request(dosage(last, start=104), updated=230, status="stopped", **own)] * bool(stop)
-        return [*events, versions, [senders.stay(100, **own)]]
+        return [*events, versions, [senders.stay(105, **own)]]
     if interface == "hl7v2":
         events = [[oru(hours, obx(value), order=hours, **own)] for hours, value in results]
         events[-1] += [oru(238, obx(4.0, "C"), sent=239, order=238, **own)] * is_corrected
         events += [[ras(hours, size, **own)] for hours, size in charted]
+        events += [[rde(start, dose=dose, start=start, **own).replace("|O1", f"|O{start}")] for start in renewed]
         versions = [rde(103, dose=dose, start=104, **own)] + [rde(199, "XO", last, start=104, **own)] * bool(raised)
-        return [
-            *events,
-            versions + [rde(230, "DC", None, **own)] * bool(stop),
-            [senders.adt("A01", 100, ward="", **own)],
-        ]
-    events = [[lab(hours, value, id=f"{interface}-k{hours}")] for hours, value in results]
-    events[-1] += [lab(238, 4.0, id=f"{interface}-k238", status="corrected")] * is_corrected
+        versions += [rde(230, "DC", None, **own)] * bool(stop)
+        return [*events, versions, [senders.adt("A01", 105, ward="", **own)]]
+    if interface == "page":
+        # A person types a result as it stands, and no admission or old prescription.
+        events = [[lab(hours, 4.0 if is_corrected and hours == 238 else value)] for hours, value in results]
+        events += [[given(hours, size)] for hours, size in charted]
+        return [*events, *[[]] * len(renewed), [] if raised or stop else [order(104, dose)], []]
+    events = [[lab(hours, value, id=f"{interface}-k{hours}", updated_at=at(hours))] for hours, value in results]
+    events[-1] += [lab(238, 4.0, id=f"{interface}-k238", status="corrected", updated_at=at(239))] * is_corrected
     events += [[given(hours, size)] for hours, size in charted]
-    versions = [order(104, dose, id=f"{interface}-1")]
-    versions += [order(200, last, id=f"{interface}-2", replaces=f"{interface}-1")] * bool(raised)
-    return [*events, versions + [versions[-1].changed(end=at(230))] * bool(stop), [encounter(100)]]
+    ends = dict(zip(renewed, [104, *renewed], strict=False)) if interface == "plain" else {}
+    events += [[order(t, dose, id=f"{interface}{t}", end=at(ends[t]) if ends else None)] for t in renewed]
+    versions = [order(104, dose, id=f"{interface}-1", updated_at=at(103))]
+    versions += [order(200, last, id=f"{interface}-2", replaces=f"{interface}-1", updated_at=at(199))] * bool(raised)
+    versions += [versions[-1].changed(end=at(230), updated_at=at(230))] * bool(stop)
+    return [*events, versions, [encounter(105)]]
+
+
+def senders_of(records, place, chance):
+    """Only a message is taken for a renewal, so one brings each prescription that has an earlier one."""
+    names = chance.sample([name for name in records if records[name][place]], chance.randint(1, 4))
+    orders = [n for n, versions in enumerate(records["rest"]) if versions[0].kind == "order"]
+    has_earlier = len(orders) > 1 and place in (orders[-1], *orders[:-2])
+    return {*names, *([chance.choice(["fhir", "hl7v2"])] if has_earlier else [])}
+
+
+def deliver(hospital, patient, interface, item):
+    """A page refuses what is on record already, and a stop that comes before its order waits for it."""
+    if interface == "hl7v2":
+        hospital.site.hours += 1e-6
+        code, text = hospital.ack(item)
+        assert code == "AA" or "has not been received" in text
+        return
+    try:
+        send(hospital, patient, interface, item)
+    except entries.UnconfirmedError as question:
+        if "second one" not in str(question):
+            entries.enter(hospital.site.app, SERVICE, patient, item, confirmed=question.confirmation)
+    except InputError as error:
+        if interface != "page" or "already" not in str(error):
+            raise
 
 
 def answers(hospital, patient):
@@ -80,22 +115,88 @@ def test_any_mix_of_interfaces_in_any_order_with_repeats_gives_the_same_answers(
     for seed in range(rounds):
         chance, plain, mixed = random.Random(seed), f"plain{seed}", f"mixed{seed}"
         monkeypatch.setattr(app, "monitors", {})
-        for versions in record_by("rest", plain, seed):
+        for versions in record_by("plain", plain, seed):
             send(hospital, plain, "rest", *versions)
-        records = {name: record_by(name, mixed, seed) for name in ("rest", "csv", "fhir", "hl7v2")}
-        queues = [
-            (name, list(records[name][place]))
+        records = {name: record_by(name, mixed, seed) for name in ("rest", "csv", "page", "fhir", "hl7v2")}
+        items = [
+            (name, version)
             for place in range(len(records["rest"]))
-            for name in chance.sample(sorted(records), chance.randint(1, 4))
+            for name in sorted(senders_of(records, place, chance))
+            for version in records[name][place]
         ]
-        sent = []
-        while queues := [queue for queue in queues if queue[1]]:
-            name, versions = chance.choice(queues)
-            sent.append((name, versions.pop(0)))
-            for interface, item in [sent[-1], *chance.choices(sent, k=chance.random() < 0.3)]:
-                send(hospital, mixed, interface, item)
+        items += chance.choices(items, k=len(items) // 3)
+        for interface, item in chance.sample(items, len(items)):
+            deliver(hospital, mixed, interface, item)
         monkeypatch.setattr(app, "monitors", monitors)
         assert answers(hospital, mixed) == answers(hospital, plain), seed
+
+
+def life_of_an_order(interface, patient, seed):
+    """Its messages in their order: changes of dose, holds, releases and perhaps a stop."""
+    chance, dosings, state = random.Random(seed), [25], "active"
+    told = [("NW", "active", 7, dosings)]
+    for sent in sorted(chance.sample(range(12, 200, 5), chance.randint(1, 4))):
+        if state == "stopped":
+            break
+        control = chance.choice(["XO", "XO", "RL" if state == "on-hold" else "HD", "DC"])
+        state = {"HD": "on-hold", "DC": "stopped"}.get(control, "active")
+        dosings = chance.choice([[12.5], [25], [50], [50, 12.5]]) if control == "XO" else dosings
+        told.append((control, state, sent, dosings))
+    if interface == "hl7v2":
+        return [
+            rde(t, code, sum(doses) if code in ("NW", "XO") else None, patient=patient) for code, _, t, doses in told
+        ]
+    return [
+        request(
+            *(dosage(size, start=8 + 12 * n) for n, size in enumerate(doses)), updated=t, status=status, patient=patient
+        )
+        for _, status, t, doses in told
+    ]
+
+
+@pytest.mark.parametrize("rounds", [25, pytest.param(400, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("interface", ["fhir", "hl7v2"])
+def test_an_orders_messages_give_the_same_doses_in_any_order(hospital, interface, rounds):
+    hospital.site.app.monitors = {}
+    for seed in range(rounds):
+        chance, messages = random.Random(seed), life_of_an_order(interface, f"mixed{seed}", seed)
+        hospital.send(*life_of_an_order(interface, f"plain{seed}", seed))
+        for message in chance.sample([*messages, chance.choice(messages)], len(messages) + 1):
+            deliver(hospital, None, interface, message)
+        assert hospital.doses(300, f"mixed{seed}") == hospital.doses(300, f"plain{seed}"), seed
+
+
+@pytest.mark.parametrize("placed", [7, 40, 41])
+def test_an_order_was_placed_before_it_was_changed_whatever_the_stamps_say(hospital, placed):
+    hospital.send(rde(40, "XO", 50), rde(placed), rde(42))
+    assert hospital.doses() == [(8, 25), (32, 25), (56, 50), (80, 50)]
+
+
+def test_a_renewal_ends_an_order_whose_changes_come_after_it(hospital):
+    renewal = rde(400, dose=50, start=416).replace("|O1", "|O2")
+    for number, arrival in enumerate(permutations([rde(7), rde(40, "XO", 50), renewal])):
+        hospital.send(*(message.replace("|p1", f"|p{number}") for message in arrival))
+        assert hospital.doses(450, f"p{number}") == [*DAILY[:2], *((hours, 50) for hours in range(56, 450, 24))]
+
+
+def test_the_rest_sender_of_a_renewal_can_stop_it_without_bringing_back_the_old_order(hospital):
+    hospital.send(request(dosage(start=8 - 2400)))
+    for end, doses in ((None, DAILY), (at(40), DAILY[:2])):
+        [item] = hospital.site.send("p1", order(8, id="new", end=end)).items
+        assert (item.outcome, item.note, hospital.doses()) == ("stored", None, doses)
+
+
+def test_a_merge_finds_a_renewal_under_the_other_id(hospital):
+    hospital.send(request(dosage(start=8 - 2400)), request(id="o2", patient="p2"))
+    hospital.api.post("/v1/patients/p2/merge", json={"into": "p1"}).raise_for_status()
+    assert hospital.doses() == DAILY
+
+
+def test_the_spelling_of_an_id_means_nothing(hospital):
+    others = [order(8, 20, "furosemide", id=f"hl7:O1{ending}") for ending in ("~2", "~3", "=copy")]
+    hospital.site.send("p1", *others)
+    hospital.send(rde(7), rde(20, "XO", 50), rde(40, "DC", None))
+    assert sorted(hospital.doses(60)) == sorted([(8, 25), (32, 50), *[(8, 20), (32, 20), (56, 20)] * 3])
 
 
 def test_each_interface_can_stop_an_order_that_came_first_by_another(hospital):

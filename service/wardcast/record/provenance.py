@@ -1,9 +1,14 @@
 """Where a version of an event came from, and how it relates to other events. Nothing parses an id."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, NamedTuple
 
+from wardcast.record.events import Order
+
 Interface = Literal["rest", "csv", "page", "fhir", "hl7v2"]
+BY_MESSAGE = frozenset(["fhir", "hl7v2"])
+OrderState = Literal["new", "active", "held", "ended", "cancelled", "void"]
 
 
 class OrderNumber(NamedTuple):
@@ -12,6 +17,16 @@ class OrderNumber(NamedTuple):
     role: Literal["placer", "filler"]
     number: str
     namespace: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """What a message said of an order. It is kept so that a message which it has overtaken can be put before it."""
+
+    state: OrderState
+    stamp: datetime
+    effective_at: datetime | None = None
+    parts: tuple[Order, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,3 +50,4 @@ class Provenance:
     numbers: tuple[OrderNumber, ...] = ()
     has_sender_id: bool = True
     """False if the sender gave no id, so that one was made from the content."""
+    said: Said | None = None

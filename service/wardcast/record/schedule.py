@@ -68,8 +68,18 @@ def _covered(dose: Dose, course: Course, slots: list[float], first: float) -> li
     return slots[bisect_left(slots, first) : bisect_left(slots, until)]
 
 
+def _of_order(order_id: str | None, courses: Sequence[Course]) -> list[int]:
+    """The places of an order and of its successors. A dose may be charted against an order that has since changed."""
+    names, places = {order_id}, []
+    for place, course in enumerate(courses if order_id else ()):
+        if course.id in names or course.order.replaces in names:
+            names.add(course.id)
+            places.append(place)
+    return places
+
+
 def _nearest_slot(dose: Dose, courses: Sequence[Course], slots: Sequence[list[float]]) -> tuple[int, float] | None:
-    candidates = [index for index, course in enumerate(courses) if course.id == dose.order_id] or [
+    candidates = _of_order(dose.order_id, courses) or [
         index
         for index, course in enumerate(courses)
         if course.start - course.interval <= dose.time <= course.end + course.interval

@@ -129,7 +129,9 @@ def outcome_of(new: Version, versions: Sequence[Version]) -> tuple[Outcome, bool
         known = {number for version in versions for number in version.provenance.numbers}
         is_now_a_copy = new.provenance.duplicates not in (None, current.provenance.duplicates)
         has_new_number = bool(known) and not known.issuperset(new.provenance.numbers)
-        return "unchanged", is_newer or is_now_a_copy or has_new_number
+        said = new.provenance.said
+        says_more = said is not None and all(version.provenance.said != said for version in versions)
+        return "unchanged", is_newer or is_now_a_copy or has_new_number or says_more
     if (is_newer or new.provenance.precedence == "supersedes") and standing(with_version(versions, new)) is new:
         return "stored", True
     return "ignored_replay", is_newer

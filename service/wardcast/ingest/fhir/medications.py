@@ -21,14 +21,15 @@ from wardcast.ingest.fhir.resources import (
 )
 from wardcast.ingest.products import Product
 from wardcast.ingest.reconcile.doses import DoseUpdate
-from wardcast.ingest.reconcile.orders import OrderUpdate, Setting, State
+from wardcast.ingest.reconcile.orders import OrderUpdate, Setting
 from wardcast.ingest.vocabulary import route_of
 from wardcast.record.courses import courses_from
 from wardcast.record.events import Administration, Order
+from wardcast.record.provenance import OrderState
 from wardcast.record.times import HOUR
 from wardcast.services.records.duplicates import SAME_ORDER_WITHIN
 
-STATES: dict[str, State] = {
+STATES: dict[str, OrderState] = {
     "active": "active",
     "unknown": "active",
     "on-hold": "held",

@@ -15,21 +15,22 @@ from wardcast.ingest.hl7v2.timing import dosages_of, per_hours
 from wardcast.ingest.products import Product
 from wardcast.ingest.reconcile.doses import DoseUpdate
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
-from wardcast.ingest.reconcile.orders import MOST_DOSAGES, OrderUpdate, State
+from wardcast.ingest.reconcile.orders import MOST_DOSAGES, OrderUpdate
 from wardcast.ingest.vocabulary import route_of
 from wardcast.record.events import Administration, Order
 from wardcast.record.products import MILLILITRES, Strength, is_counted, is_local_form, read_strength
+from wardcast.record.provenance import OrderState
 from wardcast.record.units import spelling
 
 # HL7 tables 0119, 0038 and 0322.
-CONTROLS: dict[str, State] = {
+CONTROLS: dict[str, OrderState] = {
     **dict.fromkeys(["NW", "OK", "RO"], "new"),
     **dict.fromkeys(["XO", "XX", "XR", "SC", "RE", "RF", "RL", "OR", "OE"], "active"),
     **dict.fromkeys(["HD", "HR", "OH"], "held"),
     **dict.fromkeys(["DC", "DR", "OD", "RP", "RU"], "ended"),
     **dict.fromkeys(["CA", "CR", "OC"], "cancelled"),
 }
-ORDER_STATUSES: dict[str, State] = {"CA": "cancelled", "DC": "ended", "CM": "ended", "RP": "ended", "HD": "held"}
+ORDER_STATUSES: dict[str, OrderState] = {"CA": "cancelled", "DC": "ended", "CM": "ended", "RP": "ended", "HD": "held"}
 COMPLETIONS = {"": "given", "CP": "given", "PA": "given", "NA": "not_given", "RE": "not_given"}
 UNKNOWN_AMOUNT = 999
 

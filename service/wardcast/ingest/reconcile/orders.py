@@ -5,6 +5,7 @@ Each dosage of an order is such a series of changes. If it duplicates a stored o
 and what comes later under its id changes the original.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -16,25 +17,24 @@ from wardcast.ingest.reconcile.order_numbers import order_id
 from wardcast.ingest.reconcile.schedules import discharge_after, first_due, for_home
 from wardcast.record.catalog import find_drugs
 from wardcast.record.events import Hold, Order
-from wardcast.record.likeness import amount_of, ended, is_same_drug, same_dosing, same_times
-from wardcast.record.provenance import OrderNumber, Provenance
+from wardcast.record.likeness import amount_of, ended, same_dosing, same_times
+from wardcast.record.provenance import Interface, OrderNumber, OrderState, Provenance, Said
 from wardcast.services.records.duplicates import SAME_ORDER_WITHIN, match_order
+from wardcast.services.records.history import EventHistory
 from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
 
-State = Literal["new", "active", "held", "ended", "cancelled", "void"]
 Setting = Literal["ward", "home", "discharge"]
 
 MOST_DOSAGES = 24
-RENEWED_AFTER = timedelta(days=7)
-"""An order for the same dosing that starts this long after another renews it."""
-RENEWED_WITH_ANOTHER_DOSE_AFTER = timedelta(days=180)
+MOST_RETOLD = 100
+"""An order with more messages than this ignores one that comes late."""
 _HISTORY = ("id", "start", "end", "holds", "replaces")
 
 
 @dataclass(frozen=True)
 class OrderUpdate:
     id: str
-    state: State
+    state: OrderState
     parts: Sequence[Order] = ()
     """One for each dosage. A stop, a hold or a release may come with none."""
     product: Product | None = None
@@ -65,17 +65,101 @@ class OrderUpdate:
         stored = dosages_of(staged, name)
         if not parts and not stored:
             raise InputError("This changes an order that has not been received. Send the order.")
+        said = Said(self.state, self.stamp, self.effective_at, tuple(parts)) if self.stamp and not never_ran else None
+        if not (stored and self._put_before_later(staged, name, said)):
+            self._follow(staged, name, parts, never_ran, said)
+            if not stored:
+                # It may have turned out to be the copy of an order whose later state has come by another interface.
+                self._put_before_later(staged, name, said, is_stored=True)
+        if self.copies_within is not None:
+            for own_id in dosages_of(staged, name).values():
+                staged.link_renewals(own_id)
+
+    def _follow(
+        self, staged: StagedRecord, name: str, parts: list[Order], never_ran: set[int], said: Said | None
+    ) -> None:
+        stored = dosages_of(staged, name)
         for dosage in sorted({*stored, *range(1, len(parts) + 1)}):
             part = parts[dosage - 1] if dosage <= len(parts) else None
             is_dropped = part is None and bool(parts) and self.state != "void"
-            own_id = stored.get(dosage) or (name if dosage == 1 else f"{name}#{dosage}")
-            place = Place(group=name, dosage=dosage, numbers=self.numbers)
-            state: State = "ended" if is_dropped else "cancelled" if dosage in never_ran else self.state
-            chain = _Chain(replace(self, state=state), staged, own_id, place)
-            if dosage in stored or staged.find("order", own_id):
+            state: OrderState = "ended" if is_dropped else "cancelled" if dosage in never_ran else self.state
+            chain = replace(self, state=state)._chain(staged, name, dosage, stored, said)
+            if staged.find("order", chain.name):
                 chain.follow(part)
             elif part is not None:
                 chain.begin(part, is_added=bool(stored))
+
+    def _chain(
+        self, staged: StagedRecord, name: str, dosage: int, stored: dict[int, str], said: Said | None
+    ) -> "_Chain":
+        own_id = stored.get(dosage) or (name if dosage == 1 else f"{name}#{dosage}")
+        place = Place(group=name, dosage=dosage, numbers=self.numbers, said=said if dosage == 1 else None)
+        return _Chain(self, staged, own_id, place)
+
+    def _put_before_later(self, staged: StagedRecord, name: str, said: Said | None, is_stored: bool = False) -> bool:
+        """If later messages have overtaken this one, gives the order the history of them all in their right order.
+
+        That is safe only if the others alone give the order as it stands, and not if someone else has changed it.
+        """
+        stored = dosages_of(staged, name)
+        if said is None or 1 not in stored:
+            return False
+        heard, own = _heard(staged, stored[1]), (staged.interface, said.stamp, said.state)
+        if is_stored:
+            heard.pop(own, None)
+        if own in heard or not 0 < len(heard) < MOST_RETOLD:
+            return False
+        retold = _in_order(heard | {own: said})
+        later = retold[[key for key, _ in retold].index(own) + 1 :]
+        # Another system's clock never keeps an order from stopping.
+        if not any(said.state in ("new", "active") or key[0] == staged.interface for key, _ in later):
+            return False
+        chains = {dosage: staged.changes_of(own_id) for dosage, own_id in stored.items()}
+        if not all(staged.origin("order", str(link.id)).series for links in chains.values() for link in links[1:]):
+            return False
+        expected = _told(staged, _in_order(heard))
+        if not all(_is_same_history(links, expected.get(dosage, [])) for dosage, links in chains.items()):
+            return False
+        for dosage, links in _told(staged, retold).items():
+            self._chain(staged, name, dosage, stored, said).rewrite(links)
+        return True
+
+
+_Heard = tuple[Interface, datetime, OrderState]
+
+
+def _heard(staged: StagedRecord, name: str) -> dict[_Heard, Said]:
+    """What messages have said of this order and its copies."""
+    links = [str(link.id) for link in staged.changes_of(name)]
+    names = [*links, *(copy for link in links for copy in staged.history.ids_by("order", "duplicates", link))]
+    origins = (version.provenance for each in names for version in staged.versions("order", each))
+    return {(one.interface, one.said.stamp, one.said.state): one.said for one in origins if one.said}
+
+
+def _in_order(heard: dict[_Heard, Said]) -> list[tuple[_Heard, Said]]:
+    """Whatever the stamps say, an order was placed before it was changed."""
+    placed = min((key for key in heard if key[2] == "new"), key=lambda key: key[1], default=None)
+    ordered = sorted(heard.items(), key=lambda item: (item[0] != placed, item[1].stamp))
+    first = min(said.stamp for said in heard.values())
+    return [(key, replace(said, stamp=first) if key == placed else said) for key, said in ordered]
+
+
+def _told(staged: StagedRecord, messages: list[tuple[_Heard, Said]]) -> dict[int, list[Order]]:
+    """By dosage, the changes that these messages give on an empty record."""
+    blank = StagedRecord(staged.app, EventHistory(), staged.key, staged.arrival._replace(replay_of=None))
+    for _, said in messages:
+        if said.parts or blank.history.versions:
+            update = OrderUpdate("order", said.state, (), None, said.stamp, said.effective_at, copies_within=None)
+            update._follow(blank, update.id, list(said.parts), set(), None)
+    return {dosage: blank.changes_of(name) for dosage, name in dosages_of(blank, "order").items()}
+
+
+def _is_same_history(one: list[Order], other: list[Order]) -> bool:
+    one, other = ([link for link in links if link.status == "active"] for links in (one, other))
+    return len(one) == len(other) and all(
+        same_dosing(a, b, loosely=True) and (a.start, a.end, a.holds) == (b.start, b.end, b.holds)
+        for a, b in zip(one, other, strict=True)
+    )
 
 
 def dosages_of(staged: StagedRecord, name: str) -> dict[int, str]:
@@ -123,7 +207,7 @@ class _Chain:
             order = order.changed(as_needed=True)
         elif self.state == "ended" and order.repeats:
             order = ended(order, now)
-        self._put(order if within is None else self._renewing(order, part.end))
+        self._put(order)
 
     def _join(self, original: str, part: Order) -> None:
         """Keeps the dosage as a copy. It may add a stop, a hold or a new dose, but undoes nothing."""
@@ -149,30 +233,6 @@ class _Chain:
             said = said.changed(status="withdrawn") if self.state == "void" else ended(said, self.now)
         self.staged.store(self.staged.checked(said), self.staged.provenance("supersedes", original, **self.place))
 
-    def _renewing(self, order: Order, stated_end: datetime | None) -> Order:
-        """An EHR often leaves a prescription active when it is renewed. Each ends where its renewal starts."""
-        if not order.repeats or order.status != "active":
-            return order
-        earlier = []
-        for name, other in self.staged.orders_like(order).items():
-            if abs(other.start - order.start) < RENEWED_AFTER:
-                continue
-            origin = self.staged.origin("order", name)
-            if origin.group == self.place["group"] or origin.series or other.status != "active":
-                continue
-            if other.start < order.start:
-                earlier.append(other)
-            elif origin.interface in ("fhir", "hl7v2"):
-                replaced = other.replaces and self.staged.find("order", other.replaces)
-                is_between = not other.replaces or (replaced and _renews(order, replaced))
-                if is_between and _renews(self.staged.versions("order", name)[0].event, order):
-                    self.staged.store(other.changed(replaces=order.id), self.staged.provenance("supersedes"))
-        stated = order.changed(end=stated_end)
-        for other in sorted(earlier, key=lambda other: other.start, reverse=True) if order.replaces is None else ():
-            if _renews(stated, last := self.staged.changes_of(str(other.id))[-1]):
-                return order.changed(replaces=last.id)
-        return order
-
     def follow(self, part: Order | None) -> None:
         if not self.is_copy:
             self._change(part)
@@ -189,6 +249,33 @@ class _Chain:
         self._change(part)
         if any(outcome == "stored" for _, outcome in staged.received[taken:]):
             self._keep_copy(part or own.changed(holds=()), staged.original("order", self.name))
+
+    def rewrite(self, wanted: list[Order]) -> None:
+        """Makes these its changes, under the ids that it has already."""
+        links = self.links if self.staged.find("order", self.name) else []
+        was_last = next((link.id for link in reversed(links) if link.status == "active"), None)
+        ids: dict[str | None, str | None] = {None: links[0].replaces if links else None}
+        for place, order in enumerate(wanted):
+            own = order.changed(replaces=ids[order.replaces])
+            if place and place >= len(links):
+                ids[order.id] = self._append(own)
+            else:
+                ids[order.id] = links[place].id if links else self.name
+                self._put(own.changed(id=ids[order.id]))
+        for link in links[len(wanted) :]:
+            self._put(link.changed(status="withdrawn"))
+        self._hand_over(was_last)
+
+    def _hand_over(self, was_last: str | None) -> None:
+        """An order that replaced the last dosing, such as a renewal, replaces the one that is now the last."""
+        links = self.links
+        live = [link for link in links if link.status == "active"]
+        if was_last is None or not live or live[-1].id == was_last:
+            return
+        for name, other in self.staged.orders_like(live[-1]).items():
+            is_next = other.replaces and self.staged.original("order", other.replaces) == was_last
+            if is_next and other.start > live[-1].start and all(name != link.id for link in links):
+                self.staged.amend(other.changed(replaces=live[-1].id))
 
     def _change(self, part: Order | None) -> None:
         self._identify()
@@ -212,6 +299,7 @@ class _Chain:
                     break
         elif live:
             self._continue(live[-1], part, now, len(links))
+            self._hand_over(live[-1].id)
         elif part is not None:
             self._put(self._paused(part.changed(id=links[0].id), now))
 
@@ -309,11 +397,12 @@ class _Chain:
             holds = [*order.holds, *([Hold(start=now)] if all(hold.end for hold in order.holds) else [])]
         return order.changed(holds=tuple(holds))
 
-    def _append(self, order: Order) -> None:
+    def _append(self, order: Order) -> str:
         """Adds a new dosing to the series. Another interface may have sent it already, as an order of its own."""
         links = self.links
         first = self.staged.origin("order", str(links[0].id)).series or str(links[0].id)
-        name = f"{first[:190]}~{len(self.staged.history.ids_by('order', 'series', first)) + 2}"
+        names = (f"{first[:190]}~{number}" for number in itertools.count(len(links) + 1))
+        name = next(name for name in names if not self.staged.versions("order", name))
         order = self.staged.checked(order.changed(id=name, updated_at=self.update.stamp))
         found = match_order(self.staged, order)
         is_same = (
@@ -324,23 +413,11 @@ class _Chain:
         self.staged.store(
             order, self.staged.provenance("supersedes", found if is_same else None, **self.place | Place(series=first))
         )
+        return name
 
     @property
     def _provenance(self) -> Provenance:
-        return self.staged.provenance("supersedes", **(Place() if self.is_copy else self.place))
+        return self.staged.provenance("supersedes", **(Place(said=self.place["said"]) if self.is_copy else self.place))
 
     def _put(self, order: Order) -> None:
         self.staged.store(self.staged.checked(order.changed(updated_at=self.update.stamp)), self._provenance)
-
-
-def _renews(later: Any, earlier: Order) -> bool:
-    """Whether the later order carries on the earlier one. A short course on top of a lasting one does not."""
-    if not (later.repeats and earlier.repeats and is_same_drug(later, earlier)):
-        return False
-    if earlier.end and earlier.end <= later.start:
-        return False
-    outlasts = later.end is None or (earlier.end is not None and later.end >= earlier.end)
-    if same_dosing(later, earlier, loosely=True):
-        return outlasts and later.start - earlier.start >= RENEWED_AFTER
-    is_same_clock = later.times_of_day == earlier.times_of_day
-    return bool(outlasts and is_same_clock and later.start - earlier.start >= RENEWED_WITH_ANOTHER_DOSE_AFTER)

@@ -17,6 +17,7 @@ from wardcast.record.likeness import (
     same_frequency,
     same_result,
 )
+from wardcast.record.provenance import BY_MESSAGE
 from wardcast.services.records.lookup import ONE_MINUTE, Lookup
 
 SAME_ORDER_WITHIN = timedelta(days=1)
@@ -162,7 +163,7 @@ def match_order(
 
 def _may_be_changed(record: Lookup, stored: Order, order: Order) -> bool:
     """A message gives an order's present dosing with its first start, so one of the two may be a later state."""
-    by_message = not {record.interface, record.origin("order", str(stored.id)).interface}.isdisjoint(("fhir", "hl7v2"))
+    by_message = not {record.interface, record.origin("order", str(stored.id)).interface}.isdisjoint(BY_MESSAGE)
     has_other_clock = bool(stored.times_of_day and order.times_of_day) and not same_frequency(stored, order)
     return by_message and not has_other_clock
 

@@ -46,8 +46,14 @@ def join_records(change: Change, survivor: Alias) -> None:
     """After a merge, an event that each id got through another interface counts once, until the merge is undone."""
     history = change.histories[survivor.record_key]
     change.reassess(survivor.record_key)
-    if len(history.interfaces) < 2:
-        return
+    if len(history.interfaces) > 1:
+        _join_copies(change, survivor, history)
+    staged = change.staged(survivor, "rest", "merge")
+    for name in history.ids_by("order", "all"):
+        staged.link_renewals(name)
+
+
+def _join_copies(change: Change, survivor: Alias, history: EventHistory) -> None:
     joined = EventHistory(version for version in history.versions if version.patient_key == survivor.record_key)
     for version in history.standing():
         kind, name = version.event.kind, version.identity

@@ -12,7 +12,7 @@ from wardcast.monitors.engine.answer import Answer
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.checks import check
 from wardcast.record.demographics import as_term
-from wardcast.record.events import Demographic, Event, Lab, Medication, Patient, identity, time_of
+from wardcast.record.events import Demographic, Event, Lab, Medication, Order, Patient, identity, time_of
 from wardcast.record.provenance import Interface
 from wardcast.record.times import CLOCKS_AGREE_WITHIN, DAY, MINUTE, to_datetime
 from wardcast.record.versions import Outcome, Version, standing
@@ -262,6 +262,8 @@ def _is_unmodelled(version: Version) -> bool:
 
 
 def _note(event: Event, current: Event) -> str | None:
+    if isinstance(event, Order) and isinstance(current, Order) and event.replaces is None:
+        current = current.changed(replaces=None)  # it may have been found to be a renewal
     if current.digest != event.digest:
         if event.status == "preliminary" and current.status != "preliminary":
             return "A preliminary result never supersedes a final one. To make this one current, send it as corrected."

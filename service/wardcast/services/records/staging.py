@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 from wardcast.record.checks import check
 from wardcast.record.events import Event, Order, identity
-from wardcast.record.provenance import Interface, OrderNumber, Provenance
+from wardcast.record.provenance import Interface, OrderNumber, Provenance, Said
 from wardcast.record.versions import Outcome
 from wardcast.services.context import App
 from wardcast.services.records import duplicates
 from wardcast.services.records.history import EventHistory
 from wardcast.services.records.lookup import Lookup
+from wardcast.services.records.renewals import renewals
 
 SAME_STAMP = timedelta(milliseconds=1)
 """Timestamps closer than this count as equal."""
@@ -33,6 +34,7 @@ class Place(TypedDict, total=False):
     move: Any
     numbers: tuple[OrderNumber, ...]
     has_sender_id: bool
+    said: Said | None
 
 
 class StagedRecord(Lookup):
@@ -83,7 +85,22 @@ class StagedRecord(Lookup):
 
     def receive(self, event: Event, provenance: Provenance | None = None) -> Outcome:
         """Adds a checked version. If it copies another interface's event, what it changes is passed on to that."""
-        kind, name, provenance = event.kind, identity(event), provenance or self._sender
+        outcome = self._reconcile(event, provenance or self._sender)
+        if event.kind == "order":
+            self.link_renewals(identity(event))
+        return outcome
+
+    def link_renewals(self, name: str) -> None:
+        for order in list(renewals(self, name)):
+            self.amend(order)
+
+    def amend(self, order: Order) -> None:
+        """Adds what we have inferred of an order, which must not pass for another interface's word on it."""
+        interface = self.versions("order", str(order.id))[-1].provenance.interface
+        self._write(order, replace(self.provenance("supersedes"), interface=interface))
+
+    def _reconcile(self, event: Event, provenance: Provenance) -> Outcome:
+        kind, name = event.kind, identity(event)
         before = self.find(kind, name)
         if before is None:
             original, copies = duplicates.match(self, event)
