@@ -172,6 +172,12 @@ def test_an_order_was_placed_before_it_was_changed_whatever_the_stamps_say(hospi
     assert hospital.doses() == [(8, 25), (32, 25), (56, 50), (80, 50)]
 
 
+def test_an_earlier_state_by_rest_does_not_undo_a_messages_change(hospital):
+    hospital.send(request(dosage(50), updated=40))
+    hospital.site.send("p1", order(8, id="O1", updated_at=at(7)))
+    assert hospital.doses() == [(8, 25), (32, 25), (56, 50), (80, 50)]
+
+
 def test_a_renewal_ends_an_order_whose_changes_come_after_it(hospital):
     renewal = rde(400, dose=50, start=416).replace("|O1", "|O2")
     for number, arrival in enumerate(permutations([rde(7), rde(40, "XO", 50), renewal])):

@@ -102,7 +102,7 @@ def test_a_message_that_could_not_be_committed_is_not_acknowledged(hospital, mon
         raise UnavailableError("The database is not answering.", 2)
 
     hospital.set(mllp_port=(port := free_port()), mllp_senders=["127.0.0.1"])
-    monkeypatch.setattr(hospital.site.app, "transaction", away)
+    monkeypatch.setattr(hospital.site.app.database, "writing", away)
     with TestClient(hospital.site.asgi):
         assert exchange(port, framed(MESSAGE)) == b""
     response = hospital.api.post("/hl7v2", content=MESSAGE)

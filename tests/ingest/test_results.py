@@ -106,6 +106,43 @@ def test_a_cancelled_order_takes_its_results_with_it(hospital):
     assert hospital.results() == [4.0]
 
 
+@pytest.mark.parametrize("is_mapped", [True, False])
+def test_a_hemolysis_index_is_read_in_words(hospital, is_mapped):
+    hospital.site.app.monitors = {}
+    hospital.map('hemolysis_index_limit = 50\n[labs.L]\nHI = "hemolysis_index"' * is_mapped)
+    yes, no = (
+        ["Moderate", "2+", "Present", "Hemolyzed", "mäßig"],
+        ["Negative", "Not detected", "No gross hemolysis", "-"],
+    )
+    cases = [("Hemolysis index", grade, grade in yes) for grade in (*yes, *no)]
+    cases += [("Hämolyse", "stark", True), ("H-Index", "120", is_mapped), ("Hemolytic anemia panel", "pos", is_mapped)]
+    for number, (name, grade, expected) in enumerate(cases):
+        by_hl7, by_fhir = f"h{number}", f"f{number}"
+        index = observation(8, None, "i", patient=by_fhir, code=concept("L", "HI", name), valueString=grade)
+        hospital.send(
+            oru(8, obx(5.9), obx(grade, code=f"HI^{name}^L", unit="", kind="ST"), patient=by_hl7),
+            bundle(observation(8, 5.9, patient=by_fhir), index),
+        )
+        found = [hospital.timeline(each).results("potassium")[0].hemolyzed for each in (by_hl7, by_fhir)]
+        assert found == [expected] * 2, (name, grade)
+
+
+def test_a_resource_labelled_as_test_data_is_stored_only_on_a_test_site(hospital):
+    label = {"system": "http://terminology.hl7.org/CodeSystem/v3-ActReason", "code": "HTEST"}
+    tagged, secured = {"meta": {"tag": [label]}}, {"meta": {"security": [label]}}
+    messages = [
+        observation(8, 6.1, "a") | secured,
+        bundle(observation(9, 6.2, "b"), type="transaction") | tagged,
+        bundle(observation(10, 6.3, "c") | tagged, observation(11, 4.0, "d"), type="batch"),
+    ]
+    assert all("It is not stored" in hospital.send(message) for message in messages)
+    hospital.send(observation(12, 99, "faulty") | tagged)
+    assert (hospital.results(), hospital.site.get("/v1/messages")["items"]) == ([4.0], [])
+    hospital.set(hl7_store_training=True)
+    hospital.send(*messages)
+    assert hospital.results() == [6.1, 6.2, 6.3, 4.0]
+
+
 def test_hemolysis_is_seen_wherever_a_lab_says_it(hospital):
     hospital.map('hemolysis_index_limit = 50\n[labs.L]\nHI = "hemolysis_index"')
     cases = [

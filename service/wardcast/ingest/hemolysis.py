@@ -25,6 +25,27 @@ _OF_ANOTHER_SAMPLE = re.compile(
 _OF_THIS_ONE_TOO = re.compile(r"\b(this|current|also|again|too|both|still|auch|erneut)\b")
 _GENERAL = re.compile(rf"^(note )?{_WORD}(is|e|ed samples|ed specimens) (can|may|might|could|will|kann|falsely)\b")
 _BARE_DENIAL = re.compile(r"^(none|not (seen|present|detected|observed))\b")
+_INDEX = re.compile(
+    rf"((serum|plasma|sample|specimen|(index|indice|degree|grade?o?) (of|de?)) )?({_WORD}\w*|h(?= ind))"
+    r"( (interference|index|indice|grade?|degree|level|flag|check|presence|of|in|serum|plasma|or|qualitative))*"
+)
+_GRADE = re.compile(
+    r"\b(pos|positi[vf]\w*|present|detected|yes|true|high|elevated|abnormal|slight\w*|mild\w*|mod|moderate\w*|marked\w*"
+    r"|gross\w*|severe\w*|strong\w*|ja|leicht|massig|maessig|mittel|deutlich|stark|erhoht|vorhanden|leve|moderad[ao])\b"
+)
+_NO_GRADE = re.compile(r"\b(no|not|non|none|neg\w*|absent|nicht|keine?)\b")
+
+
+def names_an_index(name: str) -> bool:
+    """Whether a test of this name grades the sample's hemolysis, and is not a test for a hemolytic disease."""
+    return bool(_INDEX.fullmatch(plain(name[:100])))
+
+
+def grades_hemolysed(grade: str) -> bool:
+    """For an index in words or signs, such as `moderate` or `++`."""
+    words = plain(grade[:LONGEST_REMARK])
+    is_graded = "+" in grade.replace("+/-", "") or _GRADE.search(words)
+    return bool(is_graded and not _NO_GRADE.search(words)) or says_hemolysed([grade])
 
 
 def says_hemolysed(texts: Iterable[str]) -> bool:

@@ -50,7 +50,8 @@ class Interfaces:
         return Message(interface, caller.name, body, Arrival(self.app.clock()))
 
     def receive_fhir(self, caller: Principal, body: bytes, expected: str | None = None) -> tuple[Reading, Any]:
-        reading, document = fhir.read_message(self.app, self.codes, self.message("fhir", caller, body), expected)
+        message, takes_tests = self.message("fhir", caller, body), self.settings.hl7_store_training
+        reading, document = fhir.read_message(self.app, self.codes, message, takes_tests, expected)
         intake.store(self.app, caller, reading)
         return reading, document
 
@@ -79,8 +80,10 @@ class Interfaces:
     def replay(self, caller: Principal, message_id: int) -> Replayed:
         """Reprocesses a kept message as of its first arrival. It is deleted once it is stored with all codes mapped."""
         message = intake.kept_message(self.app, message_id)
-        read = fhir.read_message if message.interface == "fhir" else hl7v2.read_message
-        reading, _ = read(self.app, self.codes, message)
+        if message.interface == "fhir":
+            reading, _ = fhir.read_message(self.app, self.codes, message, self.settings.hl7_store_training)
+        else:
+            reading, _ = hl7v2.read_message(self.app, self.codes, message)
         intake.store(self.app, caller, reading)
         return Replayed(id=message_id, state=reading.state or "stored", cause=reading.cause)
 

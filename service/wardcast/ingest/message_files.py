@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 from wardcast.errors import InputError
 from wardcast.ingest.fhir.context import REFERRED_TO, Directory
 from wardcast.ingest.fhir.documents import Entry, parse, patients_mentioned, unpack
-from wardcast.ingest.fhir.reading import READERS, in_order, look_ahead, read_entry
+from wardcast.ingest.fhir.reading import READERS, TEST_DATA, in_order, look_ahead, read_entry
 from wardcast.ingest.fhir.stakes import Stakes
 from wardcast.ingest.hl7v2 import reading as hl7v2
 from wardcast.ingest.hl7v2.segments import messages_in
@@ -95,6 +95,8 @@ class MessageImport:
             if entry.type not in READERS:
                 self.notes[f"wardcast does not read a {entry.type[:40]}."] += 1
                 continue
+            if entry.is_test:
+                self.notes[f"{TEST_DATA} It is read, since it came in a file."] += 1
             self.directory.add(entry)
             where = f"{line.where}, {entry.where}" if entry.where != entry.type else line.where
             body = line.body if entry.where == entry.type else json.dumps(entry.resource).encode()

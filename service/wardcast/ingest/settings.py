@@ -13,7 +13,7 @@ class InterfaceSettings(BaseSettings):
     model_config = from_environment()
 
     code_map: Path | None = None
-    hl7_store_training: bool = Field(False, description="For a test site: store messages whose MSH-11 is T or D.")
+    hl7_store_training: bool = Field(False, description="For a test site: store what MSH-11 T or D, or HTEST, marks.")
 
     cds_issuers: dict[str, AnyHttpUrl | FilePath] = Field({}, description="By `iss`: where its JWK Set is.")
     cds_fhir_servers: Annotated[tuple[AnyHttpUrl, ...], NoDecode, CommaSeparated] = ()

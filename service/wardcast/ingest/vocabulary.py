@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wardcast.errors import InputError
-from wardcast.ingest.code_map import ANY, IGNORE, CodeMap
+from wardcast.ingest.code_map import ANY, HEMOLYSIS_INDEX, IGNORE, CodeMap
 from wardcast.ingest.dosage.instructions import read_frequency, read_instruction
 from wardcast.ingest.dosage.model import Dosage
+from wardcast.ingest.hemolysis import grades_hemolysed, names_an_index
 from wardcast.ingest.products import NAMELESS_DRUG, Product, united
 from wardcast.record.catalog import (
     OTHER_SPECIMENS,
@@ -168,13 +169,16 @@ class Vocabulary:
     def says_not_given(self, words: Iterable[str]) -> bool:
         return any(word in self.codes.not_given or plain(word) in NOT_GIVEN for word in words)
 
-    def is_hemolysed_by(self, index: object) -> bool:
-        """An index is a number, or a grade such as `++` or `moderate`."""
-        if isinstance(index, str) and (read := read_written_value(index)):
-            index = read[0] + (read[1] == ">") - (read[1] == "<")
-        if isinstance(index, float):
-            return index > (self.codes.hemolysis_index_limit or 0)
-        return bool(re.search(r"\+|\b(pos|slight|mild|moderate|marked|gross|severe)", str(index), re.IGNORECASE))
+    def shows_hemolysis(self, codings: Sequence[Coding], value: object) -> bool | None:
+        """None unless the test is a hemolysis index. A number needs the site's limit, so its code must be mapped."""
+        mapped = self._mapped("labs", codings)
+        if mapped != HEMOLYSIS_INDEX and (mapped or not any(names_an_index(c.display or c.code) for c in codings)):
+            return None
+        if isinstance(value, str) and (read := read_written_value(value)):
+            value = read[0] + (read[1] == ">") - (read[1] == "<")
+        if isinstance(value, int | float):
+            return bool(mapped) and value > (self.codes.hemolysis_index_limit or 0)
+        return grades_hemolysed(str(value or ""))
 
     def _mapped(self, kind: str, codings: Sequence[Coding]) -> str | None:
         found = (self.codes.find(kind, coding.system, coding.code or coding.display) for coding in codings)

@@ -12,7 +12,7 @@ from wardcast.record.events import Administration, Order, identity
 from wardcast.record.products import label_of
 from wardcast.record.routes import SYSTEMIC_ROUTES, find_route
 from wardcast.record.stays import Stay, stay_at
-from wardcast.record.times import DAY, HOUR
+from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.record.units import spelling
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -145,6 +145,14 @@ def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | 
         own = sorted((course for course in courses if course.drug == drug), key=lambda course: course.start)
         courses = [*(course for course in courses if course.drug != drug), *_with_reports_ended(own, stays)]
     return sorted(courses, key=lambda course: (course.start, course.id, course.drug.name))
+
+
+def first_due(order: Order, now: datetime, zone: tzinfo | None) -> datetime:
+    """The order's next scheduled dose, at or after `now`."""
+    course = courses_from([order.changed(end=None, replaces=None, holds=())], [], zone)[0]
+    since = max(now.timestamp(), course.start)
+    due = course.scheduled(since, since + course.interval + 7 * DAY)
+    return (to_datetime(due[0]) if due else max(now, order.start)).astimezone(order.start.tzinfo)
 
 
 def _with_stops_applied(courses: list[Course]) -> list[Course]:

@@ -1,5 +1,6 @@
 """The resources that wardcast returns."""
 
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,8 @@ from wardcast.services.records.intake import Note, Reading, placed, printable
 
 MEDIA_TYPE = "application/fhir+json"
 MOST_ISSUES = 100
+_OBSERVATION = re.compile(r"Observation/[A-Za-z0-9.-]{1,64}")
+"""A well-formed reference. The ids of components and of contained results are none."""
 ISSUE_CODES = {
     400: "structure",
     401: "login",
@@ -151,7 +154,7 @@ def _risk_assessment(patient_id: str, about: MonitorSpec[Any], assessment: Asses
 
 def _basis(result: UsedResult) -> Json:
     shown = f"{result.analyte} {result.comparator or ''}{result.value:g} {result.unit}, {result.time.isoformat()}"
-    is_resource = result.id.startswith("Observation/") and ":" not in result.id
+    is_resource = _OBSERVATION.fullmatch(result.id)
     return {"display": shown} | ({"reference": result.id} if is_resource else {})
 
 

@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     resource: Json
     url: str = ""
     """Its `fullUrl`, by which others in its Bundle may refer to it."""
+    is_test: bool = False
+    """Whether it, or what holds it, is labelled as test data."""
 
     @property
     def type(self) -> str:
@@ -73,11 +75,11 @@ def unpack(resource: Any, where: str = "", url: str = "", depth: int = 0, part: 
     if not re.fullmatch(r"[A-Z][a-z][A-Za-z]+", kind):
         raise InputError(f"'{kind[:40]}' is not a resourceType. Spell it as FHIR does, such as Observation.", where)
     if kind != "Bundle":
-        yield (entry := Entry(where or kind[:40], resource, url))
+        yield (entry := Entry(where or kind[:40], resource, url, _is_test(resource)))
         if kind == "DiagnosticReport":
             yield from _results_in(entry)
         return
-    entries = resource.get("entry") or []
+    entries, is_test = resource.get("entry") or [], _is_test(resource)
     if not isinstance(entries, list):
         raise InputError("Send a list of objects.", f"{where or 'Bundle'}.entry")
     if depth >= DEEPEST_BUNDLE:
@@ -90,7 +92,15 @@ def unpack(resource: Any, where: str = "", url: str = "", depth: int = 0, part: 
             if isinstance(request := item.get("request"), dict) and request.get("method") in ("DELETE", "PATCH"):
                 raise InputError("Send the whole resource. To withdraw it, give it the status entered-in-error.", place)
             inner = item if "resourceType" in item else item.get("resource")
-            yield from unpack(inner, f"{place}.resource", str(item.get("fullUrl") or ""), depth + 1, part)
+            for entry in unpack(inner, f"{place}.resource", str(item.get("fullUrl") or ""), depth + 1, part):
+                yield entry._replace(is_test=True) if is_test else entry
+
+
+def _is_test(resource: Json) -> bool:
+    """HTEST is a security label, though FHIR's own examples carry it as a tag."""
+    meta = resource.get("meta")
+    labels = [*objects_in(meta.get("security")), *objects_in(meta.get("tag"))] if isinstance(meta, dict) else []
+    return any(label.get("code") == "HTEST" for label in labels)
 
 
 def _results_in(report: Entry) -> Iterator[Entry]:
@@ -108,7 +118,8 @@ def _results_in(report: Entry) -> Iterator[Entry]:
             has_time = any(field.startswith("effective") for field in result)
             own = {"id": name and f"{name}#{result.get('id') or index}", "contained": specimens}
             own |= {"status": resource["status"]} if resource.get("status") in ("cancelled", "entered-in-error") else {}
-            yield Entry(f"{report.where}.contained[{index}]", shared | ({} if has_time else times) | result | own)
+            whole = shared | ({} if has_time else times) | result | own
+            yield Entry(f"{report.where}.contained[{index}]", whole, is_test=report.is_test)
 
 
 def patients_mentioned(body: bytes, entries: list[Entry], system: str | None) -> set[str]:

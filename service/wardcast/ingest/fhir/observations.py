@@ -62,13 +62,16 @@ def read_observation(context: Context) -> None:
 
 
 def note_hemolysis_index(context: Context) -> None:
-    """An index above the site's limit marks the other results of its specimen, so these are read first."""
-    observation, codes = Observation.model_validate(context.entry.resource), context.directory.codes
-    for part in (observation, *observation.component):
-        if any(codes.find("labs", coded.system, coded.code) == HEMOLYSIS_INDEX for coded in part.code.coding):
-            index = _value(part, "", None).get("value")
-            if STATUSES.get(observation.status) != "withdrawn" and context.vocabulary.is_hemolysed_by(index):
-                context.directory.hemolysed.add(_sample_key(observation))
+    """An index marks the other results of its specimen, so these are read first."""
+    resource = context.entry.resource
+    # Most results are plain numbers, and are not read twice.
+    has_words = any(name in resource for name in ("valueString", "valueCodeableConcept", "component"))
+    if not has_words and context.directory.codes.hemolysis_index_limit is None:
+        return
+    observation = Observation.model_validate(resource)
+    for part in (observation, *observation.component) if STATUSES.get(observation.status) != "withdrawn" else ():
+        if context.vocabulary.shows_hemolysis(part.code.codings, _value(part, "", None).get("value")):
+            context.directory.hemolysed.add(_sample_key(observation))
 
 
 def _sample_key(observation: Observation) -> str:

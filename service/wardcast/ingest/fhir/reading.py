@@ -30,10 +30,20 @@ from wardcast.ingest.reconcile.people import (
 )
 from wardcast.record import events
 from wardcast.services.context import App
-from wardcast.services.records.intake import FhirReference, Merge, Message, Reading, Statement, fault_at, printable
+from wardcast.services.records.intake import (
+    FhirReference,
+    Merge,
+    Message,
+    Note,
+    Reading,
+    Statement,
+    fault_at,
+    printable,
+)
 
 STAY_CLASSES = frozenset(["IMP", "ACUTE", "NONAC", "EMER", "OBSENC", "SS", "I", "E"])
 _STAY_WORDS = re.compile(r"\b(inpatient|emergency)\b", re.IGNORECASE)
+TEST_DATA = "A resource is labelled as test data (HTEST)."
 
 Reader = Callable[[Context], None]
 
@@ -198,12 +208,11 @@ def _withdraws(entry: Entry) -> bool:
 
 
 def look_ahead(directory: Directory, reading: Reading, entries: Sequence[Entry]) -> None:
-    if directory.codes.hemolysis_index_limit is not None:
-        for entry in entries:
-            # An invalid resource is refused later, in the main pass.
-            with suppress(ValidationError):
-                if entry.type == "Observation":
-                    note_hemolysis_index(Context(directory, reading, entry))
+    for entry in entries:
+        # An invalid resource is refused later, in the main pass.
+        with suppress(ValidationError):
+            if entry.type == "Observation":
+                note_hemolysis_index(Context(directory, reading, entry))
 
 
 def read_entry(directory: Directory, reading: Reading, entry: Entry, readers: Mapping[str, Reader] = READERS) -> None:
@@ -224,7 +233,9 @@ def read_entry(directory: Directory, reading: Reading, entry: Entry, readers: Ma
         )
 
 
-def read_message(app: App, codes: CodeMap, message: Message, expected: str | None = None) -> tuple[Reading, Any]:
+def read_message(
+    app: App, codes: CodeMap, message: Message, takes_tests: bool, expected: str | None = None
+) -> tuple[Reading, Any]:
     """A resource or a Bundle, and its JSON. `expected` is the `Type` or `Type/id` that it was sent to."""
     reading, entries, document = Reading(message), list[Entry](), None
     try:
@@ -234,6 +245,9 @@ def read_message(app: App, codes: CodeMap, message: Message, expected: str | Non
         is_misaddressed = expected not in (None, kind, f"{kind}/{document.get('id')}")
         reading.is_whole = is_misaddressed or (kind == "Bundle" and document.get("type") == "transaction")
         directory = Directory(app, codes, entries)
+        if not takes_tests:
+            reading.notes += [Note(entry.where, TEST_DATA + " It is not stored.") for entry in entries if entry.is_test]
+            entries = [entry for entry in entries if not entry.is_test]
         reading.stakes = Stakes(directory, message, entries).of
         if is_misaddressed:
             raise InputError("The resource's type or id is not the one in the address. Check both.")

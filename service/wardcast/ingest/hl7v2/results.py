@@ -117,15 +117,15 @@ class _Order:
 
     def _is_hemolysed(self, results: list[Group]) -> bool:
         """By the specimen, a note on the whole order, or a hemolysis index."""
-        codes, heading = self.context.codes, self.segments[: self.segments.index(results[0][0])] if results else []
+        heading = self.segments[: self.segments.index(results[0][0])] if results else []
         remarks = [
             word for specimen in self.segments.all("SPM") for field in (21, 24) for word in specimen.words(field)
         ]
         for result, *_ in results:
-            if any(codes.find("labs", one.system, one.code) == HEMOLYSIS_INDEX for one in result.codings(3)):
-                if self.context.vocabulary.is_hemolysed_by(_value(result)):
-                    return True
-            elif result.get(2) not in ("NM", "SN"):
+            is_shown = self.context.vocabulary.shows_hemolysis(result.codings(3), _value(result))
+            if is_shown and STATUSES.get(result.get(11)) != "withdrawn":
+                return True
+            if is_shown is None and result.get(2) not in ("NM", "SN"):
                 said = _value(result)
                 remarks += [said] if _is_comment(result) or not any(map(str.isdigit, said)) else []
         return says_hemolysed([*remarks, *_notes(Group(heading))])

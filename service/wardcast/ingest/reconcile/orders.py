@@ -5,7 +5,6 @@ Each dosage of an order is such a series of changes. If it duplicates a stored o
 and what comes later under its id changes the original.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -14,12 +13,13 @@ from typing import Any, Literal
 from wardcast.errors import InputError
 from wardcast.ingest.products import NAMELESS_DRUG, Product
 from wardcast.ingest.reconcile.order_numbers import order_id
-from wardcast.ingest.reconcile.schedules import discharge_after, first_due, for_home
+from wardcast.ingest.reconcile.schedules import discharge_after, for_home
 from wardcast.record.catalog import find_drugs
+from wardcast.record.courses import first_due
 from wardcast.record.events import Hold, Order
 from wardcast.record.likeness import amount_of, ended, same_dosing, same_times
 from wardcast.record.provenance import Interface, OrderNumber, OrderState, Provenance, Said
-from wardcast.services.records.duplicates import SAME_ORDER_WITHIN, match_order
+from wardcast.services.records.duplicates import SAME_ORDER_WITHIN, match_change, match_order
 from wardcast.services.records.history import EventHistory
 from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
 
@@ -398,21 +398,13 @@ class _Chain:
         return order.changed(holds=tuple(holds))
 
     def _append(self, order: Order) -> str:
-        """Adds a new dosing to the series. Another interface may have sent it already, as an order of its own."""
+        """Adds a new dosing to the series. Gives its id."""
         links = self.links
         first = self.staged.origin("order", str(links[0].id)).series or str(links[0].id)
-        names = (f"{first[:190]}~{number}" for number in itertools.count(len(links) + 1))
-        name = next(name for name in names if not self.staged.versions("order", name))
+        name = self.staged.next_change_id(first)
         order = self.staged.checked(order.changed(id=name, updated_at=self.update.stamp))
-        found = match_order(self.staged, order)
-        is_same = (
-            found
-            and all(found != link.id for link in links)
-            and same_dosing(self.staged.find("order", found), order, True)
-        )
-        self.staged.store(
-            order, self.staged.provenance("supersedes", found if is_same else None, **self.place | Place(series=first))
-        )
+        twin = match_change(self.staged, order, first)
+        self.staged.store(order, self.staged.provenance("supersedes", twin, **self.place | Place(series=first)))
         return name
 
     @property

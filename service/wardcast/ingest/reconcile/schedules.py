@@ -1,25 +1,12 @@
 """When an order's doses are due, in a stay or at home after it."""
 
 import math
-from datetime import datetime, tzinfo
 
-from wardcast.record.courses import Course, courses_from
+from wardcast.record.courses import first_due
 from wardcast.record.events import Order
 from wardcast.record.stays import stay_at
-from wardcast.record.times import DAY, to_datetime
+from wardcast.record.times import to_datetime
 from wardcast.services.records.staging import StagedRecord
-
-
-def _course(order: Order, zone: tzinfo | None) -> Course:
-    return courses_from([order.changed(replaces=None, holds=())], [], zone)[0]
-
-
-def first_due(order: Order, now: datetime, zone: tzinfo | None) -> datetime:
-    """The order's next scheduled dose, at or after `now`."""
-    course = _course(order.changed(end=None), zone)
-    since = max(now.timestamp(), course.start)
-    due = course.scheduled(since, since + course.interval + 7 * DAY)
-    return (to_datetime(due[0]) if due else max(now, order.start)).astimezone(order.start.tzinfo)
 
 
 def discharge_after(order: Order, staged: StagedRecord) -> float | None:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from wardcast.record.catalog import find_analyte
-from wardcast.record.courses import courses_from
+from wardcast.record.courses import courses_from, first_due
 from wardcast.record.events import Administration, Encounter, Event, Lab, Order, Procedure
 from wardcast.record.likeness import (
     amount_of,
@@ -89,6 +89,39 @@ def combined(record: Lookup, name: str, copy: Event) -> list[Event]:
     return [_filled(original, copy, "ward" if isinstance(copy, Encounter) else "end")]
 
 
+def later_dosing(record: Lookup, name: str, copy: Order) -> Order | None:
+    """If a new copy is an earlier state of a message's order: the stored dosing, from when it took the copy's place."""
+    if copy.status == "withdrawn" or not copy.repeats:
+        return None
+    stored, versions = record.find("order", name), record.versions("order", name)
+    stamps = [said.stamp for version in versions if (said := version.provenance.said) and said.parts]
+    if not (stamps and copy.updated_at and copy.updated_at < min(stamps)) or _was_ever(record, name, copy):
+        return None
+    start = first_due(copy, min(stamps), record.zone)
+    is_last = len(record.changes_of(name)) == 1 and (stored.end is None or start < stored.end)
+    return stored.changed(id=record.next_change_id(name), start=start, replaces=name) if is_last else None
+
+
+def typed_copy(record: Lookup, name: str) -> str | None:
+    """What a person typed of this result as it now stands. The laboratory's own report takes its place."""
+    lab = record.find("lab", name)
+    if lab.status == "withdrawn" or record.origin("lab", name).interface == "page":
+        return None
+    typed = [
+        (abs(other.collected_at - lab.collected_at), each)
+        for each, other in _unsent(record, lab, SAME_TYPED_TIME_WITHIN).items()
+        if record.origin("lab", each).interface == "page" and same_result(lab, other)
+    ]
+    return min(typed)[1] if typed else None
+
+
+def match_change(record: Lookup, order: Order, first: str) -> str | None:
+    """Another interface may have sent an order's new dosing already, as an order of its own."""
+    found = match_order(record, order)
+    is_other = found is not None and all(found != link.id for link in record.changes_of(first))
+    return found if is_other and same_dosing(record.find("order", str(found)), order, True) else None
+
+
 def revised(record: Lookup, name: str, before: Any, copy: Event) -> list[Event]:
     """New versions of the stored event, once the sender of its copy has changed that from `before`."""
     original = record.find(copy.kind, name)
@@ -142,7 +175,7 @@ def match_order(
         is_same, is_in_step = _was_ever(record, name, order), minute(other.start) == minute(order.start)
         apart = min(abs(order.start - each.start) for each in (other, record.changes_of(name)[0]))
         if is_in_step:
-            is_live = other.status == "active" and other.end is None
+            is_live = other.status == "active" and (other.end is None or _was_stopped_later(record, other))
             is_duplicate = is_same or (order.repeats and is_live and _may_be_changed(record, other, order))
         elif (
             not is_same
@@ -159,6 +192,12 @@ def match_order(
         if is_duplicate:
             found.append((not (is_same and is_in_step), not is_same, apart, name))
     return min(found)[-1] if found else None
+
+
+def _was_stopped_later(record: Lookup, order: Order) -> bool:
+    """Not a course with a planned end, nor a mistake that was stopped at once and ordered again."""
+    stamp = record.stamp("order", str(order.id))
+    return bool(order.end and stamp and order.start + SAME_ORDER_WITHIN < order.end <= stamp)
 
 
 def _may_be_changed(record: Lookup, stored: Order, order: Order) -> bool:
@@ -193,14 +232,14 @@ def _match_result(record: Lookup, lab: Lab) -> Match:
     agreeing, revisions = [], []
     for name, other in near.items():
         apart, was_typed = abs(other.collected_at - lab.collected_at), record.origin("lab", name).interface == "page"
+        if was_typed and lab.status != "withdrawn":
+            continue
         if _was_ever(record, name, lab) and (apart < ONE_MINUTE or was_typed or record.interface == "page"):
             agreeing.append((apart, other.status == "withdrawn", was_typed, name))
         elif apart < ONE_MINUTE and _is_revision(other, lab) and not was_typed and record.interface != "page":
             revisions.append(name)
     if agreeing:
-        *_, was_typed, name = min(agreeing)
-        # The laboratory's own report takes the place of what a person typed.
-        return Match(copies=(name,)) if was_typed and lab.status != "withdrawn" else Match(name)
+        return Match(min(agreeing)[-1])
     return Match(revisions[0] if len(revisions) == 1 else None)
 
 

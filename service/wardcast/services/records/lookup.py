@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from datetime import datetime, timedelta, tzinfo
+from itertools import count
 from typing import Any
 
 from wardcast.record.demographics import Facts, facts_at
@@ -77,6 +78,11 @@ class Lookup:
         first = self.origin("order", name).series or name
         names = (self.original("order", each) for each in (first, *self.history.ids_by("order", "series", first)))
         return [order for each in dict.fromkeys(names) if (order := self.find("order", each))]
+
+    def next_change_id(self, first: str) -> str:
+        """An unused id for an order's next dosing. Its spelling is only for a reader."""
+        numbers = count(len(self.history.ids_by("order", "series", first)) + 2)
+        return next(name for number in numbers if not self.versions("order", name := f"{first[:190]}~{number}"))
 
     def facts(self, as_of: float, *more: Demographic) -> Facts:
         """The patient's facts, with these further statements."""

@@ -34,15 +34,18 @@ def renewals(record: Lookup, name: str) -> Iterator[Order]:
             continue
         if other.start < first.start:
             earlier.append(other)
-            continue
-        replaced = other.replaces and record.find("order", record.original("order", other.replaces))
-        is_between = not other.replaces or (replaced and _carries_on(first, replaced))
-        if is_between and _renews(record, other, last):
+        elif _is_next(record, other, first, last):
             yield other.changed(replaces=last.id)
-    for other in sorted(earlier, key=lambda other: other.start, reverse=True) if first.replaces is None else ():
-        if _renews(record, first, renewed := _last(record.changes_of(str(other.id)))):
+    for other in sorted(earlier, key=lambda other: other.start, reverse=True):
+        if _is_next(record, first, other, renewed := _last(record.changes_of(str(other.id)))):
             yield first.changed(replaces=renewed.id)
             return
+
+
+def _is_next(record: Lookup, later: Order, first: Order, last: Order) -> bool:
+    """Whether it renews the order with this first and last dosing, and replaces nothing that came after that."""
+    replaced = later.replaces and record.find("order", record.original("order", later.replaces))
+    return bool(not later.replaces or (replaced and _carries_on(first, replaced))) and _renews(record, later, last)
 
 
 def _last(changes: list[Order]) -> Order:

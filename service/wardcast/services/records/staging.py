@@ -88,6 +88,10 @@ class StagedRecord(Lookup):
         outcome = self._reconcile(event, provenance or self._sender)
         if event.kind == "order":
             self.link_renewals(identity(event))
+        elif event.kind == "lab" and self.interface != "page" and "page" in self.history.interfaces:
+            original = self.original("lab", identity(event))
+            if name := duplicates.typed_copy(self, original):
+                self._write(self.find("lab", name), self.provenance("supersedes", original))
         return outcome
 
     def link_renewals(self, name: str) -> None:
@@ -129,6 +133,10 @@ class StagedRecord(Lookup):
         return outcome
 
     def add_from_copy(self, original: str, copy: Event) -> Outcome:
+        if isinstance(copy, Order) and (later := duplicates.later_dosing(self, original, copy)):
+            origin = self.origin("order", original)
+            twin = duplicates.match_change(Lookup(self.history, self.key, origin.interface, self.zone), later, original)
+            self._write(later, replace(origin, series=original, duplicates=twin, said=None))
         return self._pass_on(copy, duplicates.combined(self, original, copy))
 
     def is_overtaken(self, kind: str, event_id: str) -> bool:
