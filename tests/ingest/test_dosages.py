@@ -346,3 +346,15 @@ def test_a_later_release_renames_codes_and_keeps_those_that_it_dropped(each_hosp
     drug_codes.load(app, {"rxnorm": {"1": "old", "2": "dropped"}})
     drug_codes.load(app, {"rxnorm": {"1": "new"}})
     assert [drug_codes.name_of(app, "rxnorm", code) for code in "123"] == ["new", "dropped", None]
+
+
+def test_an_orders_bounds_may_be_a_year_or_a_month(hospital):
+    lapsed = {"validityPeriod": {"start": "2023", "end": "2024-02"}}
+    assert "ended on 2024-02-29" in hospital.send(request(dosage(start=None), dispenseRequest=lapsed))
+
+
+def test_a_combination_coded_by_its_ingredients_has_one_dose_in_either_order_of_the_codes(hospital):
+    for name, codes in (("p1", ["5487", "9997"]), ("p2", ["9997", "5487"])):
+        coded = {"coding": [{"system": RXNORM, "code": code} for code in codes]}
+        hospital.send(request(dosage(50), medicationCodeableConcept=coded, patient=name))
+        assert hospital.doses(9, name) == [(8, None), (8, 50)]

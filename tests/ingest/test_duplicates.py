@@ -172,6 +172,18 @@ def test_an_order_was_placed_before_it_was_changed_whatever_the_stamps_say(hospi
     assert hospital.doses() == [(8, 25), (32, 25), (56, 50), (80, 50)]
 
 
+@pytest.mark.parametrize("sent", [None, 9000])
+def test_a_change_with_no_usable_stamp_outlasts_the_order_that_it_overtook(hospital, sent):
+    hospital.site.hours = 40
+    hospital.send(rde(sent, "XO", 50), rde(7))
+    assert hospital.doses() == [(8, 25), (32, 25), (56, 50), (80, 50)]
+
+
+def test_a_number_that_is_used_again_is_not_put_before_its_old_stop(hospital):
+    hospital.send(rde(7, "XO"), rde(20, "DC", None), rde(55, dose=50, start=56))
+    assert hospital.doses() == [(8, 25), (56, 50), (80, 50)]
+
+
 def test_an_earlier_state_by_rest_does_not_undo_a_messages_change(hospital):
     hospital.send(request(dosage(50), updated=40))
     hospital.site.send("p1", order(8, id="O1", updated_at=at(7)))

@@ -1,5 +1,7 @@
 """Who a patient is, which order a number means, and what messages say of a patient."""
 
+import json
+
 import pytest
 
 from tests.builders import at, patient
@@ -223,3 +225,21 @@ def test_a_fhir_discharge_as_expired_is_a_death(hospital):
         left = {"dischargeDisposition": concept("discharge-disposition", code)}
         hospital.send(stay(8, 100, patient=code, hospitalization=left))
     assert [hospital.timeline(code).patient.deceased_at for code in ("exp", "home")] == [at(100), None]
+
+
+def test_patients_with_no_id_and_one_number_from_two_systems_stay_apart(hospital):
+    def send(system, value):
+        person = {"resourceType": "Patient", "identifier": [{"system": system, "value": "7"}]}
+        result = observation(value, value, f"k{value}", subject={"reference": "urn:uuid:1"})
+        sent = bundle(person, result, type="transaction")
+        sent["entry"][0]["fullUrl"] = "urn:uuid:1"
+        return json.loads(hospital.send(sent))["entry"][0]["response"]["location"].removeprefix("Patient/")
+
+    first, second, *again = (send(*each) for each in (("urn:a", 6), ("urn:b", 4), ("urn:a", 7), ("urn:b", 5)))
+    assert (first, again) == ("7", ["7", second])
+    assert (hospital.results(patient=first), hospital.results(patient=second)) == ([6, 7], [4, 5])
+
+
+def test_an_icd_9_code_is_read_without_its_dot_and_a_cpt_code_is_not_taken_for_one(hospital):
+    hospital.send(hl7("ADT^A08", 8, "DG1|1||42820^^I9"), hl7("ADT^A08", 8, "DG1|1||42820^^C4", patient="p2"))
+    assert [hospital.timeline(name).patient.conditions for name in ("p1", "p2")] == [("heart_failure",), ()]

@@ -53,6 +53,7 @@ UNDERSTOOD = {
     ),
     "60 mEq daily in 3 divided doses for a day | 3x täglich 1 Tablette für 1 Tag": each(20, 7, 15, 23),
     "40 mEq twice daily for 1 day, then 20 mEq every other day": each(40, 7, 19) + each(20, 31, 79, 127),
+    "2 x 1 Tablette täglich für 1 Tag | 1 tab twice by mouth daily for 1 day | 1 tab q12h 2 times": each(20, 7, 19),
     "3/4 tablet daily for 2 days, then stop": each(15, 7, 31),
     "40 mEq now, then 20 mEq q4h x 2": [(7, 40), (11, 20), (15, 20)],
     "40 mEq in the morning and 20 mEq in the evening for 1 day | 2-0-1 für 1 Tag": [(8, 40), (18, 20)],
@@ -83,6 +84,7 @@ def test_an_instruction_is_read_as_it_is_written(texts, doses):
         ("20 mEq daily for today", "today"),
         ("40 mEq prn cramps, otherwise 20 mEq daily", "otherwise"),
         ("0.5 mEq/kg daily", "meq/kg"),
+        ("1 tab daily 2 times", "2 times"),
         ("as directed", "Once a day is assumed"),
         ("1-2 tablets daily", "range"),
         ("2 tablets (20 mEq) daily", "disagree"),
@@ -154,3 +156,8 @@ def test_a_day_after_an_unknown_word_does_not_make_a_daily_dose_weekly(text):
 def test_a_british_label_is_understood():
     [order] = orders_for("ONE to be taken daily with or after food")
     assert (first_week([order]), order.unsure) == (each(20, *WEEK), None)
+
+
+def test_a_maximum_is_no_further_dosage():
+    assert first_week(orders_for("1 tab daily, max 3 tabs daily")) == each(20, *WEEK)
+    assert first_week(orders_for("1 tab q6h prn. Do not exceed 60 mEq per day")) == []

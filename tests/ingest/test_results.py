@@ -155,6 +155,8 @@ def test_hemolysis_is_seen_wherever_a_lab_says_it(hospital):
         ("NTE|1||Hemolysis index <15 (normal)", False),
         ("NTE|1||Previous sample was hemolyzed; this is a redraw", False),
         ("NTE|1||Like the previous sample this is hemolyzed", True),
+        ("NTE|1||Free from hemolysis. Hemolysis unlikely. Hämolyse nicht nachweisbar", False),
+        ("NTE|1||Cannot be attributed to hemolysis. Elevation not related to hemolysis", False),
         ("NTE|1||Not reliable due to hemolysis", True),
     ]
     for number, (remark, expected) in enumerate(cases):

@@ -14,6 +14,7 @@ ProcedureCode = Literal["dialysis", "transfusion"]
 _STANDARD = re.compile(
     r"(?i)icd|snomed|^(i10|i9|sct|snm|cpt|c4)|cpt$|/ops$|^ops|2\.16\.840\.1\.113883\.6\.(96|90|103|3|12|4)$"
 )
+_ICD_9 = re.compile(r"(?i)icd.?9|^i9|\.6\.103$")
 # SNOMED CT, CPT, ICD-10-PCS and the German OPS.
 _PROCEDURES: dict[ProcedureCode, str] = {
     "dialysis": (
@@ -49,4 +50,10 @@ def procedure_of(codings: Sequence[Coding]) -> ProcedureCode | None:
 
 
 def _standard_codes(codings: Sequence[Coding]) -> list[str]:
-    return [plain(one.code[:40]) for one in codings if one.code and (not one.system or _STANDARD.search(one.system))]
+    return [_dotted(one) for one in codings if one.code and (not one.system or _STANDARD.search(one.system))]
+
+
+def _dotted(coding: Coding) -> str:
+    """With a space for its dot. ICD-9 is often sent without one, and could then pass for a CPT code."""
+    code = plain(coding.code[:40])
+    return re.sub(r"^(\w{3})(?=\d)", r"\1 ", code) if _ICD_9.search(coding.system) else code

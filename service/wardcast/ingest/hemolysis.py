@@ -10,12 +10,15 @@ LONGEST_REMARK = 4000
 _WORD = r"(?:\b(?:h?(?:a?e|a)|h )mol[yi](?:[sz]|tisch(?!e an|es ur)|tic\b(?! an| ur))|гемолиз|溶血)"
 _MENTION = re.compile(rf"{_WORD}|^hem$")
 _DENIED = re.compile(
-    r"\b(no|not|non|without|nicht|kein|keine|ohne|sin|sans|pas d|sem|senza|geen|niet|free of|negative for|absence of)"
+    r"\b(no|not|non|without|nicht|kein|keine|ohne|sin|sans|pas d|sem|senza|geen|niet"
+    r"|free of|free from|negative for|absence of)"
     rf"( \w+)?( (evidence|signs?) of( \w+)?|( \w+){{1,3}} or)? ?{_WORD}"
     rf"|{_WORD}\w*( index| is| was| has been)* "
-    r"(no|none|not|absent|neg|negative|negativ|normal|0|nein|keine|excluded|ruled out|ausgeschlossen)\b"
+    r"(no|none|not|absent|neg|negative|negativ|normal|0|nein|keine|excluded|ruled out|ausgeschlossen"
+    r"|unlikely|nicht (nachweisbar|vorhanden|erkennbar))\b"
     rf"|{_WORD}\w* index( \d+){{1,2}} (normal|ok|acceptable|none|negative|within)\b"
-    rf"|\bnot (due to|caused by|explained by|from) {_WORD}"
+    r"|\b(not|cannot|unlikely|nicht)( to)?( be)? "
+    rf"((due|related|attribut\w+|secondary) to|(caused|explained) by|(because|a result) of|from|durch) {_WORD}"
     r"|[无未不]溶血|溶血(なし|無)"
 )
 _SUPPOSED = re.compile(rf"\b(if|when|rule out|exclude|in case of|falls|si)( \w+){{0,3}} {_WORD}")

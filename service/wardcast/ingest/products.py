@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wardcast.ingest.dosage.model import Amount
+from wardcast.record.catalog import DRUGS
 from wardcast.record.products import CONTAINERS, MILLILITRES, Ingredient, Label, Strength, is_counted, label_of
 from wardcast.record.units import spelling
 
@@ -108,5 +109,7 @@ def united(products: Sequence[Product]) -> Product:
                 kinds.add(drug.classes)
                 ingredients.append(Ingredient(drug.name, strength))
     if len(ingredients) > len(best.label.ingredients):
+        # Codes come in any order, and a combination is dosed by the ingredient beside its thiazide.
+        ingredients.sort(key=lambda each: each.name in DRUGS and "thiazide" in DRUGS[each.name].classes)
         best = Product.of(replace(best.label, ingredients=tuple(ingredients)))
     return best.applied_locally() if any(product.label.is_local for product in products) else best

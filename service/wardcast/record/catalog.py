@@ -5,7 +5,7 @@ import math
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -30,6 +30,7 @@ _SHORT_NAMES = {"k": "potassium", "pot": "potassium", "mg": "magnesium", "mag": 
 SALTS_OF_POTASSIUM = frozenset(
     ["iodide", "iodate", "clavulanate", "permanganate", "penicillin", "raltegravir", "nitrate", "hydroxide"]
 ) | {"perchlorate", "aminobenzoate", "guaiacolsulfonate", "oxybate", "bromide", "sorbate", "alum", "clorazepate"}
+SHORTEST_CUT = 5
 SHORTEST_RESPELT = 7
 """A shorter word is too easily another name, so it is taken only as the catalog spells it."""
 _WORD = re.compile(r"[^\W\d_]{3,}(?=\d)|[^\W_]+")
@@ -241,11 +242,24 @@ def mentions(name: str) -> tuple[Mention, ...]:
                 found.append(Mention(words[first].start(), words[last - 1].end(), key, _COMPONENTS[key]))
                 break
         first = last
+    found = sorted([*found, *_cut_short(words, found)]) if found else found
     if len(found) == 1 and len(found[0].components) == 1 and (drug := DRUGS.get(found[0].components[0])):
         marks = (word for word in words if word[0] in ("comp", "plus") and word.start() >= found[0].end)
         if drug.classes & _WITH_A_THIAZIDE and (mark := next(marks, None)):
             found.append(Mention(mark.start(), mark.end(), mark[0], ("hydrochlorothiazide",)))
     return tuple(found)
+
+
+def _cut_short(words: Sequence[re.Match[str]], found: Sequence[Mention]) -> Iterator[Mention]:
+    """Pharmacies shorten a combination's ingredients, as in `SPIRONO/HCTZ`."""
+    for word in words:
+        if len(word[0]) < SHORTEST_CUT or any(one.start <= word.start() < one.end for one in found):
+            continue
+        between = (word.string[min(word.end(), one.end) : max(word.start(), one.start)] for one in found)
+        if any(text.strip(" .") in ("/", "-", "+", "&") for text in between):
+            meant = [name for name in DRUGS if name.startswith(word[0]) and "_" not in name]
+            if len(meant) == 1:
+                yield Mention(word.start(), word.end(), word[0], (meant[0],))
 
 
 @lru_cache(maxsize=4096)

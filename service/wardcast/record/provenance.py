@@ -24,7 +24,7 @@ class Said:
     """What a message said of an order. It is kept so that a message which it has overtaken can be put before it."""
 
     state: OrderState
-    stamp: datetime
+    stamp: datetime | None
     effective_at: datetime | None = None
     parts: tuple[Order, ...] = ()
 

@@ -61,7 +61,7 @@ class _Clause:
         said = [each.role for each in self.phrases if each.role != "aside"]
         if phrase.dosage.days_of_week and self.dosage.repeats and said[-1] == "unknown":
             phrase = Phrase("unknown", phrase.text)
-        if phrase.role in ("states", "count"):
+        if phrase.role in ("states", "count", "times"):
             if (joined := _joined(self.dosage, phrase.dosage)) is None:
                 phrase = Phrase("unknown", phrase.text)
             self.dosage = joined or self.dosage
@@ -81,6 +81,12 @@ class _Clause:
 
     def dosages(self) -> list[Dosage]:
         dosage = self.dosage.doubting(*self.unknown())
+        for phrase in self.of("times")[:1] if (dosage.every_hours or 0) >= 24 else ():
+            # `2 x 1 tablet daily` says how often. `Daily, 2 times` may say that, or how many in all.
+            if any(later.dosage.every_hours for later in self.phrases[self.phrases.index(phrase) :]):
+                dosage = replace(dosage, every_hours=(dosage.every_hours or 0) / (dosage.doses or 1), doses=None)
+            else:
+                dosage = replace(dosage, doses=None).doubting(phrase.text)
         meals = {clock for phrase in self.of("meal") for clock in phrase.dosage.times_of_day}
         if meals and not dosage.is_single and (dosage.every_hours or 24) >= 24 / len(meals):
             # `In the morning with breakfast` names one dose.

@@ -12,7 +12,7 @@ from wardcast.record.courses import WEEKDAYS
 from wardcast.record.products import NUMBER, read_number
 
 Role = Literal[
-    "states", "count", "meal", "divided", "pattern", "then", "else", "extra", "and", "aside", "stop", "unknown"
+    "states", "count", "times", "meal", "divided", "pattern", "then", "else", "extra", "and", "aside", "stop", "unknown"
 ]
 
 
@@ -168,6 +168,12 @@ _RULES = [
     # 1-0-1; at 0800 and 2000
     _marks("pattern", rf"{_SLOT}(?: ?- ?{_SLOT}){{2,3}}(?![\d-])"),
     _states(rf"(?:at |um |@ ?){_ANY_CLOCK}(?:(?:[ ,&]|and|und){{1,5}}{_ANY_CLOCK}){{0,23}}|{_CLOCK}", _clocks),
+    # max 3 tablets daily, which is no dosage
+    _marks(
+        "unknown",
+        rf"(?:max(?:imum|imal)?\b\.?|(?:not to|do not) exceed|no more than)(?: daily)?(?: dose| amount)?(?: of|:)?"
+        rf" ?{_N}(?: ?{_UNIT}| doses?| times| ?x\b)?(?: ?(?:an? |per |in |every |pro |/ ?)?(?:24 ?h\w*|{_PERIOD}))?",
+    ),
     # 10 mEq/h; 0.5 mg/kg; 800/160 mg; 25 mg tablets; 2 x 20 mg, which is two doses in some countries; 1-2 tablets
     _states(rf"{_RANGE} ?{_UNIT} ?(?:/|per |an? ) ?(?P<time>h|hr|hour|min|minute)\b", _rate),
     _marks("unknown", rf"{_N} ?{_MASS} ?(?:/|per ) ?(?:kg|m2)\b"),
@@ -197,6 +203,7 @@ _RULES = [
     _states(r"(?:(?:for|x|times) ?)?(?:a total of )?(?P<n>[1-9]\d{0,2}) (?:more |total )?doses?\b(?: only)?", _total),
     _states(r"(?:x ?|times )(?P<n>[1-9]\d?)\b(?![./]\d)", _total),
     _marks("aside", r"1 ?(?:times?|x)\b(?= (?:every |each |in the |nightly|q|at (?:night|bed)))"),
+    _states(r"(?P<n>[2-9]) ?(?:times?|x|mal)\b(?! only| in (?:total|all)| total)", _total, "times"),
     _states(r"(?:for )?(?P<n>[1-9]\d?) ?(?:times?|x)\b(?: only)?", _total),
     # except Sundays; until Friday; Mon, Wed, Fri
     _states(rf"(?:except|but not|not|excluding)(?: on| for)? (?P<days>{_DAYS})", _other_days),

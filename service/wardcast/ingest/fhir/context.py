@@ -2,15 +2,16 @@
 
 import json
 import re
+from calendar import monthrange
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, datetime, time
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import unquote
 
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import CodeMap
-from wardcast.ingest.fhir.documents import Entry, Json
+from wardcast.ingest.fhir.documents import Entry, Json, objects_in
 from wardcast.ingest.fhir.resources import Identifier, Patient, Reference, Resource
 from wardcast.ingest.reconcile.identity import GENERATED_PREFIX, event_id, fingerprint, midday, on_day
 from wardcast.ingest.vocabulary import Vocabulary
@@ -32,6 +33,7 @@ class Directory:
         self.app, self.codes = app, codes
         self.alike: Counter[str] = Counter()
         self.hemolysed: set[str] = set()
+        self._systems: dict[str, list[Any]] = {}
         self._found: dict[str, Json | None] = {}
         for entry in entries:
             self.add(entry)
@@ -54,8 +56,20 @@ class Directory:
             if found is None:
                 raise InputError(f"The Patient has no identifier of {system}, which the code map names. Add it.")
             return _checked_id(found)
-        first = next((identifier.value for identifier in patient.identifier if identifier.value), "")
-        return _checked_id(patient.id or first or url.removeprefix("urn:uuid:").rpartition("/")[2])
+        if not patient.id and (first := first_identifier(patient)):
+            return self._id_by(first)
+        return _checked_id(patient.id or url.removeprefix("urn:uuid:").rpartition("/")[2])
+
+    def _id_by(self, identifier: Identifier) -> str:
+        """The first system to use a number takes it as the id. Another system's number is another patient's."""
+        number, system = _checked_id(identifier.value), identifier.system
+        qualified = f"{number[:190]}-{fingerprint(system)[:8]}"
+        if self.find(f"Patient/{qualified}"):
+            return qualified
+        holders = objects_in((self.find(f"Patient/{number}") or {}).get("identifier"))
+        systems = [one.get("system") for one in holders if one.get("value") == number and one.get("system")]
+        taken_by = self._systems.setdefault(number, systems or [system] * bool(system))
+        return qualified if system and taken_by and system not in taken_by else number
 
     def patient_id(self, subject: Reference) -> str:
         system, target, identifier = self.codes.patient_identifier_system, subject.target, subject.identifier
@@ -71,6 +85,10 @@ class Directory:
             raise InputError("This Patient has not been received yet. Send it, and then replay this.", "subject")
         cure = "Refer to Patient/ID, or give an identifier of the code map's patient_identifier_system."
         raise InputError(f"This names no patient. {cure}", "subject")
+
+
+def first_identifier(resource: Resource) -> Identifier | None:
+    return next((one for one in resource.identifier if one.value), None)
 
 
 def _checked_id(patient_id: str) -> str:
@@ -120,7 +138,7 @@ class Context:
 
     def _make_id(self, resource: Resource) -> str:
         kind = self.entry.type
-        if named := next((one for one in resource.identifier if one.value), None):
+        if named := first_identifier(resource):
             return event_id(GENERATED_PREFIX, fingerprint(named.system), named.value)
         content = fingerprint(json.dumps(self.entry.resource, sort_keys=True))
         # Two administrations in one Bundle may be identical, such as one for each tablet.
@@ -155,6 +173,13 @@ class Context:
             raise
         except (ValueError, OverflowError):
             raise InputError(f"'{text[:40]}' is not a time. Write it like 2026-03-02T06:10:00+01:00.", field) from None
+
+    def bound(self, text: str, field: str, side: Literal["start", "end"]) -> datetime | None:
+        """A time that may be just a year or a month, as the bounds of a medicine often are."""
+        if (part := re.fullmatch(r"([12]\d{3})(?:-(0[1-9]|1[0-2]))?", text)) is not None:
+            year, month = int(part[1]), int(part[2] or (1 if side == "start" else 12))
+            text = date(year, month, 1 if side == "start" else monthrange(year, month)[1]).isoformat()
+        return self.time(text, field, side)
 
     def _on(self, day: date, field: str, date_is: str) -> datetime:
         if date_is != "midday":

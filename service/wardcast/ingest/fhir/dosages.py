@@ -80,8 +80,8 @@ def _stated(context: Context, dosage: resources.Dosage, drug: str) -> Iterator[D
     )
     first = repeat.bounds_period.start or next(iter(events), "")
     bounds = Dosage(
-        start=context.time(first, "timing.repeat.boundsPeriod.start", "start"),
-        end=context.time(repeat.bounds_period.end, "timing.repeat.boundsPeriod.end", "end"),
+        start=context.bound(first, "timing.repeat.boundsPeriod.start", "start"),
+        end=context.bound(repeat.bounds_period.end, "timing.repeat.boundsPeriod.end", "end"),
         lasts_hours=length_of(repeat.bounds_duration or Quantity())
         or (min(duration, LONGEST_COURSE_HOURS) if duration and is_course else None),
         over_hours=(None if is_course else duration) or per_dose,

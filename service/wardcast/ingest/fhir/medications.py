@@ -58,15 +58,15 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
         return
     state = "cancelled" if request.do_not_perform else STATES[request.status]
     has_ended, valid = state in ("ended", "cancelled", "void"), request.dispense_request.validity_period
-    start = context.time(valid.start or request.authored_on, "authoredOn", "start")
+    start = context.bound(valid.start or request.authored_on, "authoredOn", "start")
     # While an order is active, the end of its validity is only when it can last be dispensed.
-    end = context.time(valid.end, "dispenseRequest.validityPeriod.end", "end") if has_ended else None
+    end = context.bound(valid.end, "dispenseRequest.validityPeriod.end", "end") if has_ended else None
     product, name = product_of(context, request), context.event_id(request)
     is_bare = has_ended and not (start or request.dosage_instruction)
     prescription = replace(_prescription(context, product, start), end=end, has_ended=has_ended)
     # In US Core, a plan is what the patient reports taking.
     if request.intent == "plan" or (request.reported_boolean and _setting(request) == "home"):
-        told_at = context.time(request.authored_on, "authoredOn", "start")
+        told_at = context.bound(request.authored_on, "authoredOn", "start")
         prescription = replace(prescription, start=start if valid.start else None)
         parts = [] if is_bare else _reported(context, request.dosage_instruction, prescription, told_at)
     else:
@@ -103,10 +103,8 @@ def read_statement(context: Context) -> None:
     state = "cancelled" if statement.taken == "n" else STATES[statement.status]
     product, period = product_of(context, statement), statement.effective_period
     asserted = context.time(statement.date_asserted, "dateAsserted", "start") or context.stamp(statement)
-    end = context.time(period.end, "effectivePeriod.end", "end")
-    # A year or a month is a common answer to `since when`.
-    since = period.start or statement.effective_date_time
-    start = context.time(since + "-01-01"[len(since) - 4 :] if 4 <= len(since) <= 7 else since, "effective[x]", "start")
+    end = context.bound(period.end, "effectivePeriod.end", "end")
+    start = context.bound(period.start or statement.effective_date_time, "effective[x]", "start")
     prescription = replace(_prescription(context, product, start), end=end, has_ended=state not in ("active", "held"))
     parts = _reported(context, statement.dosage, prescription, asserted)
     update = OrderUpdate(context.event_id(statement), state, parts, product, context.stamp(statement) or asserted)
@@ -147,7 +145,7 @@ def _within_supply(context: Context, request: MedicationRequest, start: datetime
     if not hours and not (request.category and _setting(request) == "ward"):
         hours = _hours_supplied(context, dispense, parts)
     supply = timedelta(hours=min(hours * (1 + (repeats or 0)), 1e5)) if hours else None
-    last = context.time(dispense.validity_period.end, "dispenseRequest.validityPeriod.end", "end")
+    last = context.bound(dispense.validity_period.end, "dispenseRequest.validityPeriod.end", "end")
     if supply and (last is None or repeats is not None or supply < SHORT_COURSE):
         last = max([start, *(part.start for part in parts[:1])]) + supply
     running = [part for part in parts if part.end is None and part.repeats]

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from wardcast.errors import InputError
 from wardcast.ingest.code_map import CodeMap
 from wardcast.ingest.fhir.conditions import read_condition, read_procedure, read_reasons
-from wardcast.ingest.fhir.context import Context, Directory
+from wardcast.ingest.fhir.context import Context, Directory, first_identifier
 from wardcast.ingest.fhir.documents import Entry, entries_of, objects_in, parse, patients_mentioned
 from wardcast.ingest.fhir.medications import read_administration, read_request, read_statement
 from wardcast.ingest.fhir.observations import note_hemolysis_index, read_observation
@@ -68,9 +68,12 @@ def _read_patient(context: Context) -> None:
             )
     reading.statements += [Statement(where, patient_id, apply) for apply in changes]
     system = context.directory.codes.patient_identifier_system
-    named = {"identifier": [{"system": system, "value": patient_id}]} if system else {"id": patient_id}
+    named: dict[str, Any] = {"identifier": [{"system": system, "value": patient_id}]} if system else {"id": patient_id}
     if not (patient.id or system):
         reading.locations[where] = f"Patient/{patient_id}"
+        named |= (
+            {"identifier": [{"system": own.system, "value": own.value}]} if (own := first_identifier(patient)) else {}
+        )
     _remember(context, patient_id, named)
 
 

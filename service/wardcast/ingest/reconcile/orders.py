@@ -65,7 +65,9 @@ class OrderUpdate:
         stored = dosages_of(staged, name)
         if not parts and not stored:
             raise InputError("This changes an order that has not been received. Send the order.")
-        said = Said(self.state, self.stamp, self.effective_at, tuple(parts)) if self.stamp and not never_ran else None
+        # With no stamp, only HL7 v2 tells which message placed the order.
+        can_be_placed = (self.stamp or self.numbers) and not never_ran
+        said = Said(self.state, self.stamp, self.effective_at, tuple(parts)) if can_be_placed else None
         if not (stored and self._put_before_later(staged, name, said)):
             self._follow(staged, name, parts, never_ran, said)
             if not stored:
@@ -125,7 +127,7 @@ class OrderUpdate:
         return True
 
 
-_Heard = tuple[Interface, datetime, OrderState]
+_Heard = tuple[Interface, datetime | None, OrderState]
 
 
 def _heard(staged: StagedRecord, name: str) -> dict[_Heard, Said]:
@@ -137,11 +139,17 @@ def _heard(staged: StagedRecord, name: str) -> dict[_Heard, Said]:
 
 
 def _in_order(heard: dict[_Heard, Said]) -> list[tuple[_Heard, Said]]:
-    """Whatever the stamps say, an order was placed before it was changed."""
-    placed = min((key for key in heard if key[2] == "new"), key=lambda key: key[1], default=None)
-    ordered = sorted(heard.items(), key=lambda item: (item[0] != placed, item[1].stamp))
-    first = min(said.stamp for said in heard.values())
-    return [(key, replace(said, stamp=first) if key == placed else said) for key, said in ordered]
+    """By their stamps if all have one, or else by arrival. But an order was placed before it was changed."""
+    stamps = {key: key[1] for key in heard if key[1]}
+    keys = sorted(heard, key=stamps.__getitem__) if len(stamps) == len(heard) else list(heard)
+    placed = next((key for key in keys if key[2] == "new" and heard[key].parts), None)
+    # One that starts after what was said before it is a new use of the number.
+    earlier = [heard[key] for key in keys[: keys.index(placed)] if heard[key].parts] if placed else []
+    since = (max(said.parts[0].start, said.stamp or said.parts[0].start) for said in earlier)
+    if placed is None or any(time < heard[placed].parts[0].start for time in since):
+        return [(key, heard[key]) for key in keys]
+    first = replace(heard[placed], stamp=min(stamps.values(), default=None))
+    return [(placed, first), *((key, heard[key]) for key in keys if key != placed)]
 
 
 def _told(staged: StagedRecord, messages: list[tuple[_Heard, Said]]) -> dict[int, list[Order]]:

@@ -94,7 +94,7 @@ def later_dosing(record: Lookup, name: str, copy: Order) -> Order | None:
     if copy.status == "withdrawn" or not copy.repeats:
         return None
     stored, versions = record.find("order", name), record.versions("order", name)
-    stamps = [said.stamp for version in versions if (said := version.provenance.said) and said.parts]
+    stamps = [said.stamp for version in versions if (said := version.provenance.said) and said.parts and said.stamp]
     if not (stamps and copy.updated_at and copy.updated_at < min(stamps)) or _was_ever(record, name, copy):
         return None
     start = first_due(copy, min(stamps), record.zone)
