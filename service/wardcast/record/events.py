@@ -4,9 +4,9 @@ import hashlib
 import json
 import re
 from datetime import UTC, date, datetime, time
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from operator import itemgetter
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
@@ -244,9 +244,6 @@ Event = Lab | Order | Administration | Encounter | Procedure | Demographic
 EVENT_TYPES: dict[str, type[Event]] = {
     model.kind: model for model in (Lab, Order, Administration, Encounter, Procedure, Demographic)
 }
-_FIELD_SETS: dict[frozenset[str], set[str]] = {}
-_FIELDS = {model: tuple(model.model_fields) for model in EVENT_TYPES.values()}
-_VALUES_OF = {model: itemgetter(*names) for model, names in _FIELDS.items()}
 _READERS = {kind: model.__pydantic_validator__.validate_json for kind, model in EVENT_TYPES.items()}
 
 
@@ -261,29 +258,41 @@ def restore(kind: str, text: str, digest: str) -> Event:
     """An event from its stored JSON, with the digest that it was stored under."""
     event: Event = _READERS[kind](text)
     event.__dict__["digest"] = digest
-    _set_given(event, _given_fields(event))
+    _set_given(event, _shape(type(event), frozenset(event.__pydantic_fields_set__)).given)
     return event
 
 
-def _given_fields(event: Event) -> set[str]:
-    """The set is a third of an event's memory, and few sets differ, so events share them."""
-    given = event.__pydantic_fields_set__
-    return _FIELD_SETS.setdefault(frozenset(given), given)
+class _Shape(NamedTuple):
+    """What events with the same given fields share. The set alone is a third of an event's memory."""
+
+    model: type[Event]
+    given: set[str]
+    names: tuple[str, ...]
+    defaults: dict[str, Any]
 
 
-def pack(packed: list[Any], event: Event, label: str) -> None:
-    """Adds an event and a label to a flat list, where they take a fifth of the memory."""
-    model = type(event)
-    packed += label, model, _given_fields(event)
-    packed += _VALUES_OF[model](event.__dict__)
+@cache
+def _shape(model: type[Event], given: frozenset[str]) -> _Shape:
+    defaults = {name: None if name in given else field.default for name, field in model.model_fields.items()}
+    return _Shape(model, set(given), tuple(given), defaults)
+
+
+def pack(packed: list[Any], event: Event, label: str = "") -> None:
+    """Adds an event and a label to a flat list, where they take a small part of the memory."""
+    shape = _shape(type(event), frozenset(event.__pydantic_fields_set__))
+    packed += label, shape
+    packed += map(event.__dict__.__getitem__, shape.names)
 
 
 def unpack(packed: list[Any]) -> list[tuple[Event, str]]:
-    items = iter(packed)
-    return [
-        (_assembled(model, dict(zip(_FIELDS[model], items)), given), label)  # noqa: B905 (it takes one event's items)
-        for label, model, given in zip(items, items, items, strict=True)
-    ]
+    items, events = iter(packed), []
+    for label in items:
+        model, given, names, defaults = next(items)
+        values = defaults.copy()
+        for name in names:
+            values[name] = next(items)
+        events.append((_assembled(model, values, given), label))
+    return events
 
 
 def time_of(event: Event) -> datetime | None:

@@ -19,7 +19,7 @@ from wardcast.record.record import Record
 from wardcast.record.versions import current_events
 
 FAULTS_KEPT = 20
-BATCH_FIELDS = 15_000
+BATCH_FIELDS = 8_000
 """Of packed events: about a thousand results."""
 BATCHES_WORTH_A_PROCESS = 8
 MOST_BATCHES_A_PROCESS = 25

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from wardcast.errors import InputError
+from wardcast.record.times import with_fixed_offset
 
 
 class Format(Enum):
@@ -101,7 +102,7 @@ def parse_boolean(text: str) -> bool:
 def iso_time(text: str) -> datetime | None:
     """The usual case, and much the faster. The results of one sample share their times."""
     try:
-        return datetime.fromisoformat(text) if _ISO_TIME.fullmatch(text) else None
+        return with_fixed_offset(datetime.fromisoformat(text)) if _ISO_TIME.fullmatch(text) else None
     except ValueError:
         return None
 

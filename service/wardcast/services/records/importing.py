@@ -3,9 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.record.events import Event, restore
+from wardcast.record.events import Event, pack, unpack
 from wardcast.record.versions import Outcome
 from wardcast.services.context import App, Principal
 from wardcast.services.records.recording import record_quietly
@@ -18,12 +19,13 @@ class Import:
 
     def __init__(self, app: App, caller: Principal, source: str) -> None:
         self._app, self._caller, self._source = app, caller, source
-        # As text, which takes a tenth of the memory.
-        self._waiting: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
+        self._waiting: dict[str, list[Any]] = defaultdict(list)
+        self._sizes: Counter[str] = Counter()
         self.outcomes: Counter[Outcome] = Counter()
 
     def add(self, patient_id: str, checked: Event) -> None:
-        self._waiting[patient_id].append((checked.kind, checked.as_json(), checked.digest))
+        pack(self._waiting[patient_id], checked)
+        self._sizes[patient_id] += 1
 
     @property
     def patient_ids(self) -> list[str]:
@@ -32,16 +34,16 @@ class Import:
     def batches(self) -> list[list[str]]:
         """The patients' ids, in groups that are few enough for one short transaction."""
         batches, size = list[list[str]](), math.inf
-        for patient_id, events in self._waiting.items():
-            if (size := size + len(events)) > BATCH_EVENTS or len(batches[-1]) == BATCH_PATIENTS:
+        for patient_id, events in self._sizes.items():
+            if (size := size + events) > BATCH_EVENTS or len(batches[-1]) == BATCH_PATIENTS:
                 batches.append([])
-                size = len(events)
+                size = events
             batches[-1].append(patient_id)
         return batches
 
     def store(self, patient_ids: Sequence[str]) -> list[str]:
         """Gives a fault for each patient who could not be stored. That costs the others nothing."""
-        events = {name: [restore(*event) for event in self._waiting[name]] for name in patient_ids}
+        events = {name: [event for event, _ in unpack(self._waiting[name])] for name in patient_ids}
         try:
             self.outcomes.update(record_quietly(self._app, self._caller, events, self._source, "csv"))
         except InputError as error:
