@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.curve import NO_CURVE
 from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.medication import FORGOTTEN_AFTER
@@ -52,4 +53,4 @@ def _at_home(state: ClinicalState, assessment: Assessment) -> Assessment:
         return state.as_of - at <= OPENS_WITHIN or flag.severity == "critical"
 
     flags = [flag for flag in assessment.flags if counts(flag)]
-    return assessment.model_copy(update={"flags": flags, "lingering": frozenset(), "trajectory": []})
+    return assessment.model_copy(update={"flags": flags, "lingering": frozenset(), "trajectory": [], "curve": NO_CURVE})

@@ -1,6 +1,7 @@
 """An assessment's forecast in a sentence, for cards and RiskAssessments."""
 
-from wardcast.monitors.engine.assessment import Assessment, Point
+from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.curve import Point
 from wardcast.record.wording import chance
 
 

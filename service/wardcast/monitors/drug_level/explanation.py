@@ -9,6 +9,7 @@ from wardcast.monitors.drug_level.fitted import FittedDrug
 from wardcast.monitors.drug_level.individual import Individual
 from wardcast.monitors.drug_level.rules import described
 from wardcast.monitors.engine.assessment import LeftOut, Limits, ModelInfo, Posterior
+from wardcast.monitors.engine.curve import Curve
 from wardcast.monitors.engine.spec import Explanation
 from wardcast.record.times import to_datetime
 from wardcast.record.wording import reading, when
@@ -30,7 +31,7 @@ class DrugDetails(TypedDict, total=False):
 
 
 def explain(fit: FittedDrug, info: ModelInfo) -> Explanation:
-    forecasts, history = isinstance(fit.outcome, list), fit.history
+    forecasts, history = isinstance(fit.outcome, Curve), fit.history
     last_day = fit.estimate(fit.last_day) if forecasts else None
     return Explanation(
         results=fit.fitted if fit.is_personal else [],

@@ -13,9 +13,8 @@ from wardcast.monitors.drug_level.covariates import needed_for
 from wardcast.monitors.drug_level.history import CONTINUOUS_FROM, History, Level
 from wardcast.monitors.drug_level.individual import Exposure, Individual, Regimen, new_result, steady_state
 from wardcast.monitors.drug_level.model import DrugModel
-from wardcast.monitors.engine.assessment import Point
+from wardcast.monitors.engine.curve import P_ABOVE, Curve
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
-from wardcast.monitors.engine.listing import points_of
 from wardcast.monitors.engine.spec import Question
 from wardcast.record.courses import Course
 from wardcast.record.readings import Limit
@@ -211,17 +210,16 @@ class FittedDrug:
         return None if self.refusal or not self.treated else self.new_results(self._simulate(times).levels)
 
     @cached_property
-    def outcome(self) -> list[Point] | Flag:
+    def outcome(self) -> Curve | Flag:
         label = self.model.drug.label
         if self.refusal or not self.treated:
             none = f"No recent or planned dose of {label} is on record. If it is given, send the order."
             why = self.refusal or self.only_unabsorbed or none
             title = f"No {label} forecast"
             return failure(title, why) if why == FIT_FAILED else CANNOT_ASSESS.flag("info", title, why)
-        times, troughs = self.shown.times, set(self.trough_times)
-        points = points_of(times, self.new_results(self.shown.levels), (3, 4))
-        plain = {"p_above": None, "p_below": None}
-        return [p if time in troughs else p.model_copy(update=plain) for time, p in zip(times, points, strict=True)]
+        curve = Curve.of(self.shown.times, self.new_results(self.shown.levels), (3, 4))
+        curve.rows[~np.isin(self.shown.times, self.trough_times), P_ABOVE:] = math.nan  # the limits are for troughs
+        return curve
 
     def estimate(self, exposure: Exposure) -> Estimate:
         """The draws are smoothed by a log-normal distribution, which for an AUC is exact."""

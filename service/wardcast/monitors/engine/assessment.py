@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 
 from wardcast.monitors.engine.answer import Answer, empty
+from wardcast.monitors.engine.curve import NO_CURVE, Curve, Point
 from wardcast.monitors.engine.flags import Flag
 from wardcast.record.testing import DueTest
 
@@ -15,33 +16,6 @@ class ModelInfo(Answer):
     name: str
     version: str
     evidence: str = Field(description="How well founded the model is.")
-
-
-class Expected(Answer):
-    median: float
-    lower: float = Field(description="With `upper`, the 90% interval for a new result.")
-    upper: float
-    p_above: float | None = Field(None, description="Probability of a result above the high limit.")
-    p_below: float | None = Field(None, description="Probability of a result below the low limit.")
-
-
-class Point(Expected):
-    """A new result at one time, on the orders as they stand and with nothing else done."""
-
-    time: datetime
-    if_untreated: float | None = Field(
-        None,
-        description="Under a measured flag, the same as `median`: the flagged result, plus only what recorded and "
-        "planned drugs do.",
-    )
-    with_usual_care: Expected | None = Field(
-        None, description="Under a measured flag: what follows when such a result is treated as it usually is."
-    )
-
-    @property
-    def usual(self) -> Expected:
-        """What a real result is scored against."""
-        return self.with_usual_care or self
 
 
 class Limits(Answer):
@@ -127,6 +101,8 @@ class Assessment(Answer):
     breakdowns: list[Breakdown] = empty(list)
     notes: list[str] = empty(list)
     details: dict[str, Any] = empty(dict, "What is particular to this monitor.")
+    curve: SkipJsonSchema[InstanceOf[Curve]] = Field(default_factory=lambda: NO_CURVE, exclude=True)
+    """The trajectory's numbers. An assessment that is not explained has these, and no points."""
     lingering: frozenset[str] = Field(
         frozenset(), exclude=True, description="Flags not raised, but so near that an open alert should stay open."
     )

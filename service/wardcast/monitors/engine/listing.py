@@ -1,41 +1,14 @@
-"""Results, doses and predictions, as an assessment lists them."""
+"""Results and doses, as an assessment lists them."""
 
 from collections.abc import Iterable
-from typing import Any
 
-import numpy as np
-from pydantic import TypeAdapter
-
-from wardcast.inference.predictive import Prediction
-from wardcast.inference.residual import Array
-from wardcast.monitors.engine.assessment import LeftOut, Point, UsedDose, UsedResult
+from wardcast.monitors.engine.assessment import LeftOut, UsedDose, UsedResult
 from wardcast.record.catalog import ANALYTES
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import to_datetime
-
-_POINTS = TypeAdapter(list[Point])
-
-
-def points_of(
-    times: Array, prediction: Prediction, decimals: tuple[int, int], with_usual_care: Prediction | None = None
-) -> list[Point]:
-    """A point for each of `times`. `decimals` are for the levels and for the chances."""
-
-    def rows(made: Prediction) -> list[dict[str, Any]]:
-        levels = np.array(made[:3])[:, : len(times)].round(decimals[0]).tolist()
-        chances = np.array(made[3:])[:, : len(times)].round(decimals[1]).tolist()
-        return [dict(zip(Prediction._fields, row, strict=True)) for row in zip(*levels, *chances, strict=True)]
-
-    points = rows(prediction)
-    for point, time in zip(points, times.tolist(), strict=True):
-        point["time"] = to_datetime(time)
-    if with_usual_care:
-        for point, treated in zip(points, rows(with_usual_care), strict=True):
-            point |= {"if_untreated": point["median"], "with_usual_care": treated}
-    return _POINTS.validate_python(points)
 
 
 def used_result(state: ClinicalState, result: Result, remark: str | None = None) -> UsedResult:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from wardcast.monitors.engine.assessment import Point
+from wardcast.monitors.engine.curve import NO_CURVE, Curve
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, SEVERITY_RANK, Flag, FlagType, Lingering, Severity
 from wardcast.monitors.engine.spec import Explanation, Fitted
 from wardcast.record.catalog import ANALYTES
@@ -127,9 +127,9 @@ class ResultsOnly:
     analyte: str
 
     @property
-    def outcome(self) -> list[Point] | Flag:
+    def outcome(self) -> Curve | Flag:
         if self.state.readings(self.analyte).results:
-            return []
+            return NO_CURVE
         message = f"{_name(self.analyte)} has no result on record, which does not mean that it is normal."
         return CANNOT_ASSESS.flag("info", f"{_name(self.analyte)} not measured", message, caveat=True)
 

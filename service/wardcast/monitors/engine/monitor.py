@@ -16,9 +16,9 @@ from wardcast.monitors.engine.assessment import (
     LeftOut,
     Limits,
     ModelInfo,
-    Point,
     UsedResult,
 )
+from wardcast.monitors.engine.curve import NO_CURVE, Curve, Point
 from wardcast.monitors.engine.findings import hazard_flags, overdue_flags, settled
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Lingering, failure, in_order
 from wardcast.monitors.engine.hazards import Match, matches, nearly_matched
@@ -37,6 +37,7 @@ from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.record.wording import when
 
 UNREADABLE_LISTED_FOR = 14 * DAY
+NO_INPUTS = Inputs()
 FAILED = failure(
     "Assessment failed",
     "The assessment failed, so only results are flagged. Read the results themselves, and tell your IT department.",
@@ -103,7 +104,7 @@ class Monitor:
     def assess(
         self, timeline: Timeline, horizon_hours: int | None = None, model: str | None = None, explained: bool = True
     ) -> Assessment:
-        """Unless it is `explained`, it lists no inputs, breakdowns or notes. A state is fitted only once."""
+        """Unless it is `explained`, it lists no points, inputs, breakdowns or notes. A state is fitted only once."""
         spec, state, info = self.spec, ClinicalState.of(timeline), self.model_info(model)
         hours = horizon_hours or spec.default_horizon_hours
         if (asked := (self, hours, info.name)) not in state.answers or state.answers[asked][0] is not spec:
@@ -117,7 +118,7 @@ class Monitor:
         spec, readings = self.spec, state.readings(self.spec.analyte)
         fitted: Fitted = spec.fit(Question(state, hours, info.name))
         outcome, about = fitted.outcome, (spec.summarise or spec.explain)(fitted)
-        points, due = [] if isinstance(outcome, Flag) else outcome, self.tests_due(state)
+        curve, due = NO_CURVE if isinstance(outcome, Flag) else outcome, self.tests_due(state)
         findings = [*self._shared_findings(state, due), *self._own_findings(fitted)]
         findings += filter(None, [unsure_flag(state, about.modelled_classes or spec.drug_classes)])
         sound_risk = 0.0
@@ -145,12 +146,11 @@ class Monitor:
                 unit=spec.unit,
                 limits=limits,
                 latest=latest and used_result(state, latest, about.remarks.get(latest)),
-                trajectory=points,
-                peak=max(points, key=_height, default=None),
-                trough=min(points, key=_height, default=None),
-                risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(points)),
+                trajectory=[],
+                curve=curve,
+                risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(curve)),
                 flags=found,
-                inputs=Inputs(),
+                inputs=NO_INPUTS,
                 details=dict(about.details),
                 lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
                 sound_risk=sound_risk,
@@ -162,7 +162,11 @@ class Monitor:
     def _explained(self, state: ClinicalState, assessment: Assessment, about: Explanation) -> Assessment:
         doses, assumed = used_doses(state, about.doses)
         results = [used_result(state, result, about.remarks.get(result)) for result in about.results]
+        points = assessment.curve.points()
         listed = {
+            "trajectory": points,
+            "peak": max(points, key=_height, default=None),
+            "trough": min(points, key=_height, default=None),
             "inputs": Inputs(results=results, doses=doses, covariates=dict(about.covariates)),
             "assumed_doses": assumed,
             "left_out": [*about.left_out, *self._left_out(state, about)],
@@ -198,6 +202,7 @@ class Monitor:
         flags.append(CANNOT_ASSESS.flag("info", "No figures for this regimen", why, caveat=True))
         blank: dict[str, Any] = {
             "trajectory": [],
+            "curve": NO_CURVE,
             "peak": None,
             "trough": None,
             "risk": None,
@@ -249,10 +254,8 @@ class Monitor:
             decision = spec.dosing(state) if spec.dosing else Decision("This monitor advises no dose.")
         return decision.advice(self.spec.name, state.as_of, self.model_info())
 
-    def _risk(self, points: list[Point]) -> dict[str, float]:
-        above, below = self.spec.risks
-        chances = {above: [point.p_above for point in points], below: [point.p_below for point in points]}
-        return {name: max(filter(None, each), default=0.0) for name, each in chances.items() if each}
+    def _risk(self, curve: Curve) -> dict[str, float]:
+        return dict(zip(self.spec.risks, curve.risks, strict=True)) if curve else {}
 
     def _left_out(self, state: ClinicalState, about: Explanation) -> Iterator[LeftOut]:
         spec = self.spec

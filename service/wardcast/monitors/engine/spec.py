@@ -11,7 +11,8 @@ from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.actions import Draft, Situation
 from wardcast.monitors.engine.advice import Decision
-from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Point, Posterior
+from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Posterior
+from wardcast.monitors.engine.curve import Curve
 from wardcast.monitors.engine.flags import (
     CANNOT_ASSESS,
     DOSAGE_UNSURE,
@@ -57,7 +58,7 @@ class Fitted(Protocol):
     def state(self) -> ClinicalState: ...
 
     @property
-    def outcome(self) -> list[Point] | Flag:
+    def outcome(self) -> Curve | Flag:
         """The trajectory, which is empty for a monitor that forecasts nothing; or the flag that says why not."""
 
 

@@ -9,9 +9,9 @@ from typing_extensions import TypedDict
 
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
-from wardcast.monitors.engine.assessment import LeftOut, Point, Posterior
+from wardcast.monitors.engine.assessment import LeftOut, Posterior
+from wardcast.monitors.engine.curve import Curve, Point
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Lingering, failure
-from wardcast.monitors.engine.listing import points_of
 from wardcast.monitors.engine.spec import Explanation, Question
 from wardcast.monitors.hemoglobin import rules
 from wardcast.monitors.hemoglobin.agents import DARBEPOETIN, EPOETIN, ESA, WEEK, Dosing
@@ -46,7 +46,7 @@ class FittedHemoglobin:
         self.settings, (self.state, hours, self.model) = settings, question
         self.fitted: tuple[Treatment, Fit] | None = None
         self.daily: list[Point] = []
-        self.outcome: list[Point] | Flag
+        self.outcome: Curve | Flag
         state, now = self.state, self.state.as_of
         try:
             history = read_history(state, settings)
@@ -57,14 +57,14 @@ class FittedHemoglobin:
             self.outcome = failure(title, str(reason)) if is_failure else CANNOT_ASSESS.flag("info", title, str(reason))
             return
         times = np.append(now + DAY * np.arange(HORIZON_DAYS + 1.0), now + hours * HOUR)
-        self.daily = self._points(times[:-1], *self.fitted)
-        self.outcome = self.daily[: math.ceil(hours / 24)] + self._points(times[-1:], *self.fitted)
+        daily, last = (
+            Curve.of(each, self._new_results(each, *self.fitted), (3, 3)) for each in (times[:-1], times[-1:])
+        )
+        self.daily = daily.points()
+        self.outcome = Curve(np.concatenate([daily.rows[: math.ceil(hours / 24)], last.rows]))
 
     def predict(self, times: Array) -> Prediction | None:
         return self._new_results(times, *self.fitted) if self.fitted and self.daily else None
-
-    def _points(self, times: Array, history: Treatment, fit: Fit) -> list[Point]:
-        return points_of(times, self._new_results(times, history, fit), (3, 3))
 
     def _new_results(self, times: Array, history: Treatment, fit: Fit) -> Prediction:
         days, dosing = (times - history.start) / DAY, history.dosing.then(Dosing.of(self.ahead, history.start))

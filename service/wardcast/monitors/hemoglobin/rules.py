@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
-from wardcast.monitors.engine.assessment import Point
+from wardcast.monitors.engine.curve import Point
 from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, FlagType, Severity
 from wardcast.monitors.engine.measured import OutOfRange
 from wardcast.monitors.hemoglobin.agents import ESA, WEEK

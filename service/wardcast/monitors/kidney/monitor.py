@@ -8,7 +8,8 @@ from pydantic_settings import BaseSettings
 from typing_extensions import TypedDict
 
 from wardcast.monitors.engine.advice import Decision
-from wardcast.monitors.engine.assessment import Limits, ModelInfo, Point, Posterior
+from wardcast.monitors.engine.assessment import Limits, ModelInfo, Posterior
+from wardcast.monitors.engine.curve import NO_CURVE, Curve
 from wardcast.monitors.engine.flags import Flag, Lingering
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import Explanation, MonitorSpec
@@ -84,8 +85,8 @@ class Staged:
         return status_flag(self.state, self.drugs, self.upper_limit, self.high_potassium)
 
     @property
-    def outcome(self) -> list[Point] | Flag:
-        return self.flag if self.flag and self.status.stage is None else []
+    def outcome(self) -> Curve | Flag:
+        return self.flag if self.flag and self.status.stage is None else NO_CURVE
 
     def findings(self) -> Iterator[Flag | Lingering]:
         if self.flag and self.status.stage is not None:

@@ -93,7 +93,7 @@ def _outlook(mra: MraDose) -> Iterator[str]:
     if mra.change == "none" or mra.basis.why_no_result or (ahead := mra.forecast(mra.chosen)) is None:
         return
     # Only under a measured flag does the forecast leave out the usual return towards normal.
-    is_untreated = mra.basis.assessment.trajectory[0].if_untreated is not None
+    is_untreated = mra.basis.assessment.curve.usual_care is not None
     said = (
         f"With that and {'nothing else done' if is_untreated else 'usual care'}, expect {ahead.median[-2]:.1f} mmol/L "
         f"in {HORIZON_HOURS} h and {ahead.median[-1]:.1f} at its full effect"
@@ -124,7 +124,7 @@ def _option(mra: MraDose, dosage: Dosage, awaits_repeat: bool) -> DoseOption:
             "median_at_full_effect": ahead.median[-1],
             "hyperkalemia_at_full_effect": ahead.p_above[-1],
         }
-        if mra.basis.assessment.trajectory[0].if_untreated is not None:
+        if mra.basis.assessment.curve.usual_care is not None:
             figures = {"if_untreated": ahead.median[len(ahead.median) // 2 - 1 : -1].max()} | figures
     rounded = {name: round(float(value), 4) for name, value in figures.items()}
     by = objection.by if objection else SAFEGUARD if awaits_repeat and dosage.dose_mg else None

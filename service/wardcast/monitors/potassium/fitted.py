@@ -11,7 +11,8 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from wardcast.inference.residual import Array
-from wardcast.monitors.engine.assessment import Breakdown, Point
+from wardcast.monitors.engine.assessment import Breakdown
+from wardcast.monitors.engine.curve import Curve
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
 from wardcast.monitors.engine.spec import Explanation, Question
 from wardcast.monitors.potassium import explanation, orders
@@ -131,10 +132,10 @@ class FittedPotassium(PotassiumCase):
         times = self.state.as_of + HOUR * np.array([*range(self.usual_hours + 1), *reversed(further)], dtype=float)
         self.history, self.fit, self.results, self.outlook = self._forecast_at(times)
 
-    @property
-    def outcome(self) -> list[Point] | Flag:
+    @cached_property
+    def outcome(self) -> Curve | Flag:
         if self.outlook:
-            return self.outlook.points(self.horizon_hours)
+            return self.outlook.curve(self.horizon_hours)
         message = f"Potassium cannot be forecast, which does not mean that it is normal. {self.withheld}"
         title = "No potassium forecast"
         return failure(title, message) if self.withheld == FIT_FAILED else CANNOT_ASSESS.flag("info", title, message)

@@ -8,8 +8,7 @@ import numpy as np
 
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
-from wardcast.monitors.engine.assessment import Point
-from wardcast.monitors.engine.listing import points_of
+from wardcast.monitors.engine.curve import Curve
 from wardcast.monitors.potassium.adaptive import Fit
 from wardcast.monitors.potassium.history import History
 from wardcast.monitors.potassium.medication import SALTS, Kind, by_kind
@@ -77,8 +76,8 @@ class Outlook:
     with_usual_care: Prediction | None
     """Only under a measured flag."""
 
-    def points(self, hours: int) -> list[Point]:
-        return points_of(self.times_s[: hours + 1], self.prediction, (3, 4), self.with_usual_care)
+    def curve(self, hours: int) -> Curve:
+        return Curve.of(self.times_s[: hours + 1], self.prediction, (3, 4), self.with_usual_care)
 
     def worst(self, side: Limit, hours: int) -> Worst:
         ahead = np.round((self.times_s - self.times_s[0]) / HOUR)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, retest, sample, step
+from wardcast.monitors.engine.curve import MEDIAN
 from wardcast.monitors.engine.hazards import matches
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import Basis
@@ -341,7 +342,7 @@ def _picked(basis: Basis, courses: Sequence[Replacement], orders: list[Order]) -
 
 def _level_without(basis: Basis, orders: list[Order]) -> float:
     """In 24 h, on the rest of the plan. If that changes no order, the assessment has it already."""
-    if not orders and len(points := basis.assessment.trajectory) > FORECAST_HOURS[-1]:
-        return points[FORECAST_HOURS[-1]].median
+    if not orders and len(curve := basis.assessment.curve) > FORECAST_HOURS[-1]:
+        return float(curve.rows[FORECAST_HOURS[-1], MEDIAN])
     ahead = basis.forecast(basis.under(orders), FORECAST_HOURS[-1:])
     return float(ahead.median[-1]) if ahead else 0.0

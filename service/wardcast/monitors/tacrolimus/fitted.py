@@ -6,9 +6,8 @@ import numpy as np
 
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
-from wardcast.monitors.engine.assessment import Point
+from wardcast.monitors.engine.curve import Curve, Point
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
-from wardcast.monitors.engine.listing import points_of
 from wardcast.monitors.engine.spec import Question
 from wardcast.monitors.tacrolimus.doses import LONGEST_INTERVAL, MEMORY, WASHOUT, Dosing, Trough
 from wardcast.monitors.tacrolimus.estimate import Estimate, aged, fit, median_clearance, prior, quadrature
@@ -162,16 +161,20 @@ class FittedTacrolimus:
         return self.dosing.troughs(self.now, self.until) if self.treated and not self.refusal else []
 
     @cached_property
-    def points(self) -> list[Point]:
-        """One for each of `troughs`, which may go past the horizon."""
+    def curve(self) -> Curve:
+        """A point for each of `troughs`, which may go past the horizon."""
         times = np.array([trough.time for trough in self.troughs])
-        return points_of(times, self.predictive(self.dosing.predict(self.kinetics, self.clearances, times)), (4, 4))
+        return Curve.of(times, self.predictive(self.dosing.predict(self.kinetics, self.clearances, times)), (4, 4))
+
+    @cached_property
+    def points(self) -> list[Point]:
+        return self.curve.points()
 
     @property
-    def outcome(self) -> list[Point] | Flag:
+    def outcome(self) -> Curve | Flag:
         if self.troughs:
             # However short the horizon, the next trough is given.
-            return self.points[: max(1, sum(trough.time <= self.horizon for trough in self.troughs))]
+            return self.curve[: max(1, sum(trough.time <= self.horizon for trough in self.troughs))]
         obstacle = None if self.excluded else self.dosing.obstacle(self.now, self.until)
         title, why = "No tacrolimus forecast", self.refusal or (TOO_CLOSE if self.treated else NOT_TAKEN)
         if obstacle and obstacle.dangerous:

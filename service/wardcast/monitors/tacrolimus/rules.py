@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wardcast.monitors.engine.assessment import Point
+from wardcast.monitors.engine.curve import Point
 from wardcast.monitors.engine.flags import Flag, Lingering, Severity
 from wardcast.monitors.engine.measured import OutOfRange, repeats_of, untimed_level
 from wardcast.monitors.tacrolimus.estimate import FRESH_FOR

@@ -94,7 +94,7 @@ def save_reassessments(tx: Transaction, batch: Sequence[Reassessment]) -> None:
             row["urgency"] = max(row["urgency"], LEAST_CRITICAL)
     worklist.save(tx.db, list(rows.values()), [row for done in batch for row in done.posteriors])
     made = [(done.key, assessment) for done in batch for assessment in done.watch.assessments.values()]
-    add_rows(tx.db, tables.predictions, [prediction_row(*pair) for pair in made if pair[1].trajectory])
+    add_rows(tx.db, tables.predictions, [prediction_row(*pair) for pair in made if pair[1].curve])
 
 
 class Assessor:

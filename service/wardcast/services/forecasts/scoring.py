@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wardcast.monitors.engine.assessment import Assessment
+from wardcast.monitors.engine.curve import TIME
 from wardcast.record.events import time_of
 from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
@@ -20,23 +20,22 @@ from wardcast.storage import scores, tables
 from wardcast.storage.database import AnyRow, upsert
 
 POINT_FIELDS = ("median", "lower", "upper", "p_above", "p_below")
-_scored = attrgetter(*POINT_FIELDS)
 # A trough may be drawn this long before the first one that was forecast.
 EARLY_SAMPLE = 2 * HOUR
 
 
 def prediction_row(key: int, assessment: Assessment) -> dict[str, Any]:
-    points = [(point.time.timestamp(), *_scored(point.usual)) for point in assessment.trajectory]
+    points = assessment.curve.scored
     return {
         "patient_key": key,
         "monitor": assessment.monitor,
         "version": assessment.model.version,
         "as_of": assessment.as_of.timestamp(),
-        "until": points[-1][0],
+        "until": float(points[-1, TIME]),
         "last_value": assessment.latest and assessment.latest.value,
         "low": assessment.limits.low,
         "high": assessment.limits.high,
-        "points": np.array(points, dtype="<f8").tobytes(),
+        "points": points.astype("<f8").tobytes(),
     }
 
 

@@ -8,7 +8,8 @@ from pydantic import Field, TypeAdapter
 
 from wardcast.alerts.urgency import NOT_ASSESSED, urgency
 from wardcast.monitors.engine.answer import Answer
-from wardcast.monitors.engine.assessment import Assessment, Limits, Point, UsedResult
+from wardcast.monitors.engine.assessment import Assessment, Limits, UsedResult
+from wardcast.monitors.engine.curve import Point
 from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.demographics import facts_at
@@ -37,8 +38,8 @@ SUMMARIES = TypeAdapter(list[Summary])
 def summarise(assessment: Assessment, about: MonitorSpec[Any], timeline: Timeline) -> Summary:
     analytes = {about.analytes[0], assessment.latest.analyte} if assessment.latest else {about.analytes[0]}
     results = timeline.results(*analytes, since=timeline.as_of - about.chart_history_hours * HOUR)
-    points = assessment.trajectory
-    places = sorted({(len(points) - 1) * step // TREND_STEPS for step in range(TREND_STEPS + 1)}) if points else []
+    curve = assessment.curve
+    places = sorted({(len(curve) - 1) * step // TREND_STEPS for step in range(TREND_STEPS + 1)}) if curve else []
     return Summary(
         monitor=about.name,
         urgency=urgency(assessment),
@@ -48,7 +49,7 @@ def summarise(assessment: Assessment, about: MonitorSpec[Any], timeline: Timelin
         risk=assessment.risk,
         flags=assessment.flags,
         results=[(to_datetime(result.time), result.value) for result in results[-TREND_RESULTS:]],
-        forecast=[points[place] for place in places],
+        forecast=curve[places].points() if curve else [],
     )
 
 

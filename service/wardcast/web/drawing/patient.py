@@ -7,7 +7,8 @@ from dataclasses import replace
 from datetime import datetime, time, timedelta
 from textwrap import shorten
 
-from wardcast.monitors.engine.assessment import Assessment, Point, UsedDose
+from wardcast.monitors.engine.assessment import Assessment, UsedDose
+from wardcast.monitors.engine.curve import Point
 from wardcast.monitors.engine.listing import used_doses, used_result
 from wardcast.monitors.hemoglobin.history import transfusions
 from wardcast.record import wording
