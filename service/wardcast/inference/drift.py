@@ -169,3 +169,18 @@ def weigh(log_priors: Array, filtered: Filtered, residuals: Array) -> tuple[Arra
             weights[row] = max(weights[row] * math.exp(filtered.log_likelihoods[row, index]), 1e-200)
         weights /= weights.sum()
     return weights, quantiles
+
+
+@compiled
+def mixed(weights: Array, states: Array) -> tuple[Array, Array]:
+    """The mean and the covariance of the lasting and the passing part, over the hypotheses."""
+    mean, covariance = np.zeros(2), np.zeros((2, 2))
+    for row, weight in enumerate(weights):
+        mean[0] += weight * states[row, 0]
+        mean[1] += weight * states[row, 1]
+    for row, weight in enumerate(weights):
+        for one in range(2):
+            for other in range(2):
+                between = (states[row, one] - mean[one]) * (states[row, other] - mean[other])
+                covariance[one, other] += weight * (states[row, 2 + one + other] + between)
+    return mean, covariance

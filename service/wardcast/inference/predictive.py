@@ -9,7 +9,8 @@ import numpy as np
 from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 
-QUANTILE_TOLERANCE = 1e-11
+QUANTILE_TOLERANCE = 1e-6
+"""In probability, before Newton's last step, which leaves about its square."""
 WIDEST_QUANTILE_SDS = 20.0
 
 
@@ -45,22 +46,27 @@ class Predictive:
 
     def cdf(self, value: float) -> Array:
         scaled = math.log(value) if self.logarithmic else float(value)
-        return np.minimum(_cdf(self.weights, self.means, self.sds, self.heavy_tailed, scaled), 1.0)
+        return _cdf(self.weights, self.means, self.sds, self.heavy_tailed, scaled)
 
-    def quantile(self, probability: float) -> Array:
-        values = _quantile(self.weights, self.means, self.sds, self.heavy_tailed, probability)
-        return np.minimum(np.maximum(np.exp(values) if self.logarithmic else values, self.within[0]), self.within[1])
+    def quantiles(self, *probabilities: float) -> Array:
+        """A row for each."""
+        values = np.array([_quantile(self.weights, self.means, self.sds, self.heavy_tailed, p) for p in probabilities])
+        levels: Array = np.exp(values) if self.logarithmic else values
+        return np.minimum(np.maximum(levels, self.within[0]), self.within[1])
 
     def summary(self, low: float, high: float, centre: Array | None = None) -> Prediction:
         """`centre` takes the median's place, for a method whose forecast is its curve at the MAP estimate."""
-        median = self.quantile(0.5) if centre is None else centre
-        lower, upper = np.minimum(self.quantile(0.05), median), np.maximum(self.quantile(0.95), median)
+        if centre is None:
+            lower, median, upper = self.quantiles(0.05, 0.5, 0.95)
+        else:
+            median, (lower, upper) = centre, self.quantiles(0.05, 0.95)
+            lower, upper = np.minimum(lower, centre), np.maximum(upper, centre)
         return Prediction(median, lower, upper, 1 - self.cdf(high), self.cdf(low))
 
 
 @compiled
 def t_density(sds: float) -> float:
-    return 15 / 32 / (1 + sds * sds / 4) ** 3 / math.sqrt(1 + sds * sds / 4)
+    return 60 / math.sqrt(4 + sds * sds) ** 7
 
 
 @compiled
@@ -89,7 +95,7 @@ def _cdf(weights: Array, means: Array, sds: Array, heavy_tailed: bool, value: fl
     for column in range(len(below)):
         for row in range(len(weights)):
             below[column] += weights[row] * _standard_cdf((value - means[row, column]) / sds[row, column], heavy_tailed)
-    return below
+    return np.minimum(below, 1.0)
 
 
 @compiled
@@ -108,10 +114,10 @@ def _quantile(weights: Array, means: Array, sds: Array, heavy_tailed: bool, prob
                 distance = (value - means[row, column]) / sds[row, column]
                 excess += weights[row] * _standard_cdf(distance, heavy_tailed)
                 density += weights[row] * _standard_density(distance, heavy_tailed) / sds[row, column]
-            if abs(excess) < QUANTILE_TOLERANCE:
-                break
             low, high = (low, value) if excess > 0 else (value, high)
             value -= excess / density
+            if abs(excess) < QUANTILE_TOLERANCE and low <= value <= high:
+                break
             if not low < value < high:
                 value = (low + high) / 2
         quantiles[column] = value

@@ -134,8 +134,8 @@ def term_for_code(code: str) -> str | None:
 
 def terms_for(patient: Facts, condition: Condition) -> list[str]:
     """The patient's indication and conditions that state this one, in the record's words."""
-    terms = (term.replace("_", " ") for term in (patient.indication, *patient.conditions) if term)
-    return [term for term in terms if states(term, condition)]
+    stated = (patient.indication, *patient.conditions)
+    return [term.replace("_", " ") for term in stated if term and states(term, condition)]
 
 
 @lru_cache(maxsize=8192)

@@ -34,6 +34,8 @@ class Course:
     repeats: bool = field(init=False)
     interval: float = field(init=False)
     """The mean time between doses; a day for a single dose."""
+    is_continuous: bool = field(init=False)
+    """An infusion in which each dose begins as the last one ends."""
 
     def __post_init__(self) -> None:
         order, interval = self.order, (self.order.every_hours or 24) * HOUR
@@ -41,6 +43,8 @@ class Course:
             interval = 7 * DAY / (len(set(order.times_of_day)) * len(set(order.days_of_week or WEEKDAYS)))
         object.__setattr__(self, "repeats", order.repeats)
         object.__setattr__(self, "interval", interval)
+        is_continuous = order.repeats and order.over_hours is not None and order.over_hours == order.every_hours
+        object.__setattr__(self, "is_continuous", is_continuous)
 
     @property
     def unsure(self) -> str | None:
@@ -56,11 +60,6 @@ class Course:
         return f"{dose:g} {self.order.unit}" if is_own and has_other_unit else f"{self.amount:g} {self.drug.unit}"
 
     @property
-    def is_continuous(self) -> bool:
-        """An infusion in which each dose begins as the last one ends."""
-        return self.repeats and self.order.over_hours is not None and self.order.over_hours == self.order.every_hours
-
-    @property
     def daily_amount(self) -> float | None:
         return None if self.amount is None else self.amount * DAY / self.interval
 
@@ -71,7 +70,7 @@ class Course:
         return self.end if self.route == "iv" and self.order.end and not self.repeats else None
 
     def is_held(self, time: float) -> bool:
-        return any(
+        return bool(self.order.holds) and any(
             hold.start.timestamp() <= time and (hold.end is None or time < hold.end.timestamp())
             for hold in self.order.holds
         )
@@ -82,7 +81,8 @@ class Course:
         if self.order.as_needed or since > until:
             return []
         times = self._times(since, until) if self.repeats else [self.start]
-        return [time for time in times if since <= time <= until and time < self.end and not self.is_held(time)]
+        times = [time for time in times if since <= time <= until and time < self.end]
+        return [time for time in times if not self.is_held(time)] if self.order.holds else times
 
     def _times(self, since: float, until: float) -> list[float]:
         if not self.order.times_of_day:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any
 
 from wardcast.record.catalog import plain
@@ -94,5 +95,6 @@ def _age(born: date | None, stated: tuple[float, float] | None, time: float) -> 
     return years if math.isinf(stated_at) else years + max(0, (time - stated_at) // YEAR)
 
 
+@lru_cache(maxsize=4096)
 def as_term(text: str) -> str:
     return plain(text).replace(" ", "_")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import WEEKDAYS, Course
 from wardcast.record.routes import same_route
-from wardcast.record.schedule import Dose
+from wardcast.record.schedule import Dose, dose_time
 from wardcast.record.stays import stay_at
 from wardcast.record.timeline import Span, Timeline
 from wardcast.record.times import DAY, HOUR
@@ -123,7 +123,7 @@ def use_of(timeline: Timeline, drug: Drug) -> Use | None:
     if given:
         last = given[-1]
         ended = last.end or last.time
-        until = ended + (JUST_GIVEN if _is_ordered(last, courses) else GOES_ON_FOR)
+        until = ended + (GOES_ON_FOR if _outside_orders([last], courses) else JUST_GIVEN)
         spans += [Span(now, until)] if until > now else []
     if not spans:
         return None
@@ -201,7 +201,7 @@ def _days_with_no_order(
 ) -> Iterator[tuple[Span, float]]:
     """Single doses and those charted outside a regular order, as the amount of each day."""
     charted = _charted(timeline, drug, since, timeline.as_of)
-    doses = [(dose.time, dose.amount_taken or 1.0) for dose in charted if not _is_ordered(dose, courses)]
+    doses = [(dose.time, dose.amount_taken or 1.0) for dose in _outside_orders(charted, courses)]
     doses += [
         (course.start, _daily(course))
         for course in courses
@@ -209,6 +209,8 @@ def _days_with_no_order(
         and since <= course.start < course.end
         and not any(abs(dose.time - course.start) <= course.interval / 2 for dose in charted)
     ]
+    if not doses:
+        return
     days: list[list[float]] = []
     for time, amount in sorted(doses):
         if days and time - days[-1][0] < ONE_DAY_OF_DOSES:
@@ -224,13 +226,17 @@ def _days_with_no_order(
 def _charted(timeline: Timeline, drug: Drug, since: float, until: float) -> list[Dose]:
     """Those given, or still running in, from `since`. No infusion is taken to run for more than a week."""
     doses = timeline.record.charted.get(drug, [])
-    first = bisect_left(doses, since - 7 * DAY, key=lambda dose: dose.time)
-    last = bisect_right(doses, until, key=lambda dose: dose.time)
+    first = bisect_left(doses, since - 7 * DAY, key=dose_time)
+    last = bisect_right(doses, until, key=dose_time)
     return [dose for dose in doses[first:last] if dose.amount != 0 and (dose.end or dose.time) >= since]
 
 
-def _is_ordered(dose: Dose, courses: Sequence[Course]) -> bool:
-    return any(course.repeats and course.start - HOUR <= dose.time <= course.end + HOUR for course in courses)
+def _outside_orders(doses: list[Dose], courses: Sequence[Course]) -> list[Dose]:
+    for course in courses:
+        if course.repeats and doses:
+            since, until = course.start - HOUR, course.end + HOUR
+            doses = [dose for dose in doses if not since <= dose.time <= until]
+    return doses
 
 
 def _daily(course: Course) -> float:

@@ -51,7 +51,7 @@ class Limit(NamedTuple):
 
     def is_passed_by(self, result: Result) -> bool:
         """A bound counts only in the direction that it proves: `>5.5` passes 5.5, and `<7` does not."""
-        return self.is_reached_by(result) and (self.excess(result) > 0 or result.bound != 0)
+        return self.excess(result) > 0 if result.comparator is None else self.is_reached_by(result)
 
     def is_reached_by(self, result: Result) -> bool:
         sign = self.sign
@@ -80,10 +80,11 @@ class Readings:
 
     def doubt(self, result: Result) -> Doubt | None:
         """None for a sound result. A doubtful one raises the flag that its value deserves, and clears none."""
-        if result not in self.doubts:
+        unknown: Literal[False] = False
+        if (doubt := self.doubts.get(result, unknown)) is False:
             doubt = self._own_doubt(result)
-            self.doubts[result] = None if doubt is None or self._is_confirmed(result) else doubt
-        return self.doubts[result]
+            doubt = self.doubts[result] = None if doubt is None or self._is_confirmed(result) else doubt
+        return doubt
 
     def _own_doubt(self, result: Result) -> Doubt | None:
         if not result.is_plausible:
@@ -116,7 +117,7 @@ class Readings:
     def last_sound(self) -> Result | None:
         return self.sound_before(math.inf)
 
-    @property
+    @cached_property
     def in_doubt(self) -> list[Result]:
         """The doubtful results that no sound one has followed."""
         return list(takewhile(self.doubt, reversed(self.results)))[::-1]
@@ -126,9 +127,17 @@ class Readings:
 
     def standing(self, limit: Limit) -> Sequence[Result]:
         """The results that nothing has replaced: the last sound one, those of its minute, and any after it."""
+        if (usual := self._usual) is not None:
+            return usual
         if limit not in self._standing:
             self._standing[limit] = self._since_settled(limit)
         return self._standing[limit]
+
+    @cached_property
+    def _usual(self) -> Sequence[Result] | None:
+        """What stands at every limit, if the newest result is sound and exact."""
+        is_plain = not self.results or (self.settles(self.results[-1], EXACT) and not self.results[-1].comparator)
+        return self._since_settled(EXACT) if is_plain else None
 
     def _since_settled(self, limit: Limit) -> Sequence[Result]:
         first, settled_at = len(self.results), None
@@ -151,11 +160,14 @@ class Readings:
         found: list[Result] = []
         for limit in limits:
             past = [result for result in self.standing(limit) if limit.is_passed_by(result)]
-            found += filter(None, [_furthest([each for each in past if not self.doubt(each)] or past, limit)])
-        return max(found, key=lambda result: (not self.doubt(result), result.time, result.value), default=None)
+            if past and (result := _furthest([each for each in past if not self.doubt(each)] or past, limit)):
+                found.append(result)
+        return max(found, key=lambda result: (not self.doubt(result), result.time, result.value)) if found else None
 
     def latest(self, limits: Sequence[Limit] = ()) -> Result | None:
         """The newest result, sound or not. Of several from one minute, the worst."""
+        if len(self.results) < 2 or self.results[-1].time - self.results[-2].time >= MINUTE:
+            return self.results[-1] if self.results else None
         newest = takewhile(lambda result: self.results[-1].time - result.time < MINUTE, reversed(self.results))
         return max(newest, key=lambda result: max((limit.excess(result) for limit in limits), default=0), default=None)
 

@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left, insort
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import replace
@@ -72,9 +71,9 @@ class Record:
         self.last_reported = -math.inf
         """From this time on, no result is hidden."""
         self._bulk: list[Event] = []
-        self._names = Counter[str]()
-        self._local_doses = Counter[str]()
-        self._products = Counter[str]()
+        self._names: dict[str, int] = {}
+        self._local_doses: dict[str, int] = {}
+        self._products: dict[str, int] = {}
         self._together: dict[tuple[str, ...], list[Result]] = {}
         self._times: list[float] | None = None
         self._kept: dict[Hashable, tuple[object, Any]] = {}
@@ -133,10 +132,9 @@ class Record:
         self.results = _each_changed(self.results, out.results, into.results, _result_order)
         self.unreadable = _each_changed(self.unreadable, out.unreadable, into.unreadable, None)
         self.charted = _each_changed(self.charted, out.doses, into.doses, _charted_order)
-        self._names = self._names + Counter(into.names) - Counter(out.names)
-        if into.products or out.products:
-            self._products = self._products + Counter(into.products) - Counter(out.products)
-            self._local_doses = self._local_doses + Counter(into.local) - Counter(out.local)
+        self._names = _recounted(self._names, out.names, into.names)
+        self._products = _recounted(self._products, out.products, into.products)
+        self._local_doses = _recounted(self._local_doses, out.local, into.local)
         self._together = {
             names: _changed(results, _among(out.results, names), _among(into.results, names), _result_order)
             for names, results in self._together.copy().items()
@@ -176,6 +174,8 @@ class Record:
 
     def results_of(self, *analytes: str) -> list[Result]:
         """By time, and then by value."""
+        if len(analytes) == 1:
+            return self.results.get(analytes[0], [])
         names = tuple(filter(self.results.__contains__, analytes))
         if len(names) < 2:
             return self.results[names[0]] if names else []
@@ -278,14 +278,23 @@ def _each_changed(
     return {name: items for name, items in changed if items}
 
 
+def _recounted(counts: dict[str, int], gone: Sequence[str], new: Sequence[str]) -> dict[str, int]:
+    counts = counts.copy()
+    for name in new:
+        counts[name] = counts.get(name, 0) + 1
+    for name in gone:
+        counts[name] -= 1
+    return {name: count for name, count in counts.items() if count} if gone else counts
+
+
 def _among(results: Mapping[str, list[Result]], analytes: Iterable[str]) -> list[Result]:
     return [result for analyte in analytes for result in results.get(analyte, ())]
 
 
 def _last_reported(results: Mapping[str, list[Result]]) -> float:
-    return max((result.reported for each in results.values() for result in each), default=-math.inf)
+    return max([result.reported for each in results.values() for result in each], default=-math.inf)
 
 
 def _times_of(events: Iterable[Event], gaps: Iterable[Gap]) -> list[float]:
-    times = (time_of(event) for event in events if event.kind != "demographic")
-    return [*(time.timestamp() for time in times if time), *(gap.time or gap.received_at for gap in gaps)]
+    times = [time.timestamp() for event in events if event.kind != "demographic" and (time := time_of(event))]
+    return times + [gap.time or gap.received_at for gap in gaps]

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from wardcast.record.catalog import Drug
@@ -28,12 +29,15 @@ class Dose(NamedTuple):
         return (self.drug.assumed_dose or 0.0) if self.amount is None else self.amount
 
 
+dose_time = itemgetter(0)
+
+
 def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: float, until: float) -> list[Dose]:
     """Doses from `since` to `until`, both included. `charted` is in time order, with amount 0 for a dose not given."""
     courses = [c for c in courses if c.start - c.interval <= until and since <= c.end + c.interval]
     reach = max((max(course.interval, DAY * course.is_continuous) for course in courses), default=0.0)
-    first = bisect_left(charted, since - reach, key=lambda dose: dose.time)
-    last = bisect_left(charted, until + reach + 1, key=lambda dose: dose.time)
+    first = bisect_left(charted, since - reach, key=dose_time)
+    last = bisect_left(charted, until + reach + 1, key=dose_time)
     near = charted[first:last]
     span = [since, until, *(dose.time for dose in (*near[:1], *near[-1:]))]
     earliest, latest = min(span), max(span)
@@ -46,11 +50,8 @@ def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: flo
             course = courses[match[0]]
             if course.is_continuous:
                 taken.update((match[0], time) for time in _covered(dose, course, slots[match[0]], match[1]))
-            dose = dose._replace(
-                amount=course.amount if dose.amount is None else dose.amount,
-                route=dose.route or course.route,
-                order_id=course.id,
-            )
+            amount = course.amount if dose.amount is None else dose.amount
+            dose = Dose(dose.time, dose.drug, amount, dose.route or course.route, dose.end, dose.charted, course.id)
         doses.append(dose)
     for index, course in enumerate(courses):
         doses += [
@@ -91,7 +92,10 @@ def _nearest_slot(dose: Dose, courses: Sequence[Course], slots: Sequence[list[fl
         for time in slots[index][max(0, position - 1) : position + 1]:
             if abs(time - dose.time) <= course.interval / 2:
                 near.append((abs(time - dose.time), course.amount != dose.amount, time, index))
-    return (min(near)[3], min(near)[2]) if near else None
+    if not near:
+        return None
+    _, _, time, index = min(near)
+    return index, time
 
 
 def dose_order(dose: Dose) -> tuple[float, str, float, str, float, bool]:

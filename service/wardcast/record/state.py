@@ -88,7 +88,7 @@ class ClinicalState(Timeline):
         earlier = readings.sound(highest.time - 48 * HOUR, highest.time)
         return round(highest.value - min((each.value for each in earlier), default=highest.value), 6)
 
-    @property
+    @cached_property
     def is_rising(self) -> bool:
         """Of potassium."""
         return self.rise() >= RISING_BY
@@ -154,7 +154,7 @@ class ClinicalState(Timeline):
             self, self.readings("creatinine"), self._kept("stage", "creatinine", self.patient.age_years)
         )
 
-    @property
+    @cached_property
     def on_dialysis(self) -> bool:
         """Of any kind: by recent sessions, or by the conditions."""
         return self.kidney.dialysis is not None or bool(self.terms("dialysis"))
@@ -234,6 +234,6 @@ class ClinicalState(Timeline):
 
 
 def _draw_doubt(sessions: list[Span], draws: Draws, result: Result) -> Doubt | None:
-    if result.comparable <= ANALYTES[result.analyte].rebounds_from and rebound_ends(sessions, result.time):
+    if sessions and result.comparable <= ANALYTES[result.analyte].rebounds_from and rebound_ends(sessions, result.time):
         return Doubt.AFTER_DIALYSIS
-    return Doubt.DILUTED if draws.is_diluted(result.time) else None
+    return Doubt.DILUTED if draws.can_tell and draws.is_diluted(result.time) else None

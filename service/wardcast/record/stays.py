@@ -33,4 +33,7 @@ def stays_from(encounters: Iterable[Encounter]) -> list[Stay]:
 
 
 def stay_at(stays: Iterable[Stay], time: float) -> Stay | None:
-    return next((stay for stay in stays if stay.start <= time < stay.end), None)
+    for stay in stays:
+        if stay.start <= time < stay.end:
+            return stay
+    return None

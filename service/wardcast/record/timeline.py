@@ -39,12 +39,13 @@ class Timeline:
     def __init__(self, record: Record, as_of: float) -> None:
         self.record = record
         self.as_of = as_of
+        self.sees_every_result = as_of >= record.last_reported
 
     @cached_property
     def patient(self) -> Facts:
         return facts_at(self.record.demographics, self.record.encounters, self.as_of)
 
-    @property
+    @cached_property
     def stay(self) -> Stay | None:
         return stay_at(self.record.stays, self.as_of)
 
@@ -53,10 +54,6 @@ class Timeline:
         results = self.record.results_of(*analytes)
         found = results[bisect_left(results, (since,)) :]
         return found if self.sees_every_result else [result for result in found if result.reported <= self.as_of]
-
-    @property
-    def sees_every_result(self) -> bool:
-        return self.as_of >= self.record.last_reported
 
     def unreadable(self, *analytes: str) -> list[Unreadable]:
         if not self.record.unreadable:

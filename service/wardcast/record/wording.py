@@ -10,9 +10,11 @@ from wardcast.record.results import Result
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, to_datetime
 
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
 
 def day(moment: datetime, with_year: bool = True) -> str:
-    return f"{moment.day} {moment:%b}" + (f" {moment.year}" if with_year else "")
+    return f"{moment.day} {MONTHS[moment.month - 1]}" + (f" {moment.year}" if with_year else "")
 
 
 def date_of(timeline: Timeline, time: float) -> str:
@@ -22,7 +24,8 @@ def date_of(timeline: Timeline, time: float) -> str:
 def when(timeline: Timeline, time: float) -> str:
     """A date and a time on the site's clock. It does not change as time passes, so an alert's text stays true."""
     moment = _on_site_clock(timeline, time)
-    return f"{day(moment, moment.year != to_datetime(timeline.as_of).year)} {moment:%H:%M %Z}"
+    date = day(moment, moment.year != to_datetime(timeline.as_of).year)
+    return f"{date} {moment.hour:02}:{moment.minute:02} {moment.tzname()}"
 
 
 def _on_site_clock(timeline: Timeline, time: float) -> datetime:

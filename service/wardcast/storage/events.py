@@ -41,9 +41,8 @@ _ELSEWHERE = (
 
 def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version]]:
     found: dict[int, list[Version]] = {key: [] for key in record_keys}
-    rows = db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all()
-    for record_key, *columns in rows:
-        found[record_key].append(_version(*columns))
+    for row in db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all():
+        found[row[0]].append(_version(*row[1:]))
     return found
 
 

@@ -86,15 +86,17 @@ def matches(
     """The most severe first, and then in the rows' order. A dose counts for `given_within` after it was charted."""
     found = []
     for row in rows:
-        subjects = [drug for drug in state.record.drugs if row.concerns(drug)]
-        met = [(drug, why) for drug in subjects if (why := _evidence(state, row, drug, checks, given_within))]
-        found += [_match(state, row, dict(met))] if met else []
+        subjects = filter(row.concerns, state.record.drugs)
+        if met := {drug: why for drug in subjects if (why := _evidence(state, row, drug, checks, given_within))}:
+            found.append(_match(state, row, met))
     return sorted(found, key=lambda match: -SEVERITY_RANK[match.row.severity])
 
 
 def nearly_matched(state: ClinicalState, rows: Iterable[Hazard], checks: Mapping[str, Check]) -> list[Match]:
     """With doses charted up to a day ago, so that a drug that is given daily with no order keeps its one alert."""
     charted = [drug for drug in state.record.charted if (use := state.use(drug)) and use.given and not use.scheduled]
+    if not charted:
+        return []
     # Nor does a pause between charted doses end a hazard, or a single dose of what was lacking.
     loosened = [
         row.model_copy(update={"infusion": False, "without": ()})

@@ -5,9 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from wardcast.inference.drift import State
+from wardcast.inference.drift import mixed
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Breakdown, Contribution, LeftOut, ModelInfo, Posterior
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
@@ -95,14 +93,11 @@ def assumption_notes(timeline: Timeline, doses: list[Dose]) -> Iterator[str]:
 
 def posterior(forecaster: AdaptiveForecaster, model: ModelInfo, history: History, fit: Fit) -> Posterior:
     eta, covariance = forecaster.population.laplace(fit.sensitivity_weights)
-    state = State(*(fit.weights @ fit.states))
-    mean = np.array([state.lasting, state.passing])
-    spread = fit.states[:, :2] - mean
-    within = np.array([[state.lasting_variance, state.covariance], [state.covariance, state.passing_variance]])
+    mean, spread = mixed(fit.weights, fit.states)
     drift = {
         "parts": ["lasting", "passing"],
         "mean": _stored(mean),
-        "covariance": _stored(within + (spread.T * fit.weights) @ spread),
+        "covariance": _stored(spread),
         "steady_probability": round(fit.steady_probability, STATE_DECIMALS),
     }
     return Posterior(
@@ -116,4 +111,4 @@ def posterior(forecaster: AdaptiveForecaster, model: ModelInfo, history: History
 
 
 def _stored(values: Array) -> Any:
-    return (np.round(values, STATE_DECIMALS) + 0.0).tolist()
+    return (values.round(STATE_DECIMALS) + 0.0).tolist()

@@ -55,17 +55,18 @@ def remaining(flow: Array, hours: Array, fades_h: float) -> Array:
 def lagged(grid_h: Array, signals: Array, hours: Array, rises_h: float, falls_h: float) -> Array:
     """Each row of `signals`, given on the `grid`, after two first-order delays in series, at `hours`."""
     delayed = np.zeros((len(signals), len(hours)))
-    first, second = np.zeros(len(grid_h)), np.zeros(len(grid_h))
+    first, second = np.zeros((len(grid_h), len(signals))), np.zeros((len(grid_h), len(signals)))
     steps = np.searchsorted(grid_h, hours, side="right") - 1
     up, down = GRID_H / rises_h, GRID_H / falls_h
-    for row in range(len(signals)):
-        for step in range(len(grid_h) - 1):
-            first[step + 1] = _towards(first[step], signals[row, step], up, down)
-            second[step + 1] = _towards(second[step], first[step], up, down)
-        for index, step in enumerate(steps):
-            if step >= 0:
-                part = (hours[index] - grid_h[step]) / GRID_H
-                delayed[row, index] = _towards(second[step], first[step], part * up, part * down)
+    for step in range(len(grid_h) - 1):
+        for row in range(len(signals)):
+            first[step + 1, row] = _towards(first[step, row], signals[row, step], up, down)
+            second[step + 1, row] = _towards(second[step, row], first[step, row], up, down)
+    for index, step in enumerate(steps):
+        if step >= 0:
+            part = (hours[index] - grid_h[step]) / GRID_H
+            for row in range(len(signals)):
+                delayed[row, index] = _towards(second[step, row], first[step, row], part * up, part * down)
     return delayed
 
 

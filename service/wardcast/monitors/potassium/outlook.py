@@ -1,6 +1,7 @@
 """One patient's forecast, hour by hour, as far ahead as the flags look."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,12 +81,13 @@ class Outlook:
         return Curve.of(self.times_s[: hours + 1], self.prediction, (3, 4), self.with_usual_care)
 
     def worst(self, side: Limit, hours: int) -> Worst:
-        ahead = np.round((self.times_s - self.times_s[0]) / HOUR)
-        risks = (self.prediction.p_above if side.sign > 0 else self.prediction.p_below)[: len(ahead)][ahead <= hours]
+        times = self.times_s.tolist()
+        count = bisect_right(times, times[0] + (hours + 0.5) * HOUR)
+        risks = (self.prediction.p_above if side.sign > 0 else self.prediction.p_below)[:count]
         place = int(risks.argmax())
         treated = float(self.with_usual_care.median[place]) if self.with_usual_care else None
         risk, median = round(float(risks[place]), 4), float(self.prediction.median[place])
-        return Worst(int(ahead[place]), place, risk, median, treated)
+        return Worst(round((times[place] - times[0]) / HOUR), place, risk, median, treated)
 
     def untreated_sentence(self, side: Limit, hours: int) -> str:
         if self.with_usual_care is None:

@@ -7,6 +7,7 @@ result depends on a later event, on the end of the course, or on which other tim
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +82,7 @@ def plan_course(
 def by_time(rows: Rows, width: int) -> Floats:
     if not len(rows):
         return np.empty((0, width))
-    table = np.asarray(rows, dtype=np.float64).reshape(len(rows), width)
-    return table.take(table[:, 0].argsort(kind="stable"), axis=0)
+    return np.array(sorted(rows, key=itemgetter(0)), dtype=np.float64).reshape(len(rows), width)
 
 
 def covariate_rows(covariate: float | Rows, start_min: float) -> Floats:

@@ -55,7 +55,7 @@ class Solution(NamedTuple):
     @property
     def outcome(self) -> Outcome:
         """`SOLVED` only if every parameter set was."""
-        return Outcome(self.codes.max(initial=0))
+        return Outcome(max(self.codes.tolist(), default=0))
 
     def checked(self) -> "Solution":
         if self.outcome is not Outcome.SOLVED:
@@ -63,11 +63,14 @@ class Solution(NamedTuple):
         return self
 
 
-def simulate(course: Floats, parameters: Numbers | Rows, times_min: Numbers, start: Start = "rest") -> Solution:
+def simulate(
+    course: Floats, parameters: Numbers | Rows, times_min: Numbers, start: Start = "rest", plasma_only: bool = False
+) -> Solution:
     """Solve a course from `plan_course`, for one set of parameters or for a table with a set in each row.
 
     A set is the first five of `Parameters`, or all ten. `start` is "rest" (4.2 mmol/L), "settled" (each set's own
     drug-free steady state), or a state kept from an earlier `Solution.states`: one for all sets, or one for each.
+    With `plasma_only`, the solution has the first state alone.
     """
     given = np.ascontiguousarray(parameters, dtype=np.float64)
     sets = given.reshape(-1, given.shape[-1])
@@ -76,7 +79,7 @@ def simulate(course: Floats, parameters: Numbers | Rows, times_min: Numbers, sta
     starts = (REST if isinstance(start, str) else np.ascontiguousarray(start, dtype=np.float64)).reshape(-1, REST.size)
     if len(starts) not in (1, len(sets)):
         raise ValueError("Give one starting state, or one for each set of parameters.")
-    states = np.empty((len(sets), times.size, REST.size))
+    states = np.empty((len(sets), times.size, 1 if plasma_only else REST.size))
     codes = kernel.integrate_many(course, sets, starts, settle, times, states)
     return Solution(states[0] if given.ndim == 1 else states, codes)
 
