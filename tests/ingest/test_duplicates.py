@@ -1,5 +1,6 @@
 """One event through several interfaces counts once, in any order, and any of them can change it."""
 
+import math
 import random
 from itertools import permutations, product
 
@@ -182,6 +183,23 @@ def test_a_change_with_no_usable_stamp_outlasts_the_order_that_it_overtook(hospi
 def test_a_number_that_is_used_again_is_not_put_before_its_old_stop(hospital):
     hospital.send(rde(7, "XO"), rde(20, "DC", None), rde(55, dose=50, start=56))
     assert hospital.doses() == [(8, 25), (56, 50), (80, 50)]
+
+
+@pytest.mark.parametrize(
+    ("messages", "record"),
+    [
+        ([ras(8), ras(8.5, 50, sent=9, f21="U"), ras(20, sent=20)], ([(8.5, 50), (20, 25)], [], [])),
+        ([oru(8, obx(6.0), sent=9), oru(7.5, obx(4.0, "C"), sent=10)], ([], [4.0], [])),
+        ([senders.adt("A01", 5), senders.adt("A03", 20), senders.adt("A13", 21)], ([], [], [(5, math.inf)])),
+        ([senders.adt("A13", 9), senders.adt("A01", 5), senders.adt("A03", 20)], ([], [], [(5, 20)])),
+    ],
+)
+def test_a_revision_may_overtake_what_it_revises(hospital, messages, record):
+    hospital.site.app.monitors = {}
+    for number, arrival in enumerate(permutations(messages)):
+        name = f"n{number}"
+        hospital.send(*(message.replace("|p1", f"|{name}") for message in arrival * 2))
+        assert (hospital.doses(patient=name), hospital.results(patient=name), hospital.stays(name)) == record, number
 
 
 def test_an_earlier_state_by_rest_does_not_undo_a_messages_change(hospital):

@@ -6,6 +6,7 @@ from datetime import timedelta
 from wardcast.ingest.reconcile.orders import dosages_of
 from wardcast.record.events import Administration
 from wardcast.record.likeness import amount_of, is_same_drug
+from wardcast.services.records.lookup import MOST_NEAR
 from wardcast.services.records.staging import StagedRecord
 
 FURTHEST_MOVE = timedelta(hours=6)
@@ -31,10 +32,29 @@ class DoseUpdate:
         elif revised := self._revised(staged, dose):
             for version in revised:
                 staged.supersede(version)
+        elif name := self._overtaken_by(staged, dose):
+            staged.receive(dose.changed(id=name), staged.provenance("superseded"))
+            staged.notes.append("Ignored: this dose has since been corrected or withdrawn.")
         else:
-            staged.add(dose, series=self.series, has_sender_id=self.has_sender_id)
+            store = staged.supersede if self.series and not self.is_first_version else staged.add
+            store(dose, series=self.series, has_sender_id=self.has_sender_id)
             if dose.status == "withdrawn" and staged.original("administration", str(dose.id)) == dose.id:
                 staged.notes.append("No dose that this withdraws is on record.")
+
+    def _overtaken_by(self, staged: StagedRecord, dose: Administration) -> str | None:
+        """A later revision that moved this dose's time, and came with nothing to revise."""
+        if not (self.series and self.is_first_version and dose.updated_at):
+            return None
+        for name in staged.history.ids_by("administration", "series", self.series, MOST_NEAR):
+            versions = staged.versions("administration", name)
+            if versions[0].provenance.precedence != "supersedes":
+                continue
+            other, stamp = staged.find("administration", name), staged.stamp("administration", name)
+            originals = {one.event.digest for one in versions if one.provenance.precedence == "superseded"}
+            is_near = abs(other.given_at - dose.given_at) <= FURTHEST_MOVE
+            if dose.digest in originals or (not originals and is_near and stamp and dose.updated_at < stamp):
+                return name
+        return None
 
     def _revised(self, staged: StagedRecord, dose: Administration) -> list[Administration]:
         """New versions of the sender's own doses that this one revises, though their ids differ."""

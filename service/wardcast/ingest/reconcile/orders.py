@@ -27,7 +27,7 @@ Setting = Literal["ward", "home", "discharge"]
 
 MOST_DOSAGES = 24
 MOST_RETOLD = 100
-"""An order with more messages than this ignores one that comes late."""
+"""An order with this many messages, counting each dosage, ignores one that comes late."""
 _HISTORY = ("id", "start", "end", "holds", "replaces")
 
 
@@ -109,7 +109,7 @@ class OrderUpdate:
         heard, own = _heard(staged, stored[1]), (staged.interface, said.stamp, said.state)
         if is_stored:
             heard.pop(own, None)
-        if own in heard or not 0 < len(heard) < MOST_RETOLD:
+        if own in heard or not 0 < sum(len(each.parts) or 1 for each in heard.values()) < MOST_RETOLD:
             return False
         retold = _in_order(heard | {own: said})
         later = retold[[key for key, _ in retold].index(own) + 1 :]

@@ -119,6 +119,11 @@ def cancel_move(visit_id: str | None, kind: str, stamp: datetime | None, staged:
     ]
     if not moves:
         staged.notes.append(f"No {kind} that this cancels is on record.")
+        ending = {"admit": ADMIT, "discharge": DISCHARGE}.get(kind)
+        if visit_id and stamp and ending and not staged.find("encounter", visit_id + ending):
+            # It may have overtaken what it cancels, which this version then outranks.
+            fields = {"id": visit_id + ending, "type": kind, "at": stamp, "updated_at": stamp, "status": "withdrawn"}
+            staged.add(Encounter.model_validate(fields), group=visit_id, move=kind)
         return
     latest = max(moves, key=lambda move: (move.status == "active" and kind == "transfer", move.at))
     transfers = moves_of(staged, visit_id, "transfer") if kind == "admit" else []

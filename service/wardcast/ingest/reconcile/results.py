@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from wardcast.errors import InputError
 from wardcast.ingest.vocabulary import Test
 from wardcast.record.catalog import find_analyte
-from wardcast.record.events import Lab
+from wardcast.record.events import Lab, time_of
 from wardcast.record.likeness import minute, same_result, tested
 from wardcast.services.records.intake import UnreadableResultError, printable
 from wardcast.services.records.lookup import MOST_NEAR
@@ -85,7 +85,8 @@ class ResultUpdate:
         names = staged.history.ids_by("lab", "series", series, MOST_NEAR) if series else []
         repeats: list[Lab] = [staged.find("lab", name) for name in names if _is_of(staged, name, self.place)]
         if not (self.confirms or status in ("corrected", "withdrawn")):
-            return repeats[0] if [lab.status for lab in repeats] == ["preliminary"] and status == "final" else None
+            is_confirmed = [lab.status for lab in repeats] == ["preliminary"] and status == "final"
+            return repeats[0] if is_confirmed or (len(repeats) == 1 and _overtook(staged, repeats[0], fields)) else None
         analyte = find_analyte(fields["analyte"])
         of_order = list(_results_of(staged, self.place).values()) if series else []
         found = repeats or [lab for lab in of_order if tested(lab.analyte) == analyte]
@@ -142,6 +143,16 @@ def _is_of(staged: StagedRecord, name: str, order: Place) -> bool:
     """Two laboratories may use one number. A result is another order's if both state a namespace, and these differ."""
     numbers = (*staged.origin("lab", name).numbers, *order.get("numbers", ()))
     return len({number.namespace for number in numbers} - {""}) < 2
+
+
+def _overtook(staged: StagedRecord, stored: Lab, report: dict[str, Any]) -> bool:
+    """Whether the stored result is a later correction of this report, and has corrected no other."""
+    versions = staged.versions("lab", str(stored.id))
+    stamp, time = report.get("updated_at"), report.get("collected_at")
+    is_later = stamp and stored.updated_at and stamp < stored.updated_at
+    is_near = time and abs(time - stored.collected_at) < timedelta(days=1)
+    reports = {time_of(one.event) for one in versions if one.event.status not in ("corrected", "withdrawn")}
+    return bool(is_later and is_near) and reports <= {time} and stored.status in ("corrected", "withdrawn")
 
 
 def _is_at(lab: Lab, time: datetime | None) -> bool:
