@@ -123,6 +123,14 @@ def test_a_patient_who_is_steady_at_their_own_level_stays_near_it(level, within)
     assert six_days_on.median[0] == pytest.approx(level, abs=within)
 
 
+def test_a_patient_who_is_tested_monthly_keeps_their_own_level():
+    def tomorrow(*values):
+        return assess([lab(-600 * back, value) for back, value in enumerate(reversed(values))], 1).trajectory[-1].median
+
+    assert tomorrow(5.4, 5.4, 5.4, 5.4, 5.4) == pytest.approx(5.4, abs=0.2)
+    assert tomorrow(4.2, 4.2, 4.2, 4.2, 5.4) < 5.0
+
+
 def test_falling_kidney_function_moves_the_fit_and_raises_the_forecast():
     events = [lab(6, 4.4), lab(30, 4.5), lab(54, 4.6), lab(6, 65, "egfr"), order(8)]
     stable, falling = assess(events, 55), assess([*events, lab(30, 30, "egfr"), lab(54, 20, "egfr")], 55)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, cast
 
 from pydantic_settings import BaseSettings
@@ -28,7 +27,7 @@ from wardcast.monitors.engine.listing import not_modelled, used_doses, used_resu
 from wardcast.monitors.engine.measured import unreadable_flag
 from wardcast.monitors.engine.rules_file import Hazard, SiteRules, shipped_rules
 from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Question
-from wardcast.record.catalog import Drug, find_drugs
+from wardcast.record.catalog import find_drugs
 from wardcast.record.readings import Limit
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
@@ -58,10 +57,7 @@ class Monitor:
         own = [row for row in site.hazards if row.monitor == spec.name and row.code not in spec.flag_types]
         types = {row.code: FlagType(row.code, "order", row.side) for row in own}
         self.spec: MonitorSpec[Any] = replace(spec, flags=(*spec.flags, *types.values()))
-        self._rows_for = lru_cache(maxsize=1024)(self._concerning)
-
-    def _concerning(self, drugs: tuple[Drug, ...]) -> list[Hazard]:
-        return [row for row in self.rows if any(map(row.concerns, drugs))]
+        self._named_in_rows = frozenset(name for row in self.rows for name in row.order)
 
     @property
     def basis(self) -> str:
@@ -70,7 +66,7 @@ class Monitor:
 
     def hazards(self, timeline: Timeline) -> list[Match]:
         """The hazardous orders that the patient has, the most severe first."""
-        return matches(ClinicalState.of(timeline), self._rows_for(tuple(timeline.record.drugs)), self.spec.checks)
+        return matches(ClinicalState.of(timeline), self.rows, self.spec.checks)
 
     def tests_due(self, timeline: Timeline) -> Sequence[DueTest]:
         """The earliest first."""
@@ -92,7 +88,9 @@ class Monitor:
             is_own(self.spec, gap) and (gap.kind == "result" or self.spec.takes_unnamed_items) for gap in gaps_of(state)
         ):
             return True
-        if self.rows and any(self._rows_for((drug,)) and state.use(drug) for drug in state.record.drugs):
+        if self.rows and any(
+            Hazard.names(self._named_in_rows, drug) and state.use(drug) for drug in state.record.drugs
+        ):
             return True
         if self.spec.watches:
             return self.spec.watches(state)

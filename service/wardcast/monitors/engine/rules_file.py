@@ -78,7 +78,7 @@ class Hazard(Strict):
     check: Name | None = None
 
     @staticmethod
-    def names(names: Sequence[str], drug: Drug) -> bool:
+    def names(names: Collection[str], drug: Drug) -> bool:
         """A drug that the catalog lacks is known by any word of its name."""
         if drug.classes:
             return drug.name in names or not drug.classes.isdisjoint(names)

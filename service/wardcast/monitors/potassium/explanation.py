@@ -72,7 +72,7 @@ def left_out(state: ClinicalState, fitted: Sequence[Result], model: str) -> Iter
     if model == "adaptive" and not all(map(acts, insulin)):
         yield LeftOut(what="insulin", why="it counts only by vein, and with a stated amount")
     if fitted and (earlier := bisect_left(state.readings("potassium").results, (fitted[0].time,))):
-        why = f"the fit reads the last {WINDOW_S / DAY:g} days" if model == "adaptive" else "before the fitted period"
+        why = "before the fitted period"
         yield LeftOut(what=f"{earlier} earlier potassium result{'s' * (earlier > 1)}", why=why)
 
 

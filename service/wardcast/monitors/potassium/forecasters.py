@@ -8,7 +8,7 @@ from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import ModelInfo
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
-from wardcast.monitors.potassium.history import WINDOW_S, History, read_history
+from wardcast.monitors.potassium.history import FEWEST_RESULTS, WINDOW_S, History, read_history
 from wardcast.monitors.potassium.published import forecast_published
 from wardcast.monitors.potassium.qsp import Outcome, SolverError
 from wardcast.monitors.potassium.settings import PotassiumSettings
@@ -39,6 +39,7 @@ def usable_results(state: ClinicalState) -> list[Result]:
     """Without those of a diluted draw or of the hours after dialysis, which are not the patient's level."""
     readings = state.readings("potassium")
     older = bisect_left(readings.results, (readings.results[-1].time - 2 * WINDOW_S,)) if readings.results else 0
+    older = min(older, max(0, len(readings.results) - 4 * FEWEST_RESULTS))
     untrue = (Doubt.DILUTED, Doubt.AFTER_DIALYSIS)
     return [
         *readings.results[:older],

@@ -1,4 +1,4 @@
-"""The part of a timeline that the adaptive forecaster reads: a fixed window that ends at the newest usable result."""
+"""The part of a timeline that the adaptive forecaster reads: a window that ends at the newest usable result."""
 
 import math
 from bisect import bisect_left
@@ -17,6 +17,8 @@ from wardcast.record.times import DAY
 
 ANALYTES = measured_by("potassium")
 WINDOW_S = 14 * DAY
+FEWEST_RESULTS, LONGEST_WINDOW_S = 5, 120 * DAY
+"""The window grows to hold so many. Or else a patient who is tested monthly would have one result, and no own level."""
 RUN_IN_S = 14 * DAY
 """Doses from this long before the window's first result still count."""
 COVARIATES = ("sodium", "glucose", "bicarbonate", "lactate", "urea_nitrogen")
@@ -50,7 +52,9 @@ class History:
 def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) -> History:
     """`results` are all the visible potassium results. Doses are read as far as they and `times_s` need."""
     newest = next((result.time for result in reversed(results) if result.is_plausible), math.inf)
-    fitted = [result for result in results[bisect_left(results, (newest - WINDOW_S,)) :] if result.is_plausible]
+    enough = max(len(results) - FEWEST_RESULTS, bisect_left(results, (newest - LONGEST_WINDOW_S,)))
+    first = min(bisect_left(results, (newest - WINDOW_S,)), enough)
+    fitted = [result for result in results[first:] if result.is_plausible]
     start = (fitted[0].time if fitted else timeline.as_of) - RUN_IN_S
     until = max([fitted[-1].time if fitted else start, *times_s.tolist()])
     # The first sample is often taken in the emergency department, before the admission.
