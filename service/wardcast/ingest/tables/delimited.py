@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from difflib import SequenceMatcher
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -172,10 +172,11 @@ class Table:
     @cached_property
     def _formats(self) -> dict[str | None, set[Format]]:
         found: dict[str | None, set[Format]] = defaultdict(set)
+        format_of = lru_cache(maxsize=1024)(cell_format)
         if self.path.is_file():  # a pipe cannot be read twice
             for _, cells in _records(islice(self._open(lambda _: None), self._header_line, None), self._separator):
                 for name, cell in zip(self._names, cells or (), strict=False):
-                    if name not in self.ignored and (used := cell_format(cell)):
+                    if cell and (used := format_of(cell)) and name not in self.ignored:
                         found[None if used in (Format.DAY_FIRST, Format.MONTH_FIRST) else name].add(used)
         return found
 
