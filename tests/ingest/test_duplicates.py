@@ -202,6 +202,14 @@ def test_a_revision_may_overtake_what_it_revises(hospital, messages, record):
         assert (hospital.doses(patient=name), hospital.results(patient=name), hospital.stays(name)) == record, number
 
 
+def test_the_resend_of_a_version_that_added_a_dosage_changes_nothing(hospital):
+    added = request(dosage(), dosage(12.5, start=20), updated=40)
+    hospital.send(request(updated=7), added, added)
+    assert hospital.doses(60) == [(8, 25), (32, 25), (44, 12.5), (56, 25)]
+    hospital.send(request(updated=50), request(updated=20), added)
+    assert hospital.doses(70) == [(8, 25), (32, 25), (44, 12.5), (56, 25)]
+
+
 def test_an_earlier_state_by_rest_does_not_undo_a_messages_change(hospital):
     hospital.send(request(dosage(50), updated=40))
     hospital.site.send("p1", order(8, id="O1", updated_at=at(7)))

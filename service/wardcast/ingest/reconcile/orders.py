@@ -88,7 +88,7 @@ class OrderUpdate:
             chain = replace(self, state=state)._chain(staged, name, dosage, stored, said)
             if staged.find("order", chain.name):
                 chain.follow(part)
-            elif part is not None:
+            elif part is not None and not chain.is_outdated:
                 chain.begin(part, is_added=bool(stored))
 
     def _chain(
@@ -191,6 +191,17 @@ class _Chain:
     def is_copy(self) -> bool:
         return self.staged.original("order", self.name) != self.name
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether this is a further dosage of a version that a later one, as the first dosage tells, has overtaken."""
+        staged, stamp = self.staged, self.update.stamp
+        if self.place["dosage"] == 1 or stamp is None:
+            return False
+        first = dosages_of(staged, str(self.place["group"])).get(1)
+        links = staged.changes_of(first) if first else []
+        stamps = (staged.stamp("order", str(link.id), staged.interface) for link in links)
+        return any(newest and newest - stamp >= SAME_STAMP for newest in stamps)
+
     def begin(self, part: Order, is_added: bool) -> None:
         """Stores a new dosage. One added to an existing order starts at its next due dose, not retroactively."""
         prior = self.update.replaces and dosages_of(self.staged, self.update.replaces).get(1)
@@ -203,8 +214,7 @@ class _Chain:
         stated = self.update.effective_at
         now = stated if stated and stated > part.start else self.now
         if is_added and part.repeats:
-            due = first_due(part, now, self.zone)
-            part = part.changed(start=min(due, part.end or due))
+            part = self._from_next_due(part, now)
         order = part.changed(id=self.name)
         if self.state in ("cancelled", "void"):
             order = order.changed(status="withdrawn")
@@ -216,6 +226,10 @@ class _Chain:
         elif self.state == "ended" and order.repeats:
             order = ended(order, now)
         self._put(order)
+
+    def _from_next_due(self, part: Order, now: datetime) -> Order:
+        due = first_due(part, now, self.zone)
+        return part.changed(start=min(due, part.end or due))
 
     def _join(self, original: str, part: Order) -> None:
         """Keeps the dosage as a copy. It may add a stop, a hold or a new dose, but undoes nothing."""
@@ -288,7 +302,7 @@ class _Chain:
     def _change(self, part: Order | None) -> None:
         self._identify()
         links = self.links
-        if self._is_stale(links, part):
+        if self.is_outdated or self._is_stale(links, part):
             self.staged.received.append((links[-1], "ignored_replay"))
             self.staged.notes.append("Ignored: a later version of this order is stored.")
             return
@@ -312,6 +326,9 @@ class _Chain:
             self._put(self._paused(part.changed(id=links[0].id), now))
 
     def _continue(self, last: Order, part: Order | None, now: datetime, count: int) -> None:
+        if part and part.repeats and self.place["dosage"] > 1 and part.start < now <= last.start and count == 1:
+            # An added dosage that has yet to begin does not go back to the order's start.
+            part = self._from_next_due(part, now)
         discharge = discharge_after(last, self.staged) if self.update.setting != "ward" else None
         if part and discharge and discharge <= part.start.timestamp():
             self._append(self._paused(part.changed(replaces=last.id), now))
