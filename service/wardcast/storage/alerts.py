@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, selec
 from wardcast.alerts.life import AlertRecord, Delivery
 from wardcast.storage import counters
 from wardcast.storage.database import AnyRow
+from wardcast.storage.prepared import run
 from wardcast.storage.reach import Reach
 from wardcast.storage.tables import alert_changes, alerts, patients
 
@@ -26,7 +27,7 @@ _UPDATE = update(alerts).where(alerts.c.id == bindparam("alert"))
 
 
 def live(db: Connection, record_keys: Collection[int]) -> list[AlertRecord]:
-    return [AlertRecord(*row) for row in db.execute(_LIVE, {"keys": list(record_keys)})]
+    return [AlertRecord(*row) for row in run(db, _LIVE, keys=list(record_keys))]
 
 
 def of_patient(db: Connection, patient_keys: Collection[int]) -> list[AlertRecord]:

@@ -266,7 +266,7 @@ def _limit_waits(connection: Any, _record: Any) -> None:
 def _own_errors() -> Iterator[None]:
     try:
         yield
-    except exc.IntegrityError as error:
+    except (exc.IntegrityError, sqlite3.IntegrityError) as error:
         raise ConflictError("Another request changed this at the same moment. Send the request again.") from error
     except (exc.DBAPIError, exc.TimeoutError, sqlite3.OperationalError) as error:
         cause = getattr(error, "orig", error)

@@ -13,6 +13,7 @@ from wardcast.record.events import restore
 from wardcast.record.provenance import Provenance
 from wardcast.record.versions import Version
 from wardcast.storage.database import AnyRow, add_rows
+from wardcast.storage.prepared import run
 from wardcast.storage.tables import event_versions, patients
 
 _PROVENANCE = TypeAdapter(Provenance)
@@ -48,7 +49,7 @@ def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version
 
 def since(db: Connection, record_key: int, arrival: int) -> tuple[frozenset[int], list[AnyRow]]:
     """The keys of a record's patient ids, and the rows of its versions from this arrival on."""
-    rows = db.execute(_SINCE, {"key": record_key, "arrival": arrival}).all()
+    rows = run(db, _SINCE, key=record_key, arrival=arrival)
     return frozenset(row[0] for row in rows), [row for row in rows if row[1] is not None]
 
 

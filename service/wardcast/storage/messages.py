@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Text, bindparam, case, delete, func, select
 
 from wardcast.record.gaps import Gap
 from wardcast.storage.database import AnyRow, add_rows, insert_for
+from wardcast.storage.prepared import run
 from wardcast.storage.tables import message_codes, message_gaps, message_patients, messages, patients
 
 _HEAD = [column for column in messages.c if column.name not in ("digest", "body")]
@@ -66,7 +67,7 @@ def gaps_of(db: Connection, record_keys: Collection[int]) -> dict[int, list[Gap]
 
 def gaps_in(db: Connection, record_key: int, record_id: str) -> list[Gap]:
     """Of one record, which may be about to be created."""
-    return [Gap(*list(row)) for row in db.execute(_GAPS_IN, {"key": record_key, "id": record_id})]
+    return [Gap(*list(row)) for row in run(db, _GAPS_IN, key=record_key, id=record_id)]
 
 
 def with_gaps(db: Connection, patient_ids: Collection[str]) -> set[str]:

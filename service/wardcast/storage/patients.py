@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Insert, bindparam, delete, insert, select, up
 
 from wardcast.errors import NotFoundError
 from wardcast.storage.database import insert_for
+from wardcast.storage.prepared import run
 from wardcast.storage.tables import patient_numbers, patients
 
 
@@ -37,11 +38,11 @@ _REVISE = update(patients).where(_KEYS).values(revision=patients.c.revision + 1)
 
 
 def find(db: Connection, ids: Collection[str]) -> dict[str, Alias]:
-    return {row[0]: Alias(*row) for row in db.execute(_BY_ID, {"ids": list(ids)})}
+    return {row[0]: Alias(*row) for row in run(db, _BY_ID, ids=list(ids))}
 
 
 def find_with_revisions(db: Connection, ids: Collection[str]) -> list[tuple[Alias, int]]:
-    return [(Alias(*row[:-1]), row[-1]) for row in db.execute(_WITH_REVISION, {"ids": list(ids)})]
+    return [(Alias(*row[:-1]), row[-1]) for row in run(db, _WITH_REVISION, ids=list(ids))]
 
 
 def reserve_keys(db: Connection, count: int) -> list[int]:
@@ -117,7 +118,7 @@ def _lock_records(db: Connection, ids: Collection[str], found: dict[str, Alias])
 
 def lock(db: Connection, record_keys: Collection[int]) -> dict[int, int]:
     """Lock these records, in the order of their keys, and give their revisions."""
-    return dict(db.execute(_LOCK, {"keys": list(record_keys)}).all())
+    return {row.key: row.revision for row in run(db, _LOCK, keys=list(record_keys))}
 
 
 def revisions(db: Connection, record_keys: Collection[int]) -> dict[int, int]:
@@ -126,7 +127,7 @@ def revisions(db: Connection, record_keys: Collection[int]) -> dict[int, int]:
 
 def revise(db: Connection, record_keys: Collection[int]) -> None:
     """Mark these records as changed, so that a round which read them earlier does not write over the change."""
-    db.execute(_REVISE, {"keys": list(record_keys)})
+    run(db, _REVISE, keys=list(record_keys))
 
 
 def move(db: Connection, alias: Alias, with_keys: Collection[int], into: Alias | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, bindparam, delete, select
 
 from wardcast.storage.database import AnyRow
+from wardcast.storage.prepared import run
 from wardcast.storage.reach import Reach
 from wardcast.storage.tables import predictions, scores
 
@@ -24,7 +25,7 @@ _DROP = delete(scores).where(
 
 
 def prediction_before(db: Connection, record_key: int, monitor: str, time: float) -> AnyRow | None:
-    return db.execute(_LATEST_BEFORE, {"key": record_key, "monitor": monitor, "time": time}).first()
+    return next(iter(run(db, _LATEST_BEFORE, key=record_key, monitor=monitor, time=time)), None)
 
 
 def predictions_of(db: Connection, patient_keys: Collection[int]) -> list[AnyRow]:

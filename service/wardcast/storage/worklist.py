@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, or_, 
 from wardcast.record.times import CLOCKS_AGREE_WITHIN
 from wardcast.record.wards import ward_key
 from wardcast.storage.database import AnyRow, upsert
+from wardcast.storage.prepared import run
 from wardcast.storage.reach import EVERYONE, Reach
 from wardcast.storage.tables import alerts, patients, posteriors, worklist
 
@@ -30,7 +31,7 @@ class Filter(NamedTuple):
 
 def save(db: Connection, worklist_rows: list[dict[str, Any]], posterior_rows: list[dict[str, Any]]) -> None:
     upsert(db, worklist, [row | {"ward_key": row["ward"] and ward_key(row["ward"])} for row in worklist_rows])
-    db.execute(_DROP_POSTERIORS, {"keys": [row["patient_key"] for row in worklist_rows]})
+    run(db, _DROP_POSTERIORS, keys=[row["patient_key"] for row in worklist_rows])
     upsert(db, posteriors, posterior_rows)
 
 
