@@ -61,6 +61,14 @@ def test_a_plan_points_to_advice_that_changes_a_dose(sqlite_site, drug, dose, le
     assert not (is_changed and "Nothing to change" in summary)
 
 
+def test_a_very_low_magnesium_is_replaced_with_no_potassium_on_record(sqlite_site):
+    sqlite_site.send("p1", patient(age_years=70), encounter(0), lab(48, 0.3, "magnesium"), hours=NOW)
+    actions = sqlite_site.get("/v1/patients/p1/plan")["actions"]
+    assert {("give", "magnesium_sulfate"), ("test", "potassium")} <= {
+        (each["action"], each["drug"] or each["analyte"]) for each in actions
+    }
+
+
 def test_a_plan_that_fails_loses_no_write_and_does_not_read_as_calm(sqlite_site, monkeypatch):
     monkeypatch.setattr(PotassiumMonitor, "_basis", None)
     sqlite_site.send("p1", *admitted(3.1), hours=NOW)

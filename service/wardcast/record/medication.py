@@ -256,14 +256,14 @@ def _duplicates(courses: Sequence[Course]) -> list[list[Course]]:
     """Orders that are in force together, in groups that may each be one prescription."""
     groups: list[list[Course]] = []
     for course in courses:
-        if group := next((group for group in groups if _may_be_one(group[0], course)), None):
+        if group := next((group for group in groups if may_be_one(group[0], course)), None):
             group.append(course)
         else:
             groups.append([course])
     return groups
 
 
-def _may_be_one(one: Course, other: Course) -> bool:
+def may_be_one(one: Course, other: Course) -> bool:
     """A morning dose and an evening dose are two prescriptions."""
     slots = [
         {(day, clock) for day in order.days_of_week or WEEKDAYS for clock in order.times_of_day or ()}

@@ -150,6 +150,12 @@ def test_overlapping_orders_of_one_drug_and_route_are_duplicates(second, doubled
     assert ("duplicate_order" in flags([lab(29, 4.2), order(0, id="O1", route="oral"), second], 30)) == doubled
 
 
+@pytest.mark.parametrize(("later", "doubled"), [(["20:00"], False), (["08:00", "20:00"], True)])
+def test_a_morning_order_and_an_evening_order_are_no_duplicates(later, doubled):
+    orders = [order(0, every_hours=None, times_of_day=times) for times in (["08:00"], later)]
+    assert ("duplicate_order" in flags([lab(29, 4.2), *orders], 30)) == doubled
+
+
 @pytest.mark.parametrize(
     ("events", "reason"),
     [

@@ -30,7 +30,7 @@ from wardcast.monitors.potassium.values import PotassiumValues, read_model
 from wardcast.record.catalog import Drug
 from wardcast.record.events import Lab, Order
 from wardcast.record.record import Record
-from wardcast.record.state import LOWERING, ClinicalState
+from wardcast.record.state import LOW_MAGNESIUM, LOWERING, ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, to_datetime
 
@@ -111,7 +111,9 @@ class PotassiumMonitor(Monitor):
             self.assess(Timeline(Record(events), DAY), 24, model)
 
 
-def _watches(timeline: Timeline) -> bool:
-    return not timeline.record.analyte_names.isdisjoint(ANALYTES) or bool(
-        timeline.drugs("potassium_raising", *LOWERING)
+def _watches(state: ClinicalState) -> bool:
+    """A low magnesium lowers potassium, and is replaced in this monitor's part of the plan."""
+    has_results = not state.record.analyte_names.isdisjoint(ANALYTES)
+    return has_results or bool(
+        state.drugs("potassium_raising", *LOWERING) or state.readings("magnesium").past(LOW_MAGNESIUM)
     )

@@ -8,8 +8,7 @@ from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.potassium.flags import DUPLICATE
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
 from wardcast.record.courses import Course
-from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, spans_of
-from wardcast.record.routes import same_route
+from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, may_be_one, spans_of
 from wardcast.record.schedule import Dose
 from wardcast.record.state import LOWERING, RAISING, ClinicalState
 from wardcast.record.timeline import Span, Timeline
@@ -97,11 +96,11 @@ def duplicate_flags(timeline: Timeline) -> Iterator[Flag]:
 
 
 def _overlap(courses: list[Course], now: float) -> bool:
-    """Whether two of them, by one route, are in force together now or later."""
-    spans = [(*span, c.route) for c in courses if c.end > now and c.amount != 0 for span in _spans(c) if span[1] > now]
-    in_force_until: dict[str | None, float] = {}
-    for start, end, route in sorted(spans, key=lambda span: span[0]):
-        if any(start < until and same_route(route, other) for other, until in in_force_until.items()):
+    """Whether two of them that may be one prescription are in force together, now or later."""
+    spans = [(*span, c) for c in courses if c.end > now and c.amount != 0 for span in _spans(c) if span[1] > now]
+    last_alike: dict[object, tuple[float, Course]] = {}
+    for start, end, course in sorted(spans, key=lambda span: span[0]):
+        if any(start < until and may_be_one(course, other) for until, other in last_alike.values()):
             return True
-        in_force_until[route] = end
+        last_alike[course.route, course.order.times_of_day, course.order.days_of_week] = end, course
     return False
