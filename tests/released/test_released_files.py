@@ -17,6 +17,7 @@ from tests.builders import lab, patient
 from tests.sites import Site
 from wardcast.cli import app
 from wardcast.monitors.registry import load_monitors
+from wardcast.storage.database import Database
 
 FILES = Path(__file__).parent / "files"
 SHOWN = json.loads(lzma.decompress((FILES / "shown.json.xz").read_bytes()))
@@ -90,6 +91,15 @@ def backup(kind, database_url, tmp_path):
 def upgraded(database, shown):
     with closing(Site(database, shown["now"])) as site:
         yield site
+
+
+def test_a_backup_before_the_upgrade_is_audited_and_migrates_nothing(database, tmp_path):
+    command = ["backup", str(tmp_path / "before")]
+    result = CliRunner().invoke(app, command, env={"WARDCAST_DATABASE_URL": database}, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    with closing(Database(database)) as opened, opened.reading() as db:
+        assert db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == "0005"
+        assert db.exec_driver_sql("SELECT action FROM audit ORDER BY id DESC").first().action == "database.backup"
 
 
 @pytest.mark.parametrize("source", ["database", "backup"])

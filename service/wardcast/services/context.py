@@ -297,7 +297,8 @@ class Transaction:
         if caller.reach.is_limited:
             self._require_reach({key for key in patient_keys if key is not None} - self.reached)
         entry = {"at": self.now, "actor": caller.name, "key_id": caller.key_id, "request_id": caller.request_id}
-        entry["subject"] = caller.subject
+        if caller.subject:  # a backup is audited before an upgrade, in a table that may lack this column
+            entry["subject"] = caller.subject
         rows = [entry | {"action": action, "patient_key": key, "detail": detail} for key in dict.fromkeys(patient_keys)]
         add_rows(self.db, tables.audit, rows)
 
