@@ -264,3 +264,14 @@ def test_a_hazardous_order_is_told_in_the_row_and_on_the_page(sqlite_site, visit
     hazard = next(flag for flag in flags if flag["kind"] == "order" and not flag["caveat"])
     assert hazard["title"] in visitor.rows()["p1"]
     assert hazard["message"] in visitor.read("/patients/p1")
+
+
+def test_an_ingredient_is_shown_with_its_own_dose_and_not_the_products(sqlite_site, visitor):
+    drugs = [order(0, 960, "co-trimoxazole"), order(0, 2, "furosemide 40 mg", unit="tablet"), order(0, 25)]
+    sqlite_site.send("p1", *inpatient(4.2), *drugs, order(0, 20, "KCl", unit="mEq"))
+    page = visitor.read("/patients/p1")
+    assert "Trimethoprim as co-trimoxazole 160 mg (ordered as 960 mg) daily" in page
+    assert "It replaces trimethoprim 160 mg (ordered as 960 mg) daily" in page
+    assert "It replaces furosemide 80 mg (ordered as 2 tablet) daily" in page
+    assert "Spironolactone 25 mg daily" in page
+    assert "as KCl 20 mEq daily" in page

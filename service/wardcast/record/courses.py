@@ -52,12 +52,17 @@ class Course:
         return self.order.unsure
 
     @property
-    def dose_words(self) -> str:
-        """As it was ordered, unless that counts tablets or other ingredients too. The amount must be known."""
+    def is_as_ordered(self) -> bool:
+        """Whether the order's dose is this drug's, and does not count tablets or other ingredients too."""
         dose, factor = self.order.dose or 0, self.drug.factor(self.order.unit) or 0
-        is_own = math.isclose(dose * factor, self.amount or 0, rel_tol=1e-6)
-        has_other_unit = spelling(self.order.unit or "") != spelling(self.drug.unit or "")
-        return f"{dose:g} {self.order.unit}" if is_own and has_other_unit else f"{self.amount:g} {self.drug.unit}"
+        return math.isclose(dose * factor, self.amount or 0, rel_tol=1e-6)
+
+    @property
+    def dose_words(self) -> str:
+        """In the order's unit, if the dose `is_as_ordered`. The amount must be known."""
+        if self.is_as_ordered and spelling(self.order.unit or "") != spelling(self.drug.unit or ""):
+            return f"{self.order.dose or 0:g} {self.order.unit}"
+        return f"{self.amount:g} {self.drug.unit}"
 
     @property
     def daily_amount(self) -> float | None:

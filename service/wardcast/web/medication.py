@@ -57,8 +57,8 @@ def current_courses(timeline: Timeline) -> list[Course]:
     ]
 
 
-def dosage(order: Order) -> str:
-    """Such as `25 mg oral daily`."""
+def dosage(order: Order, of: Course | None = None) -> str:
+    """Such as `25 mg oral daily`. Beside one ingredient's name, give its course, so that the dose is its own."""
     if order.as_needed:
         often = "as needed"
     elif order.times_of_day:
@@ -67,6 +67,8 @@ def dosage(order: Order) -> str:
     else:
         often = how_often(order.every_hours) if order.every_hours else "once"
     size = "unknown dose" if order.dose is None else f"{amount(order.dose)} {order.unit}"
+    if of and of.amount and not of.is_as_ordered:
+        size = f"{of.dose_words} (ordered as {size})" if order.dose else of.dose_words
     return " ".join(
         filter(None, (size, order.route, f"over {order.over_hours:.3g} h" if order.over_hours else "", often))
     )
