@@ -150,7 +150,7 @@ class FittedPotassium(PotassiumCase):
             return None
         return (
             f"A change of {self.rise.drug.label} takes days to act, so the high-potassium flag looks "
-            f"{self.settings.look_ahead_hours} h past that of {when(self.state, self.rise.time)}."
+            f"{self.settings.look_ahead_hours} h past the change on {when(self.state, self.rise.time)}."
         )
 
     def surprise_at(self, result: Result) -> str | None:
