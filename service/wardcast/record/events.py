@@ -295,13 +295,9 @@ def unpack(packed: list[Any]) -> list[tuple[Event, str]]:
     return events
 
 
+_TIME_FIELDS = {"lab": "collected_at", "order": "start", "procedure": "start", "administration": "given_at"}
+
+
 def time_of(event: Event) -> datetime | None:
-    match event:
-        case Lab():
-            return event.collected_at
-        case Order() | Procedure():
-            return event.start
-        case Administration():
-            return event.given_at
-        case _:
-            return event.at
+    time: datetime | None = getattr(event, _TIME_FIELDS.get(event.kind, "at"))
+    return time

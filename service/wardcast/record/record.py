@@ -221,7 +221,7 @@ class _Bulk(NamedTuple):
 def _read_bulk(events: Iterable[Event]) -> _Bulk:
     read = _Bulk({}, {}, {}, [], [], [])
     for event in events:
-        if isinstance(event, Lab):
+        if type(event) is Lab:
             analyte = find_analyte(event.analyte)
             read.names.append(analyte.name if analyte else event.analyte)
             if analyte is None:
@@ -230,7 +230,7 @@ def _read_bulk(events: Iterable[Event]) -> _Bulk:
                 read.results.setdefault(analyte.name, []).append(result)
             else:
                 read.unreadable.setdefault(analyte.name, []).append(result)
-        elif isinstance(event, Administration):
+        elif type(event) is Administration:
             read.products.append(event.drug)
             route, time = route_taken(event), event.given_at.timestamp()
             end = event.end.timestamp() if event.end and event.end > event.given_at else None

@@ -65,7 +65,8 @@ def read_request(context: Context, copies_within: timedelta = SAME_ORDER_WITHIN)
     is_bare = has_ended and not (start or request.dosage_instruction)
     prescription = replace(_prescription(context, product, start), end=end, has_ended=has_ended)
     # In US Core, a plan is what the patient reports taking.
-    if request.intent == "plan" or (request.reported_boolean and _setting(request) == "home"):
+    is_reported = request.reported_boolean or request.reported_reference is not None
+    if request.intent == "plan" or (is_reported and _setting(request) == "home"):
         told_at = context.bound(request.authored_on, "authoredOn", "start")
         prescription = replace(prescription, start=start if valid.start else None)
         parts = [] if is_bare else _reported(context, request.dosage_instruction, prescription, told_at)

@@ -306,6 +306,7 @@ class MedicationRequest(Medicated):
     ] = "order"
     do_not_perform: bool = False
     reported_boolean: bool = False
+    reported_reference: Reference | None = None
     category: list[Concept] | Concept = []
     authored_on: Words = ""
     dosage_instruction: list[Dosage] = Field([], max_length=24)
