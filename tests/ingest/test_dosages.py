@@ -137,6 +137,13 @@ def test_a_reported_medicine_is_taken_until_an_order_takes_over(hospital):
     assert hospital.doses(200) == [(8, 50), (32, 50), (50, 25), (74, 25)]
 
 
+@pytest.mark.parametrize("said", [{"reportedBoolean": True}, {"reportedReference": {"reference": "Patient/p1"}}])
+def test_a_request_is_reported_whether_or_not_it_names_the_reporter(hospital, said):
+    hospital.send(request(category=[{"coding": [{"code": "community"}]}], **said))
+    events = hospital.site.get("/v1/patients/p1/events", kind="order")["items"]
+    assert [each["event"]["reported"] for each in events] == [True]
+
+
 def test_a_medicine_that_is_both_prescribed_and_reported_counts_once_and_one_not_taken_never(hospital):
     hospital.send(request(dosage(25)), statement(25, effectiveDateTime=iso(60)))
     assert hospital.doses() == [(8, 25), (32, 25), (56, 25), (80, 25)]

@@ -131,6 +131,12 @@ def test_a_patient_who_is_tested_monthly_keeps_their_own_level():
     assert tomorrow(4.2, 4.2, 4.2, 4.2, 5.4) < 5.0
 
 
+def test_a_backtest_doubts_a_creatinine_as_the_service_does():
+    events = [lab(6, 4.8), lab(6, 3.0, "creatinine"), lab(20, 0.8, "creatinine", status="preliminary")]
+    predicted = MONITOR.predict(timeline(events, 21), [seconds(45)]).median[0]
+    assert predicted == pytest.approx(assess(events, 21).trajectory[-1].median, abs=5e-4)
+
+
 def test_falling_kidney_function_moves_the_fit_and_raises_the_forecast():
     events = [lab(6, 4.4), lab(30, 4.5), lab(54, 4.6), lab(6, 65, "egfr"), order(8)]
     stable, falling = assess(events, 55), assess([*events, lab(30, 30, "egfr"), lab(54, 20, "egfr")], 55)

@@ -36,9 +36,9 @@ def cases_of(stay: CohortStay, population: Population, settings: PotassiumSettin
     """A round is left out if its doses are beyond what the QSP model can solve."""
     cases = []
     for ward_round in rounds_of(stay):
-        timeline = timeline_at(stay, ward_round.cutoff)
+        timeline = ClinicalState.of(timeline_at(stay, ward_round.cutoff))
         times = np.array([target.time for target in ward_round.targets])
-        history = read_history(timeline, usable_results(ClinicalState.of(timeline)), times)
+        history = read_history(timeline, usable_results(timeline), times)
         with suppress(SolverError):
             design, drugs = lay_out(history, population, times, kidney_is_known(timeline, settings))
             by_drugs = sum(PRIOR_WEIGHTS @ effect if len(effect) > 1 else effect[0] for effect in drugs.values())

@@ -66,7 +66,8 @@ class Forecasters:
         return made.results, made.prediction(*self.settings.edges)
 
     def predict(self, timeline: Timeline, times_s: Array, model: str) -> Prediction:
+        state = ClinicalState.of(timeline)
         if model == "published":
-            return self.published(timeline, times_s)[1]
-        fit = self.fit(timeline, usable_results(ClinicalState.of(timeline)), times_s)[1]
+            return self.published(state, times_s)[1]
+        fit = self.fit(state, usable_results(state), times_s)[1]
         return fit.prediction(*self.settings.edges)
