@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, bindparam, select
 
 from wardcast.storage.database import upsert
+from wardcast.storage.prepared import run
 from wardcast.storage.tables import drug_codes
 
 _c = drug_codes.c
@@ -18,4 +19,4 @@ def save(db: Connection, system: str, names: Mapping[str, str]) -> None:
 
 
 def names_of(db: Connection, system: str, codes: list[str]) -> dict[str, str]:
-    return {row.code: row.name for row in db.execute(_NAMES, {"system": system, "codes": codes})}
+    return {row.code: row.name for row in run(db, _NAMES, system=system, codes=codes)}

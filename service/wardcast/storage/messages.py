@@ -1,10 +1,11 @@
 """Messages that were refused, or that hold a code which is not mapped yet."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Text, bindparam, case, delete, func, select
+from sqlalchemy import Connection, Insert, Table, Text, bindparam, case, delete, func, select
 
 from wardcast.record.gaps import Gap
 from wardcast.storage.database import AnyRow, add_rows, insert_for
@@ -32,30 +33,42 @@ _GAPS_IN = (
 )
 
 
-def keep(
-    db: Connection,
-    row: dict[str, Any],
-    patient_ids: Collection[str],
-    codes: Iterable[Mapping[str, str]],
-    gaps: Iterable[tuple[str, Gap]],
-) -> int:
-    """A resent message keeps its id, and the time it was first stored (or first refused, if never stored)."""
-    statement = insert_for(db.dialect.name, messages).values(row | {"digest": _digest(row["body"])})
-    first = case((messages.c.state == "refused", row["received_at"]), else_=messages.c.received_at)
-    anew = {"state": row["state"], "cause": row["cause"]} | (
-        {"received_at": first} if row["state"] != "refused" else {}
-    )
-    kept = statement.on_conflict_do_update(index_elements=["digest"], set_=anew).returning(messages.c.id)
-    message_id: int = db.execute(kept).scalar_one()
-    named = [{"patient_id": name} for name in patient_ids]
-    lacking = [
-        {"place": place, "patient_id": name} | {field: getattr(gap, field) for field in _GAP_FIELDS}
-        for place, (name, gap) in enumerate(gaps)
-    ]
-    for table, rows in ((message_patients, named), (message_codes, codes), (message_gaps, lacking)):
-        db.execute(delete(table).where(table.c.message_id == message_id))
-        add_rows(db, table, [{**row, "message_id": message_id} for row in rows])
-    return message_id
+class Kept(NamedTuple):
+    row: dict[str, Any]
+    patient_ids: Collection[str]
+    codes: Iterable[Mapping[str, str]]
+    gaps: Iterable[tuple[str, Gap]]
+
+
+def keep(db: Connection, kept: Sequence[Kept]) -> list[int]:
+    """Gives their ids. A resent message keeps its id, and the time it was first stored (or else first refused)."""
+    if not kept:
+        return []
+    digested = (one.row | {"digest": _digest(one.row["body"])} for one in kept)
+    ids: list[int] = [db.execute(_keeping(db.dialect.name), row).scalar_one() for row in digested]
+    parts: dict[Table, list[dict[str, Any]]] = {message_patients: [], message_codes: [], message_gaps: []}
+    for message_id, one in dict(zip(ids, kept, strict=True)).items():
+        own = {"message_id": message_id}
+        parts[message_patients] += [own | {"patient_id": name} for name in one.patient_ids]
+        parts[message_codes] += [{**own, **code} for code in one.codes]
+        parts[message_gaps] += [
+            own | {"place": place, "patient_id": name} | {field: getattr(gap, field) for field in _GAP_FIELDS}
+            for place, (name, gap) in enumerate(one.gaps)
+        ]
+    for table, rows in parts.items():
+        db.execute(delete(table).where(table.c.message_id == bindparam("message")), [{"message": each} for each in ids])
+        add_rows(db, table, rows)
+    return ids
+
+
+@cache
+def _keeping(dialect: str) -> Insert:
+    statement = insert_for(dialect, messages)
+    new = statement.excluded
+    is_first_stored = (messages.c.state == "refused") & (new.state != "refused")
+    received_at = case((is_first_stored, new.received_at), else_=messages.c.received_at)
+    anew = {"state": new.state, "cause": new.cause, "received_at": received_at}
+    return statement.on_conflict_do_update(index_elements=["digest"], set_=anew).returning(messages.c.id)
 
 
 def gaps_of(db: Connection, record_keys: Collection[int]) -> dict[int, list[Gap]]:

@@ -125,6 +125,8 @@ class Reading:
     """The parts with an unmapped code that may be a modelled test or drug."""
     stakes: Callable[[str | None], Iterable[tuple[str, Gap]]] = lambda _: ()
     """By patient id, what their record lacks without this part of the message, or without all of it."""
+    at_stake: dict[str | None, list[tuple[str, Gap]]] = field(default_factory=dict)
+    """What `stakes` has given."""
     refusal: InputError | None = None
     """Why nothing of it is stored."""
     patient_ids: set[str] = field(default_factory=set)
@@ -286,8 +288,7 @@ def _store(tx: Transaction, readings: Sequence[Reading]) -> None:
         for reference, patient_id, body, _ in reading.references
     }
     fhir_references.save(tx.db, list(rows.values()))
-    for reading, own in zip(readings, ids, strict=True):
-        reading.kept_as = _keep(tx, reading, own) if reading.state else None
+    _keep(tx, list(zip(readings, ids, strict=True)))
     messages.forget(tx.db, [reading.message.body for reading in readings if reading.kept_as is None])
     if any(reading.kept_as for reading in readings) or any(history.gaps for history in change.histories.values()):
         change.reread_gaps()
@@ -391,10 +392,23 @@ def _attempt(statement: Statement, staged: StagedRecord, reading: Reading) -> In
 
 def _gaps(reading: Reading) -> list[tuple[str, Gap]]:
     parts = [None] if reading.refusal else dict.fromkeys([*reading.faults, *reading.in_doubt])
-    return list(dict.fromkeys(found for where in parts for found in reading.stakes(where)))
+    reading.at_stake |= {where: list(reading.stakes(where)) for where in parts if where not in reading.at_stake}
+    return list(dict.fromkeys(found for where in parts for found in reading.at_stake[where]))
 
 
-def _keep(tx: Transaction, reading: Reading, ids: Mapping[str, str]) -> int:
+def _keep(tx: Transaction, readings: Sequence[tuple[Reading, Mapping[str, str]]]) -> None:
+    """Those that were not wholly taken in."""
+    for reading, _ in readings:
+        reading.kept_as = None
+    kept = [(reading, _as_kept(tx, reading, ids)) for reading, ids in readings if reading.state]
+    for (reading, one), message_id in zip(kept, messages.keep(tx.db, [one for _, one in kept]), strict=True):
+        reading.kept_as = message_id
+        if reading.errors:
+            found = patients.find(tx.db, sorted(one.patient_ids)[: recording.MAX_BATCH_EVENTS])
+            tx.audit("message.refuse", [alias.key for alias in found.values()] or [None], f"message {message_id}")
+
+
+def _as_kept(tx: Transaction, reading: Reading, ids: Mapping[str, str]) -> messages.Kept:
     message = reading.message
     # Use the same time as its events, so that a replay does not mistake them for a later message's.
     replay_of = message.arrival.replay_of
@@ -404,11 +418,7 @@ def _keep(tx: Transaction, reading: Reading, ids: Mapping[str, str]) -> int:
     names = {printable(name) for name in ids.values()} - {""}
     codes = {code[:3]: code._asdict() for code in (Code(*map(printable, code)) for code in reading.unmapped)}
     gaps = [(ids.get(name, name), gap) for name, gap in _gaps(reading)]
-    kept_as = messages.keep(tx.db, row, names, codes.values(), gaps)
-    if reading.errors:
-        found = patients.find(tx.db, sorted(names)[: recording.MAX_BATCH_EVENTS])
-        tx.audit("message.refuse", [alias.key for alias in found.values()] or [None], f"message {kept_as}")
-    return kept_as
+    return messages.Kept(row, names, codes.values(), gaps)
 
 
 def _withdraw_misfiled(
