@@ -227,6 +227,13 @@ def test_messages_convert_to_their_standing_events_and_leave_no_database():
     assert sorted(path.name for path in Path().iterdir()) == ["in", "out.csv"]
 
 
+def test_a_death_on_a_shifted_date_is_converted():
+    died = {"resourceType": "Patient", "id": "p1", "deceasedDateTime": "2180-09-09T10:00:00Z"}
+    Path("in/a.ndjson").write_text(json.dumps(died))
+    assert run("convert", "in", "--from", "fhir", "--out", "out.csv").exit_code == 0
+    assert [event.facts.deceased_at.year for *_, event in entries("out.csv") if event.facts.deceased_at] == [2180]
+
+
 def by_minute_of_stay(path, stays, kind, *names):
     """Amounts by stay, name and minutes since admission, since the reference files have other dates."""
     with (gzip.open if str(path).endswith(".gz") else open)(path, "rt") as file:

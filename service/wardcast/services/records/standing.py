@@ -10,7 +10,7 @@ from wardcast.services.context import App, Principal
 from wardcast.services.records.history import EventHistory
 from wardcast.storage import events, patients
 
-RECORDS_AT_ONCE = 200
+RECORDS_AT_ONCE = 5
 BEFORE_ADMISSION_S = DAY
 """A sample from the emergency department belongs to the stay that follows it."""
 
