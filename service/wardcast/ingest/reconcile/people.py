@@ -38,8 +38,10 @@ def update_death(has_died: bool, at: datetime | None, stamp: datetime | None, st
     """With no time stated, a death is timed by the first message that tells of it."""
     now = staged.arrival.at
     is_dead = staged.facts(staged.app.clock().timestamp()).deceased_at is not None
-    if has_died and at and at - timedelta(days=1) > staged.app.clock():
-        raise InputError("The time of death is in the future. Check the date.")
+    if has_died and at and at - timedelta(days=1) > now:
+        now = staged.app.clock()  # a conversion's clock is far ahead, to admit shifted dates
+        if at > now:
+            raise InputError("The time of death is in the future. Check the date.")
     # A date alone is the end of that day, which may be still to come.
     if has_died != is_dead or (has_died and at and at <= now):
         update_facts({"deceased_at": min(at or stamp or now, now) if has_died else None}, stamp, staged)
