@@ -192,6 +192,10 @@ def test_a_number_that_is_used_again_is_not_put_before_its_old_stop(hospital):
         ([oru(8, obx(6.0), sent=9), oru(7.5, obx(4.0, "C"), sent=10)], ([], [4.0], [])),
         ([senders.adt("A01", 5), senders.adt("A03", 20), senders.adt("A13", 21)], ([], [], [(5, math.inf)])),
         ([senders.adt("A13", 9), senders.adt("A01", 5), senders.adt("A03", 20)], ([], [], [(5, 20)])),
+        ([oru(8, obx(6.0), sent=9), oru(5, obx(6.0, "C"), sent=10)], ([], [6.0], [])),
+        ([oru(8, obx(6.9)), oru(14, obx(5.0)), oru(14, obx(5.1, "C"), sent=15)], ([], [6.9, 5.1], [])),
+        ([oru(8, obx(4.0)), oru(14, obx(6.9)), oru(8, obx(4.1, "C"), sent=15)], ([], [4.1, 6.9], [])),
+        ([oru(8, obx(6.9)), oru(14, obx(5.0)), oru(14, obx(5.0, "D"), sent=15)], ([], [6.9], [])),
     ],
 )
 def test_a_revision_may_overtake_what_it_revises(hospital, messages, record):
@@ -200,6 +204,67 @@ def test_a_revision_may_overtake_what_it_revises(hospital, messages, record):
         name = f"n{number}"
         hospital.send(*(message.replace("|p1", f"|{name}") for message in arrival * 2))
         assert (hospital.doses(patient=name), hospital.results(patient=name), hospital.stays(name)) == record, number
+
+
+@pytest.mark.parametrize(("action", "left"), [("U", [(8, 50)]), ("D", [])])
+def test_a_revision_that_has_met_its_original_takes_no_other_dose(hospital, action, left):
+    hospital.send(ras(8, 50, sent=9, f21=action), ras(8), ras(4))
+    assert hospital.doses() == [(4, 25), *left]
+
+
+@pytest.mark.parametrize("messages", [(ras(8.5, 12.5, 9, f21="U"), ras(8)), (ras(8), ras(8.5, 12.5, 9, f21="U"))])
+def test_a_corrected_dose_can_be_resent_after_its_order_has_changed(hospital, messages):
+    hospital.send(rde(7), *messages, rde(40, "XO", 50), ras(8, sent=41))
+    assert hospital.doses(40) == [(8.5, 12.5), (32, 25)]
+
+
+def entered(hours, message):
+    return message.replace("|O1", f"|O1|||||||{senders.dtm(hours)}")
+
+
+@pytest.mark.parametrize(
+    ("changes", "doses"),
+    [
+        ([entered(20, rde(45, "XO", 100)), entered(40, rde(41, "XO", 50))], [(32, 100), (56, 50), (80, 50)]),
+        ([entered(20, rde(45, "XO", 100)), entered(40, rde(41, "DC", None))], [(32, 100)]),
+        ([entered(20, rde(20, "XO", 100)), entered(7, rde(40, "XO", 50))], [(32, 100), (56, 50), (80, 50)]),
+        ([entered(20, rde(20, "XO", 100)), entered(7.5, rde(40, "DC", None))], [(32, 100)]),
+    ],
+)
+def test_an_orders_changes_go_by_their_times_of_entry_unless_those_are_the_orders_own(hospital, changes, doses):
+    for number, arrival in enumerate(permutations(changes)):
+        hospital.send(*(message.replace("|p1", f"|n{number}") for message in (entered(7, rde(7)), *arrival * 2)))
+        assert hospital.doses(patient=f"n{number}") == [(8, 25), *doses], number
+
+
+def on_days(days, start):
+    return dosage(start=start, dayOfWeek=days, timeOfDay=["08:00:00"])
+
+
+def test_orders_for_other_weekdays_are_neither_renewals_nor_copies(hospital):
+    hospital.send(request(on_days(["mon"], 8 - 336)), request(on_days(["tue", "thu"], 7), id="o2"))
+    hospital.send(request(on_days(["wed"], 8), id="o3"))
+    hospital.site.send("p1", order(7, every_hours=None, times_of_day=["08:00"], days_of_week=["fri", "sat"]))
+    assert hospital.doses(130) == [(hours, 25) for hours in range(8, 130, 24)]
+
+
+def test_what_a_patient_reports_renews_no_prescription(hospital):
+    told = {"status": "active", "medicationCodeableConcept": {"text": "spironolactone"}}
+    report = senders.resource("MedicationStatement", "s1", 7, "p1", told | {"dosage": [dosage(12.5, start=-232)]})
+    hospital.send(request(dosage(start=8 - 7200)), report)
+    assert hospital.doses() == DAILY
+
+
+def test_a_renewal_is_found_across_one_that_was_entered_in_error(hospital):
+    wrong = request(dosage(start=8 - 720), id="o2")
+    hospital.send(wrong, request(id="o3"), wrong | {"status": "entered-in-error"}, request(dosage(start=8 - 1440)))
+    assert hospital.doses() == DAILY
+
+
+def test_an_order_that_is_corrected_to_another_drug_has_renewed_nothing(hospital):
+    hospital.send(request(dosage(start=8 - 2400)), request(id="o2", updated=5))
+    hospital.send(request(dosage(40), id="o2", updated=6, drug="furosemide"))
+    assert sorted(hospital.doses(20)) == [(8, 25), (8, 40)]
 
 
 def test_the_resend_of_a_version_that_added_a_dosage_changes_nothing(hospital):

@@ -22,6 +22,20 @@ def test_a_stay_follows_its_admission_transfer_discharge_and_their_cancellations
     assert hospital.stays() == [(1, 12)]
 
 
+def test_a_cancelled_transfer_is_the_only_one_to_go(hospital):
+    first, second = adt("A02", 5, ward="ICU"), adt("A02", 8, ward="5C")
+    of_first, of_second = (adt("A12", 9).replace("\rPV1", f"||||{dtm(hours)}\rPV1") for hours in (5, 8))
+    for number, (messages, ward) in enumerate(
+        [
+            ([first, second, adt("A12", 9), adt("A12", 9)], "ICU"),
+            ([first, second, of_first], "5C"),
+            ([of_second, second], "3B"),
+        ]
+    ):
+        hospital.send(*(message.replace("|p1", f"|n{number}") for message in (adt("A01", 1), *messages)))
+        assert hospital.timeline(f"n{number}").patient.ward == ward, number
+
+
 def test_a_cancellation_with_no_visit_number_takes_the_latest(hospital):
     hospital.send(
         *(adt(kind, hours, "") for kind, hours in (("A01", 1), ("A03", 2), ("A01", 3), ("A03", 4), ("A13", 5)))

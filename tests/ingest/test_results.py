@@ -127,6 +127,21 @@ def test_a_hemolysis_index_is_read_in_words(hospital, is_mapped):
         assert found == [expected] * 2, (name, grade)
 
 
+@pytest.mark.parametrize("is_by_identifier", [True, False])
+def test_a_hemolysis_index_marks_no_other_patients_result(hospital, is_by_identifier):
+    def sent_for(patient, resource):
+        if is_by_identifier:
+            return resource | {"subject": {"identifier": {"system": "urn:mrn", "value": patient}}}
+        own = {"specimen": {"reference": "#s"}, "contained": [{"resourceType": "Specimen", "id": "s"}]}
+        return resource | own | {"subject": {"reference": f"Patient/{patient}"}}
+
+    hospital.map('patient_identifier_system = "urn:mrn"' * is_by_identifier)
+    index = observation(8, None, "i", code={"text": "Hemolysis index"}, valueString="gross")
+    results = [sent_for(name, observation(8, 6.9, name)) for name in ("p1", "p2")]
+    hospital.send(bundle(sent_for("p1", index), *results))
+    assert [hospital.timeline(name).results("potassium")[0].hemolyzed for name in ("p1", "p2")] == [True, False]
+
+
 def test_a_resource_labelled_as_test_data_is_stored_only_on_a_test_site(hospital):
     label = {"system": "http://terminology.hl7.org/CodeSystem/v3-ActReason", "code": "HTEST"}
     tagged, secured = {"meta": {"tag": [label]}}, {"meta": {"security": [label]}}

@@ -55,8 +55,14 @@ def same_times(one: Order, other: Order) -> bool:
     return is_same_drug(one, other) and all(getattr(one, name) == getattr(other, name) for name in fields)
 
 
+def on_other_days(one: Order, other: Order) -> bool:
+    return bool(one.days_of_week and other.days_of_week and set(one.days_of_week).isdisjoint(other.days_of_week))
+
+
 def same_frequency(one: Order, other: Order) -> bool:
-    """Daily at 08:00 is every 24 h, but not daily at 20:00."""
+    """Daily at 08:00 is every 24 h, but not daily at 20:00. Nor is Monday the same as Tuesday."""
+    if on_other_days(one, other):
+        return False
     if one.times_of_day and other.times_of_day and set(one.times_of_day) != set(other.times_of_day):
         return False
     intervals = (courses_from([order.changed(replaces=None)], [], None)[0].interval for order in (one, other))

@@ -27,6 +27,8 @@ class Said:
     stamp: datetime | None
     effective_at: datetime | None = None
     parts: tuple[Order, ...] = ()
+    entered_at: datetime | None = None
+    """When it was entered, if `stamp` is only when it was sent."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -75,7 +75,11 @@ def note_hemolysis_index(context: Context) -> None:
 
 
 def _sample_key(observation: Observation) -> str:
-    return observation.specimen.target or f"{observation.subject.target} {_collected(observation)}"
+    """A contained specimen's id means nothing outside its resource, and other patients' may have the same."""
+    specimen, subject = observation.specimen.target, observation.subject
+    if specimen and not specimen.startswith("#"):
+        return specimen
+    return f"{subject.target or subject.identifier} {specimen} {_collected(observation)}"
 
 
 def _collected(observation: Observation) -> str:

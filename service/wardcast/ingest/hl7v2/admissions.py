@@ -1,5 +1,6 @@
 """ADT: admissions, transfers, discharges, their cancellations, and merges."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
@@ -9,11 +10,10 @@ from wardcast.ingest.hl7v2.context import Context
 from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.people import (
-    ADMIT,
-    DISCHARGE,
     EXPIRED,
     VisitUpdate,
     cancel_move,
+    move_id,
     moves_of,
     update_bed,
     update_death,
@@ -47,7 +47,10 @@ def read_movement(context: Context, patient: Group, trigger: str, event: Segment
                 merged = context.identifier(merge, 1 if merge.get(1) or not merge.get(4) else 4)
                 context.reading.merges.append(Merge(str(merge), merged, context.patient_id))
     elif trigger in CANCELLATIONS:
-        context.add_statement(visit, partial(cancel_move, name, CANCELLATIONS[trigger], context.sent_at))
+        occurred = None
+        with suppress(InputError):
+            occurred = context.time(event, 6) if trigger == "A12" and len(event.get(6)) > 8 else None
+        context.add_statement(visit, partial(cancel_move, name, CANCELLATIONS[trigger], occurred, context.sent_at))
     elif trigger == "A08" and not is_outpatient:
         times = {"admit": context.time(visit, 44, date_is="start"), "discharge": context.time(visit, 45, date_is="end")}
         context.add_statement(visit, partial(_update, name, times, _place(visit), context.sent_at))
@@ -58,11 +61,10 @@ def read_movement(context: Context, patient: Group, trigger: str, event: Segment
         stated = [place for place in places if len(place[0].get(place[1])) > 8]
         if (at := context.time(*stated[0]) if stated else context.sent_at) is None:
             raise InputError("The time of the event is missing. Send it.", f"{event}-6")
-        time_text = f"{at.astimezone(UTC):%Y%m%dT%H%M%S}"
-        visit_id = name or f"{HL7_PREFIX}{time_text}"
-        move_id = visit_id + {"admit": ADMIT, "discharge": DISCHARGE, "transfer": f":{time_text}"}[kind]
+        visit_id = name or f"{HL7_PREFIX}{at.astimezone(UTC):%Y%m%dT%H%M%S}"
         ward = None if kind == "discharge" else printable(visit.get(3)) or None
-        moved = VisitUpdate(visit_id, [Encounter(id=move_id, type=kind, at=at, ward=ward)], context.sent_at)
+        move = Encounter(id=move_id(visit_id, kind, at), type=kind, at=at, ward=ward)
+        moved = VisitUpdate(visit_id, [move], context.sent_at)
         may_be_no_stay = is_outpatient or (visit.get(2) == EMERGENCY_CLASS and name is not None)
         is_in_doubt = may_be_no_stay and trigger in ("A02", "A03")
         context.add_statement(visit, partial(_if_admitted, moved) if is_in_doubt else moved.apply)

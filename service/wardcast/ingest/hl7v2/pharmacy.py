@@ -1,6 +1,7 @@
 """Medication orders (RDE, OMP and ORM), and the doses given (RAS)."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, timedelta
 from typing import NamedTuple
@@ -110,6 +111,9 @@ def _read_order(context: Context, segments: Group) -> None:
                 dosages_of(context, encoded[0], segments, replace(dose, route=route), text, each.name)
             )
     update = OrderUpdate(name, state, parts, product, context.sent_at, effective_at, numbers=order_numbers(control))
+    if len(control.get(9)) > 8:
+        with suppress(InputError):
+            update = replace(update, entered_at=context.stamp(control, 9))
     context.add_statement(control, update.apply)
 
 

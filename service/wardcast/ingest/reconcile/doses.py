@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from wardcast.ingest.reconcile.orders import dosages_of
-from wardcast.record.events import Administration
+from wardcast.record.events import Administration, Event
 from wardcast.record.likeness import amount_of, is_same_drug
 from wardcast.services.records.lookup import MOST_NEAR
 from wardcast.services.records.staging import StagedRecord
@@ -26,9 +26,9 @@ class DoseUpdate:
         if dose.order_id:
             dose = dose.changed(order_id=_running_part(staged, dose.order_id))
         if versions := staged.versions("administration", str(dose.id)):
-            is_seen = any(version.event.digest == dose.digest for version in versions)
+            seen = next((one.event for one in reversed(versions) if _says_the_same(one.event, dose)), None)
             is_resent = self.is_first_version or versions[-1].provenance.interface != staged.interface
-            staged.add(dose.changed(updated_at=None) if is_seen and is_resent else dose)
+            staged.add(seen.changed(updated_at=None) if seen and is_resent else dose)
         elif revised := self._revised(staged, dose):
             for version in revised:
                 staged.supersede(version)
@@ -50,9 +50,16 @@ class DoseUpdate:
             if versions[0].provenance.precedence != "supersedes":
                 continue
             other, stamp = staged.find("administration", name), staged.stamp("administration", name)
-            originals = {one.event.digest for one in versions if one.provenance.precedence == "superseded"}
+            revised_at = versions[0].event.updated_at
+            originals = [
+                event
+                for _, _, event, *_, origin in versions
+                if origin.precedence == "superseded" or (revised_at and (event.updated_at or revised_at) < revised_at)
+            ]
+            if any(_says_the_same(original, dose) for original in originals):
+                return name
             is_near = abs(other.given_at - dose.given_at) <= FURTHEST_MOVE
-            if dose.digest in originals or (not originals and is_near and stamp and dose.updated_at < stamp):
+            if not originals and is_near and stamp and dose.updated_at < stamp:
                 return name
         return None
 
@@ -74,6 +81,11 @@ class DoseUpdate:
         same = [other for other in given if amount_of(other) == amount_of(dose)]
         is_whole = amount_of(dose) in (None, 0, round(sum(amount_of(other) or 0 for other in given), 10))
         return [other.changed(status=dose.status) for other in same[:1] or (given if is_whole else [])]
+
+
+def _says_the_same(stored: Event, dose: Administration) -> bool:
+    """A dose loses its order's id once that order is in several parts, so a resend may lack what was stored."""
+    return dose.digest in (stored.digest, stored.changed(order_id=None).digest)
 
 
 def _running_part(staged: StagedRecord, order_id: str) -> str | None:

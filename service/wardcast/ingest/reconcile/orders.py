@@ -17,7 +17,7 @@ from wardcast.ingest.reconcile.schedules import discharge_after, for_home
 from wardcast.record.catalog import find_drugs
 from wardcast.record.courses import first_due
 from wardcast.record.events import Hold, Order
-from wardcast.record.likeness import amount_of, ended, same_dosing, same_times
+from wardcast.record.likeness import amount_of, ended, is_same_drug, same_dosing, same_times
 from wardcast.record.provenance import Interface, OrderNumber, OrderState, Provenance, Said
 from wardcast.services.records.duplicates import SAME_ORDER_WITHIN, match_change, match_order
 from wardcast.services.records.history import EventHistory
@@ -28,6 +28,7 @@ Setting = Literal["ward", "home", "discharge"]
 MOST_DOSAGES = 24
 MOST_RETOLD = 100
 """An order with this many messages, counting each dosage, ignores one that comes late."""
+STOPS = ("ended", "cancelled")
 _HISTORY = ("id", "start", "end", "holds", "replaces")
 
 
@@ -47,6 +48,7 @@ class OrderUpdate:
     """Where it is to be taken. A prescription for the discharge is for home, and not before."""
     numbers: tuple[OrderNumber, ...] = ()
     """An HL7 v2 order is found by these, and `id` is then only its id if no other order has that."""
+    entered_at: datetime | None = None
 
     def apply(self, staged: StagedRecord) -> None:
         if len(self.parts) > MOST_DOSAGES:
@@ -67,7 +69,7 @@ class OrderUpdate:
             raise InputError("This changes an order that has not been received. Send the order.")
         # With no stamp, only HL7 v2 tells which message placed the order.
         can_be_placed = (self.stamp or self.numbers) and not never_ran
-        said = Said(self.state, self.stamp, self.effective_at, tuple(parts)) if can_be_placed else None
+        said = Said(self.state, self.stamp, self.effective_at, tuple(parts), self.entered_at) if can_be_placed else None
         if not (stored and self._put_before_later(staged, name, said)):
             self._follow(staged, name, parts, never_ran, said)
             if not stored:
@@ -109,12 +111,15 @@ class OrderUpdate:
         heard, own = _heard(staged, stored[1]), (staged.interface, said.stamp, said.state)
         if is_stored:
             heard.pop(own, None)
-        if own in heard or not 0 < sum(len(each.parts) or 1 for each in heard.values()) < MOST_RETOLD:
+        # A resend is put in its place again if its stamp alone would misplace it.
+        is_settled = own in heard and (heard[own] != said or _as_entered(heard) is heard)
+        if is_settled or not 0 < sum(len(each.parts) or 1 for each in heard.values()) < MOST_RETOLD:
             return False
         retold = _in_order(heard | {own: said})
-        later = retold[[key for key, _ in retold].index(own) + 1 :]
+        later = [key for key, _ in retold[[key for key, _ in retold].index(own) + 1 :]]
+        later += [key for key, other in heard.items() if said.stamp and other.stamp and other.stamp > said.stamp]
         # Another system's clock never keeps an order from stopping.
-        if not any(said.state in ("new", "active") or key[0] == staged.interface for key, _ in later):
+        if not any(said.state in ("new", "active") or key[0] == staged.interface for key in later):
             return False
         chains = {dosage: staged.changes_of(own_id) for dosage, own_id in stored.items()}
         if not all(staged.origin("order", str(link.id)).series for links in chains.values() for link in links[1:]):
@@ -140,7 +145,8 @@ def _heard(staged: StagedRecord, name: str) -> dict[_Heard, Said]:
 
 def _in_order(heard: dict[_Heard, Said]) -> list[tuple[_Heard, Said]]:
     """By their stamps if all have one, or else by arrival. But an order was placed before it was changed."""
-    stamps = {key: key[1] for key in heard if key[1]}
+    heard = _as_entered(heard)
+    stamps = {key: said.stamp for key, said in heard.items() if said.stamp}
     keys = sorted(heard, key=stamps.__getitem__) if len(stamps) == len(heard) else list(heard)
     placed = next((key for key in keys if key[2] == "new" and heard[key].parts), None)
     # One that starts after what was said before it is a new use of the number.
@@ -150,6 +156,21 @@ def _in_order(heard: dict[_Heard, Said]) -> list[tuple[_Heard, Said]]:
         return [(key, heard[key]) for key in keys]
     first = replace(heard[placed], stamp=min(stamps.values(), default=None))
     return [(placed, first), *((key, heard[key]) for key in keys if key != placed)]
+
+
+def _as_entered(heard: dict[_Heard, Said]) -> dict[_Heard, Said]:
+    """If they were sent in another order than they were entered, the times of entry take the place of their stamps.
+
+    Some senders repeat the order's first time of entry in its later messages, and their times then tell nothing.
+    """
+    times = {key: (said.stamp, said.entered_at) for key, said in heard.items() if said.stamp and said.entered_at}
+    as_sent = [entered for _, entered in sorted(times.values())]
+    if len(times) < len(heard) or as_sent == sorted(as_sent):
+        return heard
+    entered = {key: replace(said, stamp=said.entered_at) for key, said in heard.items()}
+    by_time = {said.stamp: said for said in entered.values()}
+    is_stopped_last = all(said.stamp == max(as_sent) for said in entered.values() if said.state in STOPS)
+    return entered if is_stopped_last and all(by_time[said.stamp] == said for said in entered.values()) else heard
 
 
 def _told(staged: StagedRecord, messages: list[tuple[_Heard, Said]]) -> dict[int, list[Order]]:
@@ -206,7 +227,7 @@ class _Chain:
         """Stores a new dosage. One added to an existing order starts at its next due dose, not retroactively."""
         prior = self.update.replaces and dosages_of(self.staged, self.update.replaces).get(1)
         part = part.changed(replaces=self.staged.changes_of(prior)[-1].id if prior else self.update.replaces)
-        stopped_at = self.update.stamp if self.state in ("ended", "cancelled") else None
+        stopped_at = self.update.stamp if self.state in STOPS else None
         within = self.update.copies_within
         if within is not None and (original := match_order(self.staged, part, within, stopped_at)):
             self._join(original, part)
@@ -312,7 +333,7 @@ class _Chain:
         if self.state == "void":
             for link in links:
                 self._put(link.changed(status="withdrawn"))
-        elif self.state in ("ended", "cancelled"):
+        elif self.state in STOPS:
             end = min(now, part.end) if part and part.end else now
             # A dosing that the sender has as an order of its own outlasts this one.
             for link in reversed([link for link in live if not self._is_another_order(link)]):
@@ -347,7 +368,9 @@ class _Chain:
             self._put(self._paused(part.changed(id=last.id, start=start, replaces=last.replaces), now))
         elif now <= last.start:
             start = part.start if count == 1 else max(part.start, last.start)
-            self._put(self._paused(part.changed(id=last.id, start=start, replaces=last.replaces), now))
+            # An order that turns out to be for another drug has renewed nothing.
+            replaces = last.replaces if count > 1 or self.update.replaces or is_same_drug(last, part) else None
+            self._put(self._paused(part.changed(id=last.id, start=start, replaces=replaces), now))
         else:
             start = part.start
             if start <= last.start:

@@ -1,7 +1,7 @@
 """Demographics, body measurements and visits."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from wardcast.errors import InputError
@@ -112,8 +112,17 @@ def moves_of(staged: StagedRecord, visit_id: str | None, kind: str) -> list[Enco
     return [move for name, move in moves.items() if kind == (staged.origin("encounter", name).move or move.type)]
 
 
-def cancel_move(visit_id: str | None, kind: str, stamp: datetime | None, staged: StagedRecord) -> None:
-    """Withdraw the visit's latest move of a kind. Without its admission, a visit has no transfers either."""
+def move_id(visit_id: str, kind: str, at: datetime) -> str:
+    return visit_id + {"admit": ADMIT, "discharge": DISCHARGE}.get(kind, f":{at.astimezone(UTC):%Y%m%dT%H%M%S}")
+
+
+def cancel_move(
+    visit_id: str | None, kind: str, at: datetime | None, stamp: datetime | None, staged: StagedRecord
+) -> None:
+    """Withdraw the visit's move of a kind: the transfer at that time, or else the latest.
+
+    Without its admission, a visit has no transfers either.
+    """
     moves = [
         move
         for move in moves_of(staged, visit_id, kind)
@@ -121,12 +130,16 @@ def cancel_move(visit_id: str | None, kind: str, stamp: datetime | None, staged:
     ]
     if not moves:
         staged.notes.append(f"No {kind} that this cancels is on record.")
-        ending = {"admit": ADMIT, "discharge": DISCHARGE}.get(kind)
-        if visit_id and stamp and ending and not staged.find("encounter", visit_id + ending):
+        at = at if kind == "transfer" else stamp
+        if visit_id and stamp and at and not staged.find("encounter", name := move_id(visit_id, kind, at)):
             # It may have overtaken what it cancels, which this version then outranks.
-            fields = {"id": visit_id + ending, "type": kind, "at": stamp, "updated_at": stamp, "status": "withdrawn"}
+            fields = {"id": name, "type": kind, "at": at, "updated_at": stamp, "status": "withdrawn"}
             staged.add(Encounter.model_validate(fields), group=visit_id, move=kind)
         return
+    if kind == "transfer":
+        # A resend must not take the transfer before it too.
+        cancelled = [move for move in moves if move.status != "active" and stamp and move.updated_at == stamp]
+        moves = [move for move in moves if move.at == at] or cancelled or moves
     latest = max(moves, key=lambda move: (move.status == "active" and kind == "transfer", move.at))
     transfers = moves_of(staged, visit_id, "transfer") if kind == "admit" else []
     for move in (latest, *(move for move in transfers if move.at >= latest.at)):

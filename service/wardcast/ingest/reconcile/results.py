@@ -10,9 +10,12 @@ from wardcast.ingest.vocabulary import Test
 from wardcast.record.catalog import find_analyte
 from wardcast.record.events import Lab, time_of
 from wardcast.record.likeness import minute, same_result, tested
+from wardcast.record.versions import standing
 from wardcast.services.records.intake import UnreadableResultError, printable
 from wardcast.services.records.lookup import MOST_NEAR
 from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
+
+REVISIONS = ("corrected", "withdrawn")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class ResultUpdate:
     def apply(self, staged: StagedRecord) -> None:
         fields = self._fields()
         staged.notes += [self.test.remark] if self.test.remark else []
+        self._reclaim_correction(staged, fields)
         original = staged.find("lab", self.id) or self._original(staged, fields)
         if self.confirms or (fields["status"] == "withdrawn" and original):
             if original is None:
@@ -52,6 +56,20 @@ class ResultUpdate:
         staged.add(lab, **self.place)
         if lab.status == "withdrawn" and staged.original("lab", self.id) == self.id:
             staged.notes.append("No result that this withdraws is on record.")
+
+    def _reclaim_correction(self, staged: StagedRecord, report: dict[str, Any]) -> None:
+        """If this report's correction overtook it, and was taken to move another sample of its order, undoes that."""
+        series, stamp, time = self.place.get("series"), report.get("updated_at"), report.get("collected_at")
+        if not (series and stamp) or report["status"] in REVISIONS or staged.versions("lab", self.id):
+            return
+        for name in staged.history.ids_by("lab", "series", series, MOST_NEAR):
+            lab, versions = staged.find("lab", name), staged.versions("lab", name)
+            is_its_revision = lab.status in REVISIONS and lab.collected_at == time and stamp < (lab.updated_at or stamp)
+            others = [version for version in versions if time_of(version.event) != time]
+            if is_its_revision and others and _is_of(staged, name, self.place):
+                staged.supersede(standing(others).event)
+                staged.add(lab.changed(id=self.id), **self.place)
+                return
 
     def _checked(self, staged: StagedRecord, lab: Lab, original: Lab | None) -> Lab:
         try:
@@ -84,12 +102,14 @@ class ResultUpdate:
         status, time, series = fields["status"], fields.get("collected_at"), self.place.get("series")
         names = staged.history.ids_by("lab", "series", series, MOST_NEAR) if series else []
         repeats: list[Lab] = [staged.find("lab", name) for name in names if _is_of(staged, name, self.place)]
-        if not (self.confirms or status in ("corrected", "withdrawn")):
+        if not (self.confirms or status in REVISIONS):
             is_confirmed = [lab.status for lab in repeats] == ["preliminary"] and status == "final"
             return repeats[0] if is_confirmed or (len(repeats) == 1 and _overtook(staged, repeats[0], fields)) else None
         analyte = find_analyte(fields["analyte"])
         of_order = list(_results_of(staged, self.place).values()) if series else []
         found = repeats or [lab for lab in of_order if tested(lab.analyte) == analyte]
+        if status == "withdrawn" and time and isinstance(fields["value"], float):
+            found = [lab for lab in found if _may_be_sample(lab, time, fields["value"])]
         found = [lab for lab in found if _is_at(lab, time)] or found
         if len(found) > 1:
             raise InputError("This revises one of several results of its order. Send that result's time of collection.")
@@ -108,7 +128,7 @@ class ResultUpdate:
 
     def _revise(self, staged: StagedRecord, original: Lab, lab: Lab) -> None:
         is_seen = any(version.event.digest == lab.digest for version in staged.versions("lab", str(lab.id)))
-        was_revised, revises = (x.status in ("corrected", "withdrawn") for x in (original, lab))
+        was_revised, revises = (x.status in REVISIONS for x in (original, lab))
         stamp, before = lab.updated_at, staged.stamp("lab", str(lab.id))
         is_newer = stamp is not None and (before is None or stamp - before >= SAME_STAMP)
         is_ours = staged.versions("lab", str(lab.id))[-1].provenance.interface == staged.interface
@@ -151,8 +171,14 @@ def _overtook(staged: StagedRecord, stored: Lab, report: dict[str, Any]) -> bool
     stamp, time = report.get("updated_at"), report.get("collected_at")
     is_later = stamp and stored.updated_at and stamp < stored.updated_at
     is_near = time and abs(time - stored.collected_at) < timedelta(days=1)
-    reports = {time_of(one.event) for one in versions if one.event.status not in ("corrected", "withdrawn")}
-    return bool(is_later and is_near) and reports <= {time} and stored.status in ("corrected", "withdrawn")
+    is_its_sample = time and _may_be_sample(stored, time, report.get("value"))
+    reports = {time_of(one.event) for one in versions if one.event.status not in REVISIONS}
+    return bool(is_later and is_near and is_its_sample) and reports <= {time} and stored.status in REVISIONS
+
+
+def _may_be_sample(lab: Lab, time: datetime, value: object) -> bool:
+    """One order may have several samples. Another value from an hour away or more is another sample's."""
+    return lab.value == value or abs(time - lab.collected_at) < timedelta(hours=1)
 
 
 def _is_at(lab: Lab, time: datetime | None) -> bool:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from wardcast.record.events import Order
-from wardcast.record.likeness import is_same_drug, same_dosing
+from wardcast.record.likeness import is_same_drug, on_other_days, same_dosing
 from wardcast.record.provenance import BY_MESSAGE
 from wardcast.services.records.lookup import Lookup
 
@@ -44,8 +44,15 @@ def renewals(record: Lookup, name: str) -> Iterator[Order]:
 
 def _is_next(record: Lookup, later: Order, first: Order, last: Order) -> bool:
     """Whether it renews the order with this first and last dosing, and replaces nothing that came after that."""
-    replaced = later.replaces and record.find("order", record.original("order", later.replaces))
-    return bool(not later.replaces or (replaced and _carries_on(first, replaced))) and _renews(record, later, last)
+    name, seen = later.replaces, set()
+    while name and name not in seen:
+        seen.add(name)
+        if (replaced := record.find("order", record.original("order", name))) is None:
+            return False
+        if replaced.status == "active":
+            return _carries_on(first, replaced) and _renews(record, later, last)
+        name = replaced.replaces
+    return _renews(record, later, last)
 
 
 def _last(changes: list[Order]) -> Order:
@@ -75,8 +82,10 @@ def _renews(record: Lookup, later: Order, earlier: Order) -> bool:
 
 
 def _carries_on(later: Order, earlier: Order) -> bool:
-    """A short course on top of a lasting order does not."""
+    """A short course on top of a lasting order does not, and nor does what a patient says of a prescription."""
     if not (later.repeats and earlier.repeats and is_same_drug(later, earlier)):
+        return False
+    if on_other_days(later, earlier) or (later.reported and not earlier.reported):
         return False
     if earlier.end and earlier.end <= later.start:
         return False
