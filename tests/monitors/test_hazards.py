@@ -174,3 +174,18 @@ def test_a_possible_low_warns_at_a_clearly_low_magnesium(magnesium, severity):
     [flag] = [flag for flag in flags if flag.code == "hypokalemia_predicted"]
     assert flag.risk < 0.5
     assert flag.severity == severity
+
+
+LAPSED = [order(LONG, 100, "losartan"), order(LONG, 10, "lokelma", unit="g", end=at(5))]
+
+
+@pytest.mark.parametrize(("potassium", "has_lapsed"), [(3.6, False), (4.0, True)])
+def test_a_binder_that_was_stopped_for_a_low_is_not_asked_for_until_the_level_recovers(potassium, has_lapsed):
+    assert bool(MONITOR.hazards(record([*LAPSED, lab(2, 3.3)], potassium))) == has_lapsed
+
+
+def test_a_lapsed_binder_speaks_for_the_predicted_high_and_stands_beside_a_measured_one():
+    foreseen = MONITOR.assess(record([*LAPSED, lab(-15, 4.9)], 5.3, 35))
+    assert {flag.code: flag.severity for flag in foreseen.flags}["hyperkalemia_predicted"] == "warning"
+    assert set(concerns(foreseen)) == {"binder_lapsed"}
+    assert set(concerns(MONITOR.assess(record(LAPSED, 5.8)))) == {"binder_lapsed", "hyperkalemia_measured"}

@@ -155,6 +155,15 @@ class Readings:
         """The standing result that lies furthest past the limit, if any does."""
         return _furthest([result for result in self.standing(limit) if limit.is_passed_by(result)], limit)
 
+    def run_past(self, limit: Limit, within: float) -> list[Result]:
+        """The results since the last sound one inside the limit, as far back as `within` before the newest."""
+
+        def is_in_run(result: Result) -> bool:
+            is_inside = self.settles(result, limit) and not limit.is_passed_by(result)
+            return not is_inside and self.results[-1].time - result.time <= within
+
+        return list(takewhile(is_in_run, reversed(self.results)))
+
     def headline(self, *limits: Limit) -> Result | None:
         """The abnormal result to quote: a sound one before any doubtful one, and then the newest."""
         found: list[Result] = []

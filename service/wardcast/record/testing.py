@@ -14,6 +14,7 @@ from wardcast.record.wording import drug_names, listed, quoted, reading
 
 CHANGE_COUNTS_FOR = 7 * DAY
 LONGEST_GAP_BETWEEN_SESSIONS = 3 * DAY
+FIRST_RESULT_ON_INSULIN = 2 * HOUR
 
 
 class Intervals(NamedTuple):
@@ -54,6 +55,12 @@ def tests_due(state: ClinicalState, intervals: Intervals) -> list[DueTest]:
         reason = f"a new dose of {drug_names(use.drug for use in mras)}, which needs a result first"
         for change in [change for change in changes if change.is_rise][:1]:
             due += [DueTest(min(change.time, state.as_of), analyte, reason, None) for analyte in untested]
+    if insulin := state.insulin_infusion:
+        starts = [course.start for course in insulin.scheduled if course.route == "iv"]
+        starts += [dose.time for dose in insulin.given if dose.route == "iv"]
+        time, began = last["potassium"], min(starts)
+        due_at = max(began + FIRST_RESULT_ON_INSULIN, -math.inf if time is None else time + intervals.unsettled)
+        due.append(DueTest(due_at, "potassium", "an insulin infusion", time))
     return soonest(due)
 
 

@@ -223,3 +223,10 @@ def test_an_advised_dose_is_never_expected_to_overshoot_or_to_run_against_the_le
         assert daily <= min(4500, 4 * dose)
         assert trough <= 20 or daily < 2 * dose
         assert np.isclose(sum(advised.figures[name] for name in ("p_in_range", "p_above", "p_below")), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize(("first", "repeat", "is_flagged"), [(45, 28, True), (45, 20, False), (28, 28, False)])
+def test_without_enrolment_a_toxic_level_is_followed_until_a_trough_is_in_range(first, repeat, is_flagged):
+    events = [adult(monitors=[]), *USUAL[1:], level(35.5, first), level(47.5, repeat)]
+    assert MONITOR.watches(timeline(events, 49)) == is_flagged
+    assert alerts(*events) == ({"measured_high": "warning"} if is_flagged else {})

@@ -245,3 +245,25 @@ def test_a_site_sets_thresholds_in_its_environment(monkeypatch):
     monkeypatch.setenv("WARDCAST_POTASSIUM_HIGH", "6.5")
     with pytest.raises(ValueError, match="must rise in that order"):
         PotassiumMonitor()
+
+
+@pytest.mark.parametrize(
+    ("events", "is_plain"),
+    [
+        ([KIDNEYS, lab(6, 3.1)], True),
+        ([KIDNEYS, lab(6, 3.1, status="preliminary")], False),
+        ([lab(0, 14, "egfr"), lab(6, 3.1)], False),
+        ([KIDNEYS, lab(0, 5.8), lab(6, 3.1)], False),
+    ],
+)
+def test_a_low_does_not_say_to_replace_where_the_plan_would_give_none(events, is_plain):
+    assert flags(events, 12)["hypokalemia_measured"].message.startswith("Replace potassium") == is_plain
+
+
+@pytest.mark.parametrize(
+    ("results", "hours", "is_overdue"),
+    [([], 2, False), ([], 4, True), ([lab(0, 4.4)], 47, False), ([lab(0, 4.4)], 49, True)],
+)
+def test_an_insulin_infusion_needs_a_potassium(results, hours, is_overdue):
+    events = [encounter(0), order(1, 6, "insulin", unit="IU", route="iv", every_hours=1), *results]
+    assert ("lab_overdue" in flags(events, hours)) == is_overdue

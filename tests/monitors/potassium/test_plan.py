@@ -325,7 +325,7 @@ def test_an_mra_that_is_cut_at_home_is_retested_within_a_week():
     facts = patient(age_years=70, sex="male", indication="heart_failure")
     events = [facts, order(MONTHS_AGO, 50, "eplerenone"), lab(48, 5.5), lab(48, 70, "egfr")]
     made = plan(events)
-    assert (cuts(made), retest(made)) == ([("reduce", "eplerenone")], at(NOW + 7 * 24))
+    assert (cuts(made), retest(made)) == ([("reduce", "eplerenone")], at(48 + 7 * 24))
     ordered = plan_at(under(timeline(events, NOW), Regimen(orders=tuple(made.orders))))
     assert listed(ordered).keys() == {"potassium", "creatinine"}
     assert retest(ordered) <= at(NOW + 8 * 24)
@@ -494,3 +494,45 @@ def test_a_plan_keeps_to_its_protocol_never_gives_and_removes_and_is_done_once_i
         again = plan_at(ClinicalState(ordered.record, state.as_of + later))
         assert not actions(again, "give start raise reduce"), (made.summary, again.summary)
         assert not (mmol(made) and actions(again, "stop hold", "potassium")), (made.summary, again.summary)
+
+
+def test_the_load_rule_holds_potassium_in_the_plan_though_its_flag_has_a_forecasts_code():
+    made = plan([*case(3.4, 3.5, 3.4, egfr=20), kcl(30, 40, every_hours=6)])
+    assert cuts(made) == [("hold", "potassium_chloride")]
+
+
+def test_a_standing_supplement_counts_only_if_the_level_is_rising_to_the_target_on_it():
+    supplement = kcl(0, 40, every_hours=8)
+    assert mmol(plan([*case(2.8, 3.0, 3.4), supplement])) == 0
+    assert mmol(plan([*case(3.8, 3.6, 3.4), supplement])) >= 40
+
+
+def at_home(*potassium):
+    """On spironolactone, with a result a month."""
+    results = [lab(48 - 24 * 30 * months, value) for months, value in enumerate(reversed(potassium))]
+    return [patient(age_years=70, indication="heart_failure"), order(8 - 24 * 300), *results, lab(48, 70, "egfr")]
+
+
+@pytest.mark.parametrize(
+    ("events", "hours"),
+    [
+        (at_home(4.2, 5.1), 48 + 7 * 24),
+        (at_home(5.3, 5.3), 48 + 7 * 24),
+        (at_home(5.0, 5.1), 48 + 183 * 24),
+        ([*at_home(4.2, 4.2), order(49, 5, "ramipril")], 49 + 7 * 24),
+        ([*at_home(4.2, 4.2), order(49, 200, "trimethoprim", every_hours=12)], 49 + 3 * 24),
+    ],
+)
+def test_at_home_a_new_rise_or_an_added_drug_does_not_wait_for_the_steady_interval(events, hours):
+    assert retest(plan(events)) == at(hours)
+
+
+@pytest.mark.parametrize("event", [insulin(), lab(48, 0.4, "magnesium")])
+def test_an_insulin_infusion_or_a_low_magnesium_needs_a_potassium_now(event):
+    assert plan([*case(), event]).summary.startswith("Test potassium now.")
+
+
+def test_a_low_sodium_is_repeated_when_only_an_mra_is_held_for_it():
+    made = plan([*case(4.4), *regular("spironolactone", 25), lab(48, 124, "sodium")])
+    assert cuts(made) == [("hold", "spironolactone")]
+    assert actions(made, "test", "sodium")

@@ -319,3 +319,10 @@ def test_without_an_ensemble_no_extra_is_imported():
 )
 def test_real_names_near_the_catalogues_are_accepted_and_change_nothing(event):
     assert flags([*in_range(), event]) == {}
+
+
+@pytest.mark.parametrize(("first", "repeat", "is_flagged"), [(26, 18, True), (26, 15, False), (19, 18, False)])
+def test_without_enrolment_a_toxic_level_is_followed_until_it_is_down(first, repeat, is_flagged):
+    state = timeline([adult(monitors=None), capsules(), level(STEADY - 24, first), level(STEADY, repeat)], STEADY + 1)
+    found = [flag.severity for flag in MONITOR.assess(state).flags if flag.code == "tacrolimus_measured_high"]
+    assert (found, len(MONITOR.tests_due(state))) == (["warning"] * is_flagged, is_flagged)

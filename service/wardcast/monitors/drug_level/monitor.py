@@ -14,7 +14,7 @@ from wardcast.monitors.drug_level.individual import DRAWS, Regimen, new_result, 
 from wardcast.monitors.drug_level.model import DrugModel
 from wardcast.monitors.engine.assessment import Limits, ModelInfo
 from wardcast.monitors.engine.flags import OVERDUE
-from wardcast.monitors.engine.measured import untimed_level
+from wardcast.monitors.engine.measured import TOXIC_RUN, untimed_level
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.record.catalog import ANALYTES
@@ -73,14 +73,15 @@ def _fit(model: DrugModel, state: ClinicalState) -> FittedDrug:
 
 
 def _watches(model: DrugModel, state: ClinicalState) -> bool:
-    """One who is not enrolled is watched only while a level may be toxic."""
+    """One who is not enrolled is watched only from a level that may be toxic until one is back in range."""
     has_levels = model.analyte.name in state.record.analyte_names
     if model.name in state.patient.monitors:
         return has_levels or model.drug in state.record.drugs
     if not has_levels:
         return False
     readings, toxic = state.readings(model.analyte.name), Limit("high", model.levels.critical_trough)
-    return bool(readings.unrepeated) or any(map(toxic.is_reached_by, readings.standing(toxic)))
+    lately = [*readings.standing(toxic), *readings.run_past(Limit("high", model.high_trough), TOXIC_RUN)]
+    return bool(readings.unrepeated) or any(map(toxic.is_reached_by, lately))
 
 
 def _compile(model: DrugModel) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from wardcast.monitors.drug_level.fitted import Estimate, FittedDrug
 from wardcast.monitors.drug_level.history import Level
 from wardcast.monitors.engine.flags import Flag, FlagType, Lingering, Severity
-from wardcast.monitors.engine.measured import OutOfRange
+from wardcast.monitors.engine.measured import TOXIC_RUN, OutOfRange
 from wardcast.record.readings import Limit
 from wardcast.record.testing import DueTest, repeat_due
 from wardcast.record.times import DAY
@@ -61,10 +61,10 @@ def basis(fit: FittedDrug) -> str:
 def measured(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag]:
     """Outside the model's scope the range may not apply, but a high level is still worth a look.
 
-    The range is only for a patient who is enrolled, and a toxic level for anyone.
+    The range is only for a patient who is enrolled, or whose level is or has just been toxic.
     """
     model, high, low = fit.model, fit.high_level, fit.low_level
-    if high and (high.is_critical or model.name in fit.state.patient.monitors):
+    if high and (model.name in fit.state.patient.monitors or _is_or_was_toxic(fit, high)):
         actions: dict[Severity, str] = {
             "critical": "That may be toxic. Review before the next dose: confirm the sample's timing, and repeat it.",
             "warning": "Review the dose, and repeat the level.",
@@ -82,6 +82,11 @@ def measured(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag]:
         limit = Limit("low", model.low_trough)
         rule = OutOfRange(types.measured_low, model.analyte.name, limit, actions, warning=warning, mild_is_caveat=True)
         yield rule.flag(fit.state, low.result, f"It was drawn {low.timing}.")
+
+
+def _is_or_was_toxic(fit: FittedDrug, high: Level) -> bool:
+    run = fit.state.readings(fit.model.analyte.name).run_past(Limit("high", fit.model.high_trough), TOXIC_RUN)
+    return high.is_critical or any(level.is_critical and level.result in run for level in fit.levels)
 
 
 def unexplained(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag]:
@@ -161,7 +166,7 @@ def schedule(fit: FittedDrug) -> list[DueTest]:
     if not fit.continuing or fit.state.has_died:
         return []
     if fit.excluded:
-        toxic = [high.result] if (high := fit.high_level) and high.is_critical else []
+        toxic = [high.result] if (high := fit.high_level) and _is_or_was_toxic(fit, high) else []
         return [repeat_due(fit.state, fit.model.analyte.name, result, DAY) for result in toxic]
     last = fit.fitted[-1].time if fit.fitted else None
     due, why = fit.level_due_at, f"the doses of {fit.model.drug.label}"

@@ -51,8 +51,8 @@ def hazard_flags(matches: Sequence[Match], types: Mapping[str, FlagType]) -> Ite
 
 
 def _measured_before(match: Match, types: Mapping[str, FlagType]) -> tuple[str, ...]:
-    """A row about one side is part of a measured flag on that side, whose message names the drugs."""
-    side = match.row.side
+    """A row about one side is part of a measured flag on that side, whose message names the drugs that are taken."""
+    side = None if match.row.lapsed else match.row.side
     return tuple(code for code, each in types.items() if side and each.side == side and each.names_drugs)
 
 

@@ -151,6 +151,7 @@ def _conditions(
         yield _stopped(state, row.order, [drug])
         yield from (_bound(state, name, bounds, None) for name, bounds in row.results.items())
         yield _together(state, row, None, [])
+        yield from [checks[row.check](state, drug)] if row.check else []
         return
     given = [dose for dose in use.given if (dose.end or dose.time) >= now - given_within] if use else []
     if row.check:

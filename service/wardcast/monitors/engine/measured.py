@@ -15,6 +15,9 @@ from wardcast.record.testing import DueTest, repeat_due, soonest
 from wardcast.record.times import DAY, MINUTE
 from wardcast.record.wording import level, quoted, reading, when
 
+TOXIC_RUN = 14 * DAY
+"""A drug's level that is still high this long after a toxic one is part of the same episode."""
+
 
 @dataclass(frozen=True)
 class OutOfRange:

@@ -94,8 +94,9 @@ def failed_plan(as_of: float) -> Planned:
 def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Draft:
     if assessment.has_failed:
         return Draft([*_flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
-    # Every hazardous order has a flag, so with no such flag the rows need not be matched again.
-    hazards = monitor.hazards(state) if any(flag.kind == "order" for flag in assessment.flags) else []
+    # Every hazardous order has a flag of its row's code, which a forecast may share. With none, no row matches.
+    codes = {flag.code for flag in assessment.flags}
+    hazards = monitor.hazards(state) if any(row.code in codes for row in monitor.rows) else []
     draft = (monitor.spec.planning or default_draft)(Situation(state, assessment, hazards))
     return replace(draft, remarks=[*draft.remarks, *_dose_change(monitor, state, draft)])
 

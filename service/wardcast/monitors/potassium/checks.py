@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from functools import partial
 
-from wardcast.monitors.engine.hazards import Check, Evidence, last_rise, result_evidence
-from wardcast.monitors.potassium.load import heavy_load
+from wardcast.monitors.engine.hazards import RESULT_COUNTS_FOR, Check, Evidence, last_rise, result_evidence
+from wardcast.monitors.potassium.load import REPLETE_MMOL_L, heavy_load
 from wardcast.monitors.potassium.rule_sets import start_limits
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.catalog import Drug
@@ -17,7 +17,15 @@ from wardcast.record.times import DAY, HOUR
 
 
 def checks(settings: PotassiumSettings) -> dict[str, Check]:
-    return {"mra_limits": partial(_outside_limits, settings), "potassium_load": partial(heavy_load, settings)}
+    known = {"mra_limits": _outside_limits, "potassium_load": heavy_load, "no_low_lately": _no_low_lately}
+    return {name: partial(check, settings) for name, check in known.items()}
+
+
+def _no_low_lately(settings: PotassiumSettings, state: ClinicalState, drug: Drug) -> Evidence | None:
+    """A binder that was stopped for a low has not lapsed until the level has recovered."""
+    lately = state.readings("potassium").sound(state.as_of - RESULT_COUNTS_FOR)
+    was_low = any(map(Limit("low", settings.low).is_passed_by, lately))
+    return None if was_low and lately[-1].comparable < REPLETE_MMOL_L else Evidence()
 
 
 def _outside_limits(settings: PotassiumSettings, state: ClinicalState, drug: Drug) -> Evidence | None:

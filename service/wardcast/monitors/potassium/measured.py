@@ -14,7 +14,7 @@ from wardcast.record.state import RAISING, TOLERATED_AFTER, ClinicalState
 from wardcast.record.times import DAY, HOUR, MINUTE
 from wardcast.record.wording import drug_names, level, listed, reading, when
 
-GOOD_EGFR = 60
+GOOD_EGFR, FAILING_EGFR = 60, 15
 HEMOLYSIS_EXPLAINS_BELOW = 6.5
 UNLIKELY_FALL, FALL_WITHIN = 1.5, 6 * HOUR
 
@@ -110,6 +110,12 @@ def _for_a_low(fitted: FittedPotassium, result: Result, severity: Severity) -> s
         return f"Hold the insulin infusion until potassium is {until}, replace it by vein, and test again within 2 h."
     if state.on_dialysis:
         treat = "Ask the renal team before giving potassium."
+    elif fitted.readings.doubt(fitted.flagged[fitted.low]):
+        treat = "Repeat potassium before replacing it, and check magnesium."
+    elif state.egfr_is_below(FAILING_EGFR):
+        treat = "Check magnesium, and replace potassium only as the plan says: the kidneys are failing."
+    elif any(map(fitted.high.is_passed_by, fitted.readings.sound(state.as_of - DAY))):
+        treat = "Check magnesium, and replace potassium only as the plan says: it was high within a day."
     else:
         treat = f"{'Consider replacing' if severity == 'info' else 'Replace'} potassium, and check magnesium."
     return " ".join(

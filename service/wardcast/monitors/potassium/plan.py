@@ -25,12 +25,14 @@ from wardcast.record.catalog import DRUGS
 from wardcast.record.kidney.dialysis import REBOUND as AFTER_DIALYSIS
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
-from wardcast.record.state import RAISING, RECENT_IN_HOSPITAL, RISING_BY
+from wardcast.record.state import LOW_MAGNESIUM, RAISING, RECENT_IN_HOSPITAL, RISING_BY
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import drug_names, level, when
 
 EMERGENCY_RETEST_HOURS = 2
 FALLING_ON_INSULIN_RETEST_HOURS = 4
+TRIMETHOPRIM_RETEST_DAYS = 3
+STEADY_UP_TO = 5.2
 
 
 def plan(basis: Basis) -> Draft:
@@ -156,11 +158,11 @@ def _hazards(basis: Basis, is_low: bool) -> Iterator[Match]:
         is_outweighed = match.row.side == "high" and match.result in basis.readings.in_doubt
         if is_low and (_asks_for_potassium(match) or is_binder or is_outweighed):
             continue
-        if drugs := [drug for drug in match.drugs if not (is_cut and "mra" in drug.classes)]:
-            lead = (
-                match.lead if len(drugs) == len(match.drugs) else match.row.lead.replace("{drugs}", drug_names(drugs))
-            )
-            yield replace(match, drugs=drugs, lead=lead)
+        # With no drug left, it still asks for the repeat of another analyte's result, such as a low sodium.
+        drugs = [drug for drug in match.drugs if not (is_cut and "mra" in drug.classes)]
+        is_partial = 0 < len(drugs) < len(match.drugs)
+        lead = match.row.lead.replace("{drugs}", drug_names(drugs)) if is_partial else match.lead
+        yield replace(match, drugs=drugs, lead=lead)
 
 
 def _escalations(basis: Basis, is_treated: bool) -> Iterator[Step]:
@@ -189,6 +191,9 @@ def follow_up(basis: Basis) -> Iterator[Step]:
         waits = now < rebounded <= now + 2 * AFTER_DIALYSIS
         due, urgency = (rebounded, Urgency.FOLLOW_UP) if waits else (now, Urgency.AT_ONCE)
         yield sample(state, "potassium", due, why, not_before=due if waits else None, urgency=urgency)
+    if last and not state.in_hospital and not state.on_dialysis:
+        for deadline, reason in _early_tests_at_home(basis, last):
+            yield from (retest(state, last, deadline, reason, of=analyte) for analyte in ("potassium", "creatinine"))
     if (result := basis.highest) is None or last is None:
         return
     if basis.is_emergency:
@@ -216,12 +221,28 @@ def follow_up(basis: Basis) -> Iterator[Step]:
     if basis.is_above(basis.settings.high) and not state.on_dialysis:
         due = result.time + DAY if kidney_is_known(state, basis.settings) else result.reported
         yield retest(state, result, due, "Failing kidneys are a common cause of a high.", of="creatinine")
-    if not state.in_hospital and basis.is_above(NO_RISE_ABOVE):
-        changes = state.changes("mra", since=result.time)
-        for cut in (change for change in changes if not change.is_rise and change.time <= now + 2 * DAY):
-            why = f"{basis.stated(result)} The dose of {cut.drug.label} has been cut since."
-            for analyte in ("potassium", "creatinine"):
-                yield retest(state, result, cut.time + FIRST_CHECK_DAYS * DAY, why, of=analyte)
+
+
+def _early_tests_at_home(basis: Basis, last: Result) -> Iterator[tuple[float, str]]:
+    """When and why, where the months of a steady dose would be too long to wait."""
+    state, week = basis.state, FIRST_CHECK_DAYS * DAY
+    changes = [change for change in state.changes(*RAISING, since=last.time) if change.time <= state.as_of + 2 * DAY]
+    if basis.is_above(NO_RISE_ABOVE):
+        cuts = [change for change in changes if "mra" in change.drug.classes and not change.is_rise]
+        for cut in cuts:
+            yield cut.time + week, f"{basis.stated(last)} The dose of {cut.drug.label} has been cut since."
+        before = basis.readings.sound_before(last.time)
+        is_new = before is not None and abs(round(last.value - before.value, 6)) >= RISING_BY
+        if not cuts and (is_new or basis.is_above(STEADY_UP_TO)) and (uses := state.taking(*RAISING)):
+            yield last.time + week, f"{basis.stated(last)} That is on {drug_names(use.drug for use in uses)}."
+    sparing = [use.drug for use in state.taking("potassium_sparing") if use.scheduled]
+    hazardous = {drug for match in basis.hazards if match.row.side == "high" for drug in match.drugs}
+    for change in changes:
+        drug = change.drug
+        is_added = change.is_rise and "mra" not in drug.classes and state.use(drug) is not None
+        if is_added and (drug in hazardous or any(other != drug for other in sparing)):
+            wait = TRIMETHOPRIM_RETEST_DAYS * DAY if "trimethoprim" in drug.classes else week
+            yield change.time + wait, f"Since the last result, {drug.label} adds to other drugs that raise potassium."
 
 
 def _result_wanted(basis: Basis) -> Iterator[Step]:
@@ -241,6 +262,9 @@ def _needs_a_result(basis: Basis) -> bool:
         return True
     if readings.past(Limit("low", target_of(basis))) or any(match.row.side for match in basis.hazards):
         return True
+    magnesium = state.readings("magnesium").past(LOW_MAGNESIUM)
+    if basis.is_on_insulin or (magnesium and not basis.is_stale(magnesium)):
+        return True
     is_on_one = bool(state.taking("mra"))
     return (is_on_one and not readings.results) or (
         not is_on_one and state.in_hospital and has_indication(state, "heart_failure")
@@ -249,9 +273,10 @@ def _needs_a_result(basis: Basis) -> bool:
 
 def _remarks(basis: Basis, is_low: bool) -> Iterator[str]:
     if why := basis.why_no_result:
-        is_needed = _needs_a_result(basis) and not basis.sound
+        may_give_magnesium = basis.state.readings("magnesium").past(LOW_MAGNESIUM) is not None
+        is_needed = _needs_a_result(basis) and not basis.sound and not may_give_magnesium
         yield f"{why} No dose is advised without a sound, recent result." if is_needed else why
-    if (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info" and not is_low:
+    elif (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info" and not is_low:
         yield f"{falling.title}: the protocol gives potassium once it is below {level(target_of(basis))}."
     if basis.insulin_is_held and (lowest := basis.lowest) and not basis.why_no_result:
         target = basis.settings.low

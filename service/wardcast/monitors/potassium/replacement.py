@@ -13,7 +13,7 @@ from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.protocol import Band, Potassium, Route
-from wardcast.monitors.potassium.supplements import doses_around, heaviest_day, new_since
+from wardcast.monitors.potassium.supplements import all_since, doses_around, heaviest_day, new_since
 from wardcast.record.catalog import DRUGS, Drug
 from wardcast.record.courses import Course
 from wardcast.record.events import Order
@@ -114,7 +114,7 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
     band, retest_at = rules.band_of(low.comparable), retest_of(basis, low).action.due_at.timestamp()
     steps = [*_precautions(basis, low, band), *_causes_held(basis, low)]
-    if not kidney_is_known(state, basis.settings):
+    if not state.on_dialysis and not kidney_is_known(state, basis.settings):
         steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
     cut = {each.action.drug for each in earlier if each.urgency == Urgency.REMOVAL}
     diuretics = state.taking("loop_diuretic", "thiazide")
@@ -216,6 +216,9 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
         least, most, why = least / 2, most / 2, f"{why}, halved because of {listed(halved)}"
     slowed = basis.under(orders_of(earlier)) if cuts else state
     new = new_since(slowed, "potassium_salt", basis.readings, low)
+    if state.is_rising and (whole := all_since(slowed, "potassium_salt", low)) > new:
+        # A standing supplement on which the level is on its way to the target has not failed, so it counts too.
+        new = whole if _level_without(basis, orders_of(earlier)) >= target_of(basis) else new
     enough = f"Give no more potassium before the retest: {new:.0f} mmol has been given or ordered since the sample."
     if new and least - new < rules.dose_step:
         return None, enough

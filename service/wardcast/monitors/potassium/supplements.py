@@ -35,6 +35,11 @@ def new_since(state: ClinicalState, kind: str, readings: Readings, sample: Resul
     return round(total - min(renewed, ended), 6)
 
 
+def all_since(state: ClinicalState, kind: str, sample: Result) -> float:
+    """The doses since the sample and those of the coming 24 h, with any standing supplement."""
+    return round(sum(_after(dose, sample.time) for dose in doses_around(state, kind, sample.time)), 6)
+
+
 def _is_standing(course: Course, readings: Readings, sample: Result) -> bool:
     """The rest of a course that began in the day before the sample is still to act, unless the level fell on it.
 

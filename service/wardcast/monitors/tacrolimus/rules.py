@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wardcast.monitors.engine.curve import Point
 from wardcast.monitors.engine.flags import Flag, Lingering, Severity
-from wardcast.monitors.engine.measured import OutOfRange, repeats_of, untimed_level
+from wardcast.monitors.engine.measured import TOXIC_RUN, OutOfRange, repeats_of, untimed_level
 from wardcast.monitors.tacrolimus.estimate import FRESH_FOR
 from wardcast.monitors.tacrolimus.fitted import TOXIC_NG_ML, FittedTacrolimus
 from wardcast.monitors.tacrolimus.flags import HIGH, LOW, PREDICTED
@@ -19,6 +19,7 @@ from wardcast.record.wording import chance, reading, when
 
 LINGERS_AT_SHARE = 0.7
 SAME_DOSE_MG = 0.2
+ABOVE_ANY_RANGE = Limit("high", 15.0)
 SAME_LEVEL_SHARE = 0.1
 
 
@@ -43,7 +44,7 @@ def dose_change_since(fit: FittedTacrolimus, level: Level) -> float:
 def measured(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
     """Outside the model's scope the range does not apply, and only a dangerous level is flagged."""
     high, low, settings = fit.high_level, fit.low_level, fit.settings
-    if high and (high.result.value >= TOXIC_NG_ML or not fit.excluded):
+    if high and (high.result.value >= TOXIC_NG_ML or not fit.excluded or _is_still_high(fit.state)):
         action = "The dose has been lowered since" if dose_change_since(fit, high) < 0 else "Review the tacrolimus dose"
         doubt = " It is a trough only if the dose was taken after the sample." if high.too_soon else ""
         actions: dict[Severity, str] = {
@@ -52,7 +53,8 @@ def measured(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
             "trough.",
             "warning": f"{action}; check creatinine and potassium, and repeat the trough.{doubt}",
         }
-        rule = OutOfRange(HIGH, "tacrolimus", Limit("high", settings.high), actions, critical=TOXIC_NG_ML)
+        limit = ABOVE_ANY_RANGE if fit.excluded else Limit("high", settings.high)
+        rule = OutOfRange(HIGH, "tacrolimus", limit, actions, critical=TOXIC_NG_ML)
         yield rule.flag(fit.state, high.result, f"It was drawn {timing(high)}.")
     if low and not fit.excluded:
         raised = dose_change_since(fit, low) > 0
@@ -66,17 +68,25 @@ def measured(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
         yield from rule(fit)
 
 
+def _is_still_high(state: ClinicalState) -> bool:
+    """Whether a level was toxic, and none since has come down into a range that any patient might have."""
+    run = state.readings("tacrolimus").run_past(ABOVE_ANY_RANGE, TOXIC_RUN)
+    return any(result.value >= TOXIC_NG_ML for result in run)
+
+
 def untimed(settings: TacrolimusSettings, state: ClinicalState) -> Iterator[Flag]:
     """The range applies only to a patient who is enrolled."""
     is_enrolled = "tacrolimus" in state.patient.monitors
-    high = settings.high if is_enrolled else TOXIC_NG_ML - BEYOND_A_BOUND
+    unenrolled = ABOVE_ANY_RANGE.level if _is_still_high(state) else TOXIC_NG_ML - BEYOND_A_BOUND
+    high = settings.high if is_enrolled else unenrolled
     low = settings.low if is_enrolled else settings.transplant_low if state.terms("transplant") else None
     return untimed_level(state, "tacrolimus", (HIGH, high), (LOW, low), TOXIC_NG_ML)
 
 
 def daily_troughs(settings: TacrolimusSettings, state: ClinicalState) -> list[DueTest]:
-    """While a level is toxic."""
-    return repeats_of(state, (flag for flag in untimed(settings, state) if flag.severity == "critical"))
+    """While a level is toxic, or still high after that."""
+    highs = (flag for flag in untimed(settings, state) if flag.code == HIGH.code)
+    return repeats_of(state, (flag for flag in highs if flag.severity == "critical" or _is_still_high(state)))
 
 
 def predicted(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
