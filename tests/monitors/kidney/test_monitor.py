@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tests.builders import at, given, lab, order, patient, procedure, timeline
 from tests.monitors.kidney.test_criteria import CASES
+from wardcast.monitors.engine.plan import make_plan
 from wardcast.monitors.kidney.monitor import KidneyMonitor
 from wardcast.record.state import ClinicalState
 
@@ -210,3 +211,17 @@ def test_only_a_slight_rise_on_no_harmful_drug_is_taken_for_noise():
     assert raised(slight) == {"aki_stage_1": "info"}
     assert raised([*slight, order(-48, 300, "gentamicin")]) == {"aki_stage_1": "warning"}
     assert raised([creatinine(-1, 0.5), creatinine(0, 0.75)]) == {"aki_stage_1": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("events", "tests"),
+    [
+        (INJURED, {"potassium": at(0), "creatinine": at(48)}),
+        ([*INJURED, lab(-24, 4.4)], {"creatinine": at(48)}),
+        ([creatinine(-1, 1.0), creatinine(0, 1.1)], {}),
+    ],
+)
+def test_the_plan_has_the_tests_that_an_injury_calls_for(events, tests):
+    state = ClinicalState.of(timeline(events, 0))
+    made = make_plan({"kidney": KidneyMonitor()}, state, {"kidney": assess(events)})
+    assert {step.action.analyte: step.action.due_at for step in made.steps} == tests

@@ -536,3 +536,14 @@ def test_a_low_sodium_is_repeated_when_only_an_mra_is_held_for_it():
     made = plan([*case(4.4), *regular("spironolactone", 25), lab(48, 124, "sodium")])
     assert cuts(made) == [("hold", "spironolactone")]
     assert actions(made, "test", "sodium")
+
+
+@pytest.mark.parametrize(("ends", "held"), [(NOW + 1, []), (NOW + 72, [("hold", "eplerenone")])])
+def test_a_switch_of_mra_is_held_only_if_the_two_overlap(ends, held):
+    events = [*case(4.3, 4.3, indication="heart_failure"), order(-16, end=at(ends)), order(NOW + 2, 25, "eplerenone")]
+    assert [cut for cut in cuts(plan(events)) if cut[1] == "eplerenone"] == held
+
+
+def test_the_load_rule_needs_no_creatinine_on_long_term_dialysis():
+    events = [*case(4.0, egfr=None, conditions=["chronic_dialysis"]), kcl(NOW + 1, 40, every_hours=8)]
+    assert [drug for _, drug in cuts(plan(events))] == ["potassium_chloride"]

@@ -1,17 +1,20 @@
 """The kidney monitor. It stages what has been measured, and forecasts nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic import Field
 from pydantic_settings import BaseSettings
 from typing_extensions import TypedDict
 
+from wardcast.monitors.engine.actions import Draft, Situation, retest, sample
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Limits, ModelInfo, Posterior
 from wardcast.monitors.engine.curve import NO_CURVE, Curve
 from wardcast.monitors.engine.flags import Flag, Lingering
 from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.plan import default_draft
 from wardcast.monitors.engine.spec import Explanation, MonitorSpec
 from wardcast.monitors.kidney.baseline import baseline_results
 from wardcast.monitors.kidney.drugs import CONCERNS, DrugConcern, drugs_to_review
@@ -30,7 +33,7 @@ from wardcast.record.kidney.dialysis import Dialysis
 from wardcast.record.kidney.staging import staged_at
 from wardcast.record.readings import Limit
 from wardcast.record.state import ClinicalState
-from wardcast.record.times import to_datetime
+from wardcast.record.times import DAY, to_datetime
 from wardcast.settings import from_environment
 
 MODEL = ModelInfo(
@@ -147,6 +150,21 @@ class Staged:
         )
 
 
+def _plan(situation: Situation) -> Draft:
+    """The tests that a warning's message asks for, which the schedule has only in hospital and beside a potassium."""
+    state, draft = situation.state, default_draft(situation)
+    flags = (flag for flag in situation.assessment.flags if flag.kind == "measured" and not flag.caveat)
+    flag = next((flag for flag in flags if flag.severity != "info"), None)
+    if flag is None or flag.result is None or state.on_dialysis:
+        return draft
+    result, why = flag.result, f"{flag.title}."
+    within = DAY if flag.code == HIGH_NO_BASELINE.code else 2 * DAY
+    steps = [retest(state, result, result.time + within, why, of="creatinine")]
+    if state.kidney.is_injured and not state.readings("potassium").sound(result.time - 2 * DAY):
+        steps.append(sample(state, "potassium", state.as_of, f"{why} Failing kidneys retain potassium."))
+    return replace(draft, steps=[*draft.steps, *steps])
+
+
 class KidneyMonitor(Monitor):
     def __init__(self, settings: KidneySettings | None = None) -> None:
         site, high = settings or KidneySettings(), Limit("high", PotassiumSettings().high)
@@ -164,6 +182,7 @@ class KidneyMonitor(Monitor):
             watches=_has_results,
             flags=FLAGS,
             dosing=lambda state: Staged(state, site, high).decision(),
+            planning=_plan,
             details=KidneyDetails,
             drug_classes=tuple(CONCERNS),
         )

@@ -23,10 +23,15 @@ DEFICIT_MEQ_PER_MMOL_L = 100.0
 """The rule of thumb for repletion: 10 mEq for each 0.1 mmol/L."""
 
 
+def _clears_poorly(settings: PotassiumSettings, state: ClinicalState) -> bool:
+    """On long-term dialysis creatinine is seldom measured, and says nothing new."""
+    return state.egfr_is_below(settings.load_egfr) or (state.on_dialysis and state.kidney.dialysis != "acute")
+
+
 def heavy_load(settings: PotassiumSettings, state: ClinicalState, drug: Drug) -> Evidence | None:
     """The heaviest 24 h of doses, up to a day past the next, that the last sound result came too early to show."""
     standing = state.readings("potassium").standing(Limit("high", settings.high))
-    if not standing or not state.egfr_is_below(settings.load_egfr):
+    if not standing or not _clears_poorly(settings, state):
         return None
     last, orders = standing[0], use.scheduled if (use := state.use(drug)) else []
     until = min((max(state.as_of, course.start) for course in orders), default=state.as_of) + LOOKS_AHEAD_S
@@ -40,8 +45,9 @@ def heavy_load(settings: PotassiumSettings, state: ClinicalState, drug: Drug) ->
     deficit_meq = DEFICIT_MEQ_PER_MMOL_L * max(REPLETE_MMOL_L - last.value, 0)
     if round(load_meq - deficit_meq) < settings.load_meq:
         return None
+    kidneys = "dialysis" if state.on_dialysis else f"eGFR {int(state.egfr or 0)}"
     return Evidence(
-        f"Doses come to {load_meq:.0f} mEq in the 24 h to {when(state, end)}, with eGFR {int(state.egfr or 0)} and a "
+        f"Doses come to {load_meq:.0f} mEq in the 24 h to {when(state, end)}, with {kidneys} and a "
         f"last potassium of {reading(last)}."
     )
 

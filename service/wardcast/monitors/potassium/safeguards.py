@@ -69,7 +69,9 @@ def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
     sodium = state.readings("sodium")
     if (low := sodium.headline(LOW_SODIUM)) and (state.is_recent(low.time) or now - low.time <= TOLERATED_AFTER):
         yield f"a sodium of {quoted(low, sodium.doubt(low))}"
-    if others := [use.drug for use in state.taking("potassium_sparing") if use.drug != dose.drug]:
+    # One that ends before this one's first dose is being replaced by it.
+    beside = (use for use in state.taking("potassium_sparing") if dose.use is None or use.overlaps(dose.use))
+    if others := [use.drug for use in beside if use.drug != dose.drug]:
         yield f"another potassium-sparing drug ({drug_names(others)})"
     unsure = [use.drug for use in state.taking("potassium_raising") if any(each.unsure for each in use.courses)]
     if unsure:
