@@ -1,3 +1,4 @@
+import math
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.builders import at, encounter, given, lab, order, patient, seconds, timeline
 from wardcast.record.events import Order
+from wardcast.record.record import Record
 from wardcast.record.regimens import Change, Regimen, under
 from wardcast.record.results import ckd_epi_2021
 
@@ -142,3 +144,13 @@ def test_an_order_that_replaces_a_withdrawn_one_ends_what_that_one_replaced():
     assert running(first, mistyped, last) == [12.5]
     assert running(first, mistyped) == [25]
     assert running(first.changed(status="withdrawn", replaces="B"), mistyped, last) == [12.5]
+
+
+def test_of_two_merged_orders_with_one_id_only_that_of_the_same_drug_is_replaced():
+    record = Record([order(0, id="1"), order(0, 10, "ramipril", id="1"), order(24, 50, id="2", replaces="1")])
+    ends = {(course.drug.name, course.id): course.end for courses in record.courses.values() for course in courses}
+    assert ends == {
+        ("spironolactone", "1"): seconds(24),
+        ("spironolactone", "2"): math.inf,
+        ("ramipril", "1"): math.inf,
+    }

@@ -124,11 +124,8 @@ def route_taken(event: Order | Administration) -> str | None:
 
 
 def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | None) -> list[Course]:
-    replaced_at: dict[str, float] = {}
+    replaced_at = _replaced_at(orders)
     inpatient_starts: dict[Drug, list[float]] = {}
-    for order in sorted(orders, key=lambda order: order.start, reverse=True):
-        if order.replaces:
-            replaced_at[order.replaces] = order.start.timestamp()
     for order in sorted(orders, key=lambda order: order.start):
         # A single dose adds to home medication. If it took over, a further dose would lower the forecast.
         if _stay_of(order, stays) and order.repeats and route_taken(order) != "local":
@@ -136,10 +133,10 @@ def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | 
                 inpatient_starts.setdefault(drug, []).append(order.start.timestamp())
 
     courses = []
-    for order in orders:
+    for place, order in enumerate(orders):
         start, name = order.start.timestamp(), identity(order)
         stay = _stay_of(order, stays)
-        end = min(_stated_end(order), replaced_at.get(name, math.inf), stay.end if stay else math.inf)
+        end = min(_stated_end(order), replaced_at.get(place, math.inf), stay.end if stay else math.inf)
         for drug, amount in ingredients(order):
             later = [] if stay else inpatient_starts.get(drug, [])
             position = bisect_left(later, _told_at(order))
@@ -158,6 +155,20 @@ def first_due(order: Order, now: datetime, zone: tzinfo | None) -> datetime:
     since = max(now.timestamp(), course.start)
     due = course.scheduled(since, since + course.interval + 7 * DAY)
     return (to_datetime(due[0]) if due else max(now, order.start)).astimezone(order.start.tzinfo)
+
+
+def _replaced_at(orders: Sequence[Order]) -> dict[int, float]:
+    """By an order's place. Merged patients may have used one id for two drugs, and the same drug is then meant."""
+    replacing = sorted((order for order in orders if order.replaces), key=lambda order: order.start, reverse=True)
+    places: dict[str | None, list[int]] = {}
+    for place, order in enumerate(orders if replacing else ()):
+        places.setdefault(identity(order), []).append(place)
+    ends: dict[int, float] = {}
+    for order in replacing:
+        named, drugs = places.get(order.replaces, []), dict(ingredients(order)).keys()
+        same = [place for place in named if drugs & dict(ingredients(orders[place])).keys()]
+        ends |= dict.fromkeys(same or named, order.start.timestamp())
+    return ends
 
 
 def _with_stops_applied(courses: list[Course]) -> list[Course]:
