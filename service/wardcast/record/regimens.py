@@ -13,7 +13,7 @@ from wardcast.record.checks import check
 from wardcast.record.courses import Course
 from wardcast.record.events import Hold, Number, Order, Strict, Text, identity
 from wardcast.record.products import label_of
-from wardcast.record.schedule import doses_between
+from wardcast.record.schedule import dose_time, doses_between
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR, to_datetime
 
@@ -149,7 +149,7 @@ def next_due(timeline: Timeline, drug: Drug) -> Iterator[tuple[Course, float]]:
         if course.id in soon:
             yield course, soon[course.id]
         elif since < course.end:
-            first = bisect_left(charted, since - course.interval, key=lambda dose: dose.time)
+            first = bisect_left(charted, since - course.interval, key=dose_time)
             own = [dose for dose in charted[first:] if dose.order_id in (None, course.id)]
             later = doses_between([course], own, since, since + max(14 * DAY, 2 * course.interval))
             yield from [(course, dose.time) for dose in later if not dose.charted][:1]

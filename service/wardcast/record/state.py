@@ -236,4 +236,4 @@ class ClinicalState(Timeline):
 def _draw_doubt(sessions: list[Span], draws: Draws, result: Result) -> Doubt | None:
     if sessions and result.comparable <= ANALYTES[result.analyte].rebounds_from and rebound_ends(sessions, result.time):
         return Doubt.AFTER_DIALYSIS
-    return Doubt.DILUTED if draws.can_tell and draws.is_diluted(result.time) else None
+    return Doubt.DILUTED if draws.is_diluted(result.time) else None

@@ -122,7 +122,7 @@ def lock(db: Connection, record_keys: Collection[int]) -> dict[int, int]:
 
 
 def revisions(db: Connection, record_keys: Collection[int]) -> dict[int, int]:
-    return dict(db.execute(_REVISIONS, {"keys": list(record_keys)}).all())
+    return {row.key: row.revision for row in run(db, _REVISIONS, keys=list(record_keys))}
 
 
 def revise(db: Connection, record_keys: Collection[int]) -> None:

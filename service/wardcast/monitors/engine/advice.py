@@ -36,8 +36,7 @@ class Decision:
     def advice(self, monitor: str, as_of: float, default_model: ModelInfo) -> Advice:
         due = None if self.next_sample_at is None else to_datetime(self.next_sample_at)
         about = {"monitor": monitor, "as_of": to_datetime(as_of), "model": self.model or default_model}
-        told = {name: value for name, value in vars(self).items() if name in Advice.model_fields}
-        return Advice.model_validate(told | about | {"next_sample_at": due})
+        return Advice.model_validate(vars(self) | about | {"next_sample_at": due})
 
 
 def no_advice(why: str, **fields: Any) -> Decision:

@@ -17,7 +17,6 @@ from wardcast.record.wording import drug_names
 
 STILL_ACTING_S = 48 * HOUR
 PLANNED_WITHIN_S = 96 * HOUR
-ONE_DAY_OF_DOSES_S = ONE_DAY_OF_DOSES
 
 
 def current_doses(timeline: Timeline) -> list[Dose]:
@@ -78,7 +77,7 @@ def highest_daily_mg(timeline: Timeline, doses: list[Dose]) -> float:
     orders = _ordered_since(timeline, timeline.as_of - STILL_ACTING_S)
     ordered = [orders.at(dose.time) for dose in doses if not dose.charted]
     times, totals = [dose.time for dose in doses], [0.0, *accumulate(dose.amount or 0.0 for dose in doses)]
-    given = [totals[bisect_left(times, time + ONE_DAY_OF_DOSES_S)] - totals[first] for first, time in enumerate(times)]
+    given = [totals[bisect_left(times, time + ONE_DAY_OF_DOSES)] - totals[first] for first, time in enumerate(times)]
     return round(max([*ordered, *given], default=0.0), 6)
 
 

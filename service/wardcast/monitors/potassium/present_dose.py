@@ -8,6 +8,7 @@ from typing import NamedTuple
 from wardcast.monitors.engine.actions import goes_on
 from wardcast.record.catalog import DRUGS, Drug
 from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, Unsure, Use, changes_of
+from wardcast.record.schedule import dose_time
 from wardcast.record.state import TOLERATED_AFTER, ClinicalState
 from wardcast.record.times import DAY, HOUR
 
@@ -67,7 +68,7 @@ class PresentDose:
     def missed(self) -> list[float]:
         """When, in the last two weeks, doses were charted as not given."""
         now, charted = self.state.as_of, self.state.record.charted.get(self.drug, [])
-        lately = charted[bisect_left(charted, now - TOLERATED_AFTER, key=lambda dose: dose.time) :]
+        lately = charted[bisect_left(charted, now - TOLERATED_AFTER, key=dose_time) :]
         return [dose.time for dose in lately if dose.amount == 0 and dose.time <= now]
 
     @property

@@ -20,6 +20,7 @@ from wardcast.record.events import Order
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
 from wardcast.record.routes import same_route
+from wardcast.record.schedule import dose_time
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR, MINUTE, to_datetime
 from wardcast.record.wording import drug_names, how_often, level, listed, when
@@ -46,7 +47,7 @@ class Replacement(NamedTuple):
         """By mouth a whole interval later, and by vein just over half of one."""
         # As charted: one with no route could be taken for this course's, whichever order it is matched to now.
         charted = state.record.charted.get(self.drug, [])
-        lately = charted[bisect_left(charted, state.as_of - DAY / 2, key=lambda dose: dose.time) :]
+        lately = charted[bisect_left(charted, state.as_of - DAY / 2, key=dose_time) :]
         given = (dose for dose in lately if dose.amount != 0 and dose.time <= state.as_of)
         if not (times := [dose.time for dose in given if same_route(dose.route, self.route)]):
             return self

@@ -10,7 +10,7 @@ from wardcast.monitors.potassium.history import History
 from wardcast.record.courses import Course
 from wardcast.record.readings import Readings
 from wardcast.record.results import Result
-from wardcast.record.schedule import Dose
+from wardcast.record.schedule import Dose, dose_time
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR
 
@@ -74,7 +74,7 @@ def failed_build_up(state: ClinicalState, history: History, low: Result, times_s
             doses += [last._replace(time=last.time + by, end=last.end and last.end + by) for by in shifts]
     if not doses:
         return 0.0
-    effect = potassium_effect(history, sorted(doses, key=lambda dose: dose.time), np.append(times_s, low.time) / HOUR)
+    effect = potassium_effect(history, sorted(doses, key=dose_time), np.append(times_s, low.time) / HOUR)
     build_up: Array = np.maximum(effect[:-1] - effect[-1], 0.0)
     return build_up
 
