@@ -9,7 +9,7 @@ from wardcast.inference.residual import Array
 from wardcast.monitors.potassium import qsp
 from wardcast.monitors.potassium.qsp.adjustable import GLOBAL_RANGES, PARAMETERS
 from wardcast.monitors.potassium.qsp.constants import MMOL_L
-from wardcast.monitors.potassium.qsp.kernel import integrate_many
+from wardcast.monitors.potassium.qsp.kernel import integrate
 from wardcast.monitors.potassium.qsp.physiology import aldosterone_level
 from wardcast.monitors.potassium.qsp.solver import rest_with_fixed_amount
 
@@ -26,7 +26,7 @@ def _scenario(
         course = qsp.plan_course(0, 60 * hours[-1], spironolactone=[(0, dose_mg)], slack=slack)
         start = rest_with_fixed_amount(sets[:, qsp.INDIVIDUAL.index("v_ecf")]) if fixed_amount else qsp.REST
         plasma_k = np.empty((len(sets), len(hours)))  # of the five states, only the first is kept
-        integrate_many(course, sets, np.atleast_2d(start), False, 60 * hours, plasma_k.reshape(len(sets), -1, 1))
+        integrate(course, sets, np.atleast_2d(start), False, 60 * hours, plasma_k.reshape(len(sets), -1, 1))
         return [plasma_k / MMOL_L, aldosterone_level(people, plasma_k)]
 
     typical = qsp.Parameters(hyperaldo=hyperaldo)

@@ -18,8 +18,8 @@ Times are minutes from any origin. Lay a patient's inputs out once, then solve f
 - A failure raises nothing. Its values are NaN, `Solution.outcome` names it, and `Solution.checked()` raises it.
 - Steps do not depend on the parameters, so finite differences are clean. A result does not depend on later events,
   on the course's end, or on which other times are asked for. A larger `step_scale` trades accuracy for speed.
-- The kernels release the GIL and are cached on disk; `warm()` loads them. Compiled code calls `lay_out_steps` and
-  `integrate` in place of `plan_course` and `simulate`.
+- The kernels release the GIL and are cached on disk; `warm()` loads them. Sets are solved side by side in the
+  processor's vector units, so eight take little longer than one.
 
 `fit.fit_results` is one MAP fit, `reference.simulate_reference` is the full model on SciPy, and `explorer.explore`
 shows every compartment and flow.
@@ -31,10 +31,8 @@ from wardcast.monitors.potassium.qsp.course import (
     ORAL_TAU_MIN,
     Floats,
     PotassiumDose,
-    lay_out_steps,
     plan_course,
 )
-from wardcast.monitors.potassium.qsp.kernel import integrate
 from wardcast.monitors.potassium.qsp.solver import REST, Outcome, Solution, SolverError, canrenone_ng_ml, simulate, warm
 
 __all__ = [
@@ -51,8 +49,6 @@ __all__ = [
     "Solution",
     "SolverError",
     "canrenone_ng_ml",
-    "integrate",
-    "lay_out_steps",
     "plan_course",
     "simulate",
     "warm",

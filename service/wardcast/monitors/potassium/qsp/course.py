@@ -129,7 +129,7 @@ def lay_out_steps(
     sodium: Floats,
     scale: float,
 ) -> Floats:
-    """`plan_course` for other kernels. Every table is sorted by time. No steps come back if one is unusable."""
+    """Every table is sorted by time. No steps come back if one is unusable."""
     usable = _usable(spironolactone, 0.0) and _usable(potassium, 0.0) and _usable(gfr, 1e-3) and _usable(sodium, 1e-3)
     for dose in range(len(potassium)):
         usable = usable and (potassium[dose, 2] > 0 or potassium[dose, 3] > 0)

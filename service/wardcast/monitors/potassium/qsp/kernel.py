@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from wardcast.inference.compiled import helper, kernel
 from wardcast.monitors.potassium.qsp import course as col
+from wardcast.monitors.potassium.qsp import lanes
 from wardcast.monitors.potassium.qsp.constants import Parameters
 from wardcast.monitors.potassium.qsp.course import MIDDLE, Floats
-from wardcast.monitors.potassium.qsp.stage import State, kidney_at, solve_stage
+from wardcast.monitors.potassium.qsp.lanes import LANES, Table, get, put
+from wardcast.monitors.potassium.qsp.stage import NO_STATE, State, kidney_at, person_in, solve_stage
 
 SOLVED, BAD_PARAMETERS, BAD_TIMES, NOT_CONVERGED = range(4)
 
@@ -23,15 +25,6 @@ INSTANT_MIN, FOREVER_MIN = 1e-4, 1e12
 
 _IMPLICIT_WEIGHT = MIDDLE / 2
 _EXPLICIT_WEIGHT = (1 - _IMPLICIT_WEIGHT) / 2
-
-
-@helper
-def _read_parameters(row: Floats) -> Parameters:
-    if row.size == len(TYPICAL):
-        return Parameters(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8], row[9])
-    return Parameters(
-        row[0], row[1], row[2], row[3], row[4], TYPICAL[5], TYPICAL[6], TYPICAL[7], TYPICAL[8], TYPICAL[9]
-    )
 
 
 @helper
@@ -61,73 +54,115 @@ def _interpolate(start: State, middle: State, end: State, share: float) -> State
     return _blend(1.0, _blend(1 - at_middle - at_end, start, at_middle, middle), at_end, end)
 
 
+@helper
+def _rates(table: Table, lane: int, minutes: float) -> State:
+    """Those of the stage that has just been solved."""
+    return _blend(1 / minutes, get(table, lanes.STAGE, lane), -1 / minutes, get(table, lanes.BASE, lane))
+
+
 @kernel
-def integrate(course: Floats, parameters: Floats, start: Floats, settle: bool, times_min: Floats, out: Floats) -> int:
-    """Solve one parameter set, and return the outcome's code. Other kernels may call this.
+def _relax(table: Table, count: int, inputs: Floats, free: float, minutes: float) -> None:
+    """Sets the kidneys for these inputs, and takes one implicit step from the state."""
+    gfr, sodium = inputs[col.GFR], inputs[col.SODIUM]
+    for lane in range(count):
+        put(table, lanes.KIDNEY, lane, kidney_at(person_in(table, lane), gfr, sodium))
+        put(table, lanes.BASE, lane, get(table, lanes.STATE, lane))
+        put(table, lanes.STAGE, lane, get(table, lanes.STATE, lane))
+    solve_stage(table, count, free, minutes, 1.0)
+    for lane in range(count):
+        put(table, lanes.RATES, lane, _rates(table, lane, minutes))
 
-    `parameters` holds the first five of `Parameters`, or all ten. The course begins in the state `start`, or with
-    `settle` in the drug-free steady state for its first GFR and sodium. `out` has a row for each of the sorted
-    `times_min`, and gets as many of the five states as it has columns, in mEq/mL. Rows not reached are NaN.
-    """
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            out[row, column] = math.nan
-    if not _acceptable(parameters):
-        return BAD_PARAMETERS
-    earlier = course[0, col.START]
-    for time_min in times_min:
-        if not earlier <= time_min <= course[-1, col.STOP]:
-            return BAD_TIMES
-        earlier = time_min
 
-    person = _read_parameters(parameters)
-    kidney = kidney_at(person, course[0, col.GFR], course[0, col.SODIUM])
-    state = (start[0], start[1], start[2], start[3], start[4])
-    if settle:
-        state = solve_stage(person, kidney, 1.0, state, FOREVER_MIN, state, 1.0)
-    rates = (0.0, 0.0, 0.0, 0.0, 0.0)
-    row = 0
+@helper
+def _take_step(table: Table, count: int, inputs: Floats) -> None:
+    """Leaves the step's two stages in `MIDDLE_STAGE` and `STAGE`."""
+    implicit, explicit = _IMPLICIT_WEIGHT * inputs[col.LENGTH], _EXPLICIT_WEIGHT * inputs[col.LENGTH]
+    # Potassium doses are added as amounts, so all of each arrives whatever the steps.
+    by_middle, by_end = inputs[col.INPUT_MIDDLE], inputs[col.INPUT_END]
+    for lane in range(count):
+        state, rates = get(table, lanes.STATE, lane), get(table, lanes.RATES, lane)
+        base = _with_input(_blend(1.0, state, implicit, rates), by_middle / person_in(table, lane).v_ecf)
+        put(table, lanes.BASE, lane, base)
+        put(table, lanes.STAGE, lane, _blend(1.0, base, implicit, rates))
+    solve_stage(table, count, inputs[col.FREE_MIDDLE], implicit, inputs[col.SLACK])
+    for lane in range(count):
+        rates, middle_rates = get(table, lanes.RATES, lane), _rates(table, lane, implicit)
+        base = _blend(1.0, get(table, lanes.STATE, lane), explicit, _blend(1.0, rates, 1.0, middle_rates))
+        base = _with_input(base, by_end / person_in(table, lane).v_ecf)
+        end_rates = _blend(1 / MIDDLE, middle_rates, 1 - 1 / MIDDLE, rates)
+        put(table, lanes.MIDDLE_STAGE, lane, get(table, lanes.STAGE, lane))
+        put(table, lanes.BASE, lane, base)
+        put(table, lanes.STAGE, lane, _blend(1.0, base, implicit, end_rates))
+    solve_stage(table, count, inputs[col.FREE_END], implicit, inputs[col.SLACK])
+    for lane in range(count):
+        put(table, lanes.RATES, lane, _rates(table, lane, implicit))
+
+
+@helper
+def _within_step(table: Table, lane: int, share: float) -> State:
+    stages = get(table, lanes.STATE, lane), get(table, lanes.MIDDLE_STAGE, lane), get(table, lanes.STAGE, lane)
+    return _interpolate(*stages, share)
+
+
+@helper
+def _follow(table: Table, course: Floats, times_min: Floats, out: Floats) -> None:
+    count, row = lanes.filled_up(len(out)), 0
     for step in range(len(course)):
         if row == times_min.size:
             break
-        began, length, stop = course[step, col.START], course[step, col.LENGTH], course[step, col.STOP]
-        if course[step, col.AFTER_EVENT]:
-            kidney = kidney_at(person, course[step, col.GFR], course[step, col.SODIUM])
-            nudged = solve_stage(person, kidney, course[step, col.FREE_START], state, INSTANT_MIN, state, 1.0)
-            rates = _blend(1 / INSTANT_MIN, nudged, -1 / INSTANT_MIN, state)
-
-        slack = course[step, col.SLACK]
-        # Potassium doses are added as amounts, so all of each arrives whatever the steps.
-        implicit, explicit = _IMPLICIT_WEIGHT * length, _EXPLICIT_WEIGHT * length
-        base = _with_input(_blend(1.0, state, implicit, rates), course[step, col.INPUT_MIDDLE] / person.v_ecf)
-        guess = _blend(1.0, base, implicit, rates)
-        middle = solve_stage(person, kidney, course[step, col.FREE_MIDDLE], base, implicit, guess, slack)
-        middle_rates = _blend(1 / implicit, middle, -1 / implicit, base)
-
-        base = _blend(1.0, state, explicit, _blend(1.0, rates, 1.0, middle_rates))
-        base = _with_input(base, course[step, col.INPUT_END] / person.v_ecf)
-        guess = _blend(1.0, base, implicit, _blend(1 / MIDDLE, middle_rates, 1 - 1 / MIDDLE, rates))
-        end = solve_stage(person, kidney, course[step, col.FREE_END], base, implicit, guess, slack)
-        rates = _blend(1 / implicit, end, -1 / implicit, base)
-        if math.isnan(end[0]):
-            return NOT_CONVERGED
-
+        inputs = course[step]
+        began, length, stop = inputs[col.START], inputs[col.LENGTH], inputs[col.STOP]
+        if inputs[col.AFTER_EVENT]:
+            _relax(table, count, inputs, inputs[col.FREE_START], INSTANT_MIN)
+        _take_step(table, count, inputs)
         while row < times_min.size and times_min[row] <= stop:
-            sample = _interpolate(state, middle, end, (times_min[row] - began) / length)
-            for column in range(out.shape[1]):
-                out[row, column] = sample[column]
+            share = (times_min[row] - began) / length
+            if out.shape[2] == 1:
+                for lane in range(len(out)):
+                    out[lane, row, 0] = _within_step(table, lane, share)[0]
+            else:
+                for lane in range(len(out)):
+                    for column, value in enumerate(_within_step(table, lane, share)):
+                        out[lane, row, column] = value
             row += 1
-        state = end if stop == began + length else _interpolate(state, middle, end, (stop - began) / length)
-    return SOLVED
+        share = 1.0 if stop == began + length else (stop - began) / length
+        for lane in range(count):
+            put(table, lanes.STATE, lane, _within_step(table, lane, share))
 
 
 @kernel
-def integrate_many(
+def integrate(
     course: Floats, parameters: Floats, starts: Floats, settle: bool, times_min: Floats, out: Floats
 ) -> NDArray[np.int64]:
-    """`integrate` for each row of `parameters`. `starts` has one row for all, or one for each."""
-    codes = np.empty(len(parameters), dtype=np.int64)
-    for index in range(len(parameters)):
-        start = starts[index % len(starts)]
-        codes[index] = integrate(course, parameters[index], start, settle, times_min, out[index])
+    """Solve each row of `parameters`, and return the outcomes' codes.
+
+    A row holds the first five of `Parameters`, or all ten. The course begins in the state `starts`, which has one row
+    for all or one for each; or with `settle` in the drug-free steady state for its first GFR and sodium. `out` is by
+    set and sorted time, and gets the first state or all five, in mEq/mL. What is not reached is NaN.
+    """
+    codes, earlier = np.full(len(parameters), SOLVED), course[0, col.START]
+    for time_min in times_min:
+        if not earlier <= time_min <= course[-1, col.STOP]:
+            codes[:], out[:] = BAD_TIMES, math.nan
+            return codes
+        earlier = time_min
+    table = np.empty(lanes.ROWS * LANES)
+    for first in range(0, len(parameters), LANES):
+        count, table[:] = min(LANES, len(parameters) - first), math.nan
+        for lane in range(count):
+            person, start = parameters[first + lane], starts[(first + lane) % len(starts)]
+            for index, typical in enumerate(TYPICAL):
+                table[(lanes.INDIVIDUAL + index) * LANES + lane] = person[index] if index < len(person) else typical
+            put(table, lanes.STATE, lane, (start[0], start[1], start[2], start[3], start[4]))
+            if not _acceptable(person):
+                codes[first + lane] = BAD_PARAMETERS
+                put(table, lanes.STATE, lane, NO_STATE)
+        if settle:
+            _relax(table, lanes.filled_up(count), course[0], 1.0, FOREVER_MIN)
+            for lane in range(count):
+                put(table, lanes.STATE, lane, get(table, lanes.STAGE, lane))
+        _follow(table, course, times_min, out[first : first + count])
+        for lane in range(count):
+            if codes[first + lane] == SOLVED and math.isnan(table[lanes.STATE * LANES + lane]):
+                codes[first + lane] = NOT_CONVERGED
     return codes

@@ -80,7 +80,7 @@ def simulate(
     if len(starts) not in (1, len(sets)):
         raise ValueError("Give one starting state, or one for each set of parameters.")
     states = np.empty((len(sets), times.size, 1 if plasma_only else REST.size))
-    codes = kernel.integrate_many(course, sets, starts, settle, times, states)
+    codes = kernel.integrate(course, sets, starts, settle, times, states)
     return Solution(states[0] if given.ndim == 1 else states, codes)
 
 
