@@ -1,7 +1,7 @@
 """The distribution of a new result at each of several times: a weighted mixture, from which every forecast is read."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,7 @@ class Prediction(NamedTuple):
     p_below: Array
 
 
-@dataclass(frozen=True)
-class Predictive:
+class Predictive(NamedTuple):
     """`means` and `sds` are by component and time, and `weights` by component."""
 
     weights: Array
@@ -45,23 +44,24 @@ class Predictive:
         return cls(weights, levels, proportional_sd * levels)
 
     def cdf(self, value: float) -> Array:
-        scaled = math.log(value) if self.logarithmic else float(value)
-        return _cdf(self.weights, self.means, self.sds, self.heavy_tailed, scaled)
+        below: Array = self.read((), (value,))[0]
+        return below
 
     def quantiles(self, *probabilities: float) -> Array:
         """A row for each."""
-        values = np.array([_quantile(self.weights, self.means, self.sds, self.heavy_tailed, p) for p in probabilities])
-        levels: Array = np.exp(values) if self.logarithmic else values
-        return np.minimum(np.maximum(levels, self.within[0]), self.within[1])
+        return self.read(probabilities, ())
 
     def summary(self, low: float, high: float, centre: Array | None = None) -> Prediction:
         """`centre` takes the median's place, for a method whose forecast is its curve at the MAP estimate."""
-        if centre is None:
-            lower, median, upper = self.quantiles(0.05, 0.5, 0.95)
-        else:
-            median, (lower, upper) = centre, self.quantiles(0.05, 0.95)
-            lower, upper = np.minimum(lower, centre), np.maximum(upper, centre)
-        return Prediction(median, lower, upper, 1 - self.cdf(high), self.cdf(low))
+        median, lower, upper, up_to_high, below = self.read((0.5, 0.05, 0.95), (high, low))
+        if centre is not None:
+            median, lower, upper = centre, np.minimum(lower, centre), np.maximum(upper, centre)
+        return Prediction(median, lower, upper, 1 - up_to_high, below)
+
+    def read(self, probabilities: Sequence[float], levels: Sequence[float]) -> Array:
+        """A row for the quantile at each probability, and then one for the chance of falling below each level."""
+        asked = np.array([*probabilities, *levels], dtype=float)
+        return _read(*self[:-1], *self.within, asked, len(probabilities))
 
 
 @compiled
@@ -79,46 +79,75 @@ def t_cdf(sds: float) -> float:
 
 
 @compiled
-def _standard_cdf(sds: float, heavy_tailed: bool) -> float:
-    return t_cdf(sds) if heavy_tailed else math.erfc(-sds / math.sqrt(2)) / 2
+def _read(
+    weights: Array,
+    means: Array,
+    sds: Array,
+    heavy_tailed: bool,
+    logarithmic: bool,
+    lowest: float,
+    highest: float,
+    asked: Array,
+    quantiles: int,
+) -> Array:
+    count = means.shape[1]
+    table, densities = np.empty((len(asked), count)), np.empty(count)
+    for row, number in enumerate(asked):
+        if row < quantiles:
+            for column, value in enumerate(_quantile(weights, means, sds, heavy_tailed, number)):
+                level = math.exp(value) if logarithmic else value
+                table[row, column] = lowest if level < lowest else highest if level > highest else level
+        else:
+            values = np.full(count, math.log(number) if logarithmic else number)
+            _mix(weights, means, sds, heavy_tailed, values, table[row], densities)
+    return table
 
 
 @compiled
-def _standard_density(sds: float, heavy_tailed: bool) -> float:
-    return t_density(sds) if heavy_tailed else math.exp(-sds * sds / 2) / math.sqrt(2 * math.pi)
-
-
-@compiled
-def _cdf(weights: Array, means: Array, sds: Array, heavy_tailed: bool, value: float) -> Array:
-    """The probability of falling below `value`, for each column of `means` and `sds`."""
-    below = np.zeros(means.shape[1])
-    for column in range(len(below)):
-        for row in range(len(weights)):
-            below[column] += weights[row] * _standard_cdf((value - means[row, column]) / sds[row, column], heavy_tailed)
-    return np.minimum(below, 1.0)
+def _mix(
+    weights: Array, means: Array, sds: Array, heavy_tailed: bool, values: Array, below: Array, densities: Array
+) -> None:
+    """For each column, the probability of falling below its value, and the density there."""
+    below[:], densities[:] = 0.0, 0.0
+    for row, weight in enumerate(weights):
+        mean, sd = means[row], sds[row]
+        if heavy_tailed:  # the processor's vector units take several columns at once
+            for at in range(len(values)):
+                per_sd = 1 / sd[at]
+                below[at] += weight * t_cdf((values[at] - mean[at]) * per_sd)
+                densities[at] += weight * per_sd * t_density((values[at] - mean[at]) * per_sd)
+        else:
+            for at in range(len(values)):
+                distance = (values[at] - mean[at]) / sd[at]
+                below[at] += weight * math.erfc(-distance / math.sqrt(2)) / 2
+                densities[at] += weight * math.exp(-distance * distance / 2) / (math.sqrt(2 * math.pi) * sd[at])
+    for at in range(len(values)):
+        below[at] = 1.0 if below[at] > 1 else below[at]
 
 
 @compiled
 def _quantile(weights: Array, means: Array, sds: Array, heavy_tailed: bool, probability: float) -> Array:
     """For each column, by Newton's method within a bracket."""
-    quantiles = np.empty(means.shape[1])
-    for column in range(len(quantiles)):
-        low, high, value = math.inf, -math.inf, 0.0
-        for row in range(len(weights)):
-            low = min(low, means[row, column] - WIDEST_QUANTILE_SDS * sds[row, column])
-            high = max(high, means[row, column] + WIDEST_QUANTILE_SDS * sds[row, column])
-            value += weights[row] * (means[row, column] + 3.5 * (probability - 0.5) * sds[row, column])
-        for _ in range(100):
-            excess, density = -probability, 0.0
-            for row in range(len(weights)):
-                distance = (value - means[row, column]) / sds[row, column]
-                excess += weights[row] * _standard_cdf(distance, heavy_tailed)
-                density += weights[row] * _standard_density(distance, heavy_tailed) / sds[row, column]
-            low, high = (low, value) if excess > 0 else (value, high)
-            value -= excess / density
-            if abs(excess) < QUANTILE_TOLERANCE and low <= value <= high:
-                break
-            if not low < value < high:
-                value = (low + high) / 2
-        quantiles[column] = value
-    return quantiles
+    count = means.shape[1]
+    low, high, values = np.full(count, math.inf), np.full(count, -math.inf), np.zeros(count)
+    for row, weight in enumerate(weights):
+        for at in range(count):
+            low[at] = min(low[at], means[row, at] - WIDEST_QUANTILE_SDS * sds[row, at])
+            high[at] = max(high[at], means[row, at] + WIDEST_QUANTILE_SDS * sds[row, at])
+            values[at] += weight * (means[row, at] + 3.5 * (probability - 0.5) * sds[row, at])
+    below, densities, is_found, left = np.empty(count), np.empty(count), np.zeros(count), count
+    for _ in range(100):
+        if not left:
+            break
+        _mix(weights, means, sds, heavy_tailed, values, below, densities)
+        for at in range(count):
+            if is_found[at]:
+                continue
+            excess = below[at] - probability
+            low[at], high[at] = (low[at], values[at]) if excess > 0 else (values[at], high[at])
+            values[at] -= excess / densities[at]
+            if abs(excess) < QUANTILE_TOLERANCE and low[at] <= values[at] <= high[at]:
+                is_found[at], left = 1, left - 1
+            elif not low[at] < values[at] < high[at]:
+                values[at] = (low[at] + high[at]) / 2
+    return values

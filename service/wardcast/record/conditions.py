@@ -134,8 +134,12 @@ def term_for_code(code: str) -> str | None:
 
 def terms_for(patient: Facts, condition: Condition) -> list[str]:
     """The patient's indication and conditions that state this one, in the record's words."""
-    stated = (patient.indication, *patient.conditions)
-    return [term.replace("_", " ") for term in stated if term and states(term, condition)]
+    return list(_terms(patient.indication, patient.conditions, condition))
+
+
+@lru_cache(maxsize=1024)
+def _terms(indication: str | None, conditions: tuple[str, ...], condition: Condition) -> tuple[str, ...]:
+    return tuple(term.replace("_", " ") for term in (indication, *conditions) if term and states(term, condition))
 
 
 @lru_cache(maxsize=8192)

@@ -86,7 +86,8 @@ class Course:
         if self.order.as_needed or since > until:
             return []
         times = self._times(since, until) if self.repeats else [self.start]
-        return [time for time in times if since <= time <= until and time < self.end and not self.is_held(time)]
+        times = [time for time in times if since <= time <= until and time < self.end]
+        return [time for time in times if not self.is_held(time)] if self.order.holds else times
 
     def _times(self, since: float, until: float) -> list[float]:
         if not self.order.times_of_day:

@@ -28,11 +28,11 @@ class Draws:
         self._as_of, self._sessions, results = timeline.as_of, sessions, timeline.record.results
         self.markers = {name: results[name] for name in ("sodium", *KIDNEY_MARKERS, *BLOOD_MARKERS) if name in results}
         self._known: dict[float, bool] = {}
-        self._can_tell = any(name not in KIDNEY_MARKERS for name in self.markers)
+        self.can_tell = bool(self.markers.keys() - KIDNEY_MARKERS)
 
     def is_diluted(self, time: float) -> bool:
         """Whether the draw of this time looks diluted against the last sound one within a day."""
-        if not self._can_tell:
+        if not self.can_tell:
             return False
         if time not in self._known:
             self._known[time] = self._may_be_diluted(time) and self._is_diluted(time)

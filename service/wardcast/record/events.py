@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic_core import from_json
 
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
@@ -244,7 +245,6 @@ Event = Lab | Order | Administration | Encounter | Procedure | Demographic
 EVENT_TYPES: dict[str, type[Event]] = {
     model.kind: model for model in (Lab, Order, Administration, Encounter, Procedure, Demographic)
 }
-_READERS = {kind: model.__pydantic_validator__.validate_json for kind, model in EVENT_TYPES.items()}
 
 
 def identity(event: Event) -> str:
@@ -256,10 +256,26 @@ def identity(event: Event) -> str:
 
 def restore(kind: str, text: str, digest: str) -> Event:
     """An event from its stored JSON, with the digest that it was stored under."""
-    event: Event = _READERS[kind](text)
-    event.__dict__["digest"] = digest
-    _set_given(event, _shape(type(event), frozenset(event.__pydantic_fields_set__)).given)
-    return event
+    model = EVENT_TYPES[kind]
+    if model is not Lab and model is not Administration:
+        event: Event = model.__pydantic_validator__.validate_json(text)
+        event.__dict__["digest"] = digest
+        _set_given(event, _shape(model, frozenset(event.__pydantic_fields_set__)).given)
+        return event
+    # The bulk of a record is flat, and was checked when it was stored, so only its times need to be converted.
+    stored = from_json(text)
+    given, defaults, times = _stored_shape(model, *stored)
+    values = defaults | stored
+    for name in times:
+        values[name] = values[name] and datetime.fromisoformat(values[name])
+    values["digest"] = digest
+    return _assembled(model, values, given)
+
+
+@cache
+def _stored_shape(model: type[Event], *names: str) -> tuple[set[str], dict[str, Any], list[str]]:
+    shape = _shape(model, frozenset(names))
+    return shape.given, shape.defaults, [name for name in names if name.endswith("_at") or name == "end"]
 
 
 class _Shape(NamedTuple):

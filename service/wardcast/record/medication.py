@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
 from typing import NamedTuple
@@ -39,8 +38,7 @@ class Unsure(Enum):
     DOSAGE = "has an order whose dosage is unsure"
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(NamedTuple):
     """A drug that is taken now, or is ordered to be. Flags assume the worse reading, and advice the lower."""
 
     drug: Drug
@@ -101,7 +99,7 @@ def spans_of(course: Course) -> Iterator[Span]:
     since, until = course.start, course.end
     if not (course.repeats or course.order.as_needed):
         until = min(until, course.infused_until(since) or since + HOUR)
-    for hold in sorted(course.order.holds, key=lambda hold: hold.start):
+    for hold in sorted(holds, key=lambda hold: hold.start) if (holds := course.order.holds) else ():
         if since < (end := min(hold.start.timestamp(), until)):
             yield Span(since, end)
         since = max(since, hold.end.timestamp() if hold.end else until)
@@ -161,16 +159,26 @@ def is_infused(use: Use, now: float) -> bool:
 
 def changes_of(timeline: Timeline, drug: Drug, since: float) -> list[DoseChange]:
     """From `since` on, by time. To order the same daily dose again, even after a short break, is no change."""
-    now, first = timeline.as_of, since - 2 * LONGEST_BREAK
+    first = since - 2 * LONGEST_BREAK
     courses = [course for course in timeline.record.courses.get(drug, []) if course.end > first and course.amount != 0]
+    days = tuple(_days_with_no_order(timeline, drug, courses, first))
+    # An earlier `since` only adds courses, so their number tells them apart.
+    if (changes := timeline.dose_changes.get(key := (drug.name, len(courses), days))) is None:
+        changes = timeline.dose_changes[key] = _changes(timeline, drug, courses, days)
+    return [change for change in changes if change.time >= since]
+
+
+def _changes(
+    timeline: Timeline, drug: Drug, courses: Sequence[Course], days: Sequence[tuple[Span, float]]
+) -> list[DoseChange]:
     edges: dict[float, list[tuple[Course | float, bool]]] = {}
     for course in courses:
         for span in spans_of(course) if course.repeats else ():
             edges.setdefault(span.start, []).append((course, True))
             edges.setdefault(span.end, []).append((course, False))
-    for span, amount in _days_with_no_order(timeline, drug, courses, first):
+    for span, amount in days:
         edges.setdefault(span.start, []).append((amount, True))
-        edges.setdefault(span.end if span.end <= now else math.inf, []).append((amount, False))
+        edges.setdefault(span.end if span.end <= timeline.as_of else math.inf, []).append((amount, False))
     edges.pop(math.inf, None)
 
     levels: list[tuple[float, float]] = []
@@ -193,13 +201,15 @@ def changes_of(timeline: Timeline, drug: Drug, since: float) -> list[DoseChange]
         if daily != level and not is_break and not is_handover:
             changes.append(DoseChange(time, drug, level, daily))
             level = daily
-    return [change for change in changes if change.time >= since]
+    return changes
 
 
 def _days_with_no_order(
     timeline: Timeline, drug: Drug, courses: Sequence[Course], since: float
 ) -> Iterator[tuple[Span, float]]:
     """Single doses and those charted outside a regular order, as the amount of each day."""
+    if len(courses) == 1 and courses[0].repeats and _is_all_within(timeline.record.charted.get(drug), courses[0]):
+        return
     charted = _charted(timeline, drug, since, timeline.as_of)
     doses = [(dose.time, dose.amount_taken or 1.0) for dose in _outside_orders(charted, courses)]
     doses += [
@@ -221,6 +231,10 @@ def _days_with_no_order(
         days[-1][1] = max(days[-1][1], days[-2][1])  # the day is not over
     for (start, amount), (following, _) in pairwise([*days, [math.inf, 0.0]]):
         yield Span(start, min(following, start + LONGEST_BREAK)), amount
+
+
+def _is_all_within(doses: Sequence[Dose] | None, course: Course) -> bool:
+    return not doses or (course.start <= doses[0].time and doses[-1].time <= course.end)
 
 
 def _charted(timeline: Timeline, drug: Drug, since: float, until: float) -> list[Dose]:
@@ -246,6 +260,8 @@ def _daily(course: Course) -> float:
 
 def _likely_daily(timeline: Timeline, courses: Sequence[Course]) -> float:
     """A ward gives both of two orders. At home, the second is more likely a renewal."""
+    if len(courses) < 2:
+        return sum(map(_daily, courses))
     return sum(
         sum(map(_daily, group)) if stay_at(timeline.record.stays, group[-1].start) else max(map(_daily, group))
         for group in _duplicates(courses)

@@ -3,9 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import cached_property
 from itertools import takewhile
 from typing import Literal, NamedTuple, Self
 
@@ -15,6 +13,8 @@ from wardcast.record.times import DAY, MINUTE
 
 Side = Literal["high", "low"]
 REPEATS_WITHIN = DAY
+SAME_WITHIN = 5e-7
+"""A value this near a limit is on it. Floating point leaves smaller differences after a change of unit."""
 
 
 class Doubt(Enum):
@@ -51,39 +51,58 @@ class Limit(NamedTuple):
 
     def is_passed_by(self, result: Result) -> bool:
         """A bound counts only in the direction that it proves: `>5.5` passes 5.5, and `<7` does not."""
-        return self.excess(result) > 0 if result.comparator is None else self.is_reached_by(result)
+        if result.comparator is not None:
+            return self.is_reached_by(result)
+        return (result.value - self.level if self.side == "high" else self.level - result.value) > SAME_WITHIN
 
     def is_reached_by(self, result: Result) -> bool:
         sign = self.sign
-        return result.bound != -sign and round(sign * (result.comparable - self.level), 6) >= 0
+        return result.bound != -sign and sign * (result.comparable - self.level) >= -SAME_WITHIN
 
     def is_decided_by(self, result: Result) -> bool:
         """Whether the result can replace earlier ones. `>5.0` does not say that a high has passed, and `<5.0` does."""
-        return result.bound == 0 or (result.bound == -self.sign and self.excess(result) <= 0)
+        return result.comparator is None or (result.bound == -self.sign and self.excess(result) <= 0)
 
 
 EXACT = Limit("high", 0.0)
 """For a rule with no fixed limit, where only an exact result replaces an earlier one."""
 
 
-@dataclass(frozen=True)
 class Readings:
     """One analyte's visible results, by time, whichever way each was measured."""
 
-    results: Sequence[Result]
-    unreadable: Sequence[Unreadable] = ()
-    draw_doubt: Callable[[Result], Doubt | None] = field(default=lambda _: None, compare=False)
-    """What the rest of the record shows about the draw."""
-    doubts: dict[Result, Doubt | None] = field(default_factory=dict, compare=False)
-    """Those that have been worked out."""
-    _standing: dict[Limit, Sequence[Result]] = field(default_factory=dict, init=False, compare=False, repr=False)
+    def __init__(
+        self,
+        results: Sequence[Result],
+        unreadable: Sequence[Unreadable] = (),
+        draw_doubt: Callable[[Result], Doubt | None] | None = None,
+        doubts: dict[Result, Doubt | None] | None = None,
+    ) -> None:
+        """`draw_doubt` gives what the rest of the record shows about a draw, and `doubts` are those worked out."""
+        self.results, self.unreadable, self.draw_doubt = results, unreadable, draw_doubt
+        self._doubts = {} if doubts is None else doubts
+        self._standing: dict[Limit, Sequence[Result]] = {}
+        self.in_doubt: list[Result] = []
+        """The doubtful results that no sound one has followed."""
+        self.last_sound: Result | None = None
+        for result in reversed(results):
+            if self.doubt(result) is None:
+                self.last_sound = result
+                break
+            self.in_doubt.append(result)
+        self.in_doubt.reverse()
+        is_plain = not (self.in_doubt or (results and results[-1].comparator))
+        # What stands at every limit, if the newest result is sound and exact.
+        self._usual = self._since_settled(EXACT) if is_plain else None
 
     def doubt(self, result: Result) -> Doubt | None:
         """None for a sound result. A doubtful one raises the flag that its value deserves, and clears none."""
+        if not (self.draw_doubt or result.hemolyzed or result.preliminary) and result.is_plausible:
+            return None
         unknown: Literal[False] = False
-        if (doubt := self.doubts.get(result, unknown)) is False:
+        if (doubt := self._doubts.get(result, unknown)) is False:
             doubt = self._own_doubt(result)
-            doubt = self.doubts[result] = None if doubt is None or self._is_confirmed(result) else doubt
+            doubt = self._doubts[result] = None if doubt is None or self._is_confirmed(result) else doubt
         return doubt
 
     def _own_doubt(self, result: Result) -> Doubt | None:
@@ -91,7 +110,7 @@ class Readings:
             return Doubt.IMPLAUSIBLE
         if result.hemolyzed and ANALYTES[result.analyte].hemolysis:
             return Doubt.HEMOLYSED
-        return self.draw_doubt(result) or (Doubt.PRELIMINARY if result.preliminary else None)
+        return (self.draw_doubt and self.draw_doubt(result)) or (Doubt.PRELIMINARY if result.preliminary else None)
 
     def _is_confirmed(self, result: Result) -> bool:
         """A repeat that agrees makes both sound. One that also comes just after dialysis shows nothing new."""
@@ -101,7 +120,7 @@ class Readings:
         return any(
             MINUTE <= repeat.time - first.time <= REPEATS_WITHIN
             and first.agrees_with(repeat)
-            and self.draw_doubt(repeat) is not Doubt.AFTER_DIALYSIS
+            and (self.draw_doubt and self.draw_doubt(repeat)) is not Doubt.AFTER_DIALYSIS
             for first, repeat in pairs
         )
 
@@ -112,15 +131,6 @@ class Readings:
     def sound_before(self, time: float) -> Result | None:
         earlier = (self.results[place] for place in reversed(range(bisect_left(self.results, (time,)))))
         return next((result for result in earlier if self.doubt(result) is None), None)
-
-    @cached_property
-    def last_sound(self) -> Result | None:
-        return self.sound_before(math.inf)
-
-    @cached_property
-    def in_doubt(self) -> list[Result]:
-        """The doubtful results that no sound one has followed."""
-        return list(takewhile(self.doubt, reversed(self.results)))[::-1]
 
     def settles(self, result: Result, limit: Limit) -> bool:
         return self.doubt(result) is None and limit.is_decided_by(result)
@@ -133,19 +143,13 @@ class Readings:
             self._standing[limit] = self._since_settled(limit)
         return self._standing[limit]
 
-    @cached_property
-    def _usual(self) -> Sequence[Result] | None:
-        """What stands at every limit, if the newest result is sound and exact."""
-        is_plain = not self.results or (self.settles(self.results[-1], EXACT) and not self.results[-1].comparator)
-        return self._since_settled(EXACT) if is_plain else None
-
     def _since_settled(self, limit: Limit) -> Sequence[Result]:
-        first, settled_at = len(self.results), None
-        while first and (settled_at is None or settled_at - self.results[first - 1].time < MINUTE):
+        results, first, settled_at = self.results, len(self.results), None
+        while first and (settled_at is None or settled_at - results[first - 1].time < MINUTE):
             first -= 1
-            if settled_at is None and self.settles(self.results[first], limit):
-                settled_at = self.results[first].time
-        return self.results[first:]
+            if settled_at is None and self.settles(results[first], limit):
+                settled_at = results[first].time
+        return results[first:]
 
     def worst(self, limit: Limit) -> Result | None:
         """The standing result that lies furthest towards this side."""
@@ -153,7 +157,7 @@ class Readings:
 
     def past(self, limit: Limit) -> Result | None:
         """The standing result that lies furthest past the limit, if any does."""
-        return _furthest([result for result in self.standing(limit) if limit.is_passed_by(result)], limit)
+        return _furthest([*filter(limit.is_passed_by, self.standing(limit))], limit)
 
     def run_past(self, limit: Limit, within: float) -> list[Result]:
         """The results since the last sound one inside the limit, as far back as `within` before the newest."""
@@ -168,7 +172,7 @@ class Readings:
         """The abnormal result to quote: a sound one before any doubtful one, and then the newest."""
         found: list[Result] = []
         for limit in limits:
-            past = [result for result in self.standing(limit) if limit.is_passed_by(result)]
+            past = [*filter(limit.is_passed_by, self.standing(limit))]
             if past and (result := _furthest([each for each in past if not self.doubt(each)] or past, limit)):
                 found.append(result)
         return max(found, key=lambda result: (not self.doubt(result), result.time, result.value)) if found else None
@@ -191,10 +195,13 @@ class Readings:
 
     def up_to(self, time: float) -> Self:
         """Those that had been taken by then."""
-        return replace(self, results=self.results[: bisect_left(self.results, (time + 1,))], doubts={})
+        return type(self)(self.results[: bisect_left(self.results, (time + 1,))], self.unreadable, self.draw_doubt)
 
     def only(self, keep: Callable[[Result], bool]) -> Self:
-        return replace(self, results=[result for result in self.results if keep(result)], doubts={})
+        return type(self)([*filter(keep, self.results)], self.unreadable, self.draw_doubt)
+
+
+NO_READINGS = Readings(())
 
 
 def _furthest(results: Sequence[Result], limit: Limit) -> Result | None:

@@ -24,11 +24,12 @@ from wardcast.record.events import (
 )
 from wardcast.record.gaps import Gap
 from wardcast.record.results import Result, Unreadable, read_lab
-from wardcast.record.schedule import Dose, dose_order
+from wardcast.record.schedule import Dose, by_time, dose_order
 from wardcast.record.stays import stays_from
 
 LATEST_TIME = 1e10
-BULK_KINDS = ("lab", "administration")
+_BULK_TYPES = (Lab, Administration)
+BULK_KINDS = (Lab.kind, Administration.kind)
 MOST_INSERTED = 16
 """With more new items than this, a list is sorted anew."""
 
@@ -75,11 +76,19 @@ class Record:
         self._local_doses: dict[str, int] = {}
         self._products: dict[str, int] = {}
         self._together: dict[tuple[str, ...], list[Result]] = {}
-        self._times: list[float] | None = None
+        self.event_times: list[float] = []
+        """When each clinical event happened, read or not, in order. Demographics say nothing of that."""
         self._kept: dict[Hashable, tuple[object, Any]] = {}
-        events = list(events)
-        self._change_bulk([], [event for event in events if event.kind in BULK_KINDS and event.status != "withdrawn"])
-        self._set_frame([event for event in events if event.kind not in BULK_KINDS])
+        bulk: list[Event] = []
+        frame: list[Event] = []
+        for event in events:
+            if type(event) not in _BULK_TYPES:
+                frame.append(event)
+            elif event.status != "withdrawn":
+                bulk.append(event)
+        self._change_bulk([], bulk)
+        self._set_frame(frame)
+        self.event_times = _changed(self.event_times, [], _times_of(self.frame, gaps))
         self._list_drugs()
 
     def revised(
@@ -97,20 +106,23 @@ class Record:
             other._change_bulk(gone, new)
         if frame is not None:
             other._set_frame(list(frame))
+        if frame is not None or other.gaps or self.gaps:
             before, after = set(map(id, self.frame)), set(map(id, other.frame))
-            gone += [event for event in self.frame if id(event) not in after]
-            new += [event for event in other.frame if id(event) not in before]
+            ended = _times_of([event for event in self.frame if id(event) not in after], self.gaps)
+            begun = _times_of([event for event in other.frame if id(event) not in before], other.gaps)
+            other.event_times = _changed(other.event_times, ended, begun)
         other._list_drugs()
-        if (times := self._times) is not None:
-            other._times = _changed(times, _times_of(gone, self.gaps), _times_of(new, other.gaps))
         return other
 
     def _set_frame(self, events: list[Event]) -> None:
         self.frame = frame = _not_withdrawn(events)
-        self.demographics = [event for event in frame if event.kind == "demographic" and isinstance(event, Demographic)]
-        self.encounters = [event for event in frame if event.kind == "encounter" and isinstance(event, Encounter)]
-        self.procedures = [event for event in frame if event.kind == "procedure" and isinstance(event, Procedure)]
-        self.orders = [event for event in frame if event.kind == "order" and isinstance(event, Order)]
+        of_type: dict[type, list[Any]] = {Demographic: [], Encounter: [], Procedure: [], Order: []}
+        for event in frame:
+            of_type[type(event)].append(event)
+        self.demographics: list[Demographic] = of_type[Demographic]
+        self.encounters: list[Encounter] = of_type[Encounter]
+        self.procedures: list[Procedure] = of_type[Procedure]
+        self.orders: list[Order] = of_type[Order]
         self.stays = stays_from(self.encounters)
         self.courses: dict[Drug, list[Course]] = {}
         self._local_orders: set[str] = set()
@@ -132,6 +144,7 @@ class Record:
         self.results = _each_changed(self.results, out.results, into.results, _result_order)
         self.unreadable = _each_changed(self.unreadable, out.unreadable, into.unreadable, None)
         self.charted = _each_changed(self.charted, out.doses, into.doses, _charted_order)
+        self.event_times = _changed(self.event_times, out.times, into.times)
         self._names = _recounted(self._names, out.names, into.names)
         self._products = _recounted(self._products, out.products, into.products)
         self._local_doses = _recounted(self._local_doses, out.local, into.local)
@@ -145,6 +158,7 @@ class Record:
 
     def _list_drugs(self) -> None:
         self.drugs = sorted(self.courses.keys() | self.charted.keys(), key=lambda drug: drug.name)
+        self.drug_classes = frozenset[str]().union(*[drug.classes for drug in self.drugs])
 
     @property
     def events(self) -> list[Event]:
@@ -165,13 +179,6 @@ class Record:
         """Drugs put on the skin or in the eye, which count as no dose."""
         return self._local_orders.union(self._local_doses)
 
-    @property
-    def event_times(self) -> list[float]:
-        """When each clinical event happened, read or not, in order. Demographics say nothing of that."""
-        if self._times is None:
-            self._times = sorted(_times_of(self.events, self.gaps))
-        return self._times
-
     def results_of(self, *analytes: str) -> list[Result]:
         """By time, and then by value."""
         if len(analytes) == 1:
@@ -180,7 +187,7 @@ class Record:
         if len(names) < 2:
             return self.results[names[0]] if names else []
         if names not in self._together:
-            self._together[names] = sorted(_among(self.results, names), key=_result_order)
+            self._together[names] = by_time(_among(self.results, names), _result_order)
         return self._together[names]
 
     def kept(self, name: Hashable, inputs: object, work: Callable[[], T]) -> T:
@@ -216,30 +223,34 @@ class _Bulk(NamedTuple):
     names: list[str]
     local: list[str]
     products: list[str]
+    times: list[float]
 
 
 def _read_bulk(events: Iterable[Event]) -> _Bulk:
-    read = _Bulk({}, {}, {}, [], [], [])
+    read = results, unreadable, doses, names, local, products, times = _Bulk({}, {}, {}, [], [], [], [])
     for event in events:
         if type(event) is Lab:
-            analyte = find_analyte(event.analyte)
-            read.names.append(analyte.name if analyte else event.analyte)
-            if analyte is None:
+            if (analyte := find_analyte(event.analyte)) is None:
+                names.append(event.analyte)
+                times.append(event.collected_at.timestamp())
                 continue
-            if isinstance(result := read_lab(event, analyte), Result):
-                read.results.setdefault(analyte.name, []).append(result)
+            result = read_lab(event, analyte)
+            names.append(analyte.name)
+            times.append(result.time)
+            if isinstance(result, Result):
+                results.setdefault(analyte.name, []).append(result)
             else:
-                read.unreadable.setdefault(analyte.name, []).append(result)
+                unreadable.setdefault(analyte.name, []).append(result)
         elif type(event) is Administration:
-            read.products.append(event.drug)
-            route, time = route_taken(event), event.given_at.timestamp()
-            end = event.end.timestamp() if event.end and event.end > event.given_at else None
+            products.append(event.drug)
+            times.append(time := event.given_at.timestamp())
+            route, end = route_taken(event), event.end.timestamp() if event.end and event.end > event.given_at else None
             for drug, amount in ingredients(event):
                 if route == "local":
-                    read.local.append(drug.name)
+                    local.append(drug.name)
                 else:
                     given = amount if event.status == "given" else 0.0
-                    read.doses.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, event.order_id))
+                    doses.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, event.order_id))
     return read
 
 
@@ -258,7 +269,7 @@ def _changed(items: list[T], gone: Sequence[T], new: Sequence[T], key: Callable[
         return items
     order: Any = key
     if len(new) > MOST_INSERTED or not items:
-        items = sorted([*items, *new], key=order)
+        items = by_time([*items, *new], order) if order else sorted([*items, *new])  # type: ignore[type-var]
     else:
         items = items.copy()
         for item in new:

@@ -1,9 +1,9 @@
 """The doses of one drug: what was charted, and the scheduled doses that nothing charted took the place of."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import Course
@@ -29,37 +29,38 @@ class Dose(NamedTuple):
         return (self.drug.assumed_dose or 0.0) if self.amount is None else self.amount
 
 
-dose_time = itemgetter(0)
+T = TypeVar("T")
+dose_time: Callable[[Any], float] = itemgetter(0)
 
 
 def doses_between(courses: Sequence[Course], charted: Sequence[Dose], since: float, until: float) -> list[Dose]:
     """Doses from `since` to `until`, both included. `charted` is in time order, with amount 0 for a dose not given."""
     courses = [c for c in courses if c.start - c.interval <= until and since <= c.end + c.interval]
-    reach = max((max(course.interval, DAY * course.is_continuous) for course in courses), default=0.0)
+    reach = max([0.0, *[max(course.interval, DAY * course.is_continuous) for course in courses]])
     first = bisect_left(charted, since - reach, key=dose_time)
-    last = bisect_left(charted, until + reach + 1, key=dose_time)
-    near = charted[first:last]
-    span = [since, until, *(dose.time for dose in (*near[:1], *near[-1:]))]
-    earliest, latest = min(span), max(span)
+    near = charted[first : bisect_left(charted, until + reach + 1, key=dose_time)]
+    earliest, latest = (min(since, until, near[0].time), max(since, until, near[-1].time)) if near else (since, until)
     slots = [course.scheduled(earliest - course.interval, latest + course.interval) for course in courses]
 
-    doses, taken = [], set()
+    doses, taken, of_order = [], set(), {name: _of_order(name, courses) for name in {dose.order_id for dose in near}}
     for dose in near:
-        if match := _nearest_slot(dose, courses, slots):
+        if match := _nearest_slot(dose, of_order[dose.order_id] or _fitting(dose, courses), courses, slots):
             taken.add(match)
             course = courses[match[0]]
             if course.is_continuous:
                 taken.update((match[0], time) for time in _covered(dose, course, slots[match[0]], match[1]))
-            amount = course.amount if dose.amount is None else dose.amount
-            dose = Dose(dose.time, dose.drug, amount, dose.route or course.route, dose.end, dose.charted, course.id)
-        doses.append(dose)
+            if dose.amount is None or dose.order_id != course.id or (course.route and not dose.route):
+                amount = course.amount if dose.amount is None else dose.amount
+                dose = Dose(dose.time, dose.drug, amount, dose.route or course.route, dose.end, dose.charted, course.id)
+        if since <= dose.time <= until and dose.amount != 0:
+            doses.append(dose)
     for index, course in enumerate(courses):
         doses += [
             Dose(time, course.drug, course.amount, course.route, course.infused_until(time), False, course.id)
             for time in slots[index]
-            if (index, time) not in taken
+            if (index, time) not in taken and since <= time <= until and course.amount != 0
         ]
-    return [dose for dose in doses if since <= dose.time <= until and dose.amount != 0]
+    return doses
 
 
 def _covered(dose: Dose, course: Course, slots: list[float], first: float) -> list[float]:
@@ -79,23 +80,32 @@ def _of_order(order_id: str | None, courses: Sequence[Course]) -> list[int]:
     return places
 
 
-def _nearest_slot(dose: Dose, courses: Sequence[Course], slots: Sequence[list[float]]) -> tuple[int, float] | None:
-    candidates = _of_order(dose.order_id, courses) or [
+def _fitting(dose: Dose, courses: Sequence[Course]) -> list[int]:
+    return [
         index
         for index, course in enumerate(courses)
         if course.start - course.interval <= dose.time <= course.end + course.interval
         and same_route(course.route, dose.route)
     ]
-    near = []
+
+
+def _nearest_slot(
+    dose: Dose, candidates: Sequence[int], courses: Sequence[Course], slots: Sequence[list[float]]
+) -> tuple[int, float] | None:
+    best, given_at = None, dose.time
     for index in candidates:
-        course, position = courses[index], bisect_left(slots[index], dose.time)
-        for time in slots[index][max(0, position - 1) : position + 1]:
-            if abs(time - dose.time) <= course.interval / 2:
-                near.append((abs(time - dose.time), course.amount != dose.amount, time, index))
-    if not near:
-        return None
-    _, _, time, index = min(near)
-    return index, time
+        course, after = courses[index], bisect_left(slots[index], given_at)
+        for time in slots[index][after and after - 1 : after + 1]:
+            if (gap := abs(time - given_at)) <= course.interval / 2:
+                rank = gap, course.amount != dose.amount, time, index
+                best = rank if best is None or rank < best else best
+    return best and (best[3], best[2])
+
+
+def by_time(items: list[T], order: Callable[[T], Any]) -> list[T]:
+    """Sorts results or doses in place. `order` begins with the time, and is asked only if two share one."""
+    items.sort(key=dose_time if len(set(map(dose_time, items))) == len(items) else order)
+    return items
 
 
 def dose_order(dose: Dose) -> tuple[float, str, float, str, float, bool]:

@@ -3,10 +3,12 @@
 import math
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any, Self
 
+from wardcast.lazy import lazy
 from wardcast.record.catalog import ANALYTES, Drug, measured_by
 from wardcast.record.conditions import Condition, terms_for
 from wardcast.record.demographics import ADULT_AGE_YEARS
@@ -14,7 +16,8 @@ from wardcast.record.dilution import Draws
 from wardcast.record.kidney.dialysis import rebound_ends, sessions_of
 from wardcast.record.kidney.staging import Status, kidney_status
 from wardcast.record.medication import FORGOTTEN_AFTER, DoseChange, Use, changes_of, is_infused, use_of
-from wardcast.record.readings import Doubt, Limit, Readings
+from wardcast.record.readings import NO_READINGS, Doubt, Limit, Readings
+from wardcast.record.record import Record
 from wardcast.record.results import Egfr, Result
 from wardcast.record.timeline import Span, Timeline
 from wardcast.record.times import DAY, HOUR
@@ -42,23 +45,29 @@ class ClinicalState(Timeline):
     def of(cls, timeline: Timeline) -> Self:
         return timeline if isinstance(timeline, cls) else cls(timeline.record, timeline.as_of)
 
-    @cached_property
-    def answers(self) -> dict[Hashable, Any]:
+    def __init__(self, record: Record, as_of: float) -> None:
+        super().__init__(record, as_of)
+        self.answers: dict[Hashable, Any] = {}
         """What the monitors have worked out from this state, so that a second reader need not."""
-        return {}
+        self._readings: dict[str, Readings] = {}
+        self._uses: dict[str, Use | None] = {}
 
     # Results
 
-    @cached_property
-    def _readings(self) -> dict[str, Readings]:
-        return {}
-
     def readings(self, analyte: str) -> Readings:
-        if analyte not in self._readings:
-            names = measured_by(analyte)
-            doubt, known = partial(_draw_doubt, self.sessions, self._draws), self._kept("doubts", analyte)
-            self._readings[analyte] = Readings(self.results(*names), self.unreadable(*names), doubt, known)
-        return self._readings[analyte]
+        if (readings := self._readings.get(analyte)) is None:
+            readings = self._readings[analyte] = self._read(analyte)
+        return readings
+
+    def _read(self, analyte: str) -> Readings:
+        names = measured_by(analyte)
+        results, unreadable = self.results(*names), self.unreadable(*names)
+        if not (results or unreadable):
+            return NO_READINGS
+        if not (self.sessions or self._draws.can_tell):
+            return Readings(results, unreadable)
+        doubt = partial(_draw_doubt, self.sessions, self._draws)
+        return Readings(results, unreadable, doubt, self._kept("doubts", analyte))
 
     def _kept(self, name: str, analyte: str, *more_inputs: object) -> dict[Result, Any]:
         """For what is worked out of each result. It outlasts every event that has no bearing on this analyte."""
@@ -67,12 +76,12 @@ class ClinicalState(Timeline):
         inputs = self.record.results_of(*measured_by(analyte)), self._draws.markers, self.sessions, more_inputs
         return self.record.kept((name, analyte), inputs, dict)
 
-    @cached_property
+    @lazy
     def sessions(self) -> list[Span]:
         """Of dialysis."""
         return sessions_of(self)
 
-    @cached_property
+    @lazy
     def _draws(self) -> Draws:
         return Draws(self, self.sessions)
 
@@ -88,7 +97,7 @@ class ClinicalState(Timeline):
         earlier = readings.sound(highest.time - 48 * HOUR, highest.time)
         return round(highest.value - min((each.value for each in earlier), default=highest.value), 6)
 
-    @cached_property
+    @lazy
     def is_rising(self) -> bool:
         """Of potassium."""
         return self.rise() >= RISING_BY
@@ -111,11 +120,11 @@ class ClinicalState(Timeline):
         """A patient of unknown age is taken for an adult."""
         return self.patient.age_years is not None and self.patient.age_years < ADULT_AGE_YEARS
 
-    @property
+    @lazy
     def has_died(self) -> bool:
         return self.patient.deceased_at is not None and self.patient.deceased_at.timestamp() <= self.as_of
 
-    @cached_property
+    @lazy
     def in_hospital(self) -> bool:
         """During a stay. At a site that sends no encounters, a ward, a charted dose or daily results show one."""
         if self.record.stays:
@@ -126,7 +135,7 @@ class ClinicalState(Timeline):
         is_daily = len(days) == 3 and all(later - earlier <= 36 * HOUR for earlier, later in pairwise(days))
         return is_on_a_ward or is_daily or any(self.as_of - time <= 2 * DAY for time in charted)
 
-    @cached_property
+    @lazy
     def is_in_care(self) -> bool:
         """Whether every rule watches the patient: in a stay, on an MRA, or with no stay on record and a new event."""
         if self.has_died:
@@ -148,18 +157,18 @@ class ClinicalState(Timeline):
 
     # The kidneys
 
-    @cached_property
+    @lazy
     def kidney(self) -> Status:
         return kidney_status(
             self, self.readings("creatinine"), self._kept("stage", "creatinine", self.patient.age_years)
         )
 
-    @cached_property
+    @lazy
     def on_dialysis(self) -> bool:
         """Of any kind: by recent sessions, or by the conditions."""
         return self.kidney.dialysis is not None or bool(self.terms("dialysis"))
 
-    @cached_property
+    @lazy
     def egfr(self) -> float | None:
         """The lowest that stands, however old, to compare with thresholds: a reported `<30` is just below 30."""
         creatinine, reported = self.readings("creatinine"), self.readings("egfr")
@@ -191,30 +200,28 @@ class ClinicalState(Timeline):
 
     # Drugs
 
-    @cached_property
-    def _uses(self) -> dict[Drug, Use | None]:
-        return {}
-
     def use(self, drug: Drug) -> Use | None:
         """None unless the drug is ordered, or was given lately."""
-        if drug not in self._uses:
-            self._uses[drug] = use_of(self, drug)
-        return self._uses[drug]
+        if drug.name not in self._uses:
+            self._uses[drug.name] = use_of(self, drug)
+        return self._uses[drug.name]
 
     def taking(self, *classes: str) -> list[Use]:
         """The drugs of these classes that are, or may be, taken now or later."""
-        return [use for drug in self.drugs(*classes) if (use := self.use(drug))]
+        return [*filter(None, map(self.use, self.drugs(*classes)))]
 
     def changes(self, *classes: str, since: float) -> list[DoseChange]:
         """Each change of daily dose among these classes from `since` on, planned ones included, by time."""
-        found = [change for drug in self.drugs(*classes) for change in changes_of(self, drug, since)]
-        return sorted(found, key=lambda change: change.time)
+        found: list[DoseChange] = []
+        for drug in self.drugs(*classes):
+            found += changes_of(self, drug, since)
+        return sorted(found, key=itemgetter(0))
 
-    @cached_property
+    @lazy
     def insulin_infusion(self) -> Use | None:
         return next((use for use in self.taking("insulin") if is_infused(use, self.as_of)), None)
 
-    @cached_property
+    @lazy
     def risks_from_a_low(self) -> list[str]:
         """What makes a low potassium dangerous for this patient, in words. Empty for one who is not at risk."""
         risks = [use.drug.label for use in self.taking(*ARRHYTHMIC)]
@@ -222,7 +229,7 @@ class ClinicalState(Timeline):
         magnesium = self.readings("magnesium").past(LOW_MAGNESIUM)
         return [*risks, "a low magnesium"] if magnesium and self.is_recent(magnesium.time) else risks
 
-    @cached_property
+    @lazy
     def mra_checks(self) -> list[Span]:
         """When potassium and creatinine are tested after the last start or rise of an MRA that is still taken."""
         taken = {use.drug for use in self.taking("mra") if use.scheduled}

@@ -6,17 +6,17 @@ a dose only at later times.
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
 
 from wardcast.errors import TooLargeError
+from wardcast.lazy import lazy
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import Course
 from wardcast.record.demographics import Facts, facts_at
 from wardcast.record.record import Record
 from wardcast.record.results import Egfr, Result, Unreadable, ckd_epi_2021
-from wardcast.record.schedule import Dose, dose_order, doses_between
+from wardcast.record.schedule import Dose, by_time, dose_order, doses_between
 from wardcast.record.stays import Stay, stay_at
 from wardcast.record.times import DAY
 
@@ -40,12 +40,14 @@ class Timeline:
         self.record = record
         self.as_of = as_of
         self.sees_every_result = as_of >= record.last_reported
+        self.dose_changes: dict[Hashable, Any] = {}
+        """Those that `medication.changes_of` has worked out."""
 
-    @cached_property
+    @lazy
     def patient(self) -> Facts:
         return facts_at(self.record.demographics, self.record.encounters, self.as_of)
 
-    @cached_property
+    @lazy
     def stay(self) -> Stay | None:
         return stay_at(self.record.stays, self.as_of)
 
@@ -65,7 +67,7 @@ class Timeline:
             if result.reported <= self.as_of
         )
 
-    @cached_property
+    @lazy
     def kidney_function(self) -> list[Egfr]:
         """The newest eGFR, with those of the month before it."""
         newest = self._last_egfr_before(math.inf)
@@ -80,9 +82,10 @@ class Timeline:
 
     def _last_egfr_before(self, time: float) -> float:
         results = self.record.results_of("creatinine", "egfr")
-        earlier = (results[place] for place in reversed(range(bisect_left(results, (time,)))))
-        known = (result for result in earlier if result.reported <= self.as_of)
-        return next((result.time for result in known if self._gives_egfr(result)), -math.inf)
+        for place in reversed(range(bisect_left(results, (time,)))):
+            if results[place].reported <= self.as_of and self._gives_egfr(results[place]):
+                return results[place].time
+        return -math.inf
 
     def _gives_egfr(self, result: Result) -> bool:
         """Of a creatinine or a reported eGFR. A bare timeline doubts no result."""
@@ -90,10 +93,14 @@ class Timeline:
 
     def _egfrs_from(self, since: float) -> list[Egfr]:
         """Reported eGFRs and those from creatinine, by time. At one time a reported number wins, then the lower."""
-        creatinine, reported = (filter(self._gives_egfr, self.results(a, since=since)) for a in ("creatinine", "egfr"))
-        ranked = [(each.time, 1, -self._egfr_from(each), True) for each in creatinine]
-        ranked += [(each.time, 0 if each.comparator else 2, -each.value, False) for each in reported]
-        return list({time: Egfr(time, -value, derived) for time, _, value, derived in sorted(ranked)}.values())
+        egfrs: dict[float, tuple[tuple[int, float], Egfr]] = {}
+        for result in filter(self._gives_egfr, self.results("creatinine", "egfr", since=since)):
+            time, is_derived = result.time, result.analyte == "creatinine"
+            value = self._egfr_from(result) if is_derived else result.value
+            rank = 1 if is_derived else 0 if result.comparator else 2, -value
+            if time not in egfrs or rank > egfrs[time][0]:
+                egfrs[time] = rank, Egfr(time, value, is_derived)
+        return [egfr for _, egfr in egfrs.values()]
 
     def _egfr_from(self, creatinine: Result) -> float:
         age = self.patient.age_at(creatinine.time)
@@ -107,6 +114,8 @@ class Timeline:
 
     def drugs(self, *classes: str) -> list[Drug]:
         """The drugs on record that belong to any of these catalogue classes."""
+        if self.record.drug_classes.isdisjoint(classes):
+            return []
         return [drug for drug in self.record.drugs if not drug.classes.isdisjoint(classes)]
 
     def doses(self, drugs: Iterable[Drug], since: float, until: float) -> list[Dose]:
@@ -118,7 +127,7 @@ class Timeline:
         doses: list[Dose] = []
         for drug in drugs:
             doses += doses_between(self.record.courses.get(drug, []), self.record.charted.get(drug, []), since, until)
-        return sorted(doses, key=dose_order)
+        return by_time(doses, dose_order)
 
     def courses(self, drugs: Iterable[Drug]) -> list[Course]:
         """Every order of these drugs, past and planned, as it really runs."""
@@ -130,6 +139,8 @@ class Timeline:
 
     def procedures(self, code: str) -> list[Span]:
         """Procedures begun by `as_of`, by time. One with no stated end ends as it starts."""
+        if not self.record.procedures:
+            return []
         return sorted(
             Span(event.start.timestamp(), (event.end or event.start).timestamp())
             for event in self.record.procedures

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 
 from wardcast.record.catalog import Drug
 from wardcast.record.readings import Doubt
@@ -18,18 +19,23 @@ def day(moment: datetime, with_year: bool = True) -> str:
 
 
 def date_of(timeline: Timeline, time: float) -> str:
-    return day(_on_site_clock(timeline, time))
+    return day(_on_site_clock(timeline.record.zone, time))
 
 
 def when(timeline: Timeline, time: float) -> str:
     """A date and a time on the site's clock. It does not change as time passes, so an alert's text stays true."""
-    moment = _on_site_clock(timeline, time)
-    date = day(moment, moment.year != to_datetime(timeline.as_of).year)
+    return _written(time, timeline.record.zone, to_datetime(timeline.as_of).year)
+
+
+@lru_cache(maxsize=64)
+def _written(time: float, zone: tzinfo | None, this_year: int) -> str:
+    moment = _on_site_clock(zone, time)
+    date = day(moment, moment.year != this_year)
     return f"{date} {moment.hour:02}:{moment.minute:02} {moment.tzname()}"
 
 
-def _on_site_clock(timeline: Timeline, time: float) -> datetime:
-    return to_datetime(time).astimezone(timeline.record.zone or UTC)
+def _on_site_clock(zone: tzinfo | None, time: float) -> datetime:
+    return to_datetime(time).astimezone(zone or UTC)
 
 
 def whole_days(seconds: float) -> str:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.builders import lab, seconds, timeline
 from wardcast.analysis.calibration.priors import SITE_SDS
-from wardcast.monitors.potassium.design import design_of
+from wardcast.monitors.potassium.design import design_of, tables_of
 from wardcast.monitors.potassium.history import read_history
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.terms import TERMS
@@ -17,7 +17,7 @@ MONITOR = PotassiumMonitor()
 
 def design(events):
     known, times = timeline(events, 100), np.array([seconds(110)])
-    return design_of(read_history(known, known.results("potassium"), times), times)
+    return design_of(tables_of(read_history(known, known.results("potassium"), times)), times, np.empty(0))
 
 
 def test_every_term_has_a_value_and_every_value_but_the_variances_is_fitted():

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +11,14 @@ from wardcast.analysis.backtest.targets import rounds_of, timeline_at
 from wardcast.inference.drift import run_filter
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.adaptive import expectation, hypotheses, lay_out
-from wardcast.monitors.potassium.design import Design
+from wardcast.monitors.potassium.design import Design, design_of
 from wardcast.monitors.potassium.forecasters import kidney_is_known, usable_results
 from wardcast.monitors.potassium.history import read_history
 from wardcast.monitors.potassium.qsp import SolverError
 from wardcast.monitors.potassium.response import PRIOR_WEIGHTS, Population
 from wardcast.monitors.potassium.settings import PotassiumSettings
-from wardcast.monitors.potassium.terms import Columns
-from wardcast.monitors.potassium.values import PotassiumValues
+from wardcast.monitors.potassium.terms import columns_of, packed
+from wardcast.monitors.potassium.values import PotassiumValues, Shapes
 from wardcast.record.state import ClinicalState
 
 
@@ -40,7 +39,8 @@ def cases_of(stay: CohortStay, population: Population, settings: PotassiumSettin
         times = np.array([target.time for target in ward_round.targets])
         history = read_history(timeline, usable_results(timeline), times)
         with suppress(SolverError):
-            design, drugs = lay_out(history, population, times, kidney_is_known(timeline, settings))
+            tables, drugs, salts = lay_out(history, population, times, kidney_is_known(timeline, settings))
+            design = design_of(tables, times, salts)
             by_drugs = sum(PRIOR_WEIGHTS @ effect if len(effect) > 1 else effect[0] for effect in drugs.values())
             levels = [*(result.value for result in history.results), *(each.observed for each in ward_round.targets)]
             cases.append(CalibrationCase(stay.patient_id, len(times), np.array([*design, np.log(levels) - by_drugs])))
@@ -51,7 +51,7 @@ class CalibrationSet:
     def __init__(self, cases: Sequence[CalibrationCase]) -> None:
         *fields, self._log_results = np.concatenate([case.table for case in cases], axis=1)
         self._design = Design(*fields)
-        self._columns = lru_cache(maxsize=2)(partial(Columns, self._design))
+        self._columns: dict[Shapes, Array] = {}
         self._targets = np.flatnonzero(self._design.is_forecast)
         self._case_of_target = np.repeat(np.arange(len(cases)), [case.targets for case in cases])
         self._firsts = np.cumsum([0, *(case.table.shape[1] for case in cases[:-1])])
@@ -60,8 +60,10 @@ class CalibrationSet:
 
     def log_densities(self, values: PotassiumValues) -> Array:
         """Of each target's logarithm, under the forecast made at its cutoff."""
-        design = self._design
-        level, course, series = expectation(values, design, self._columns(values.shapes))
+        design, record = self._design, packed(values)
+        if values.shapes not in self._columns:
+            self._columns = {values.shapes: columns_of(design, record)}
+        level, course, series = expectation(record, design, self._columns[values.shapes])
         process, log_priors = hypotheses(values, np.zeros(1))
         residuals = np.tile(self._log_results - level - design.is_forecast * course, (len(log_priors), 1))
         each = run_filter(process, series, residuals, self._begins).log_likelihoods

@@ -1,7 +1,6 @@
 """One patient's record under a drug's model: assessments and advice both start from it."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.special import ndtr
 
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array, safe_log
+from wardcast.lazy import lazy
 from wardcast.monitors.drug_level.covariates import needed_for
 from wardcast.monitors.drug_level.history import CONTINUOUS_FROM, History, Level
 from wardcast.monitors.drug_level.individual import Exposure, Individual, Regimen, new_result, steady_state
@@ -64,18 +64,18 @@ class FittedDrug:
         self.fitted = [level.result for level in self.levels if is_fitting and not level.unfitted_because]
         self.is_personal = bool(self.fitted) and self.now - self.fitted[-1].time <= span
 
-    @cached_property
+    @lazy
     def posterior(self) -> Individual | None:
         if not self.fitted:
             return Individual.typical(self.model)
         times = np.array([result.time for result in self.fitted])
         return Individual.fit(self.model, self.past.subject(times, self.fitted))
 
-    @cached_property
+    @lazy
     def individual(self) -> Individual:
         return self.posterior if self.is_personal and self.posterior else Individual.typical(self.model)
 
-    @cached_property
+    @lazy
     def excluded(self) -> str | None:
         """Why neither the model nor its range may be used for this patient."""
         if self.model.name not in self.state.patient.monitors:
@@ -87,7 +87,7 @@ class FittedDrug:
     def _missing(self, history: History) -> list[str]:
         return [name for name in self.model.covariates if name not in history.covariates]
 
-    @cached_property
+    @lazy
     def refusal(self) -> str | None:
         """Why the model cannot follow this patient, whatever is prescribed next."""
         if self.excluded:
@@ -123,7 +123,7 @@ class FittedDrug:
                 return level
         return None
 
-    @cached_property
+    @lazy
     def newest_over_fit(self) -> float:
         """Times a forecast, it gives what the newest fitted level alone would predict."""
         if not self.is_personal or self.posterior is None or self.fitted[-1].bound:
@@ -145,7 +145,7 @@ class FittedDrug:
             f"absorbed. The model is for the {self.model.about.drug.route} route."
         )
 
-    @cached_property
+    @lazy
     def orders(self) -> list[Course]:
         """The repeating orders that the flags' horizon ends on, unless they stop within a day."""
         ordered = self.history.ordered_at
@@ -164,7 +164,7 @@ class FittedDrug:
             return bool(self.orders)
         return last.time >= self.now or (last.order_id is None and self.now - last.time <= self.history.interval(last))
 
-    @cached_property
+    @lazy
     def trough_times(self) -> list[float]:
         """Just before each planned dose that follows another; with none planned, when the next would be due."""
         history, found = self.history, []
@@ -192,12 +192,12 @@ class FittedDrug:
     def _simulate(self, times: Array) -> Curves:
         return Curves(times, *self.individual.simulate(self.history.subject(times)))
 
-    @cached_property
+    @lazy
     def ahead(self) -> Curves:
         """To the flags' horizon."""
         return self._simulate(self._grid(self.now, self.flags_until))
 
-    @cached_property
+    @lazy
     def shown(self) -> Curves:
         return self.ahead if self.horizon == self.flags_until else self._simulate(self._grid(self.now, self.horizon))
 
@@ -209,7 +209,7 @@ class FittedDrug:
         """For results at any rising times up to the horizon."""
         return None if self.refusal or not self.treated else self.new_results(self._simulate(times).levels)
 
-    @cached_property
+    @lazy
     def outcome(self) -> Curve | Flag:
         label = self.model.drug.label
         if self.refusal or not self.treated:
@@ -230,7 +230,7 @@ class FittedDrug:
         above, below = ndtr([(centre - math.log(target.high)) / sd, (math.log(target.low) - centre) / sd]).tolist()
         return Estimate(math.exp(centre), lower, upper, above, below)
 
-    @cached_property
+    @lazy
     def steady(self) -> Exposure | None:
         """What the orders lead to, if they go on."""
         if not self.orders:
@@ -243,7 +243,7 @@ class FittedDrug:
         over = (course.order.over_hours or self.model.infusion_hours(amount)) if by_vein else 0.0
         return Regimen(amount, course.interval / HOUR, over)
 
-    @cached_property
+    @lazy
     def last_day(self) -> Exposure:
         """On the planned doses, over the whole intervals that cover the horizon's last 24 hours."""
         interval = max((course.interval for course in self.history.ordered_at(self.horizon)), default=DAY)
@@ -257,14 +257,14 @@ class FittedDrug:
     def half_life_hours(self) -> float:
         return float(self.model.structure.half_life(self.ahead.parameters[0]))
 
-    @cached_property
+    @lazy
     def surprise(self) -> bool:
         """Whether the newest level is too far from the fit for chance, or fits only an unheard-of patient."""
         if not self.is_personal or self.posterior is None or self.fitted[-1] != self.levels[-1].result:
             return False
         return bool(abs(self.posterior.misfits[-1]) > SURPRISE_SD or np.abs(self.posterior.z).max() > SURPRISING_ETA_SD)
 
-    @cached_property
+    @lazy
     def high_level(self) -> Level | None:
         """A level that is not a trough counts only if it is critical for its time, or low enough for a trough."""
         limit = Limit("high", self.model.high_trough)
@@ -277,7 +277,7 @@ class FittedDrug:
         )
         return level if self.continuing and is_same_course else None
 
-    @cached_property
+    @lazy
     def low_level(self) -> Level | None:
         """A low one is expected while treatment is starting, and after it has stopped."""
         if self.model.low_trough is None:
@@ -294,7 +294,7 @@ class FittedDrug:
         result = self.state.readings(self.model.analyte.name).only(counted.__contains__).past(limit)
         return result and counted[result]
 
-    @cached_property
+    @lazy
     def level_due_at(self) -> float:
         """After a run of doses has begun, or else once the newest level that can be fitted is stale."""
         began = min(self.history.began(self.now), self.now)

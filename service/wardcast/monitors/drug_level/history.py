@@ -3,13 +3,13 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from wardcast.inference.residual import Array
 from wardcast.inference.subjects import DoseRecord, Steps, Subject
+from wardcast.lazy import lazy
 from wardcast.monitors.drug_level.covariates import read_covariate
 from wardcast.monitors.drug_level.model import DrugModel
 from wardcast.record.courses import Course
@@ -64,7 +64,7 @@ class History:
         rule = self.model.about.creatinine_clearance
         return read_covariate(self.state, name, rule, self.since, self.until, self.origin)
 
-    @cached_property
+    @lazy
     def covariates(self) -> dict[str, Steps]:
         """Those of the model's that the record has."""
         return {name: steps for name in self.model.covariates if (steps := self.covariate(name))}

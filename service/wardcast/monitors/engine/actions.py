@@ -87,7 +87,7 @@ class Opportunity(Answer):
     valid_until: datetime = Field(description="When the results behind it are no longer recent.")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Draft:
     """One monitor's part of a plan."""
 
@@ -140,7 +140,7 @@ def sample(
     earliest = to_datetime(not_before) if not_before and not_before > state.as_of else None
     text = f"Test {analyte.replace('_', ' ')} {deadline}."
     made = step("test", text, reason, source, due_at, urgency=urgency, analyte=analyte, not_before=earliest)
-    return made._replace(deadline=deadline)
+    return Step(made.action, urgency, deadline=deadline)
 
 
 def retest(state: ClinicalState, result: Result, due_at: float, reason: str, source: str = OWN, of: str = "") -> Step:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field, InstanceOf
+from pydantic import Field, InstanceOf, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
 from wardcast.monitors.engine.answer import Answer, empty
@@ -107,7 +107,7 @@ class Assessment(Answer):
         frozenset(), exclude=True, description="Flags not raised, but so near that an open alert should stay open."
     )
     sound_risk: float = Field(0.0, exclude=True, description="The highest risk without the newest, doubtful results.")
-    tests_due: SkipJsonSchema[tuple[DueTest, ...]] = Field((), exclude=True)
+    tests_due: SkipJsonSchema[SkipValidation[tuple[DueTest, ...]]] = Field((), exclude=True)
     posterior: Posterior | None = Field(None, exclude=True)
     has_failed: bool = Field(False, exclude=True, description="The monitor crashed, so no flag can be said to be down.")
 

@@ -1,6 +1,7 @@
 """A trajectory as numbers. Most are only stored and judged, so its points are made when they are asked for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, TypeAdapter
 
+from wardcast.inference.compiled import compiled
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.answer import Answer
@@ -45,7 +47,7 @@ class Point(Expected):
 _POINTS = TypeAdapter(list[Point])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Curve:
     rows: Array
     """For each point: its time, and then the fields of a `Prediction`. A chance that does not apply is NaN."""
@@ -57,16 +59,8 @@ class Curve:
         cls, times: Array, prediction: Prediction, decimals: tuple[int, int], with_usual_care: Prediction | None = None
     ) -> Self:
         """`decimals` are for the levels and for the chances."""
-        scales = np.array([10.0 ** decimals[0]] * 3 + [10.0 ** decimals[1]] * 2)
-
-        def rows(made: Prediction) -> Array:
-            table = np.empty((len(times), 6))
-            table[:, TIME], table[:, MEDIAN:] = times, np.rint(np.array(made).T[: len(times)] * scales) / scales
-            if not math.isfinite(table.sum()):
-                raise ArithmeticError("The forecast is not a number.")
-            return table
-
-        return cls(rows(prediction), with_usual_care and rows(with_usual_care))
+        rows = _rounded(times, np.array(prediction), *decimals)
+        return cls(rows, with_usual_care and _rounded(times, np.array(with_usual_care), *decimals))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Curve) and self.points() == other.points()
@@ -74,7 +68,7 @@ class Curve:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, places: slice | list[int]) -> Self:
+    def __getitem__(self, places: slice) -> Self:
         return type(self)(self.rows[places], None if self.usual_care is None else self.usual_care[places])
 
     @property
@@ -85,16 +79,38 @@ class Curve:
     @property
     def risks(self) -> list[float]:
         """The highest chances of a result above and below the limits."""
-        highest: list[float] = np.fmax.reduce(self.rows[:, P_ABOVE:], initial=0.0).tolist()
-        return highest
+        return list(_highest_chances(self.rows))
 
-    def points(self) -> list[Point]:
-        rows = self.rows.tolist()
-        points = [_expected(row) | {"time": to_datetime(row[TIME])} for row in rows]
-        if self.usual_care is not None:
-            for point, treated in zip(points, self.usual_care.tolist(), strict=True):
-                point |= {"if_untreated": point["median"], "with_usual_care": _expected(treated)}
-        return _POINTS.validate_python(points)
+    def points(self, places: Sequence[int] | None = None) -> list[Point]:
+        """By default, all of them."""
+        points = []
+        for place in range(len(self.rows)) if places is None else places:
+            row = self.rows[place].tolist()
+            points.append(point := _expected(row))
+            point["time"] = to_datetime(row[TIME])
+            if self.usual_care is not None:
+                point |= {"if_untreated": row[MEDIAN], "with_usual_care": _expected(self.usual_care[place].tolist())}
+        return _POINTS.validate_python(points) if points else []
+
+
+@compiled
+def _rounded(times: Array, fields: Array, level_decimals: int, chance_decimals: int) -> Array:
+    table = np.empty((len(times), 6))
+    for column in range(6):
+        scale = 10.0 ** (level_decimals if column < P_ABOVE else chance_decimals)
+        for at, time in enumerate(times):
+            table[at, column] = time if column == TIME else np.rint(fields[column - MEDIAN, at] * scale) / scale
+            if not math.isfinite(table[at, column]):
+                raise ArithmeticError("The forecast is not a number.")
+    return table
+
+
+@compiled
+def _highest_chances(rows: Array) -> tuple[float, float]:
+    above = below = 0.0
+    for row in rows:
+        above, below = np.fmax(above, row[P_ABOVE]), np.fmax(below, row[P_BELOW])
+    return above, below
 
 
 def _expected(row: list[float]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from wardcast.monitors.engine.hazards import Match, matches, nearly_matched
 from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own, unsure_flag
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
 from wardcast.monitors.engine.measured import unreadable_flag
-from wardcast.monitors.engine.rules_file import Hazard, SiteRules, shipped_rules
+from wardcast.monitors.engine.rules_file import Hazard, SiteRules, names_of, shipped_rules
 from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Question
 from wardcast.record.catalog import find_drugs
 from wardcast.record.readings import Limit
@@ -57,7 +57,9 @@ class Monitor:
         own = [row for row in site.hazards if row.monitor == spec.name and row.code not in spec.flag_types]
         types = {row.code: FlagType(row.code, "order", row.side) for row in own}
         self.spec: MonitorSpec[Any] = replace(spec, flags=(*spec.flags, *types.values()))
+        self.hazard_codes = frozenset(row.code for row in self.rows)
         self._named_in_rows = frozenset(name for row in self.rows for name in row.order)
+        self._orders_of_rows = [(row.order, row) for row in self.rows]
 
     @property
     def basis(self) -> str:
@@ -66,7 +68,9 @@ class Monitor:
 
     def hazards(self, timeline: Timeline) -> list[Match]:
         """The hazardous orders that the patient has, the most severe first."""
-        return matches(ClinicalState.of(timeline), self.rows, self.spec.checks)
+        names = frozenset[str]().union(*map(names_of, timeline.record.drugs))
+        rows = [row for order, row in self._orders_of_rows if not names.isdisjoint(order)]
+        return matches(ClinicalState.of(timeline), rows, self.spec.checks)
 
     def tests_due(self, timeline: Timeline) -> Sequence[DueTest]:
         """The earliest first."""
@@ -84,7 +88,7 @@ class Monitor:
 
     def watches(self, timeline: Timeline) -> bool:
         state = ClinicalState.of(timeline)
-        if any(
+        if state.record.gaps and any(
             is_own(self.spec, gap) and (gap.kind == "result" or self.spec.takes_unnamed_items) for gap in gaps_of(state)
         ):
             return True

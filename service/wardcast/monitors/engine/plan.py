@@ -1,5 +1,6 @@
 """One plan for a patient, from the drafts of every monitor that watches them."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -37,7 +38,7 @@ class PlanBrief(Answer):
     first_action: Action | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Planned:
     summary: str
     steps: Sequence[Step] = ()
@@ -96,9 +97,10 @@ def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Dr
         return Draft([*_flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
     # Every hazardous order has a flag of its row's code, which a forecast may share. With none, no row matches.
     codes = {flag.code for flag in assessment.flags}
-    hazards = monitor.hazards(state) if any(row.code in codes for row in monitor.rows) else []
+    hazards = monitor.hazards(state) if not codes.isdisjoint(monitor.hazard_codes) else []
     draft = (monitor.spec.planning or default_draft)(Situation(state, assessment, hazards))
-    return replace(draft, remarks=[*draft.remarks, *_dose_change(monitor, state, draft)])
+    changes = list(_dose_change(monitor, state, draft))
+    return replace(draft, remarks=[*draft.remarks, *changes]) if changes else draft
 
 
 def _dose_change(monitor: Monitor, state: ClinicalState, draft: Draft) -> Iterator[str]:
@@ -151,7 +153,9 @@ def _merged(steps: Sequence[Step]) -> list[Step]:
         elif key[0] != "test" and action.reason not in first.action.reason:
             reason = f"{first.action.reason} {action.reason}"
             kept[key] = first._replace(action=first.action.model_copy(update={"reason": reason}))
-    return sorted(kept.values(), key=lambda each: (each.urgency, each.deadline and each.action.due_at.isoformat()))
+    return sorted(
+        kept.values(), key=lambda each: (each.urgency, each.action.due_at.timestamp() if each.deadline else -math.inf)
+    )
 
 
 def _can_wait(each: Step, now: float) -> bool:

@@ -13,7 +13,7 @@ from pydantic import Field, StringConstraints, ValidationError, model_validator
 from wardcast.errors import InputError
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, Severity
 from wardcast.monitors.toml_file import line_of
-from wardcast.record.catalog import ANALYTES, DRUGS, Drug
+from wardcast.record.catalog import ANALYTES, DRUGS, Drug, remembered
 from wardcast.record.events import Number, Strict
 from wardcast.record.readings import Side
 
@@ -35,6 +35,12 @@ _LEADS: dict[Action, str] = {
     "give": "Review {drugs}.",
     "test": "Test before the next dose of {drugs}.",
 }
+
+
+@remembered
+def names_of(drug: Drug) -> frozenset[str]:
+    """Those by which a row can name it. A drug that the catalog lacks is known by any word of its name."""
+    return frozenset([drug.name, *(drug.classes or drug.name.replace("_", " ").split())])
 
 
 class Bounds(Strict):
@@ -79,10 +85,7 @@ class Hazard(Strict):
 
     @staticmethod
     def names(names: Collection[str], drug: Drug) -> bool:
-        """A drug that the catalog lacks is known by any word of its name."""
-        if drug.classes:
-            return drug.name in names or not drug.classes.isdisjoint(names)
-        return any(word in names for word in drug.name.replace("_", " ").split()) or drug.name in names
+        return not names_of(drug).isdisjoint(names)
 
     def concerns(self, drug: Drug) -> bool:
         return self.names(self.order, drug)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from typing_extensions import TypedDict
 
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
+from wardcast.lazy import lazy
 from wardcast.monitors.engine.actions import Draft, Situation
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Breakdown, LeftOut, Limits, ModelInfo, Posterior
@@ -30,7 +30,7 @@ from wardcast.record.state import ClinicalState
 from wardcast.record.testing import DueTest
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Explanation:
     """What an assessment rests on. What is left as None is taken from the spec."""
 
@@ -136,7 +136,7 @@ class MonitorSpec(Generic[F]):
     real_change: float = 0.07
     """How far a measured value must move, as a share of its limit, to be more than noise: 0.39 mmol/L at 5.5."""
 
-    @property
+    @lazy
     def analytes(self) -> tuple[str, ...]:
         """Those whose results it reads as its own, the main one first."""
         return measured_by(self.analyte)
@@ -145,11 +145,11 @@ class MonitorSpec(Generic[F]):
     def unit(self) -> str:
         return ANALYTES[self.analyte].unit
 
-    @cached_property
+    @lazy
     def model_names(self) -> tuple[str, ...]:
         return tuple(model.name for model in self.models)
 
-    @cached_property
+    @lazy
     def flag_types(self) -> Mapping[str, FlagType]:
         return {
             each.code: each for each in (*self.flags, CANNOT_ASSESS, RECORD_INCOMPLETE, DOSAGE_UNSURE, self.unreadable)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 from pydantic import Field
 from pydantic_settings import BaseSettings
 from typing_extensions import TypedDict
 
+from wardcast.lazy import lazy
 from wardcast.monitors.engine.actions import Draft, Situation, retest, sample
 from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.assessment import Limits, ModelInfo, Posterior
@@ -83,7 +83,7 @@ class Staged:
         is_suspect = self.status.is_injured or self.may_be_injured or self.has_crept_up
         self.drugs = drugs_to_review(state) if is_suspect else []
 
-    @cached_property
+    @lazy
     def flag(self) -> Flag | None:
         return status_flag(self.state, self.drugs, self.upper_limit, self.high_potassium)
 

@@ -4,27 +4,31 @@ A forecast is a mixture over hypotheses about the patient: each sensitivity to s
 for a steady one, who stays at a level of their own. The results so far weigh the hypotheses.
 """
 
-from dataclasses import dataclass
+import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from wardcast.inference.compiled import compiled
 from wardcast.inference.drift import Process, Series, run_filter, weigh
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
-from wardcast.monitors.potassium.design import Design, design_of
+from wardcast.monitors.potassium import terms
+from wardcast.monitors.potassium.design import Design, Tables, design_of, tables_of
 from wardcast.monitors.potassium.effects import drug_effects
 from wardcast.monitors.potassium.history import History
 from wardcast.monitors.potassium.medication import SALTS, Kind
 from wardcast.monitors.potassium.response import LOG_PRIORS, Population
-from wardcast.monitors.potassium.terms import LEVEL_PARTS, Columns
+from wardcast.monitors.potassium.terms import Packed, total
 from wardcast.monitors.potassium.values import PotassiumValues, numbers
 from wardcast.record.catalog import ANALYTES
 from wardcast.record.times import HOUR
 
+NO_SALTS = np.empty(0)
 
-@dataclass(frozen=True)
-class Fit:
+
+class Fit(NamedTuple):
     """`weights`, `states`, `means` and `sds` are by hypothesis. Effects are on ln(potassium), by time asked for."""
 
     sensitivity_weights: Array
@@ -34,14 +38,13 @@ class Fit:
     sds: Array
     quantiles: Array
     """Where each fitted result fell in the forecast that stood before it, from 0 to 1."""
-    values: PotassiumValues
-    columns: Columns
+    columns: Array
+    values: Packed
     drugs: dict[Kind, Array]
     """The effect of each kind that the patient has, with a row for each sensitivity or one for all."""
 
     def level_parts(self) -> dict[str, Array]:
-        count = len(self.quantiles)
-        return {name: self.columns.total("level", self.values, terms)[count:] for name, terms in LEVEL_PARTS.items()}
+        return terms.level_parts(self.columns[:, len(self.quantiles) :], self.values)
 
     def mean_effect(self, kind: Kind) -> Array:
         effect = self.drugs[kind]
@@ -49,7 +52,7 @@ class Fit:
 
     @property
     def steady_probability(self) -> float:
-        return float(self.weights.reshape(2, -1)[1].sum())
+        return math.fsum(self.weights.tolist()[len(self.sensitivity_weights) :])
 
     def prediction(self, low: float, high: float) -> Prediction:
         """With usual care."""
@@ -57,7 +60,7 @@ class Fit:
 
     def around(self, means: Array) -> Predictive:
         """The forecast's spread about other means, by hypothesis, for as many of its first times."""
-        sds = np.ascontiguousarray(self.sds[:, : means.shape[1]])
+        means, sds = np.ascontiguousarray(means), np.ascontiguousarray(self.sds[:, : means.shape[1]])
         return Predictive(self.weights, means, sds, True, True, (0.0, ANALYTES["potassium"].possible[1]))
 
 
@@ -70,21 +73,24 @@ class Expectation(NamedTuple):
     series: Series
 
 
-def expectation(values: PotassiumValues, design: Design, columns: Columns) -> Expectation:
-    drift, noise = values.drift, values.noise
-    noise_variance = noise.sd**2 * np.exp(2 * noise.log_egfr * design.log_egfr)
-    noise_variance += design.hemolysed * noise.hemolysed_sd**2 + design.blood_gas * noise.blood_gas_sd**2
-    series = Series(
-        design.hours,
-        design.side,
-        design.is_forecast,
-        np.sqrt(noise_variance),
-        np.sqrt(np.exp(2 * drift.log_egfr * design.log_egfr) + drift.after_high * columns.high),
-        np.exp(columns.total("reversion", values)),
-        np.exp(columns.total("spread", values) + drift.unsettled * columns.unsettled),
-    )
-    # A result shows what the potassium given before it has done, net of losses that no record holds.
-    return Expectation(columns.total("level", values) - design.salts_at_last, columns.total("course", values), series)
+@compiled
+def expectation(values: Packed, design: Design, columns: Array) -> Expectation:
+    drift, noise = values[0].drift, values[0].noise
+    level = total(columns, values, terms.LEVEL, terms.COURSE)
+    reversion = total(columns, values, terms.REVERSION, terms.SPREAD)
+    spread = total(columns, values, terms.SPREAD, terms.HIGH)
+    noise_sd, volatility = np.empty(len(level)), np.empty(len(level))
+    for at, log_egfr in enumerate(design.log_egfr):
+        variance = noise.sd**2 * math.exp(2 * noise.log_egfr * log_egfr)
+        variance += design.hemolysed[at] * noise.hemolysed_sd**2 + design.blood_gas[at] * noise.blood_gas_sd**2
+        noise_sd[at] = math.sqrt(variance)
+        volatility[at] = math.sqrt(math.exp(2 * drift.log_egfr * log_egfr) + drift.after_high * columns[terms.HIGH, at])
+        reversion[at] = math.exp(reversion[at])
+        spread[at] = math.exp(spread[at] + drift.unsettled * columns[terms.UNSETTLED, at])
+        # A result shows what the potassium given before it has done, net of losses that no record holds.
+        level[at] -= design.salts_at_last[at]
+    series = Series(design.hours, design.side, design.is_forecast, noise_sd, volatility, reversion, spread)
+    return Expectation(level, total(columns, values, terms.COURSE, terms.REVERSION), series)
 
 
 def hypotheses(values: PotassiumValues, sensitivity_log_priors: Array) -> tuple[Process, Array]:
@@ -104,40 +110,52 @@ def hypotheses(values: PotassiumValues, sensitivity_log_priors: Array) -> tuple[
 
 def lay_out(
     history: History, population: Population, times_s: Array, kidney_known: bool
-) -> tuple[Design, dict[Kind, Array]]:
-    """The design and the drugs' effects, at the results and then at these times."""
-    hours = np.concatenate([[result.time for result in history.results], times_s]) / HOUR
+) -> tuple[Tables, dict[Kind, Array], Array]:
+    """A design's tables; and the effects of drugs and of potassium alone, at the results and then at these times."""
+    tables = tables_of(history, kidney_known)
+    hours = np.concatenate((tables.results[:, 0], times_s)) / HOUR
     drugs = drug_effects(history, population, hours)
-    return design_of(history, times_s, drugs[SALTS][0] if SALTS in drugs else None, kidney_known), drugs
+    return tables, drugs, drugs[SALTS][0] if SALTS in drugs else NO_SALTS
 
 
 class AdaptiveForecaster:
     def __init__(self, values: PotassiumValues) -> None:
-        self.values = values
+        self.values, self._packed = values, terms.packed(values)
         self.population = Population(numbers(values.omega_variances))
         self._hypotheses = {len(priors): hypotheses(values, priors) for priors in (np.zeros(1), LOG_PRIORS)}
 
     def fit(self, history: History, times_s: Array, kidney_known: bool) -> Fit:
         """With no times, it only fits. Raises `SolverError` if the doses are beyond what the QSP model can solve."""
-        count, (design, drugs) = len(history.results), lay_out(history, self.population, times_s, kidney_known)
-        columns = Columns(design, self.values.shapes)
-        level, course, series = expectation(self.values, design, columns)
-        by_drugs = sum(drugs.values(), np.zeros((1, len(design.hours))))
-        process, log_priors = self._hypotheses[len(by_drugs)]
-        expected = np.concatenate([level + by_drugs] * 2)
-        residuals = design.own[:count] - expected[:, :count]
-        filtered = run_filter(process, series, residuals, 1.0 * (np.arange(count) == 0))
-        # The forecast that stood before a result held its course and the doses since the last, and not its spike.
-        unforeseen = columns.total("level", self.values, ("spike",)) - course - design.salts_since_last
-        weights, quantiles = weigh(log_priors, filtered, residuals + unforeseen[:count])
-        return Fit(
-            sensitivity_weights=weights.reshape(2, -1).sum(axis=0),
-            weights=weights,
-            states=filtered.states,
-            means=expected[:, count:] + course[count:] + filtered.means[:, count:],
-            sds=filtered.sds[:, count:],
-            quantiles=quantiles,
-            values=self.values,
-            columns=columns,
-            drugs={kind: effect[:, count:] for kind, effect in drugs.items()},
-        )
+        count, (tables, drugs, salts) = len(history.results), lay_out(history, self.population, times_s, kidney_known)
+        by_drugs = reduce(np.add, drugs.values()) if drugs else np.zeros((1, count + len(times_s)))
+        fitted = _fit(tables, times_s, salts, by_drugs, self._packed, *self._hypotheses[len(by_drugs)])
+        return Fit(*fitted, self._packed, {kind: effect[:, count:] for kind, effect in drugs.items()})
+
+
+@compiled
+def _fit(
+    tables: Tables, times_s: Array, salts: Array, by_drugs: Array, values: Packed, process: Process, log_priors: Array
+) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
+    """The arrays of a `Fit`. It is one call, since handing each step's arrays over takes longer than the step."""
+    design, count, sensitivities = design_of(tables, times_s, salts), len(tables.results), len(by_drugs)
+    columns = terms.columns_of(design, values)
+    level, course, series = expectation(values, design, columns)
+    spike = total(columns, values, terms.SPIKE, terms.SPIKE + 1)
+    residuals, begins = np.empty((len(log_priors), count)), np.zeros(count)
+    begins[:1] = 1
+    for row, at in np.ndindex(residuals.shape):
+        residuals[row, at] = design.own[at] - (level[at] + by_drugs[row % sensitivities, at])
+    filtered = run_filter(process, series, residuals, begins)
+    # The forecast that stood before a result held its course and the doses since the last, and not its spike.
+    for row, at in np.ndindex(residuals.shape):
+        residuals[row, at] += spike[at] - course[at] - design.salts_since_last[at]
+    weights, quantiles = weigh(log_priors, filtered, residuals)
+    means, sds = np.empty((len(weights), len(times_s))), np.empty((len(weights), len(times_s)))
+    by_sensitivity = np.zeros(sensitivities)
+    for row, weight in enumerate(weights):
+        by_sensitivity[row % sensitivities] += weight
+        expected = by_drugs[row % sensitivities]
+        for at in range(count, len(level)):
+            means[row, at - count] = level[at] + expected[at] + course[at] + filtered.means[row, at]
+            sds[row, at - count] = filtered.sds[row, at]
+    return by_sensitivity, weights, filtered.states, means, sds, quantiles, columns

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
+from wardcast.lazy import lazy
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import Flag, FlagType
 from wardcast.monitors.engine.hazards import Match
@@ -31,7 +31,7 @@ NO_RISE_ABOVE = 5.0
 """Above this potassium no MRA is started or raised, and a rise or a kidney injury calls for action."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Basis:
     monitor: Monitor
     on_the_orders: Callable[[Timeline, Array], Prediction]
@@ -41,19 +41,19 @@ class Basis:
     assessment: Assessment
     hazards: Sequence[Match]
 
-    @property
+    @lazy
     def readings(self) -> Readings:
         return self.state.readings("potassium")
 
-    @property
+    @lazy
     def high(self) -> Limit:
         return Limit("high", self.settings.high)
 
-    @cached_property
+    @lazy
     def recent_for(self) -> float:
         return steady_interval(self.state, self.settings)
 
-    @cached_property
+    @lazy
     def sound(self) -> list[Result]:
         """The sound results that stand, if they are recent and no dialysis has followed them. Usually there is one."""
         state, readings, last = self.state, self.readings, self.readings.last_sound
@@ -61,22 +61,22 @@ class Basis:
             return []
         return [result for result in readings.standing(self.high) if not readings.doubt(result)]
 
-    @property
+    @lazy
     def highest(self) -> Result | None:
         return max(self.sound, key=lambda result: result.comparable, default=None)
 
-    @property
+    @lazy
     def lowest(self) -> Result | None:
         return min(self.sound, key=lambda result: result.comparable, default=None)
 
     def is_above(self, level: float) -> bool:
         return any(map(Limit("high", level).is_passed_by, self.sound))
 
-    @property
+    @lazy
     def is_emergency(self) -> bool:
         return any(map(Limit("high", self.settings.critical_high).is_reached_by, self.sound))
 
-    @property
+    @lazy
     def shifted_emergency(self) -> str | None:
         """A sentence, while an emergency has eased only under a dose of insulin, which removes no potassium."""
         high = flag.result if (flag := self.flag(REBOUND)) else None
@@ -94,7 +94,7 @@ class Basis:
         """Continuous dialysis that was already running does not outdate a sample."""
         return any(start >= result.time for start, _ in self.state.sessions[-1:])
 
-    @cached_property
+    @lazy
     def why_no_result(self) -> str | None:
         """A sentence, if the newest result is missing, doubtful or stale."""
         readings = self.readings
@@ -114,9 +114,13 @@ class Basis:
         return f"Potassium was {quoted(result, self.readings.doubt(result))} at {when(self.state, result.time)}."
 
     def flag(self, flag_type: FlagType) -> Flag | None:
-        return next((flag for flag in self.assessment.flags if flag.code == flag_type.code), None)
+        return self._flags.get(flag_type.code)
 
-    @property
+    @lazy
+    def _flags(self) -> dict[str, Flag]:
+        return {flag.code: flag for flag in self.assessment.flags}
+
+    @lazy
     def is_high_foreseen(self) -> bool:
         return (flag := self.flag(PREDICTED_HIGH)) is not None and flag.severity != "info"
 
@@ -135,7 +139,7 @@ class Basis:
         except SolverError:
             return None
 
-    @cached_property
+    @lazy
     def insulin_is_held(self) -> bool:
         """Whether an infusion was put on hold in the last day, and so is still to resume."""
         state, now = self.state, self.state.as_of
@@ -143,11 +147,11 @@ class Basis:
         infusions = (course for course in running if course.interval <= INFUSION_REPEATS_WITHIN or course.is_continuous)
         return any(course.is_held(now) and not course.is_held(now - DAY) for course in infusions)
 
-    @property
+    @lazy
     def is_on_insulin(self) -> bool:
         return self.state.insulin_infusion is not None or self.insulin_is_held
 
-    @property
+    @lazy
     def kidney_injury_to_hold_for(self) -> str | None:
         """A sentence, in an injury for which an MRA, an ACE inhibitor and an ARB are held."""
         kidney = self.state.kidney

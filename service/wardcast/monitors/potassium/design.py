@@ -1,15 +1,13 @@
 """What the record says at each result and each time asked for. It holds none of the model's fitted values."""
 
 import math
-from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
-from wardcast.monitors.potassium.history import History
+from wardcast.monitors.potassium.history import History, egfr_at, newest_at, table_of
 from wardcast.record.times import HOUR
 
 REFERENCE_EGFR = 70.0
@@ -52,52 +50,50 @@ class Design(NamedTuple):
     salts_since_last: Array
 
 
-class _Readings(NamedTuple):
-    """Each has rows of (time, value), by time."""
+class Tables(NamedTuple):
+    """A history as compiled code reads it. Those of an analyte have rows of (time, value), by time."""
 
+    results: Array
+    """Rows of (time, value, bound, hemolysed, blood gas)."""
+    arrivals: Array
+    kidney_known: bool
+    egfr: Array
+    sodium: Array
     glucose: Array
     bicarbonate: Array
     lactate: Array
     urea_nitrogen: Array
-    sodium: Array
 
 
-def design_of(history: History, times_s: Array, salts: Array | None = None, kidney_known: bool = True) -> Design:
-    """`salts` is the effect of potassium doses at each entry."""
-    results = _table(
-        [(each.time, each.value, each.bound, each.hemolyzed, each.analyte != "potassium") for each in history.results],
-        5,
-    )
-    times = np.concatenate([results[:, 0], times_s])
-    measured = np.array([egfr.time for egfr in history.kidney], dtype=float)
-    egfrs = history.egfr_at(np.concatenate([times, measured]))
-    readings = _Readings(*[_table(history.analytes[name], 2) for name in _Readings._fields])
-    design = Design(*np.zeros((len(Design._fields), len(times))))
-    salts = np.zeros(len(times)) if salts is None else salts
-    _fill(design, times, results, salts, np.array(history.arrivals), measured, egfrs, kidney_known, readings)
-    return design
+def tables_of(history: History, kidney_known: bool = True) -> Tables:
+    rows = [
+        (each.time, each.value, each.bound, each.hemolyzed, each.analyte != "potassium") for each in history.results
+    ]
+    covariates = map(history.covariate, _ANALYTE_TABLES)
+    return Tables(table_of(rows, 5), np.array(history.arrivals), kidney_known, history.egfrs, *covariates)
 
 
-def _table(rows: Sequence[tuple[float, ...]], width: int) -> Array:
-    return np.fromiter(chain.from_iterable(rows), float).reshape(-1, width) if rows else np.empty((0, width))
+_ANALYTE_TABLES = Tables._fields[4:]
 
 
 @compiled
-def _fill(
-    design: Design,
-    times: Array,
-    results: Array,
-    salts: Array,
-    arrivals: Array,
-    measured: Array,
-    egfrs: Array,
-    kidney_known: bool,
-    readings: _Readings,
-) -> None:
-    """One call from Python, since handing over the design takes longer than filling it."""
-    _fill_results(design, times, results, salts, arrivals)
-    _fill_kidneys(design, times, measured, egfrs, kidney_known)
-    _fill_analytes(design, times, readings)
+def design_of(tables: Tables, times_s: Array, salts: Array) -> Design:
+    """`salts` is the effect of potassium doses at each entry, or empty for none."""
+    times = np.concatenate((tables.results[:, 0], times_s))
+    design = _blank(len(times))
+    _fill_results(design, times, tables.results, salts if len(salts) else np.zeros(len(times)), tables.arrivals)
+    _fill_kidneys(design, times, tables.egfr, tables.kidney_known)
+    _fill_analytes(design, times, tables)
+    return design
+
+
+@compiled
+def _blank(entries: int) -> Design:
+    """Compiled code cannot spread an array's rows over a call."""
+    t = np.zeros((24, entries))
+    first = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9], t[10], t[11]
+    rest = t[12], t[13], t[14], t[15], t[16], t[17], t[18], t[19], t[20], t[21], t[22], t[23]
+    return Design(*(first + rest))
 
 
 @compiled
@@ -107,7 +103,7 @@ def _fill_results(design: Design, times: Array, results: Array, salts: Array, ar
         design.hours[at] = time / HOUR
         design.last[at] = last
         design.since_last_h[at] = max(time - last_time, 0.0) / HOUR
-        design.since_arrival_h[at] = (time - arrivals[_newest(arrivals, time)]) / HOUR
+        design.since_arrival_h[at] = (time - arrivals[newest_at(arrivals, time)]) / HOUR
         design.salts_since_last[at] = salts[at] - last_salts
         if at < len(results):
             _, value, design.side[at], design.hemolysed[at], design.blood_gas[at] = results[at]
@@ -118,14 +114,14 @@ def _fill_results(design: Design, times: Array, results: Array, salts: Array, ar
 
 
 @compiled
-def _fill_kidneys(design: Design, times: Array, measured: Array, egfrs: Array, known: bool) -> None:
-    """`egfrs` are those at the entries' times, and then at the times when one was measured."""
-    as_measured = egfrs[len(times) :]
+def _fill_kidneys(design: Design, times: Array, rows: Array, known: bool) -> None:
+    measured = rows[:, 0].copy()
+    egfrs, as_measured = egfr_at(rows, times), egfr_at(rows, measured)
     for at, time in enumerate(times):
         design.log_egfr[at] = math.log(egfrs[at] / REFERENCE_EGFR)
         design.kidney_unknown[at] = 0 if known else design.is_forecast[at]
         design.egfr_decline[at], design.egfr_age_h[at] = math.nan, math.inf
-        newest = _newest(measured, time)
+        newest = newest_at(measured, time)
         if newest >= 0:
             first = np.searchsorted(measured, measured[newest] - DECLINE_WITHIN_S)
             design.egfr_decline[at] = math.log(as_measured[first : newest + 1].max() / as_measured[newest])
@@ -133,7 +129,7 @@ def _fill_kidneys(design: Design, times: Array, measured: Array, egfrs: Array, k
 
 
 @compiled
-def _fill_analytes(design: Design, times: Array, readings: _Readings) -> None:
+def _fill_analytes(design: Design, times: Array, readings: Tables) -> None:
     for at, time in enumerate(times):
         design.glucose[at], design.glucose_age_h[at] = _level(readings.glucose, time)
         design.bicarbonate[at], design.bicarbonate_age_h[at] = _level(readings.bicarbonate, time)
@@ -145,7 +141,7 @@ def _fill_analytes(design: Design, times: Array, readings: _Readings) -> None:
 @compiled
 def _level(readings: Array, time: float) -> tuple[float, float]:
     """ln of the newest value, and its age in hours."""
-    newest = _newest(readings[:, 0], time)
+    newest = newest_at(readings[:, 0], time)
     if newest < 0:
         return math.nan, math.inf
     return math.log(max(readings[newest, 1], 0.1)), (time - readings[newest, 0]) / HOUR
@@ -155,9 +151,3 @@ def _level(readings: Array, time: float) -> tuple[float, float]:
 def _lasting_level(readings: Array, time: float) -> float:
     """The first result also stands for earlier times, so that its arrival is not read as a change."""
     return _level(readings, max(time, readings[0, 0]))[0] if len(readings) else math.nan
-
-
-@compiled
-def _newest(taken: Array, time: float) -> int:
-    """The place of the last at or before the time, or -1."""
-    return int(np.searchsorted(taken, time, side="right")) - 1

@@ -5,6 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from wardcast.inference.compiled import compiled
 from wardcast.inference.drift import mixed
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import Breakdown, Contribution, LeftOut, ModelInfo, Posterior
@@ -111,4 +114,11 @@ def posterior(forecaster: AdaptiveForecaster, model: ModelInfo, history: History
 
 
 def _stored(values: Array) -> Any:
-    return (values.round(STATE_DECIMALS) + 0.0).tolist()
+    return _rounded(values).tolist()
+
+
+@compiled
+def _rounded(values: Array) -> Array:
+    """With no negative zero."""
+    rounded: Array = np.rint(values * 10.0**STATE_DECIMALS) / 10.0**STATE_DECIMALS + 0.0
+    return rounded

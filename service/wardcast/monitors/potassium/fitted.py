@@ -4,20 +4,20 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import lru_cache
 from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from wardcast.inference.residual import Array
+from wardcast.lazy import lazy
 from wardcast.monitors.engine.assessment import Breakdown
 from wardcast.monitors.engine.curve import Curve
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
 from wardcast.monitors.engine.spec import Explanation, Question
 from wardcast.monitors.potassium import explanation, orders
 from wardcast.monitors.potassium.adaptive import Fit
-from wardcast.monitors.potassium.flags import ranges
 from wardcast.monitors.potassium.forecasters import Forecasters, usable_results
 from wardcast.monitors.potassium.history import ASSUMED_EGFR, RUN_IN_S, History
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
@@ -47,18 +47,24 @@ class PotassiumDetails(TypedDict):
     look_ahead: NotRequired[LookAhead]
 
 
+@lru_cache(maxsize=256)
+def _seconds_ahead(usual_hours: int, look_hours: int) -> Array:
+    further = range(look_hours, usual_hours, -FURTHER_STEP_HOURS)
+    return np.array([HOUR * hour for hour in (*range(usual_hours + 1), *reversed(further))])
+
+
 class PotassiumCase:
     """The results that a forecast starts from. Nothing is fitted until one is asked for."""
 
     def __init__(self, forecasters: Forecasters, question: Question) -> None:
         self.forecasters, self.settings = forecasters, forecasters.settings
         self.state, self.horizon_hours, self.model = state, _, _ = question
-        self.readings, self.ranges = state.readings("potassium"), ranges(self.settings)
+        self.readings, self.ranges = state.readings("potassium"), forecasters.ranges
         self.high, self.low = limits = [end.limit for end in self.ranges]
         self.usable = usable_results(state)
         self.latest = self.readings.latest(limits)
         self.flagged = {limit: result for limit in limits if (result := self.readings.headline(limit))}
-        headline = self.readings.headline(*limits)
+        headline = self.readings.headline(*self.flagged)
         self.untreated_side = next((side for side, result in self.flagged.items() if result == headline), None)
 
     def outlook_at(self, times_s: Array) -> Outlook:
@@ -66,13 +72,13 @@ class PotassiumCase:
         return self._forecast_at(times_s)[-1]
 
     def _forecast_at(self, times_s: Array) -> tuple[History, Fit, list[Result], Outlook]:
-        side, edges = self.untreated_side, self.settings.edges
-        asked = np.concatenate([times_s, anchor_times(side and self.flagged[side])])
+        side, edges = self.untreated_side, self.forecasters.edges
+        asked = np.concatenate([times_s, anchor_times(self.flagged[side])]) if side else times_s
         history, fit = self.forecasters.fit(self.state, self.usable, asked)
         if self.model == "published":
             results, usual = self.forecasters.published(self.state, times_s)
         else:
-            results, usual = history.results, fit.around(fit.means[:, : len(times_s)].copy()).summary(*edges)
+            results, usual = history.results, fit.around(fit.means[:, : len(times_s)]).summary(*edges)
         if not side:
             return history, fit, results, Outlook(times_s, usual, None)
         build_up = failed_build_up(self.state, history, self.flagged[side], times_s) if side == self.low else 0.0
@@ -105,10 +111,8 @@ class FittedPotassium(PotassiumCase):
                 self.history, self.fit = forecasters.fit(state, self.usable, np.empty(0))
             self.results = self.history.results if self.history else []
         self.surprises = {}
-        self.effects = {}
         if self.history and self.fit:
             self.surprises = explanation.surprises(self.history, self.fit, self.settings.surprise_probability)
-            self.effects = explanation.drug_effects(self.history, self.fit)
 
     def _why_no_forecast(self) -> str | None:
         state, stale_hours = self.state, self.settings.stale_hours
@@ -128,11 +132,10 @@ class FittedPotassium(PotassiumCase):
         return None
 
     def _forecast(self) -> None:
-        further = range(self.look_hours, self.usual_hours, -FURTHER_STEP_HOURS)
-        times = self.state.as_of + HOUR * np.array([*range(self.usual_hours + 1), *reversed(further)], dtype=float)
+        times = self.state.as_of + _seconds_ahead(self.usual_hours, self.look_hours)
         self.history, self.fit, self.results, self.outlook = self._forecast_at(times)
 
-    @cached_property
+    @lazy
     def outcome(self) -> Curve | Flag:
         if self.outlook:
             return self.outlook.curve(self.horizon_hours)
@@ -140,7 +143,11 @@ class FittedPotassium(PotassiumCase):
         title = "No potassium forecast"
         return failure(title, message) if self.withheld == FIT_FAILED else CANNOT_ASSESS.flag("info", title, message)
 
-    @cached_property
+    @lazy
+    def effects(self) -> dict[str, Array]:
+        return explanation.drug_effects(self.history, self.fit) if self.history and self.fit else {}
+
+    @lazy
     def raising(self) -> list[Dose]:
         return orders.current_doses(self.state)
 
@@ -161,7 +168,7 @@ class FittedPotassium(PotassiumCase):
     def summary(self) -> Explanation:
         return self._summary
 
-    @cached_property
+    @lazy
     def _summary(self) -> Explanation:
         history, fit, info = self.history, self.fit, self.forecasters.info["adaptive"]
         return Explanation(

@@ -8,6 +8,7 @@ from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import ModelInfo
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
+from wardcast.monitors.potassium.flags import ranges
 from wardcast.monitors.potassium.history import FEWEST_RESULTS, WINDOW_S, History, read_history
 from wardcast.monitors.potassium.published import forecast_published
 from wardcast.monitors.potassium.qsp import Outcome, SolverError
@@ -38,18 +39,20 @@ def kidney_is_known(timeline: Timeline, settings: PotassiumSettings) -> bool:
 def usable_results(state: ClinicalState) -> list[Result]:
     """Without those of a diluted draw or of the hours after dialysis, which are not the patient's level."""
     readings = state.readings("potassium")
+    if readings.draw_doubt is None:
+        return list(readings.results)
     older = bisect_left(readings.results, (readings.results[-1].time - 2 * WINDOW_S,)) if readings.results else 0
     older = min(older, max(0, len(readings.results) - 4 * FEWEST_RESULTS))
     untrue = (Doubt.DILUTED, Doubt.AFTER_DIALYSIS)
     return [
         *readings.results[:older],
-        *(each for each in readings.results[older:] if readings.doubt(each) not in untrue),
+        *[each for each in readings.results[older:] if readings.doubt(each) not in untrue],
     ]
 
 
 class Forecasters:
     def __init__(self, model_file: ModelFile[PotassiumValues], settings: PotassiumSettings) -> None:
-        self.settings = settings
+        self.settings, self.ranges, self.edges = settings, ranges(settings), settings.edges
         self.adaptive = AdaptiveForecaster(model_file.values)
         version = f"{METHOD_VERSION}-{model_file.version}"
         self.info = {name: ModelInfo(name=name, version=version, evidence=text) for name, text in EVIDENCE.items()}
@@ -63,11 +66,11 @@ class Forecasters:
         made = forecast_published(timeline, times_s, numbers(self.adaptive.values.omega_variances))
         if not made.ok:
             raise SolverError(Outcome.NOT_CONVERGED)
-        return made.results, made.prediction(*self.settings.edges)
+        return made.results, made.prediction(*self.edges)
 
     def predict(self, timeline: Timeline, times_s: Array, model: str) -> Prediction:
         state = ClinicalState.of(timeline)
         if model == "published":
             return self.published(state, times_s)[1]
         fit = self.fit(state, usable_results(state), times_s)[1]
-        return fit.prediction(*self.settings.edges)
+        return fit.prediction(*self.edges)

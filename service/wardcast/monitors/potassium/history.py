@@ -4,10 +4,13 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
+from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
+from wardcast.lazy import lazy
 from wardcast.monitors.potassium.medication import READ_CLASSES, acts
 from wardcast.record.catalog import measured_by
 from wardcast.record.results import Egfr, Result
@@ -25,9 +28,10 @@ COVARIATES = ("sodium", "glucose", "bicarbonate", "lactate", "urea_nitrogen")
 UREA_NITROGEN_MG_DL_PER_UREA_MMOL_L = 2.801
 ASSUMED_EGFR = 60.0
 EGFR_RANGE = (8.0, 120.0)
+_NO_ROWS = [np.empty((0, width)) for width in range(6)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class History:
     results: list[Result]
     """Those that are fitted, by time."""
@@ -41,12 +45,35 @@ class History:
     start: float
     weight_kg: float | None
 
+    @lazy
+    def egfrs(self) -> Array:
+        """Rows of (time, value) for `kidney`."""
+        return table_of([egfr[:2] for egfr in self.kidney], 2)
+
+    def covariate(self, name: str) -> Array:
+        return table_of(self.analytes[name], 2)
+
     def egfr_at(self, times_s: Array) -> Array:
-        if not self.kidney:
-            return np.full(len(times_s), ASSUMED_EGFR)
-        times, values, _ = zip(*self.kidney, strict=True)
-        held: Array = np.minimum(np.maximum(values, EGFR_RANGE[0]), EGFR_RANGE[1])
-        return held[np.array(times[1:]).searchsorted(times_s, side="right")]
+        return egfr_at(self.egfrs, times_s)
+
+
+def table_of(rows: Sequence[tuple[float, ...]], width: int) -> Array:
+    return np.fromiter(chain.from_iterable(rows), float).reshape(-1, width) if rows else _NO_ROWS[width]
+
+
+@compiled
+def egfr_at(egfrs: Array, times_s: Array) -> Array:
+    """Within the model's range. The first also stands for earlier times."""
+    held = np.full(len(times_s), ASSUMED_EGFR)
+    for at in range(len(times_s) if len(egfrs) else 0):
+        held[at] = min(max(egfrs[max(newest_at(egfrs[:, 0], times_s[at]), 0), 1], EGFR_RANGE[0]), EGFR_RANGE[1])
+    return held
+
+
+@compiled
+def newest_at(taken: Array, time: float) -> int:
+    """The place of the last at or before the time, or -1."""
+    return int(np.searchsorted(taken, time, side="right")) - 1
 
 
 def read_history(timeline: Timeline, results: Sequence[Result], times_s: Array) -> History:

@@ -1,10 +1,10 @@
 """The dose of an MRA. The rule set decides, with the safeguards; the forecast can hold back a rise."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, Literal
 
 from wardcast.inference.predictive import Prediction
+from wardcast.lazy import lazy
 from wardcast.monitors.engine.actions import OWN, Opportunity, Step, also_ended, goes_on, removal, sample, step
 from wardcast.monitors.engine.advice import dosage_label
 from wardcast.monitors.potassium.basis import Basis
@@ -50,7 +50,7 @@ class MraDose:
         self._trials: dict[Dosage, ClinicalState] = {}
         self._forecasts: dict[Dosage, Prediction | None] = {}
 
-    @cached_property
+    @lazy
     def why_no_titration(self) -> str | None:
         state, meant = self.state, _INDICATIONS[self.rules.indication]
         if "canrenone" in self.drug.classes:
@@ -69,12 +69,12 @@ class MraDose:
         is_other = self.state.patient.indication or self.state.terms("cirrhosis") or "canrenone" in self.drug.classes
         return bool(self.why_no_titration) and not is_other
 
-    @cached_property
+    @lazy
     def is_taken(self) -> bool:
         """Or may be, or is ordered."""
         return (use := self.present.use) is not None and goes_on(self.state, use)
 
-    @cached_property
+    @lazy
     def inputs(self) -> RuleInputs:
         state, dose, potassium = self.state, self.present, self.basis.highest
         kidney, creatinine = state.kidney_function, state.readings("creatinine").worst(EXACT)
@@ -99,7 +99,7 @@ class MraDose:
             has_moderate_inhibitor=bool(state.taking("moderate_cyp3a_inhibitor")),
         )
 
-    @cached_property
+    @lazy
     def ceilings(self) -> list[Objection]:
         """Those of the rule set and of the rules that hold a dose, the rule set's first."""
         rules, case = self.rules, self.inputs
@@ -121,14 +121,14 @@ class MraDose:
     def _objection(self, rule: Rule) -> Objection:
         return Objection(rule.dose, RULE_SET, self.rules.sentence(rule), OWN if rule.is_own else self.rules.source)
 
-    @cached_property
+    @lazy
     def barred(self) -> Objection | None:
         if not (reasons := list(bars(self.basis, self.present))):
             return None
         why = f"By wardcast's own safeguards, a start or a rise is ruled out by {listed(reasons)}."
         return Objection(self.present.daily_mg, SAFEGUARD, why)
 
-    @cached_property
+    @lazy
     def dosages(self) -> list[Dosage]:
         """From the lowest. The ordered one comes last of those with its daily dose."""
         present, usual = self.present, self.rules.dosages
@@ -167,7 +167,7 @@ class MraDose:
     def risk_limit(self) -> float:
         return self.basis.settings.advice_risk or self.basis.settings.start_risk
 
-    @cached_property
+    @lazy
     def _choice(self) -> tuple[Dosage, Objection | None]:
         """The highest dosage that nothing objects to, and the objection to the next one up."""
         objection = None
@@ -190,7 +190,7 @@ class MraDose:
             return objection
         return Objection(0, SAFEGUARD, self.why_no_titration) if self.why_no_titration else self.ceilings[0]
 
-    @cached_property
+    @lazy
     def change(self) -> Change:
         """To the orders."""
         present, use, daily_mg = self.present, self.present.use, self.chosen.daily_mg
@@ -213,7 +213,7 @@ class MraDose:
 
     # What follows from a dosage
 
-    @cached_property
+    @lazy
     def first_dose_at(self) -> float:
         """A new dose takes the place of the next one due. One that the orders put off is judged as if given now."""
         now, use = self.state.as_of, self.present.use

@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_right
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +20,9 @@ from wardcast.record.times import HOUR
 _DAY_BEFORE_S = HOUR * np.arange(-24.0, 1.0, 2.0)
 
 
-def anchor_times(flagged: Result | None) -> Array:
+def anchor_times(flagged: Result) -> Array:
     """The times, beside those of the forecast, that `untreated` needs at the end of a fit."""
-    return flagged.time + _DAY_BEFORE_S if flagged else np.empty(0)
+    return flagged.time + _DAY_BEFORE_S
 
 
 def given_with_no_order(timeline: Timeline, history: History) -> set[Kind]:
@@ -69,8 +68,7 @@ class Worst(NamedTuple):
     with_usual_care: float | None
 
 
-@dataclass(frozen=True)
-class Outlook:
+class Outlook(NamedTuple):
     times_s: Array
     prediction: Prediction
     """On the orders as they stand."""

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
+from wardcast.lazy import lazy
 from wardcast.monitors.engine.actions import goes_on
 from wardcast.record.catalog import DRUGS, Drug
 from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, Unsure, Use, changes_of
@@ -22,7 +23,13 @@ class Dosage(NamedTuple):
 
     @property
     def daily_mg(self) -> float:
-        return round(self.dose_mg * 24 / self.every_hours, 6)
+        return _daily_mg(self)
+
+
+@lru_cache(maxsize=256)
+def _daily_mg(dosage: Dosage) -> float:
+    """Choosing a dose asks for the same few many times, and rounding to decimals is slow."""
+    return round(dosage.dose_mg * 24 / dosage.every_hours, 6)
 
 
 def mra_of(state: ClinicalState) -> Drug:
@@ -34,22 +41,22 @@ def mra_of(state: ClinicalState) -> Drug:
     return max(regular, key=lambda course: course.end).drug if regular else DRUGS["spironolactone"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class PresentDose:
     """Doses are in mg a day. Where it is unsure what is taken, they are the lower reading."""
 
     state: ClinicalState
     drug: Drug
 
-    @property
+    @lazy
     def use(self) -> Use | None:
         return self.state.use(self.drug)
 
-    @cached_property
+    @lazy
     def changes(self) -> list[DoseChange]:
         return changes_of(self.state, self.drug, self.state.as_of - LOOKS_BACK)
 
-    @cached_property
+    @lazy
     def ordered_mg(self) -> float:
         """The most that the orders plan."""
         if (use := self.use) is None or use.may_not_be_taken or not goes_on(self.state, use):
@@ -59,12 +66,12 @@ class PresentDose:
             return use.lower_daily
         return max([use.lower_daily, *planned]) or (self.taken_mg(self.state.as_of) if use.scheduled else 0.0)
 
-    @cached_property
+    @lazy
     def daily_mg(self) -> float:
         """What has been taken, unless the orders have since lowered, held or stopped it."""
         return 0.0 if self._is_interrupted else min(self.ordered_mg, self.taken_mg(self.state.as_of))
 
-    @property
+    @lazy
     def missed(self) -> list[float]:
         """When, in the last two weeks, doses were charted as not given."""
         now, charted = self.state.as_of, self.state.record.charted.get(self.drug, [])
@@ -92,7 +99,7 @@ class PresentDose:
         use = self.use
         return use is None or all(each.amount is not None for each in (use.scheduled or use.given))
 
-    @property
+    @lazy
     def dosage(self) -> Dosage:
         """That of `ordered_mg`, on its order's schedule."""
         regular = [course for course in (self.use.scheduled if self.use else ()) if course.repeats]

@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, retest, sample, step
@@ -156,7 +155,7 @@ def rest_of_a_course(basis: Basis) -> Iterator[Step]:
             why = f"{basis.stated(result)} That was during a course of potassium."
             yield retest(state, result, result.time + DAY, why, source)
             if result.comparable >= basis.protocol.potassium.target_at_risk:
-                use = replace(use, courses=rest)
+                use = use._replace(courses=rest)
                 text = f"Stop the rest of the course of {use.label}."
                 yield removal(state, "stop", use, f"{why} The target is reached.", source, text)
 
@@ -188,7 +187,7 @@ def _causes_held(basis: Basis, low: Result) -> Iterator[Step]:
         text = f"Hold the insulin infusion until potassium is {level(target)}."
         infusion = [course for course in insulin.courses if course.route == "iv"]
         why = f"{basis.stated(low)} Insulin drives it into the cells."
-        yield removal(state, "hold", replace(insulin, courses=infusion), why, source, text)
+        yield removal(state, "hold", insulin._replace(courses=infusion), why, source, text)
     if basis.is_on_insulin and low.comparable < target:
         words = "Test glucose every hour while insulin is held."
         yield step("test", words, "Glucose will rise.", source, state.as_of + HOUR, analyte="glucose", every_hours=1)

@@ -14,10 +14,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
+from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium import qsp
-from wardcast.monitors.potassium.history import ASSUMED_EGFR, History
+from wardcast.monitors.potassium.history import ASSUMED_EGFR, History, table_of
 from wardcast.monitors.potassium.kinetics import grid, lagged
+from wardcast.monitors.potassium.qsp.course import lay_out_steps
+from wardcast.monitors.potassium.qsp.kernel import BAD_TIMES, SOLVED, integrate
 from wardcast.record.schedule import Dose
 from wardcast.record.times import HOUR, MINUTE
 
@@ -36,7 +39,7 @@ off sooner: the label gives two to three days."""
 SPREAD_KEPT = 0.45
 PRIOR_WEIGHTS: Array = softmax(LOG_PRIORS)
 _NARROWING = SPREAD_KEPT * np.eye(len(SENSITIVITIES)) + (1 - SPREAD_KEPT) * PRIOR_WEIGHTS
-_TYPICAL = np.array(qsp.Parameters()[:5])
+_TYPICAL, _REST = np.array(qsp.Parameters()[:5]), qsp.REST[None]
 
 
 class Population:
@@ -45,49 +48,77 @@ class Population:
     def __init__(self, omega_variances: Sequence[float]) -> None:
         self.omega = np.diag(omega_variances)
         self.eta_per_sd = self.omega @ MEAN_GRADIENT / np.sqrt(MEAN_GRADIENT @ self.omega @ MEAN_GRADIENT)
-        self._along = np.outer(self.eta_per_sd, self.eta_per_sd)
         self.parameters = _TYPICAL * np.exp(np.outer(SENSITIVITIES, self.eta_per_sd))
 
     def laplace(self, weights: Array) -> tuple[Array, Array]:
         """The MAP estimate of eta and its covariance, from a parabola through the top of the log posterior."""
-        sensitivity, variance = 0.0, 1.0
-        if len(weights) > 1:
-            top = min(max(int(weights.argmax()), 1), len(weights) - 2)
-            before, at, after = map(math.log, weights[top - 1 : top + 2].tolist())
-            variance = 1 / max((2 * at - before - after) / GRID_STEP**2, 0.25)
-            offset = variance * (after - before) / (2 * GRID_STEP)
-            sensitivity = float(SENSITIVITIES[top]) + min(max(offset, -GRID_STEP), GRID_STEP)
-        return sensitivity * self.eta_per_sd, self.omega - (1 - variance) * self._along
+        return _laplace(weights, self.eta_per_sd, self.omega)
+
+
+@compiled
+def _laplace(weights: Array, eta_per_sd: Array, omega: Array) -> tuple[Array, Array]:
+    sensitivity, variance = 0.0, 1.0
+    if len(weights) > 1:
+        top = min(max(int(weights.argmax()), 1), len(weights) - 2)
+        before, at, after = math.log(weights[top - 1]), math.log(weights[top]), math.log(weights[top + 1])
+        variance = 1 / max((2 * at - before - after) / GRID_STEP**2, 0.25)
+        offset = variance * (after - before) / (2 * GRID_STEP)
+        sensitivity = SENSITIVITIES[top] + min(max(offset, -GRID_STEP), GRID_STEP)
+    eta, covariance = np.empty_like(eta_per_sd), omega.copy()
+    for row, one in enumerate(eta_per_sd):
+        eta[row] = sensitivity * one
+        for column, other in enumerate(eta_per_sd):
+            covariance[row, column] -= (1 - variance) * (one * other)
+    return eta, covariance
 
 
 def spironolactone_effect(history: History, doses: list[Dose], population: Population, hours: Array) -> Array:
     """On ln(potassium), by sensitivity and time."""
-    grid_h = grid(doses[0].time / HOUR, hours.max(initial=0))
+    grid_h = grid(doses[0].time / HOUR, max(hours.tolist(), default=0))
     response = qsp_response(history, doses, population, grid_h)
     return lagged(grid_h, _NARROWING @ response, hours, RISES_H, FALLS_H)
 
 
 def qsp_response(history: History, doses: list[Dose], population: Population, hours: Array) -> Array:
     """ln(with the drug / without) in the QSP model itself, by sensitivity and time. `hours` must rise."""
-    minutes = (hours * HOUR - history.start) / MINUTE
-    kidney = [egfr[:2] for egfr in history.kidney] or [(0, ASSUMED_EGFR)]
-    gfr, sodium = _held(history, kidney, *GFR_RANGE), _held(history, history.analytes["sodium"], *SODIUM_RANGE)
-
-    def levels(tablets: Sequence[tuple[float, float]]) -> Array:
-        course = qsp.plan_course(
-            minutes[0], minutes[-1], spironolactone=tablets, gfr=gfr, sodium=sodium, step_scale=STEP_SCALE, slack=SLACK
-        )
-        return (
-            qsp.simulate(course, population.parameters, minutes, "settled", plasma_only=True).checked().states[..., 0]
-        )
-
-    tablets = [((dose.time - history.start) / MINUTE, dose.amount_taken) for dose in doses]
-    return np.log(np.maximum(levels(tablets) / levels([]), 1.0))
+    tablets = table_of([(dose.time, dose.amount_taken) for dose in doses], 2)
+    covariates = history.egfrs, history.covariate("sodium")
+    ratios, outcome = _ratios(tablets, *covariates, history.start, population.parameters, hours)
+    if outcome != qsp.Outcome.SOLVED:
+        raise qsp.SolverError(qsp.Outcome(outcome))
+    return np.log(ratios)
 
 
-def _held(history: History, values: list[tuple[float, float]], low: float, high: float) -> list[tuple[float, float]]:
+@compiled
+def _ratios(
+    tablets: Array, egfrs: Array, sodium: Array, start: float, parameters: Array, hours: Array
+) -> tuple[Array, int]:
+    """With the drug over without, and at least 1; and the solver's outcome. The tables have rows of (time, value)."""
+    minutes, doses = (hours * HOUR - start) / MINUTE, tablets.copy()
+    for dose in doses:
+        dose[0] = (dose[0] - start) / MINUTE
+    gfr = _held(egfrs if len(egfrs) else np.full((1, 2), ASSUMED_EGFR), start, *GFR_RANGE)
+    sodium = _held(sodium, start, *SODIUM_RANGE)
+    levels, outcome = np.empty((2, len(parameters), len(hours), 1)), SOLVED
+    settle = len(levels) > 0  # true, but numba would compile the solver again for a literal
+    for arm, taken in enumerate((doses, doses[:0])):
+        course = lay_out_steps(minutes[0], minutes[-1], taken, np.empty((0, 4)), gfr, sodium, STEP_SCALE, SLACK)
+        if not len(course):
+            return np.empty((0, 0)), BAD_TIMES
+        for code in integrate(course, parameters, _REST.copy(), settle, minutes, levels[arm]):
+            outcome = max(outcome, code)
+    ratios = np.empty((len(parameters), len(hours)))
+    for row in range(len(parameters)):
+        for at in range(len(hours)):
+            ratios[row, at] = max(levels[0, row, at, 0] / levels[1, row, at, 0], 1.0)
+    return ratios, outcome
+
+
+@compiled
+def _held(values: Array, start: float, low: float, high: float) -> Array:
     """A covariate within the model's range, in the solver's minutes. Its first value holds from the start."""
-    return [
-        ((time - history.start) / MINUTE if index else -HOUR / MINUTE, min(max(value, low), high))
-        for index, (time, value) in enumerate(values)
-    ]
+    rows = np.empty_like(values)
+    for at, (time, value) in enumerate(values):
+        minute = (time - start) / MINUTE if at else -HOUR / MINUTE
+        rows[at, 0], rows[at, 1] = minute, min(max(value, low), high)
+    return rows

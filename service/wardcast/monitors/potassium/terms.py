@@ -10,17 +10,20 @@ The values of a section add up:
 
 import math
 from collections import namedtuple
-from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wardcast.inference.compiled import compiled
 from wardcast.inference.residual import Array
 from wardcast.monitors.potassium.design import Design
 from wardcast.monitors.potassium.values import (
     Course,
+    Drift,
     Level,
+    Noise,
     PotassiumValues,
     Reversion,
     Section,
@@ -43,17 +46,26 @@ def _as_tuple(name: str, section: type[Section]) -> Any:
     return namedtuple(name, section.model_fields, module=__name__)
 
 
-_Shapes = _as_tuple("_Shapes", Shapes)
 _Level = _as_tuple("_Level", Level)
 _Course = _as_tuple("_Course", Course)
 _Reversion = _as_tuple("_Reversion", Reversion)
 _Spread = _as_tuple("_Spread", Spread)
 TERMS = {"level": _Level._fields, "course": _Course._fields, "reversion": _Reversion._fields, "spread": _Spread._fields}
+# The first row of each section among the columns, and the two that are no section's.
+LEVEL, COURSE, REVERSION, SPREAD, HIGH = accumulate(map(len, TERMS.values()), initial=0)
+UNSETTLED, SPIKE = HIGH + 1, LEVEL + TERMS["level"].index("spike")
 LEVEL_PARTS = {
     "kidneys": ("log_egfr", "egfr_decline", "urea"),
     "hyperglycemia or acidosis": ("hyperglycemia", "acidosis"),
 }
 """What an explanation names. The rest is the patient's own level."""
+_ROWS_OF_PARTS = {name: np.array([*map(TERMS["level"].index, terms)]) for name, terms in LEVEL_PARTS.items()}
+
+Packed = NDArray[Any]
+"""The fitted values as one record, which compiled code takes in far less time than as many numbers."""
+_BY_NAME: dict[str, type[Section]] = {"shapes": Shapes, "drift": Drift, "noise": Noise}
+_RECORDS = [(name, [(field, float) for field in section.model_fields]) for name, section in _BY_NAME.items()]
+_PACKED = np.dtype([("sizes", float, HIGH), *_RECORDS])
 
 
 @compiled
@@ -83,15 +95,15 @@ def _fading(age_h: float, hours: float) -> float:
 
 
 @compiled
-def _put(columns: Array, at: int, terms: tuple[float, ...]) -> None:
+def _put(columns: Array, first: int, at: int, terms: tuple[float, ...]) -> None:
     for row, term in enumerate(terms):
-        columns[row, at] = term
+        columns[first + row, at] = term
 
 
 @compiled
-def _fill(
-    d: Design, s: Shapes, level: Array, course: Array, reversion: Array, spread: Array, high: Array, unsettled: Array
-) -> None:
+def columns_of(d: Design, values: Packed) -> Array:
+    """Every term's column. Calibration keeps them while it varies the values that multiply them."""
+    s, columns = values[0].shapes, np.empty((UNSETTLED + 1, len(d.hours)))
     for at in range(len(d.hours)):
         urea = _relative(d.urea_nitrogen[at], *UREA_NITROGEN_MG_DL)
         lactate = _relative(d.lactate[at], *LACTATE_MMOL_L) * _fading(d.lactate_age_h[at], s.lactate_hours)
@@ -132,33 +144,30 @@ def _fill(
             lactate=lactate,
             kidney_unknown=d.kidney_unknown[at],
         )
-        _put(level, at, of_level)
-        _put(course, at, of_course)
-        _put(reversion, at, of_reversion)
-        _put(spread, at, of_spread)
-        high[at] = _over(d.last[at], s.high_above, LARGEST_LOG_GAP)
-        unsettled[at] = _fading(last_into_stay_h, s.unsettled_hours)
+        _put(columns, LEVEL, at, of_level)
+        _put(columns, COURSE, at, of_course)
+        _put(columns, REVERSION, at, of_reversion)
+        _put(columns, SPREAD, at, of_spread)
+        columns[HIGH, at] = _over(d.last[at], s.high_above, LARGEST_LOG_GAP)
+        columns[UNSETTLED, at] = _fading(last_into_stay_h, s.unsettled_hours)
+    return columns
 
 
-class Columns:
-    """Every term's column. Calibration keeps them while it varies the values that multiply them."""
-
-    def __init__(self, design: Design, shapes: Shapes) -> None:
-        count = len(design.hours)
-        self.of = {section: np.empty((len(terms), count)) for section, terms in TERMS.items()}
-        self.high, self.unsettled = np.empty(count), np.empty(count)
-        _fill(design, _shapes(shapes), high=self.high, unsettled=self.unsettled, **self.of)
-
-    def total(self, section: str, values: PotassiumValues, only: tuple[str, ...] | None = None) -> Array:
-        total: Array = _sizes(getattr(values, section), only).dot(self.of[section])
-        return total
+@compiled
+def total(columns: Array, values: Packed, first: int, end: int) -> Array:
+    """The sum of these rows' terms."""
+    sizes, sums = values[0].sizes, np.zeros(columns.shape[1])
+    for row in range(first, end):
+        for at in range(len(sums)):
+            sums[at] += sizes[row] * columns[row, at]
+    return sums
 
 
-@lru_cache(maxsize=8)
-def _shapes(shapes: Shapes) -> Any:
-    return _Shapes(*map(float, numbers(shapes)))
+def level_parts(columns: Array, values: Packed) -> dict[str, Array]:
+    sizes = values["sizes"][0]
+    return {name: sizes[rows] @ columns[rows] for name, rows in _ROWS_OF_PARTS.items()}
 
 
-@lru_cache(maxsize=32)
-def _sizes(section: Section, only: tuple[str, ...] | None) -> Array:
-    return np.array([value if only is None or name in only else 0.0 for name, value in section])
+def packed(values: PotassiumValues) -> Packed:
+    sizes = [size for section in TERMS for size in numbers(getattr(values, section))]
+    return np.array([(sizes, *(tuple(numbers(getattr(values, name))) for name in _BY_NAME))], dtype=_PACKED)

@@ -1,11 +1,10 @@
 """One patient's record as the model reads it: assessments and advice both start from it."""
 
-from functools import cached_property
-
 import numpy as np
 
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
+from wardcast.lazy import lazy
 from wardcast.monitors.engine.curve import Curve, Point
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
 from wardcast.monitors.engine.spec import Question
@@ -81,17 +80,17 @@ class FittedTacrolimus:
         """Whether doses are planned, or are being charted without an order."""
         return self.dosing.any_between(self.now - LONGEST_INTERVAL, self.until)
 
-    @cached_property
+    @lazy
     def planned_daily_mg(self) -> float:
         """As ordered for the last planned dose within the flags' horizon."""
         return self.dosing.daily_mg(self.flags_until) if self.dosing.any_between(self.now, self.flags_until) else 0.0
 
-    @cached_property
+    @lazy
     def unshown_exposures(self) -> list[Exposure]:
         """Interacting drugs whose effect on the coming days no fitted trough shows."""
         return [e for e in self.exposures if not e.shown_by(self.fitted_until, self.now, self.until)]
 
-    @cached_property
+    @lazy
     def refusal(self) -> str | None:
         """Why the model cannot follow this patient, whatever is prescribed next."""
         if self.excluded:
@@ -105,7 +104,7 @@ class FittedTacrolimus:
             return "The model cannot be fitted to these levels and doses. Check both, and repeat the trough."
         return None
 
-    @cached_property
+    @lazy
     def newest_over_fit(self) -> float | None:
         """The newest fitted trough over the fit. Times a forecast, it gives what that trough alone would predict."""
         if not self.fitted or self.posterior is None:
@@ -118,7 +117,7 @@ class FittedTacrolimus:
         ).item()
         return max(level, NEGLIGIBLE_NG_ML)
 
-    @cached_property
+    @lazy
     def surprise(self) -> float | None:
         """The newest level over what the model makes of it, where the two are too far apart for chance."""
         if not self.levels or self.excluded or self.posterior is None:
@@ -151,22 +150,22 @@ class FittedTacrolimus:
             return None
         return self.predictive(self.dosing.predict(self.kinetics, self.clearances, times))
 
-    @cached_property
+    @lazy
     def clearances(self) -> Array:
         """Those that stand for the estimate, and last its median."""
         return np.append(quadrature(self.estimate)[0], self.clearance)
 
-    @cached_property
+    @lazy
     def troughs(self) -> list[Trough]:
         return self.dosing.troughs(self.now, self.until) if self.treated and not self.refusal else []
 
-    @cached_property
+    @lazy
     def curve(self) -> Curve:
         """A point for each of `troughs`, which may go past the horizon."""
         times = np.array([trough.time for trough in self.troughs])
         return Curve.of(times, self.predictive(self.dosing.predict(self.kinetics, self.clearances, times)), (4, 4))
 
-    @cached_property
+    @lazy
     def points(self) -> list[Point]:
         return self.curve.points()
 
@@ -182,7 +181,7 @@ class FittedTacrolimus:
         has_failed = self.treated and not self.excluded and not obstacle
         return failure(title, why) if has_failed else CANNOT_ASSESS.flag("info", title, why)
 
-    @cached_property
+    @lazy
     def high_level(self) -> Level | None:
         """The high trough that stands.
 
@@ -194,7 +193,7 @@ class FittedTacrolimus:
         level = self._standing_past(Limit("high", high), [each for each in peaks if each.result.value < TOXIC_NG_ML])
         return level if level and (self.treated or self.now - level.result.time <= WASHOUT) else None
 
-    @cached_property
+    @lazy
     def low_level(self) -> Level | None:
         """Likewise for a low trough. One is expected while treatment is starting, and after it has stopped."""
         low = self.settings.low

@@ -93,9 +93,13 @@ def staged_at(timeline: Timeline, creatinine: Readings, latest: Result) -> Statu
     since = latest.time - INJURY_FOLLOWED_FOR
     results = [*creatinine.sound(since - RATIO_WINDOW, latest.time), latest]
     recent = _baselines(results[:-1])
-    injury, finding, injured_at, previous = None, None, -math.inf, math.inf
+    injury, finding, injured_at, previous, baseline_at = None, None, -math.inf, math.inf, -math.inf
+    # Against a result of the week before it, a value under this shows no injury, and so need not be staged.
+    lowest = min(recent.values, default=0.0)
+    quiet_below = min(lowest + INJURY_RISE_MG_DL, lowest * INJURY_RATIO) * 0.999
     for result in results:
-        if result.time >= since:
+        is_quiet = not injury and result.value < quiet_below and 0 < result.time - baseline_at < RATIO_WINDOW
+        if result is latest or (result.time >= since and not is_quiet):
             finding = _finding(timeline, creatinine, recent, result)
             is_rising = result.bound >= 0 and exceeds(result.value, previous)
             if injury and not _is_still_raised(injury, result, is_rising):
@@ -105,7 +109,7 @@ def staged_at(timeline: Timeline, creatinine: Readings, latest: Result) -> Statu
             if injury is None and finding and finding.stage:
                 injury = Injury(result.time, finding)
             injured_at = result.time if injury else injured_at
-        previous = result.value
+        previous, baseline_at = result.value, baseline_at if result.comparator else result.time
     status = Status(latest, finding, injury, last_injured_at=injured_at)
     if injury or finding is None or finding.repeat:
         return status

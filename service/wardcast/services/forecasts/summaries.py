@@ -49,7 +49,7 @@ def summarise(assessment: Assessment, about: MonitorSpec[Any], timeline: Timelin
         risk=assessment.risk,
         flags=assessment.flags,
         results=[(to_datetime(result.time), result.value) for result in results[-TREND_RESULTS:]],
-        forecast=curve[places].points(),
+        forecast=curve.points(places),
     )
 
 

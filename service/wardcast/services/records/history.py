@@ -75,16 +75,16 @@ class EventHistory:
     def extend(self, versions: Iterable[Version]) -> None:
         """Adds versions as they were stored."""
         self._stop_sharing()
+        by_id = self._by_id
         for version in versions:
+            key, event_id, event, _, _, provenance = version
             self.versions.append(version)
-            self.interfaces.add(version.provenance.interface)
-            self._has_copies |= version.provenance.duplicates is not None
-            name, key = (version.event.kind, version.identity), version.patient_key
-            if (by_patient := self._by_id.get(name)) is not None:
-                self._by_id[name] = by_patient | {key: with_version(by_patient.get(key, ()), version, self._owner)}
-                continue
-            self._by_id[name] = {key: [version]}
-            if name[0] not in BULK_KINDS:
+            self.interfaces.add(provenance.interface)
+            self._has_copies |= provenance.duplicates is not None
+            first, name = {key: [version]}, (type(event).kind, event_id)
+            if (by_patient := by_id.setdefault(name, first)) is not first:
+                by_id[name] = by_patient | {key: with_version(by_patient.get(key, ()), version, self._owner)}
+            elif name[0] not in BULK_KINDS:
                 self._frame_ids.append(name)
 
     def roll_back(self, count: int) -> None:
@@ -94,7 +94,9 @@ class EventHistory:
 
     def standing(self) -> list[Version]:
         """The version that stands of each id. An event stored under both merged ids counts once."""
-        return [version for by_patient in self._by_id.values() for version in _standing_of(by_patient)]
+        if len(by_id := self._by_id.values()) == len(self.versions):
+            return self.versions.copy()
+        return [version for by_patient in by_id for version in _standing_of(by_patient)]
 
     def stands(self, version: Version) -> bool:
         return any(one is version for one in _standing_of(self._versions((version.event.kind, version.identity))))

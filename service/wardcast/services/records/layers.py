@@ -1,6 +1,6 @@
 """A dictionary that can be forked in a time that does not grow with its size."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Generic, Self, TypeVar
 
 K = TypeVar("K")
@@ -23,7 +23,10 @@ class Layers(Generic[K, V]):
     def __setitem__(self, key: K, value: V) -> None:
         self._own[key] = value
 
-    def values(self) -> Iterable[V]:
+    def setdefault(self, key: K, value: V) -> V:
+        return self._own.get(key, self._base[key]) if key in self._base else self._own.setdefault(key, value)
+
+    def values(self) -> Collection[V]:
         """In the order in which their keys were first set."""
         return (self._base | self._own if self._base else self._own).values()
 

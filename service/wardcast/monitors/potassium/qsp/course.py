@@ -72,10 +72,10 @@ def plan_course(
         covariate_rows(gfr, start_min),
         covariate_rows(sodium, start_min),
         float(step_scale),
+        float(slack),
     )
     if not len(course):
         raise ValueError("Times and doses must be finite, doses not negative, and tau, GFR and sodium positive.")
-    course[:, SLACK] = slack
     return course
 
 
@@ -128,8 +128,9 @@ def lay_out_steps(
     gfr: Floats,
     sodium: Floats,
     scale: float,
+    slack: float,
 ) -> Floats:
-    """Every table is sorted by time. No steps come back if one is unusable."""
+    """`plan_course` for compiled code. Every table is sorted by time. No steps come back if one is unusable."""
     usable = _usable(spironolactone, 0.0) and _usable(potassium, 0.0) and _usable(gfr, 1e-3) and _usable(sodium, 1e-3)
     for dose in range(len(potassium)):
         usable = usable and (potassium[dose, 2] > 0 or potassium[dose, 3] > 0)
@@ -192,7 +193,7 @@ def lay_out_steps(
             steps[count, AFTER_EVENT] = 1.0 if now == event_min else 0.0
             steps[count, GFR], steps[count, SODIUM] = gfr_now, sodium_now * c.MMOL_L
             steps[count, INPUT_MIDDLE], steps[count, INPUT_END] = by_middle, by_end
-            steps[count, FREE_START], steps[count, SLACK] = free, 1.0
+            steps[count, FREE_START], steps[count, SLACK] = free, slack
             steps[count, FREE_MIDDLE] = drug.free_receptors(drug.after_minutes(burden, since_tablet + MIDDLE * length))
             free = drug.free_receptors(drug.after_minutes(burden, since_tablet + length))
             steps[count, FREE_END] = free
