@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.curve import NO_CURVE
 from wardcast.monitors.engine.flags import Flag
+from wardcast.monitors.engine.lockstep import Steps, finished, stepwise
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.medication import FORGOTTEN_AFTER
 from wardcast.record.state import ClinicalState
@@ -24,12 +25,23 @@ class Watch(NamedTuple):
 
 
 def watch(monitors: Mapping[str, Monitor], state: ClinicalState, assess: Callable[[Monitor], Assessment]) -> Watch:
+    return finished(watch_in_steps(monitors, state, assess))
+
+
+def watch_in_steps(
+    monitors: Mapping[str, Monitor], state: ClinicalState, assess: Callable[[Monitor], Assessment | Steps[Assessment]]
+) -> Steps[Watch]:
     if state.has_died:
         return Watch(state, {}, frozenset())
+    yield
     running = {name: monitor for name, monitor in monitors.items() if monitor.runs_for(state)}
     enrolled = {name for name, one in running.items() if one.spec.needs_enrolment and one.is_enrolled(state)}
     followed = frozenset(running if state.is_in_care else enrolled)
-    assessments = {name: assess(monitor) for name, monitor in running.items() if monitor.watches(state)}
+    yield
+    assessments: dict[str, Assessment] = {}
+    for name in [name for name, monitor in running.items() if monitor.watches(state)]:
+        yield
+        assessments[name] = yield from stepwise(assess(running[name]))
     return Watch(
         state, {name: one if name in followed else _at_home(state, one) for name, one in assessments.items()}, followed
     )

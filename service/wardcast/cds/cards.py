@@ -22,6 +22,7 @@ from wardcast.ingest.wording import outlook, untreated
 from wardcast.monitors.engine.actions import Urgency
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, RECORD_INCOMPLETE, SEVERITY_RANK, Flag
+from wardcast.monitors.engine.lockstep import finished
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.state import ClinicalState
@@ -31,7 +32,7 @@ from wardcast.services.alerts import cards
 from wardcast.services.alerts.cards import Shown
 from wardcast.services.context import Principal
 from wardcast.services.forecasts.assessing import assess, watching
-from wardcast.services.forecasts.plans import planned
+from wardcast.services.forecasts.plans import planning
 from wardcast.services.records.intake import printable
 
 LONGEST_SUMMARY = 139
@@ -134,7 +135,7 @@ def _card(
     forecast = [as_text(text) for text in [outlook(assessment)] if text]
     notes = [note for note in assessment.notes if not any(note in flag.message for flag in flags)]
     remarks = [*dict.fromkeys(case.assumptions), *notes]
-    plan = planned(case.app, Watch(state, {about.name: assessment}, frozenset()))
+    plan = finished(planning(case.app, Watch(state, {about.name: assessment}, frozenset())))
     has_plan = any(step.urgency < Urgency.FOLLOW_UP for step in plan.steps)
     paragraphs = [
         *(forecast + messages if lead else messages + forecast),

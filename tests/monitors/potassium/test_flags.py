@@ -1,7 +1,7 @@
 import pytest
 
 from tests.builders import at, encounter, given, lab, order, patient, procedure, timeline
-from wardcast.monitors.potassium import qsp
+from wardcast.monitors.potassium import qsp, response
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.events import Hold
@@ -90,7 +90,7 @@ def test_a_failed_solve_withholds_the_forecast_and_keeps_the_posterior(monkeypat
     def fail(*_, **__):
         raise qsp.SolverError(qsp.Outcome.NOT_CONVERGED)
 
-    monkeypatch.setattr(qsp, "simulate", fail)
+    monkeypatch.setattr(response, "qsp_response", fail)
     assert "hyperkalemia_measured" in flags([lab(0, 6.2), order(-8)], 7)
     answer = assess([lab(0, 4.2), order(8)], 7)
     assert "could not be solved" in next(flag.message for flag in answer.flags if flag.code == "cannot_assess")

@@ -19,6 +19,7 @@ from wardcast.errors import InputError
 from wardcast.inference.accuracy import coverage, mean_absolute_error
 from wardcast.inference.residual import Array
 from wardcast.ingest.tables.delimited import write_table
+from wardcast.monitors.engine.lockstep import finished
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import Question
 from wardcast.monitors.registry import load_monitors, monitor_from_file
@@ -105,7 +106,7 @@ class LevelReplay:
             return FIRST
 
         def forecast(model: str) -> list[float]:
-            fitted = spec.fit(Question(state, 1 + int(self.ahead_hours), model))
+            fitted = finished(spec.fitting(Question(state, 1 + int(self.ahead_hours), model)))
             made = spec.predict and spec.predict(fitted, np.array([result.time]))
             return [column.item() for column in made or ()]
 

@@ -24,6 +24,7 @@ from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Linger
 from wardcast.monitors.engine.hazards import Match, matches, nearly_matched
 from wardcast.monitors.engine.incomplete import gaps_of, incomplete_flag, is_own, unsure_flag
 from wardcast.monitors.engine.listing import not_modelled, used_doses, used_result
+from wardcast.monitors.engine.lockstep import Steps, finished
 from wardcast.monitors.engine.measured import unreadable_flag
 from wardcast.monitors.engine.rules_file import Hazard, SiteRules, names_of, shipped_rules
 from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Question
@@ -115,26 +116,38 @@ class Monitor:
         spec, state, info = self.spec, ClinicalState.of(timeline), self.model_info(model)
         hours = horizon_hours or spec.default_horizon_hours
         if (asked := (self, hours, info.name)) not in state.answers or state.answers[asked][0] is not spec:
-            state.answers[asked] = spec, *self._judged(state, hours, info)
+            finished(self._judge(state, hours, info))
         _, fitted, about, assessment = state.answers[asked]
         if explained:
             return self._explained(state, assessment, spec.explain(fitted) if spec.summarise else about)
         return cast(Assessment, assessment)
 
-    def _judged(self, state: ClinicalState, hours: int, info: ModelInfo) -> tuple[Fitted, Explanation, Assessment]:
+    def prepare(self, state: ClinicalState) -> Steps[None]:
+        """Does the work of a default `assess` in steps. A fault is left for `assess` to meet again."""
+        with suppress(Exception):
+            yield from self._judge(state, self.spec.default_horizon_hours, self.spec.models[0])
+
+    def _judge(self, state: ClinicalState, hours: int, info: ModelInfo) -> Steps[None]:
+        """Leaves the fit, its summary and the assessment among the state's answers."""
         spec, readings = self.spec, state.readings(self.spec.analyte)
-        fitted: Fitted = spec.fit(Question(state, hours, info.name))
+        fitted: Fitted = yield from spec.fitting(Question(state, hours, info.name))
+        yield
         outcome, about = fitted.outcome, (spec.summarise or spec.explain)(fitted)
+        yield
         curve, due = NO_CURVE if isinstance(outcome, Flag) else outcome, self.tests_due(state)
-        findings = [*self._shared_findings(state, due), *self._own_findings(fitted)]
+        yield
+        findings = [*self._shared_findings(state, due), *([outcome] if isinstance(outcome, Flag) else [])]
+        for rule in spec.rules:
+            yield
+            findings += rule(fitted)
+        yield
         findings += filter(None, [unsure_flag(state, about.modelled_classes or spec.drug_classes)])
         sound_risk = 0.0
         if readings.in_doubt and readings.last_sound and any(each.kind == "predicted" for each in spec.flags):
             # A doubtful result moves the forecast, but must soften no flag and lower no rank.
-            sound: Fitted = spec.fit(
-                Question(ClinicalState(state.record.without(readings.in_doubt), state.as_of), hours, info.name)
-            )
-            findings += [each for each in self._own_findings(sound) if _kind_of(each) == "predicted"]
+            without = ClinicalState(state.record.without(readings.in_doubt), state.as_of)
+            sound: Fitted = finished(spec.fitting(Question(without, hours, info.name)))
+            findings += [each for rule in spec.rules for each in rule(sound) if _kind_of(each) == "predicted"]
             sound_risk = (
                 0.0 if isinstance(sound.outcome, Flag) else max(self._risk(sound.outcome).values(), default=0.0)
             )
@@ -142,29 +155,27 @@ class Monitor:
         lingering = {each.type.code for each in findings if isinstance(each, Lingering)} - self.site.off
         limits = about.limits or spec.limits
         latest = readings.latest(_ends(limits))
-        return (
-            fitted,
-            about,
-            Assessment(
-                monitor=spec.name,
-                as_of=to_datetime(state.as_of),
-                horizon_hours=hours,
-                model=about.model or info,
-                unit=spec.unit,
-                limits=limits,
-                latest=latest and used_result(state, latest, about.remarks.get(latest)),
-                trajectory=[],
-                curve=curve,
-                risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(curve)),
-                flags=found,
-                inputs=NO_INPUTS,
-                details=dict(about.details),
-                lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
-                sound_risk=sound_risk,
-                tests_due=tuple(due),
-                posterior=about.posterior,
-            ),
+        yield
+        assessment = Assessment(
+            monitor=spec.name,
+            as_of=to_datetime(state.as_of),
+            horizon_hours=hours,
+            model=about.model or info,
+            unit=spec.unit,
+            limits=limits,
+            latest=latest and used_result(state, latest, about.remarks.get(latest)),
+            trajectory=[],
+            curve=curve,
+            risk=None if isinstance(outcome, Flag) else dict(about.risk or self._risk(curve)),
+            flags=found,
+            inputs=NO_INPUTS,
+            details=dict(about.details),
+            lingering=frozenset(lingering - {flag.code for flag in found if not flag.caveat}),
+            sound_risk=sound_risk,
+            tests_due=tuple(due),
+            posterior=about.posterior,
         )
+        state.answers[self, hours, info.name] = spec, fitted, about, assessment
 
     def _explained(self, state: ClinicalState, assessment: Assessment, about: Explanation) -> Assessment:
         doses, assumed = used_doses(state, about.doses)
@@ -181,12 +192,6 @@ class Monitor:
             "notes": list(about.notes),
         }
         return assessment.model_copy(update=listed)
-
-    def _own_findings(self, fitted: Fitted) -> Iterator[Flag | Lingering]:
-        if isinstance(outcome := fitted.outcome, Flag):
-            yield outcome
-        for rule in self.spec.rules:
-            yield from rule(fitted)
 
     def _shared_findings(self, state: ClinicalState, due: Sequence[DueTest]) -> Iterator[Flag | Lingering]:
         spec = self.spec

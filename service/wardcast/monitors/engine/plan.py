@@ -21,6 +21,7 @@ from wardcast.monitors.engine.actions import (
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import Flag
+from wardcast.monitors.engine.lockstep import Steps, finished, stepwise
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.events import Order, identity
 from wardcast.record.state import ClinicalState
@@ -68,13 +69,23 @@ def orders_of(steps: Iterable[Step]) -> list[Order]:
 
 def make_plan(monitors: Mapping[str, Monitor], state: ClinicalState, assessments: Mapping[str, Assessment]) -> Planned:
     """`assessments` are each monitor's of this state, at its default horizon."""
+    return finished(plan_in_steps(monitors, state, assessments))
+
+
+def plan_in_steps(
+    monitors: Mapping[str, Monitor], state: ClinicalState, assessments: Mapping[str, Assessment]
+) -> Steps[Planned]:
     if state.has_died:
         return Planned("The patient has died.")
     if not assessments:
         wanted = sample(state, "potassium", state.as_of, "A plan needs a sound, recent result.", deadline=IF_WANTED)
         return Planned(f"There is no result to plan from. {wanted.action.text}", [wanted])
-    drafts = [_draft(monitors[name], state, assessment) for name, assessment in assessments.items()]
+    drafts = []
+    for name, assessment in assessments.items():
+        drafts.append((yield from _draft(monitors[name], state, assessment)))
+        yield
     due = [scheduled(state, test) for assessment in assessments.values() for test in assessment.tests_due]
+    yield
     steps = _merged([*(each for draft in drafts for each in draft.steps), *due])
     remarks = list(dict.fromkeys(remark for draft in drafts for remark in draft.remarks))
     opportunity = next((draft.opportunity for draft in drafts if draft.opportunity), None)
@@ -92,13 +103,13 @@ def failed_plan(as_of: float) -> Planned:
     return Planned(text, [step("escalate", text, "The assessment or the plan failed.", OWN, as_of)])
 
 
-def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Draft:
+def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Steps[Draft]:
     if assessment.has_failed:
         return Draft([*_flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
     # Every hazardous order has a flag of its row's code, which a forecast may share. With none, no row matches.
     codes = {flag.code for flag in assessment.flags}
     hazards = monitor.hazards(state) if not codes.isdisjoint(monitor.hazard_codes) else []
-    draft = (monitor.spec.planning or default_draft)(Situation(state, assessment, hazards))
+    draft: Draft = yield from stepwise((monitor.spec.planning or default_draft)(Situation(state, assessment, hazards)))
     changes = list(_dose_change(monitor, state, draft))
     return replace(draft, remarks=[*draft.remarks, *changes]) if changes else draft
 

@@ -23,6 +23,7 @@ from wardcast.monitors.engine.flags import (
     Lingering,
 )
 from wardcast.monitors.engine.hazards import Check
+from wardcast.monitors.engine.lockstep import Steps, stepwise
 from wardcast.record.catalog import ANALYTES, Drug, measured_by
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
@@ -88,8 +89,8 @@ class MonitorSpec(Generic[F]):
     """The default comes first."""
     version: str
     """Changes whenever posteriors do, so that stored ones are rebuilt."""
-    fit: Callable[[Question], F]
-    """Never raises on a valid record, an empty one included."""
+    fit: Callable[[Question], F | Steps[F]]
+    """Never raises on a valid record, an empty one included. It may work in steps, as may `planning`."""
     explain: Callable[[F], Explanation]
     summarise: Callable[[F], Explanation] | None = None
     """Where `explain` is slow: the same without its results, doses, covariates, left_out, breakdowns and notes."""
@@ -108,7 +109,7 @@ class MonitorSpec(Generic[F]):
     dosing: Callable[[ClinicalState], Decision] | None = None
     dosing_of: Callable[[ClinicalState, Drug], Decision] | None = None
     """For a monitor that advises on several drugs, when one is named."""
-    planning: Callable[[Situation], Draft] | None = None
+    planning: Callable[[Situation], Draft | Steps[Draft]] | None = None
     """Its part of a plan. By default its hazardous orders are put right, and its critical flags are escalated."""
     details: type = NoDetails
     advice_details: type = NoDetails
@@ -135,6 +136,9 @@ class MonitorSpec(Generic[F]):
     chart_history_hours: int = 14 * 24
     real_change: float = 0.07
     """How far a measured value must move, as a share of its limit, to be more than noise: 0.39 mmol/L at 5.5."""
+
+    def fitting(self, question: Question) -> Steps[F]:
+        return stepwise(self.fit(question))
 
     @lazy
     def analytes(self) -> tuple[str, ...]:

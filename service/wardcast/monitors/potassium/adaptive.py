@@ -14,6 +14,7 @@ from wardcast.inference.compiled import compiled
 from wardcast.inference.drift import Process, Series, run_filter, weigh
 from wardcast.inference.predictive import Prediction, Predictive
 from wardcast.inference.residual import Array
+from wardcast.monitors.engine.lockstep import Steps
 from wardcast.monitors.potassium import terms
 from wardcast.monitors.potassium.design import Design, Tables, design_of, tables_of
 from wardcast.monitors.potassium.effects import drug_effects
@@ -124,9 +125,10 @@ class AdaptiveForecaster:
         self.population = Population(numbers(values.omega_variances))
         self._hypotheses = {len(priors): hypotheses(values, priors) for priors in (np.zeros(1), LOG_PRIORS)}
 
-    def fit(self, history: History, times_s: Array, kidney_known: bool) -> Fit:
+    def fit(self, history: History, times_s: Array, kidney_known: bool) -> Steps[Fit]:
         """With no times, it only fits. Raises `SolverError` if the doses are beyond what the QSP model can solve."""
         count, (tables, drugs, salts) = len(history.results), lay_out(history, self.population, times_s, kidney_known)
+        yield
         by_drugs = reduce(np.add, drugs.values()) if drugs else np.zeros((1, count + len(times_s)))
         fitted = _fit(tables, times_s, salts, by_drugs, self._packed, *self._hypotheses[len(by_drugs)])
         return Fit(*fitted, self._packed, {kind: effect[:, count:] for kind, effect in drugs.items()})

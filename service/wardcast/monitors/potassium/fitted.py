@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import NotRequired
+from typing import NotRequired, Self
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -15,6 +15,7 @@ from wardcast.lazy import lazy
 from wardcast.monitors.engine.assessment import Breakdown
 from wardcast.monitors.engine.curve import Curve
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, failure
+from wardcast.monitors.engine.lockstep import Steps, finished
 from wardcast.monitors.engine.spec import Explanation, Question
 from wardcast.monitors.potassium import explanation, orders
 from wardcast.monitors.potassium.adaptive import Fit
@@ -69,12 +70,13 @@ class PotassiumCase:
 
     def outlook_at(self, times_s: Array) -> Outlook:
         """At any other times ahead, such as weeks away. Raises `SolverError` if the fit fails."""
-        return self._forecast_at(times_s)[-1]
+        return finished(self._forecast_at(times_s))[-1]
 
-    def _forecast_at(self, times_s: Array) -> tuple[History, Fit, list[Result], Outlook]:
+    def _forecast_at(self, times_s: Array) -> Steps[tuple[History, Fit, list[Result], Outlook]]:
         side, edges = self.untreated_side, self.forecasters.edges
         asked = np.concatenate([times_s, anchor_times(self.flagged[side])]) if side else times_s
-        history, fit = self.forecasters.fit(self.state, self.usable, asked)
+        history, fit = yield from self.forecasters.fit(self.state, self.usable, asked)
+        yield
         if self.model == "published":
             results, usual = self.forecasters.published(self.state, times_s)
         else:
@@ -87,32 +89,38 @@ class PotassiumCase:
 
 
 class FittedPotassium(PotassiumCase):
-    def __init__(self, forecasters: Forecasters, question: Question, runs_model: bool = True) -> None:
-        super().__init__(forecasters, question)
-        state = self.state
-        look_s = self.settings.look_ahead_hours * HOUR
-        self.rise = max(orders.upward_changes(state, state.as_of - look_s), key=lambda c: c.time, default=None)
-        self.is_unordered = orders.is_given_with_no_order(state)
-        self.usual_hours = max(self.horizon_hours, SHORTEST_LOOK_HOURS)
-        past_rise = 0 if self.rise is None or not look_s else math.ceil((self.rise.time + look_s - state.as_of) / HOUR)
-        self.look_hours = max(self.usual_hours, past_rise)
+    """Until it is `fitted`, it is as if the fit had failed."""
 
+    def __init__(self, forecasters: Forecasters, question: Question) -> None:
+        super().__init__(forecasters, question)
+        self.usual_hours = max(self.horizon_hours, SHORTEST_LOOK_HOURS)
         self.history: History | None = None
         self.fit: Fit | None = None
         self.outlook: Outlook | None = None
-        self.withheld = self._why_no_forecast() if runs_model else FIT_FAILED
+        self.withheld: str | None = FIT_FAILED
+        self.surprises: dict[Result, str] = {}
+
+    def fitted(self) -> Steps[Self]:
+        state, look_s = self.state, self.settings.look_ahead_hours * HOUR
+        yield
+        self.rise = max(orders.upward_changes(state, state.as_of - look_s), key=lambda c: c.time, default=None)
+        past_rise = 0 if self.rise is None or not look_s else math.ceil((self.rise.time + look_s - state.as_of) / HOUR)
+        self.look_hours = max(self.usual_hours, past_rise)
+        self.withheld = self._why_no_forecast()
+        yield
         if not self.withheld:
             try:
-                self._forecast()
+                times = state.as_of + _seconds_ahead(self.usual_hours, self.look_hours)
+                self.history, self.fit, self.results, self.outlook = yield from self._forecast_at(times)
             except SolverError:
                 self.withheld = FIT_FAILED
-        if self.withheld and runs_model:
+        if self.withheld:
             with suppress(SolverError):
-                self.history, self.fit = forecasters.fit(state, self.usable, np.empty(0))
+                self.history, self.fit = yield from self.forecasters.fit(state, self.usable, np.empty(0))
             self.results = self.history.results if self.history else []
-        self.surprises = {}
         if self.history and self.fit:
             self.surprises = explanation.surprises(self.history, self.fit, self.settings.surprise_probability)
+        return self
 
     def _why_no_forecast(self) -> str | None:
         state, stale_hours = self.state, self.settings.stale_hours
@@ -130,10 +138,6 @@ class FittedPotassium(PotassiumCase):
                 "Take a sample at least 4 h after it."
             )
         return None
-
-    def _forecast(self) -> None:
-        times = self.state.as_of + _seconds_ahead(self.usual_hours, self.look_hours)
-        self.history, self.fit, self.results, self.outlook = self._forecast_at(times)
 
     @lazy
     def outcome(self) -> Curve | Flag:
@@ -211,7 +215,7 @@ class FittedPotassium(PotassiumCase):
                 f"The forecast holds {reading(self.flagged[self.untreated_side])}, and adds only what recorded and "
                 "planned drugs do. Such a level is usually treated, and the course with usual care is given beside it."
             )
-        if self.is_unordered:
+        if orders.is_given_with_no_order(self.state):
             yield (
                 "Spironolactone was charted with no repeating order on record. The forecast counts no further dose "
                 "that is not ordered, so if the drug goes on, send its order."

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from wardcast.inference.predictive import Prediction
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.assessment import ModelInfo
+from wardcast.monitors.engine.lockstep import Steps, finished
 from wardcast.monitors.model_file import ModelFile
 from wardcast.monitors.potassium.adaptive import AdaptiveForecaster, Fit
 from wardcast.monitors.potassium.flags import ranges
@@ -57,9 +58,12 @@ class Forecasters:
         version = f"{METHOD_VERSION}-{model_file.version}"
         self.info = {name: ModelInfo(name=name, version=version, evidence=text) for name, text in EVIDENCE.items()}
 
-    def fit(self, timeline: Timeline, results: Sequence[Result], times_s: Array) -> tuple[History, Fit]:
+    def fit(self, timeline: Timeline, results: Sequence[Result], times_s: Array) -> Steps[tuple[History, Fit]]:
+        kidney_known = kidney_is_known(timeline, self.settings)
+        yield
         history = read_history(timeline, results, times_s)
-        return history, self.adaptive.fit(history, times_s, kidney_is_known(timeline, self.settings))
+        yield
+        return history, (yield from self.adaptive.fit(history, times_s, kidney_known))
 
     def published(self, timeline: Timeline, times_s: Array) -> tuple[list[Result], Prediction]:
         """The results that were fitted, and the forecast."""
@@ -72,5 +76,5 @@ class Forecasters:
         state = ClinicalState.of(timeline)
         if model == "published":
             return self.published(state, times_s)[1]
-        fit = self.fit(state, usable_results(state), times_s)[1]
+        fit = finished(self.fit(state, usable_results(state), times_s))[1]
         return fit.prediction(*self.edges)

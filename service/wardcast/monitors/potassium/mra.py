@@ -7,6 +7,7 @@ from wardcast.inference.predictive import Prediction
 from wardcast.lazy import lazy
 from wardcast.monitors.engine.actions import OWN, Opportunity, Step, also_ended, goes_on, removal, sample, step
 from wardcast.monitors.engine.advice import dosage_label
+from wardcast.monitors.engine.lockstep import Steps
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.present_dose import Dosage, PresentDose
 from wardcast.monitors.potassium.rule_sets import Rule, RuleInputs, rule_set_of
@@ -49,6 +50,13 @@ class MraDose:
         self.present, self.rules = PresentDose(basis.state, drug), rule_set_of(drug, basis.settings.rule_set)
         self._trials: dict[Dosage, ClinicalState] = {}
         self._forecasts: dict[Dosage, Prediction | None] = {}
+
+    def prepare(self) -> Steps[None]:
+        """Works out, in steps, what every choice of a dose needs."""
+        for name in ("inputs", "ceilings", "dosages"):
+            yield
+            getattr(self, name)
+        yield
 
     @lazy
     def why_no_titration(self) -> str | None:

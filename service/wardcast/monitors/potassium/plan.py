@@ -6,6 +6,7 @@ from dataclasses import replace
 from wardcast.monitors.engine.actions import OWN, Draft, Step, Urgency, hazard_steps, removal, retest, sample, step
 from wardcast.monitors.engine.flags import RECORD_INCOMPLETE
 from wardcast.monitors.engine.hazards import Match
+from wardcast.monitors.engine.lockstep import Steps
 from wardcast.monitors.engine.plan import IF_WANTED
 from wardcast.monitors.potassium import high
 from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
@@ -35,7 +36,7 @@ TRIMETHOPRIM_RETEST_DAYS = 3
 STEADY_UP_TO = 5.2
 
 
-def plan(basis: Basis) -> Draft:
+def plan(basis: Basis) -> Steps[Draft]:
     state = basis.state
     if state.is_child:
         return _for_a_child(basis)
@@ -46,10 +47,12 @@ def plan(basis: Basis) -> Draft:
         stale, low = Draft([sample(state, "potassium", state.as_of, why, urgency=Urgency.AT_ONCE)], [why]), None
     else:
         stale = Draft()
+    yield
     shifted = basis.shifted_emergency
     is_high = low is None and (high.is_high_or_rising(basis) or shifted is not None)
     steps = [*_escalations(basis, is_treated=low is not None), *stale.steps, *follow_up(basis), *_result_wanted(basis)]
     remarks = [*stale.remarks, *_remarks(basis, is_low=low is not None or bool(stale.steps))]
+    yield
     stated = shifted or _stated(basis)
     if is_high:
         steps += high.cheap_causes(basis, stated)
@@ -62,8 +65,10 @@ def plan(basis: Basis) -> Draft:
         steps += rest_of_a_course(basis)
     mras = _mras(basis)
     for mra in mras:
+        yield from mra.prepare()
         if mra.change in ("hold", "reduce") and (mra.change == "hold" or basis.sound):
             steps += [*filter(None, [mra.action()]), *mra.tests()]
+    yield
     if injury := basis.kidney_injury_to_hold_for:
         steps += high.renin_system_held(basis, f"{injury} {stated}".strip())
     elif basis.is_emergency or shifted:

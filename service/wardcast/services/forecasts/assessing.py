@@ -5,6 +5,7 @@ import structlog
 from wardcast.errors import TooLargeError
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import failure
+from wardcast.monitors.engine.lockstep import Steps
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
@@ -29,6 +30,12 @@ def assess(
     except Exception:
         structlog.get_logger().exception("assessment_failed", monitor=monitor.spec.name)
         return monitor.failure(timeline, hours, model)
+
+
+def assess_in_steps(monitor: Monitor, state: ClinicalState) -> Steps[Assessment]:
+    """For what is stored, and so with no explanation."""
+    yield from monitor.prepare(state)
+    return assess(monitor, state, explained=False)
 
 
 def watching(app: App, timeline: Timeline) -> list[Monitor]:

@@ -10,7 +10,8 @@ from wardcast.alerts.watch import Watch, watch
 from wardcast.monitors.engine.actions import Action
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment
-from wardcast.monitors.engine.plan import Planned, failed_plan, make_plan
+from wardcast.monitors.engine.lockstep import Steps, finished
+from wardcast.monitors.engine.plan import Planned, failed_plan, plan_in_steps
 from wardcast.monitors.registry import DEFAULT_MONITOR
 from wardcast.record.regimens import MAX_ORDERS, Regimen, under
 from wardcast.record.state import ClinicalState
@@ -30,10 +31,10 @@ class Plan(Answer):
     forecast: Assessment | None = Field(description="Of potassium: what posting `regimen` to `/what-if` gives.")
 
 
-def planned(app: App, seen: Watch) -> Planned:
+def planning(app: App, seen: Watch) -> Steps[Planned]:
     """A fault in planning must neither lose a write nor read as calm."""
     try:
-        return make_plan(app.monitors, seen.state, seen.assessments)
+        return (yield from plan_in_steps(app.monitors, seen.state, seen.assessments))
     except Exception:
         structlog.get_logger().exception("plan_failed")
         return failed_plan(seen.state.as_of)
@@ -42,7 +43,8 @@ def planned(app: App, seen: Watch) -> Planned:
 def plan_for(app: App, timeline: Timeline, known: Mapping[str, Assessment] | None = None) -> Plan:
     """`known` holds any assessments of this timeline that are made already, at their default horizons."""
     state, known = ClinicalState.of(timeline), known or {}
-    made = planned(app, watch(app.monitors, state, lambda one: known.get(one.spec.name) or assess(one, state)))
+    seen = watch(app.monitors, state, lambda one: known.get(one.spec.name) or assess(one, state))
+    made = finished(planning(app, seen))
     orders = made.orders
     regimen = Regimen(name="The plan", orders=tuple(orders)) if 0 < len(orders) <= MAX_ORDERS else None
     return Plan(

@@ -8,14 +8,13 @@ from typing import Any
 from wardcast.alerts.levels import concerns
 from wardcast.alerts.life import Subject
 from wardcast.alerts.urgency import LEAST_CRITICAL
-from wardcast.alerts.watch import Watch, is_long_past, watch
-from wardcast.monitors.engine.plan import Planned
-from wardcast.record.state import ClinicalState
+from wardcast.alerts.watch import Watch, is_long_past, watch_in_steps
+from wardcast.monitors.engine.lockstep import Steps, finished, in_lockstep
 from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, NotUnderLockError, Transaction
-from wardcast.services.forecasts.assessing import assess, at_present
+from wardcast.services.forecasts.assessing import assess_in_steps, at_present
 from wardcast.services.forecasts.opportunities import stored_opportunity
-from wardcast.services.forecasts.plans import planned
+from wardcast.services.forecasts.plans import planning
 from wardcast.services.forecasts.scoring import prediction_row
 from wardcast.services.forecasts.summaries import SUMMARIES, person_in, summarise, urgency_of, ward_of
 from wardcast.services.forecasts.tests_due import stored_tests
@@ -38,27 +37,29 @@ def compute_reassessment(
     app: App, key: int, patient_id: str, history: EventHistory, now: float, is_new: bool = False
 ) -> Reassessment:
     """Uses no database. A patient who is not followed keeps a posterior, and is listed only while an alert is live."""
-    state = at_present(history.record(app.settings.timezone), now)
-    seen = Watch(state, {}, frozenset()) if is_new and is_long_past(state) else _watched(app, state)
-    return _to_store(app, key, patient_id, seen, planned(app, seen), now)
+    return finished(_reassessing(app, key, patient_id, history, now, is_new))
 
 
 def compute_reassessments(app: App, records: Mapping[int, tuple[str, EventHistory]], now: float) -> list[Reassessment]:
-    """Each step is taken for all of the patients before the next, which keeps its code in the processor's caches."""
-    states = [at_present(history.record(app.settings.timezone), now) for _, history in records.values()]
-    watches = [_watched(app, state) for state in states]
-    plans = [planned(app, seen) for seen in watches]
-    for state in states:
-        state.answers.clear()  # a fit and its state hold each other, and would wait for the garbage collector
-    each = zip(records, watches, plans, strict=True)
-    return [_to_store(app, key, records[key][0], seen, plan, now) for key, seen, plan in each]
+    batch = in_lockstep(_reassessing(app, key, *each, now, False) for key, each in records.items())
+    for done in batch:
+        # A fit and its state hold each other, and would wait for the garbage collector.
+        done.watch.state.answers.clear()
+    return batch
 
 
-def _watched(app: App, state: ClinicalState) -> Watch:
-    return watch(app.monitors, state, lambda monitor: assess(monitor, state, explained=False))
-
-
-def _to_store(app: App, key: int, patient_id: str, seen: Watch, plan: Planned, now: float) -> Reassessment:
+def _reassessing(
+    app: App, key: int, patient_id: str, history: EventHistory, now: float, is_new: bool
+) -> Steps[Reassessment]:
+    state = at_present(history.record(app.settings.timezone), now)
+    yield
+    if is_new and is_long_past(state):
+        seen = Watch(state, {}, frozenset())
+    else:
+        seen = yield from watch_in_steps(app.monitors, state, partial(assess_in_steps, state=state))
+    yield
+    plan = yield from planning(app, seen)
+    yield
     timeline, summaries, posteriors = seen.state, [], []
     for name, assessment in seen.assessments.items():
         monitor = app.monitors[name]
@@ -68,6 +69,7 @@ def _to_store(app: App, key: int, patient_id: str, seen: Watch, plan: Planned, n
         if (name in seen.followed and monitor.is_enrolled(timeline)) or concerns(assessment):
             summaries.append(summarise(assessment, monitor.spec, timeline))
     summaries.sort(key=lambda summary: -summary.urgency)
+    yield
     worklist_row = {
         "patient_key": key,
         "watched": bool(seen.followed),
