@@ -71,7 +71,7 @@ def test_a_result_with_no_id_is_withdrawn_by_its_content():
 def test_clearing_a_fact_differs_from_leaving_it_out_and_survives_storage():
     cleared = patient(sex="male", ward=None)
     assert cleared.digest != patient(sex="male").digest
-    stored = restore(cleared.kind, cleared.model_dump_json(exclude_unset=True), cleared.digest)
+    [stored] = restore([cleared.kind], [cleared.model_dump_json(exclude_unset=True)], [cleared.digest])
     assert stored.changed().digest == cleared.digest
 
 

@@ -18,7 +18,7 @@ from wardcast.record.units import spelling
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Course:
     """One ingredient of one order. It schedules doses from `start` up to, but not at, `end`."""
 
@@ -32,6 +32,7 @@ class Course:
     end: float
     zone: tzinfo | None
     repeats: bool = field(init=False)
+    as_needed: bool = field(init=False)
     interval: float = field(init=False)
     """The mean time between doses; a day for a single dose."""
     is_continuous: bool = field(init=False)
@@ -41,10 +42,8 @@ class Course:
         order, interval = self.order, (self.order.every_hours or 24) * HOUR
         if order.times_of_day:
             interval = 7 * DAY / (len(set(order.times_of_day)) * len(set(order.days_of_week or WEEKDAYS)))
-        object.__setattr__(self, "repeats", order.repeats)
-        object.__setattr__(self, "interval", interval)
-        is_continuous = order.repeats and order.over_hours is not None and order.over_hours == order.every_hours
-        object.__setattr__(self, "is_continuous", is_continuous)
+        self.repeats, self.as_needed, self.interval = order.repeats, order.as_needed, interval
+        self.is_continuous = self.repeats and order.over_hours is not None and order.over_hours == order.every_hours
 
     @property
     def unsure(self) -> str | None:
@@ -83,7 +82,7 @@ class Course:
     def scheduled(self, since: float, until: float) -> list[float]:
         """The times of its doses from `since` to `until`, both included."""
         since, until = max(since, self.start), min(until, self.end)
-        if self.order.as_needed or since > until:
+        if self.as_needed or since > until:
             return []
         times = self._times(since, until) if self.repeats else [self.start]
         times = [time for time in times if since <= time <= until and time < self.end]

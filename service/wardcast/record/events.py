@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from functools import cache, cached_property, lru_cache
 from operator import itemgetter
@@ -254,28 +255,28 @@ def identity(event: Event) -> str:
     return event.changed(status=type(event).model_fields["status"].default).digest
 
 
-def restore(kind: str, text: str, digest: str) -> Event:
-    """An event from its stored JSON, with the digest that it was stored under."""
-    model = EVENT_TYPES[kind]
-    if model is not Lab and model is not Administration:
-        event: Event = model.__pydantic_validator__.validate_json(text)
-        event.__dict__["digest"] = digest
-        _set_given(event, _shape(model, frozenset(event.__pydantic_fields_set__)).given)
-        return event
-    # The bulk of a record is flat, and was checked when it was stored, so only its times need to be converted.
-    stored = from_json(text)
-    given, defaults, times = _stored_shape(model, *stored)
-    values = defaults | stored
-    for name in times:
-        values[name] = values[name] and datetime.fromisoformat(values[name])
-    values["digest"] = digest
-    return _assembled(model, values, given)
+def restore(kinds: Sequence[str], texts: Sequence[str], digests: Sequence[str]) -> list[Event]:
+    """Events from their stored JSON, with the digests that they were stored under."""
+    events: list[Event] = []
+    for kind, stored, digest in zip(kinds, from_json(f"[{','.join(texts)}]"), digests, strict=True):
+        model, given, defaults, times = _stored_shape(kind, *stored)
+        if times is None:
+            values = vars(model.__pydantic_validator__.validate_python(stored))
+        else:
+            values = defaults | stored
+            for name in times:
+                values[name] = values[name] and datetime.fromisoformat(values[name])
+        values["digest"] = digest
+        events.append(_assembled(model, values, given))
+    return events
 
 
 @cache
-def _stored_shape(model: type[Event], *names: str) -> tuple[set[str], dict[str, Any], list[str]]:
-    shape = _shape(model, frozenset(names))
-    return shape.given, shape.defaults, [name for name in names if name.endswith("_at") or name == "end"]
+def _stored_shape(kind: str, *names: str) -> tuple[type[Event], set[str], dict[str, Any], list[str] | None]:
+    """A flat event was checked when it was stored, so only its times need converting. The others have None."""
+    model, given, _, defaults = _shape(EVENT_TYPES[kind], frozenset(names))
+    times = [name for name in names if name in ("at", "start", "end") or name.endswith("_at")]
+    return model, given, defaults, None if model in (Order, Demographic) else times
 
 
 class _Shape(NamedTuple):

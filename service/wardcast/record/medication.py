@@ -59,7 +59,7 @@ class Use(NamedTuple):
 
     @property
     def scheduled(self) -> list[Course]:
-        return [course for course in self.courses if not course.order.as_needed]
+        return [course for course in self.courses if not course.as_needed]
 
     @property
     def label(self) -> str:
@@ -97,7 +97,7 @@ class DoseChange(NamedTuple):
 def spans_of(course: Course) -> Iterator[Span]:
     """When the order is in force and not held. A single dose is in force while it runs in, or for an hour."""
     since, until = course.start, course.end
-    if not (course.repeats or course.order.as_needed):
+    if not (course.repeats or course.as_needed):
         until = min(until, course.infused_until(since) or since + HOUR)
     for hold in sorted(holds, key=lambda hold: hold.start) if (holds := course.order.holds) else ():
         if since < (end := min(hold.start.timestamp(), until)):
@@ -215,7 +215,7 @@ def _days_with_no_order(
     doses += [
         (course.start, _daily(course))
         for course in courses
-        if not (course.repeats or course.order.as_needed or course.is_held(course.start))
+        if not (course.repeats or course.as_needed or course.is_held(course.start))
         and since <= course.start < course.end
         and not any(abs(dose.time - course.start) <= course.interval / 2 for dose in charted)
     ]

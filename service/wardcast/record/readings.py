@@ -77,8 +77,13 @@ class Readings:
         unreadable: Sequence[Unreadable] = (),
         draw_doubt: Callable[[Result], Doubt | None] | None = None,
         doubts: dict[Result, Doubt | None] | None = None,
+        are_sound: bool = False,
     ) -> None:
-        """`draw_doubt` gives what the rest of the record shows about a draw, and `doubts` are those worked out."""
+        """`draw_doubt` gives what the rest of the record shows about a draw, and `doubts` are those worked out.
+
+        `are_sound` says that there is no doubt to look for.
+        """
+        self.are_sound = are_sound
         self.results, self.unreadable, self.draw_doubt = results, unreadable, draw_doubt
         self._doubts = {} if doubts is None else doubts
         self._standing: dict[Limit, Sequence[Result]] = {}
@@ -97,7 +102,7 @@ class Readings:
 
     def doubt(self, result: Result) -> Doubt | None:
         """None for a sound result. A doubtful one raises the flag that its value deserves, and clears none."""
-        if not (self.draw_doubt or result.hemolyzed or result.preliminary) and result.is_plausible:
+        if self.are_sound:
             return None
         unknown: Literal[False] = False
         if (doubt := self._doubts.get(result, unknown)) is False:
@@ -126,7 +131,7 @@ class Readings:
 
     def sound(self, since: float, before: float = math.inf) -> list[Result]:
         within = self.results[bisect_left(self.results, (since,)) : bisect_left(self.results, (before,))]
-        return [result for result in within if self.doubt(result) is None]
+        return [*within] if self.are_sound else [result for result in within if self.doubt(result) is None]
 
     def sound_before(self, time: float) -> Result | None:
         earlier = (self.results[place] for place in reversed(range(bisect_left(self.results, (time,)))))

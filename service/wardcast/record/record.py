@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import tzinfo
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
-from wardcast.record.catalog import Drug, find_analyte
+from wardcast.record.catalog import ANALYTES, Drug, find_analyte
 from wardcast.record.courses import Course, courses_from, ingredients, route_taken
 from wardcast.record.demographics import facts_at
 from wardcast.record.events import (
@@ -71,6 +71,8 @@ class Record:
         self.charted: dict[Drug, list[Dose]] = {}
         self.last_reported = -math.inf
         """From this time on, no result is hidden."""
+        self.ever_doubtful: frozenset[str] = frozenset()
+        """The analytes that have had a hemolysed, preliminary or implausible result, in this revision or before."""
         self._bulk: list[Event] = []
         self._names: dict[str, int] = {}
         self._local_doses: dict[str, int] = {}
@@ -137,13 +139,14 @@ class Record:
 
     def _change_bulk(self, gone: Sequence[Event], new: Sequence[Event]) -> None:
         """It changes no list or dictionary in place, since an earlier record shares them."""
-        out, into = _read_bulk(gone), _read_bulk(new)
+        out, into = _read_bulk(gone) if gone else _NO_BULK, _read_bulk(new)
         self._bulk = [*self._bulk, *new]
         for event in gone:
             del self._bulk[-next(back for back, each in enumerate(reversed(self._bulk), 1) if each is event)]
         self.results = _each_changed(self.results, out.results, into.results, _result_order)
         self.unreadable = _each_changed(self.unreadable, out.unreadable, into.unreadable, None)
         self.charted = _each_changed(self.charted, out.doses, into.doses, _charted_order)
+        self.ever_doubtful |= {name for name, results in into.results.items() if _has_a_fault(name, results)}
         self.event_times = _changed(self.event_times, out.times, into.times)
         self._names = _recounted(self._names, out.names, into.names)
         self._products = _recounted(self._products, out.products, into.products)
@@ -226,6 +229,9 @@ class _Bulk(NamedTuple):
     times: list[float]
 
 
+_NO_BULK = _Bulk({}, {}, {}, [], [], [], [])
+
+
 def _read_bulk(events: Iterable[Event]) -> _Bulk:
     read = results, unreadable, doses, names, local, products, times = _Bulk({}, {}, {}, [], [], [], [])
     for event in events:
@@ -252,6 +258,12 @@ def _read_bulk(events: Iterable[Event]) -> _Bulk:
                     given = amount if event.status == "given" else 0.0
                     doses.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, event.order_id))
     return read
+
+
+def _has_a_fault(analyte: str, results: Sequence[Result]) -> bool:
+    _, values, *_, hemolyzed, preliminary = zip(*results, strict=True)
+    low, high = ANALYTES[analyte].plausible
+    return any(hemolyzed) or any(preliminary) or min(values) < low or max(values) > high
 
 
 def _result_order(result: Result) -> tuple[Any, ...]:
@@ -284,9 +296,15 @@ def _each_changed(
 ) -> dict[K, list[T]]:
     if not (gone or new):
         return lists
-    names = sorted({*lists, *new}, key=lambda name: name.name if isinstance(name, Drug) else str(name))
-    changed = ((name, _changed(lists.get(name, []), gone.get(name, ()), new.get(name, ()), key)) for name in names)
-    return {name: items for name, items in changed if items}
+    changed = {}
+    for name in sorted({*lists, *new}, key=_name_of):
+        if items := _changed(lists.get(name, []), gone.get(name, ()), new.get(name, ()), key):
+            changed[name] = items
+    return changed
+
+
+def _name_of(key: str | Drug) -> str:
+    return key.name if isinstance(key, Drug) else key
 
 
 def _recounted(counts: dict[str, int], gone: Sequence[str], new: Sequence[str]) -> dict[str, int]:

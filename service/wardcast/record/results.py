@@ -1,11 +1,13 @@
 """Lab results in their analyte's own unit, and kidney function from them."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 from wardcast.record.catalog import ANALYTES, Analyte
 from wardcast.record.events import Comparator, Lab, identity
 
 BEYOND_A_BOUND = 1e-3
+_LAB_FIELDS = itemgetter("id", "value", "unit", "collected_at", "reported_at", "comparator", "hemolyzed", "status")
 
 
 class Result(NamedTuple):
@@ -59,15 +61,14 @@ class Egfr(NamedTuple):
 
 
 def read_lab(lab: Lab, analyte: Analyte) -> Result | Unreadable:
-    time = lab.collected_at.timestamp()
-    reported = max(time, lab.reported_at.timestamp()) if lab.reported_at else time
-    factor = analyte.factor(lab.unit)
-    if not isinstance(lab.value, float) or factor is None:
-        return Unreadable(time, analyte.name, identity(lab), reported, lab.unreadable or f"{lab.value} {lab.unit}")
-    value = lab.value if factor == 1 else round(lab.value * factor, analyte.decimals)
-    preliminary = lab.status == "preliminary"
+    name, value, unit, collected_at, reported_at, comparator, hemolyzed, status = _LAB_FIELDS(vars(lab))
+    name, time, factor = name or identity(lab), collected_at.timestamp(), analyte.factor(unit)
+    reported = max(time, reported_at.timestamp()) if reported_at else time
+    if not isinstance(value, float) or factor is None:
+        return Unreadable(time, analyte.name, name, reported, lab.unreadable or f"{value} {unit}")
+    value = value if factor == 1 else round(value * factor, analyte.decimals)
     return Result(
-        time, value, analyte.name, identity(lab), analyte.unit, reported, lab.comparator, lab.hemolyzed, preliminary
+        time, value, analyte.name, name, analyte.unit, reported, comparator, hemolyzed, status == "preliminary"
     )
 
 

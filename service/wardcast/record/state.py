@@ -65,7 +65,7 @@ class ClinicalState(Timeline):
         if not (results or unreadable):
             return NO_READINGS
         if not (self.sessions or self._draws.can_tell):
-            return Readings(results, unreadable)
+            return Readings(results, unreadable, are_sound=self.record.ever_doubtful.isdisjoint(names))
         doubt = partial(_draw_doubt, self.sessions, self._draws)
         return Readings(results, unreadable, doubt, self._kept("doubts", analyte))
 

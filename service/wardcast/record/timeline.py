@@ -54,7 +54,7 @@ class Timeline:
     def results(self, *analytes: str, since: float = -math.inf) -> list[Result]:
         """Results collected from `since` and reported by `as_of`, by time and then by value."""
         results = self.record.results_of(*analytes)
-        found = results[bisect_left(results, (since,)) :]
+        found = results[bisect_left(results, (since,)) if since > -math.inf else 0 :]
         return found if self.sees_every_result else [result for result in found if result.reported <= self.as_of]
 
     def unreadable(self, *analytes: str) -> list[Unreadable]:
@@ -131,7 +131,10 @@ class Timeline:
 
     def courses(self, drugs: Iterable[Drug]) -> list[Course]:
         """Every order of these drugs, past and planned, as it really runs."""
-        return [course for drug in drugs for course in self.record.courses.get(drug, [])]
+        found: list[Course] = []
+        for drug in drugs:
+            found += self.record.courses.get(drug, ())
+        return found
 
     def running(self, drugs: Iterable[Drug]) -> list[Course]:
         """The repeating orders of these drugs that have started and not ended, held ones included."""

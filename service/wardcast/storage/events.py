@@ -1,7 +1,7 @@
 """Every version of every event, in the order of arrival."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from sys import intern
 from typing import Any
@@ -31,7 +31,7 @@ _SINCE = (
     .where(patients.c.record_key == bindparam("key"))
     .order_by(_c.arrival)
 )
-IDS_PER_QUERY = 5000
+IDS_PER_QUERY, ROWS_AT_ONCE = 5000, 200
 _ELSEWHERE = (
     select(patients.c.id, *_VERSION)
     .join_from(patients, event_versions)
@@ -42,8 +42,9 @@ _ELSEWHERE = (
 
 def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version]]:
     found: dict[int, list[Version]] = {key: [] for key in record_keys}
-    for row in db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all():
-        found[row[0]].append(_version(*row[1:]))
+    rows = db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all()
+    for row, version in zip(rows, versions_in(rows), strict=True):
+        found[row[0]].append(version)
     return found
 
 
@@ -53,8 +54,14 @@ def since(db: Connection, record_key: int, arrival: int) -> tuple[frozenset[int]
     return frozenset(row[0] for row in rows), [row for row in rows if row[1] is not None]
 
 
-def version_in(row: AnyRow) -> Version:
-    return _version(*row[2:])
+def versions_in(rows: Sequence[AnyRow]) -> Iterator[Version]:
+    """From rows that end with a version's columns."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        *_, keys, names, kinds, bodies, digests, sources, times, origins = zip(
+            *rows[start : start + ROWS_AT_ONCE], strict=True
+        )
+        events = restore(kinds, bodies, digests)
+        yield from map(Version, keys, names, events, map(intern, sources), times, map(_provenance, origins))
 
 
 def begin_with(rows: Sequence[AnyRow], versions: Sequence[Version]) -> bool:
@@ -63,10 +70,6 @@ def begin_with(rows: Sequence[AnyRow], versions: Sequence[Version]) -> bool:
         == (version.patient_key, version.identity, version.event.digest, version.received_at)
         for row, version in zip(rows, versions, strict=False)
     )
-
-
-def _version(key: int, name: str, kind: str, body: str, digest: str, source: str, at: float, origin: str) -> Version:
-    return Version(key, name, restore(kind, body, digest), intern(source), at, _provenance(origin))
 
 
 @lru_cache(maxsize=4096)
@@ -104,9 +107,9 @@ def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[t
     found = defaultdict(list)
     for start in range(0, len(event_ids), IDS_PER_QUERY):
         asked = {"ids": event_ids[start : start + IDS_PER_QUERY], "record": record_key}
-        for patient_id, *columns in db.execute(_ELSEWHERE, asked):
-            version = _version(*columns)
-            found[patient_id, version.identity].append(version)
+        rows = db.execute(_ELSEWHERE, asked).all()
+        for row, version in zip(rows, versions_in(rows), strict=True):
+            found[row[0], version.identity].append(version)
     return found
 
 

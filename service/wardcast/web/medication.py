@@ -53,7 +53,7 @@ def current_courses(timeline: Timeline) -> list[Course]:
         course
         for course in timeline.courses(timeline.record.drugs)
         if course.end > max(now, course.start) and course.amount != 0
-        if course.repeats or course.order.as_needed or course.start >= now
+        if course.repeats or course.as_needed or course.start >= now
     ]
 
 

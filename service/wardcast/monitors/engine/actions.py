@@ -219,7 +219,8 @@ def hazard_steps(state: ClinicalState, matches: Iterable[Match], may_dose: bool)
 
 
 def _rests_on_doubt(state: ClinicalState, match: Match) -> bool:
-    return match.result is not None and state.readings(match.result.analyte).doubt(match.result) is not None
+    result = match.result
+    return result is not None and state.readings(ANALYTES[result.analyte].measures).doubt(result) is not None
 
 
 def _ordered_again(state: ClinicalState, match: Match, drug: Drug, text: str) -> Step | None:

@@ -4,8 +4,9 @@ A piece of work is a generator that yields between its steps. For one patient it
 """
 
 from collections.abc import Generator, Iterable
+from itertools import starmap, zip_longest
 from types import GeneratorType
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 Steps = Generator[None, None, T]
@@ -13,9 +14,12 @@ Steps = Generator[None, None, T]
 
 def stepwise(work: T | Steps[T]) -> Steps[T]:
     """For what a function returns, whether or not it works in steps."""
-    if isinstance(work, GeneratorType):
-        return cast(T, (yield from work))
-    return cast(T, work)
+    return work if isinstance(work, GeneratorType) else _with_no_steps(cast(T, work))
+
+
+def _with_no_steps(result: T) -> Steps[T]:
+    yield from ()
+    return result
 
 
 def finished(work: Steps[T]) -> T:
@@ -28,13 +32,12 @@ def finished(work: Steps[T]) -> T:
 
 def in_lockstep(works: Iterable[Steps[T]]) -> list[T]:
     """What each returns. Every one takes its first step before any takes its second."""
-    running = dict(enumerate(works))
-    results = cast(list[T], [None] * len(running))
-    while running:
-        for place, work in list(running.items()):
-            try:
-                next(work)
-            except StopIteration as end:
-                results[place] = end.value
-                del running[place]
+    works = list(works)
+    results: list[Any] = [None] * len(works)
+
+    def keeping(place: int, work: Steps[T]) -> Steps[None]:
+        results[place] = yield from work
+
+    for _ in zip_longest(*starmap(keeping, enumerate(works))):
+        pass
     return results

@@ -123,9 +123,8 @@ class Monitor:
         return cast(Assessment, assessment)
 
     def prepare(self, state: ClinicalState) -> Steps[None]:
-        """Does the work of a default `assess` in steps. A fault is left for `assess` to meet again."""
-        with suppress(Exception):
-            yield from self._judge(state, self.spec.default_horizon_hours, self.spec.models[0])
+        """Does the work of a default `assess` in steps."""
+        return self._judge(state, self.spec.default_horizon_hours, self.spec.models[0])
 
     def _judge(self, state: ClinicalState, hours: int, info: ModelInfo) -> Steps[None]:
         """Leaves the fit, its summary and the assessment among the state's answers."""
@@ -137,8 +136,8 @@ class Monitor:
         curve, due = NO_CURVE if isinstance(outcome, Flag) else outcome, self.tests_due(state)
         yield
         findings = [*self._shared_findings(state, due), *([outcome] if isinstance(outcome, Flag) else [])]
+        yield
         for rule in spec.rules:
-            yield
             findings += rule(fitted)
         yield
         findings += filter(None, [unsure_flag(state, about.modelled_classes or spec.drug_classes)])

@@ -55,7 +55,7 @@ def is_ordered(timeline: Timeline, drug: Drug) -> bool:
     return any(
         course.start <= now + DAY
         and max(now, course.start) < course.end
-        and (course.repeats or course.order.as_needed or course.start >= now)
+        and (course.repeats or course.as_needed or course.start >= now)
         and course.amount != 0
         and not course.is_held(max(now, course.start))
         for course in timeline.courses([drug])

@@ -1,6 +1,7 @@
 """A kidney status, in the words that a prescriber reads."""
 
 from itertools import pairwise
+from operator import attrgetter
 
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Severity
 from wardcast.monitors.kidney.drugs import INJURES_OR_ACCUMULATES, DrugConcern, drugs_to_review
@@ -52,6 +53,7 @@ FAILING_EGFR = 30
 FAST_RISE_MG_DL = 1.0
 ASSAY_NOISE_MG_DL = 0.2
 """From 0.2 to 0.3 mg/dL meets the ratio, but in an adult it is one step of the assay."""
+_VALUE = attrgetter("value")
 FAILURE_RATIO = 6.0
 """At this many times the upper limit the kidneys have failed, which is urgent unless potassium is known to be safe."""
 
@@ -75,7 +77,7 @@ def slow_rise_from(state: ClinicalState) -> Result | None:
     if latest is None or latest.bound < 0 or state.kidney.is_stale or state.on_dialysis:
         return None
     earlier = state.readings("creatinine").sound(latest.time - SLOW_RISE_WINDOW, latest.time)
-    lowest = min((each for each in earlier if each.bound <= 0), key=lambda each: each.value, default=None)
+    lowest = min([each for each in earlier if not each.comparator or each.bound < 0], key=_VALUE, default=None)
     if lowest is None or not reaches(latest.value - lowest.value, INJURY_RISE_MG_DL):
         return None
     return lowest if reaches(latest.value / lowest.value, INJURY_RATIO) else None
@@ -108,6 +110,9 @@ def _status_flag(
         message = f"{reason}, so a kidney injury can be neither found nor ruled out. Measure creatinine."
         return _by_reported_egfr(state) or _caveat(CANNOT_ASSESS, "No recent creatinine", message)
 
+    lowest = None if finding and finding.stage else slow_rise_from(state)
+    if finding and not (finding.stage or finding.repeat or injury or status.lacks_history or lowest):
+        return None
     result = _result(state, latest)
     if finding and finding.stage:
         stage = finding.stage
@@ -118,7 +123,7 @@ def _status_flag(
         is_noise = is_slight and not state.is_child and not _takes_a_harmful_drug(state)
         severity: Severity = "critical" if is_critical else "info" if is_noise else "warning"
         return STAGES[stage].flag(severity, f"Kidney injury, stage {stage}", message)
-    if (lowest := slow_rise_from(state)) and is_rising(state):
+    if lowest and is_rising(state):
         facts = (
             f"{result} and still rising, at {latest.value / lowest.value:.2f} times the {_level(lowest.value)} of "
             f"{date_of(state, lowest.time)}: too slow a rise to be staged."

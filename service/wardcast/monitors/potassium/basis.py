@@ -21,7 +21,7 @@ from wardcast.record.events import Order
 from wardcast.record.medication import INFUSION_REPEATS_WITHIN
 from wardcast.record.readings import Limit, Readings
 from wardcast.record.regimens import with_orders
-from wardcast.record.results import Result
+from wardcast.record.results import BEYOND_A_BOUND, Result
 from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR
@@ -70,6 +70,8 @@ class Basis:
         return min(self.sound, key=lambda result: result.comparable, default=None)
 
     def is_above(self, level: float) -> bool:
+        if (highest := self.highest) is None or highest.comparable < level - BEYOND_A_BOUND:
+            return False
         return any(map(Limit("high", level).is_passed_by, self.sound))
 
     @lazy

@@ -86,7 +86,7 @@ def assumption_notes(timeline: Timeline, doses: list[Dose]) -> Iterator[str]:
     as_needed = {
         course.drug
         for course in timeline.courses(timeline.drugs(*MODELLED_CLASSES))
-        if course.order.as_needed and course.end > timeline.as_of
+        if course.as_needed and course.end > timeline.as_of
     }
     if as_needed:
         yield f"As-needed {drug_names(as_needed)} counts only when a dose is charted."

@@ -6,6 +6,8 @@ opposite of what it does. `wardcast validate` holds them against those trials. N
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -103,14 +105,14 @@ def kind_of(drug: Drug) -> Kind | None:
 
 def acts(dose: Dose) -> bool:
     """Insulin counts only by vein, and only with a stated amount."""
-    return kind_of(dose.drug) is not INSULIN or (dose.route == "iv" and dose.amount is not None)
+    return "insulin" not in dose.drug.classes or (dose.route == "iv" and dose.amount is not None)
 
 
 def by_kind(doses: Iterable[Dose]) -> dict[Kind, list[Dose]]:
     grouped: dict[Kind, list[Dose]] = {}
-    for dose in doses:
-        if kind := kind_of(dose.drug):
-            grouped.setdefault(kind, []).append(dose)
+    for drug, run in groupby(doses, attrgetter("drug")):
+        if kind := kind_of(drug):
+            grouped.setdefault(kind, []).extend(run)
     return grouped
 
 

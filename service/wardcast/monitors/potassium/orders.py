@@ -26,7 +26,7 @@ def current_doses(timeline: Timeline) -> list[Dose]:
 
 
 def _spans(course: Course) -> Iterable[Span]:
-    return () if course.order.as_needed else spans_of(course)
+    return () if course.as_needed else spans_of(course)
 
 
 class OrderedDose:

@@ -60,7 +60,7 @@ def failed_build_up(state: ClinicalState, history: History, low: Result, times_s
     """
     readings, salts = state.readings("potassium"), state.drugs("potassium_salt")
     regular = (course for course in state.courses(salts) if course.repeats and course.end > low.time)
-    standing = [course for course in regular if not course.order.as_needed and _is_standing(course, readings, low)]
+    standing = [course for course in regular if not course.as_needed and _is_standing(course, readings, low)]
     if not standing or not len(times_s):
         return 0.0
     before = [each for time in (standing[0].start, low.time) if (each := readings.sound_before(time))]

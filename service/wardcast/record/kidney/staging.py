@@ -97,8 +97,11 @@ def staged_at(timeline: Timeline, creatinine: Readings, latest: Result) -> Statu
     # Against a result of the week before it, a value under this shows no injury, and so need not be staged.
     lowest = min(recent.values, default=0.0)
     quiet_below = min(lowest + INJURY_RISE_MG_DL, lowest * INJURY_RATIO) * 0.999
+    unbased: list[Result] = []
     for result in results:
-        is_quiet = not injury and result.value < quiet_below and 0 < result.time - baseline_at < RATIO_WINDOW
+        if not (has_baseline := 0 < result.time - baseline_at < RATIO_WINDOW):
+            unbased.append(result)
+        is_quiet = has_baseline and not injury and result.value < quiet_below
         if result is latest or (result.time >= since and not is_quiet):
             finding = _finding(timeline, creatinine, recent, result)
             is_rising = result.bound >= 0 and exceeds(result.value, previous)
@@ -115,7 +118,7 @@ def staged_at(timeline: Timeline, creatinine: Readings, latest: Result) -> Statu
         return status
 
     # It does not reassure that creatinine is little above an arrival value, which may itself have been raised.
-    week = (result for result in results if latest.time - result.time <= RATIO_WINDOW)
+    week = (result for result in unbased if latest.time - result.time <= RATIO_WINDOW)
     if arrival := next((result for result in week if not recent.before(result.time, RATIO_WINDOW)), None):
         if (usual := _finding(timeline, creatinine, recent, arrival)) is None:
             return status._replace(lacks_history=True)
@@ -147,7 +150,7 @@ def _finding(timeline: Timeline, creatinine: Readings, recent: Series, result: R
 
 def _baselines(results: list[Result]) -> Series:
     """A result such as `>15` could be any higher value, so no rise can be measured from it."""
-    usable = [result for result in results if result.bound <= 0]
+    usable = [result for result in results if not result.comparator or result.bound < 0]
     return Series([result.time for result in usable], [result.value for result in usable])
 
 

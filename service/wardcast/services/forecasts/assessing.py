@@ -1,5 +1,7 @@
 """Calling a monitor. A fault in one must neither lose a write nor read as calm."""
 
+from contextlib import suppress
+
 import structlog
 
 from wardcast.errors import TooLargeError
@@ -34,7 +36,8 @@ def assess(
 
 def assess_in_steps(monitor: Monitor, state: ClinicalState) -> Steps[Assessment]:
     """For what is stored, and so with no explanation."""
-    yield from monitor.prepare(state)
+    with suppress(Exception):  # `assess` meets the fault again, and handles it
+        yield from monitor.prepare(state)
     return assess(monitor, state, explained=False)
 
 

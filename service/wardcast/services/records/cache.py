@@ -53,7 +53,7 @@ class RecordCache:
         history, gaps = held.history, messages.gaps_in(db, key, alias.record_id)
         if len(rows) > len(expected) or gaps != list(history.gaps):
             history = history.fork()
-            history.extend(map(events.version_in, rows[len(expected) :]))
+            history.extend(events.versions_in(rows[len(expected) :]))
             history.gaps = gaps
         loaded = Loaded(history, keys, len(history.versions), rows[-1].arrival if rows else 0)
         if history.versions:
