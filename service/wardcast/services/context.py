@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from sqlalchemy import Connection
 
@@ -15,7 +15,7 @@ from wardcast.errors import ForbiddenError, InputError, NotFoundError
 from wardcast.services.access.settings import OidcSettings, SmartSettings
 from wardcast.settings import Settings
 from wardcast.storage import patients, tables
-from wardcast.storage.database import Database, add_rows
+from wardcast.storage.database import Database, Reading, add_rows
 from wardcast.storage.patients import Alias
 from wardcast.storage.reach import EVERYONE, Reach, beyond
 from wardcast.storage.schema import migrate
@@ -193,7 +193,7 @@ class Transaction:
     earlier: dict[Hashable, Any] | None = None
     """What its earlier runs have left for it. None if it cannot be run again."""
     on_commit: list[Callable[[], object]] = field(default_factory=list)
-    _reader: Connection | None = None
+    _reader: tuple[Reading, Connection] | None = None
     _put_off: list[Callable[[], object]] = field(default_factory=list)
     _found: dict[str, Alias] = field(default_factory=dict)
     _revisions: dict[int, int] = field(default_factory=dict)
@@ -210,14 +210,17 @@ class Transaction:
 
     @property
     def reader(self) -> Connection:
-        if self._db is None and self._reader is None:
-            self._reader = self._stack.enter_context(self.app.database.reading())
-        return cast(Connection, self._db or self._reader)
+        if self._db is not None:
+            return self._db
+        if self._reader is None:
+            reading = self.app.database.reading()
+            self._reader = reading, self._stack.enter_context(reading)
+        return self._reader[1]
 
     def stop_reading(self) -> None:
         """Gives the reader's connection back before a long wait."""
         if self._reader is not None:
-            self._reader.close()
+            self._reader[0].close()
             self._reader = None
 
     @property

@@ -6,12 +6,12 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import URL, Connection, Dialect, Row, Table, create_engine, event, exc, insert, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
@@ -26,6 +26,7 @@ RETRY_AFTER_SECONDS = 2
 SCRUB_WAIT_MS, SCRUB_RETRY_SECONDS = 20, 1.0
 LEAST_FREE_BYTES = 2**20
 WRITE_FAULT_REMEMBERED_SECONDS = 5
+KEPT_CONNECTIONS = 4
 OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 POSTGRESQL_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
@@ -58,6 +59,9 @@ class Database:
         options: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "pool_timeout": WAIT_SECONDS}
         # SQLite makes a waiting writer poll. This process's own writers queue here instead.
         self._turn = threading.Lock()
+        # SQLite's connections stay out of the pool between uses, since a checkout costs more than most queries.
+        self._kept: list[Connection] = []
+        self._most_kept = 0 if self.file is None or exclusive else KEPT_CONNECTIONS
         self._scrubber: threading.Timer | None = None
         self._scrubbing = threading.Lock()
         self._is_closed = False
@@ -81,39 +85,57 @@ class Database:
         shown = self.url._replace(password=None, drivername=self.url.get_backend_name())
         return shown.difference_update_query(["password", "sslpassword"]).render_as_string()
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with _own_errors(), self.engine.connect() as db:
-            yield db
+    def reading(self) -> "Reading":
+        return Reading(self)
+
+    def reading_at_once(self) -> "Reading | None":
+        """Only if no query would wait for a lock or the network: on SQLite, an open reader waits for no writer."""
+        return Reading(self, db) if (db := self._kept_connection()) else None
 
     @contextmanager
     def writing(self, wait_seconds: float | None = None) -> Iterator[Connection]:
         """One transaction, committed on leaving. On SQLite it holds the write lock throughout."""
         deadline = time.monotonic() + (wait_seconds or _seconds_to_wait())
+        self._take_turn(deadline)
         try:
-            with self._in_turn(deadline), _own_errors(), self.engine.begin() as db:
-                if self.file is not None:
-                    _execute_when_free(db.connection.driver_connection, "BEGIN IMMEDIATE", deadline)
-                elif request_arrived.get() is not None:
-                    # `lock_timeout` starts again each time that a waiter moves up the queue for a row.
-                    left = max(deadline - time.monotonic(), BRIEF_WAIT_SECONDS)
-                    db.exec_driver_sql(f"SET LOCAL statement_timeout = {left * 1000:.0f}")
-                yield db
+            with self.reading() as db:
+                if self.file is None:
+                    with db.begin():
+                        _limit_statements(db, deadline)
+                        yield db
+                else:
+                    driver = driver_of(db)
+                    _execute_when_free(driver, "BEGIN IMMEDIATE", deadline)
+                    yield db
+                    driver.commit()
         except CannotWriteError as error:
             self._write_fault = time.monotonic(), str(error)
             raise
-
-    @contextmanager
-    def _in_turn(self, deadline: float) -> Iterator[None]:
-        if self.file is None:
-            yield
-            return
-        if not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            raise UnavailableError(NO_ANSWER, RETRY_AFTER_SECONDS)
-        try:
-            yield
         finally:
-            self._turn.release()
+            if self.file is not None:
+                self._turn.release()
+
+    def _take_turn(self, deadline: float) -> None:
+        if self.file is not None and not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            raise UnavailableError(NO_ANSWER, RETRY_AFTER_SECONDS)
+
+    def _kept_connection(self) -> Connection | None:
+        """The one last used, which has the newest pages in its cache."""
+        try:
+            return self._kept.pop()
+        except IndexError:
+            return None
+
+    def _connect(self) -> Connection:
+        return self._kept_connection() or self.engine.connect()
+
+    def _give_back(self, db: Connection) -> None:
+        """Rolls back whatever is not committed."""
+        if len(self._kept) >= self._most_kept or db.invalidated or driver_of(db).in_transaction:
+            db.close()
+        else:
+            db.rollback()
+            self._kept.append(db)
 
     def ping(self) -> None:
         with self.reading() as db:
@@ -143,18 +165,56 @@ class Database:
                 self._scrubber.start()
 
     def _empty_log(self) -> bool:
-        with suppress(UnavailableError), self._in_turn(time.monotonic() + BRIEF_WAIT_SECONDS), self.reading() as db:
+        with suppress(UnavailableError), ExitStack() as stack:
+            self._take_turn(time.monotonic() + BRIEF_WAIT_SECONDS)
+            stack.callback(self._turn.release)
+            db = stack.enter_context(self.reading())
             db.exec_driver_sql(f"PRAGMA busy_timeout = {SCRUB_WAIT_MS}")
-            try:
-                return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
-            finally:
-                db.exec_driver_sql(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000:.0f}")
+            stack.callback(db.exec_driver_sql, f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000:.0f}")
+            return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
         return False
 
     def close(self) -> None:
         with self._scrubbing:
-            self._is_closed = True
+            self._is_closed, self._most_kept = True, 0
+        while db := self._kept_connection():
+            db.close()
         self.engine.dispose()
+
+
+class Reading:
+    """The use of a connection. The driver's errors leave it as our own."""
+
+    def __init__(self, database: Database, db: Connection | None = None) -> None:
+        self._database, self._db = database, db
+
+    def __enter__(self) -> Connection:
+        try:
+            self._db = self._db or self._database._connect()
+        except Exception as error:
+            _raise_own(error)
+            raise
+        return self._db
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self.close()
+        if error is not None:
+            _raise_own(error)
+
+    def close(self) -> None:
+        """Gives the connection back, which may be done before leaving."""
+        db, self._db = self._db, None
+        try:
+            if db is not None:
+                self._database._give_back(db)
+        except Exception as error:
+            _raise_own(error)
+            raise
+
+
+def driver_of(db: Connection) -> sqlite3.Connection:
+    """On SQLite only."""
+    return cast(sqlite3.Connection, db.connection.dbapi_connection)
 
 
 def create_private(file: Path) -> None:
@@ -192,7 +252,10 @@ def _write_rows(db: Connection, table: Table, rows: list[dict[str, Any]], replac
     """The values go to the driver as they are, since SQLAlchemy's pass over each costs more than SQLite's insert."""
     if rows:
         text, in_order = _compiled(db.dialect, table, tuple(rows[0]), replaces)
-        db.exec_driver_sql(text, list(map(in_order, rows)) if in_order else rows)
+        if db.dialect.name == "sqlite":
+            driver_of(db).executemany(text, map(in_order, rows))
+        else:
+            db.exec_driver_sql(text, rows)
 
 
 @lru_cache(maxsize=256)
@@ -262,16 +325,20 @@ def _limit_waits(connection: Any, _record: Any) -> None:
     connection.commit()
 
 
-@contextmanager
-def _own_errors() -> Iterator[None]:
-    try:
-        yield
-    except (exc.IntegrityError, sqlite3.IntegrityError) as error:
+def _limit_statements(db: Connection, deadline: float) -> None:
+    """`lock_timeout` starts again each time that a waiter moves up the queue for a row."""
+    if request_arrived.get() is not None:
+        left = max(deadline - time.monotonic(), BRIEF_WAIT_SECONDS)
+        db.exec_driver_sql(f"SET LOCAL statement_timeout = {left * 1000:.0f}")
+
+
+def _raise_own(error: BaseException) -> None:
+    """Raises our own error for one of the driver's, if there is one."""
+    if isinstance(error, exc.IntegrityError | sqlite3.IntegrityError):
         raise ConflictError("Another request changed this at the same moment. Send the request again.") from error
-    except (exc.DBAPIError, exc.TimeoutError, sqlite3.OperationalError) as error:
+    if isinstance(error, exc.DBAPIError | exc.TimeoutError | sqlite3.OperationalError):
         cause = getattr(error, "orig", error)
         if fault := WRITE_FAULTS.get(getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", "")):
             raise CannotWriteError(fault, RETRY_AFTER_SECONDS) from error
         if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError | sqlite3.OperationalError):
             raise UnavailableError(NO_ANSWER, RETRY_AFTER_SECONDS) from error
-        raise

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean, Connection, Delete, Select, Update
+from sqlalchemy import Boolean, Connection, Delete, Insert, Select, Update
 from sqlalchemy.dialects import sqlite
 
-from wardcast.storage.database import AnyRow
+from wardcast.storage.database import AnyRow, driver_of
 
-Statement = Select[*tuple[Any, ...]] | Update | Delete
+Statement = Select[*tuple[Any, ...]] | Insert | Update | Delete
 
 
 @dataclass(frozen=True)
@@ -26,33 +26,47 @@ class _Slot:
 
 class _Prepared(NamedTuple):
     text: str
-    parameters: Sequence[Any]
+    parameters: list[Any]
+    slots: list[tuple[int, str]]
     as_row: Callable[[Sequence[Any]], Any]
 
 
 def run(db: Connection, statement: Statement, **values: Any) -> Sequence[AnyRow]:
     """`statement` must be a constant, since it is compiled only once. A list is the value of an `IN`."""
-    lists = {name: value for name, value in values.items() if isinstance(value, list)}
-    if db.dialect.name != "sqlite" or any(len(each) != 1 for each in lists.values()):
-        result = db.execute(statement, values)
-        return result.all() if result.returns_rows else []
-    text, parameters, as_row = _prepared(statement, tuple(values), tuple(lists))
-    values |= {name: only for name, [only] in lists.items()}
-    filled = [values[each.name] if type(each) is _Slot else each for each in parameters]
-    driver: Any = db.connection.driver_connection
-    return list(map(as_row, driver.execute(text, filled)))
+    if db.dialect.name == "sqlite":
+        text, fixed, slots, as_row = _prepared(statement, *values)
+        filled = fixed.copy()
+        for place, name in slots:
+            if isinstance(value := values[name], list):
+                if len(value) != 1:
+                    break
+                [value] = value
+            filled[place] = value
+        else:
+            return list(map(as_row, driver_of(db).execute(text, filled)))
+    result = db.execute(statement, values)
+    return result.all() if result.returns_rows else []
+
+
+def run_many(db: Connection, statement: Statement, rows: Sequence[dict[str, Any]]) -> None:
+    if len(rows) == 1:
+        run(db, statement, **rows[0])
+    elif rows:
+        db.execute(statement, rows)
 
 
 @lru_cache(maxsize=64)
-def _prepared(statement: Statement, names: tuple[str, ...], lists: tuple[str, ...]) -> _Prepared:
-    slots = {name: [_Slot(name)] if name in lists else _Slot(name) for name in names}
-    compiled: Any = statement.compile(dialect=sqlite.dialect())
+def _prepared(statement: Statement, *names: str) -> _Prepared:
+    compiled: Any = statement.compile(dialect=sqlite.dialect(), column_keys=list(names))
+    slots = {name: [_Slot(name)] if compiled.binds[name].expanding else _Slot(name) for name in names}
     expanded = compiled.construct_expanded_state(slots)
-    columns = list(statement.selected_columns) if isinstance(statement, Select) else []
+    parameters = list(expanded.positional_parameters)
+    places = [(place, each.name) for place, each in enumerate(parameters) if isinstance(each, _Slot)]
+    columns = list(statement.exported_columns)
     row: Any = namedtuple("row", [str(column.key) for column in columns], rename=True)  # type: ignore[misc]
     flags = [place for place, column in enumerate(columns) if isinstance(column.type, Boolean)]
 
     def with_flags(stored: Sequence[Any]) -> Any:
         return row._make(bool(v) if at in flags and v is not None else v for at, v in enumerate(stored))
 
-    return _Prepared(expanded.statement, expanded.positional_parameters, with_flags if flags else row._make)
+    return _Prepared(expanded.statement, parameters, places, with_flags if flags else row._make)
