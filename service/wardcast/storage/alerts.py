@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, selec
 from wardcast.alerts.life import AlertRecord, Delivery
 from wardcast.storage import counters
 from wardcast.storage.database import AnyRow
-from wardcast.storage.prepared import run
+from wardcast.storage.prepared import run, run_many
 from wardcast.storage.reach import Reach
 from wardcast.storage.tables import alert_changes, alerts, patients
 
@@ -21,6 +21,11 @@ _LAST_CLOSED = (
     .where(alerts.c.monitor == bindparam("name"), alerts.c.topic == bindparam("about"))
     .order_by(alerts.c.id.desc())
     .limit(1)
+)
+_HISTORIES = (
+    select(alert_changes)
+    .where(alert_changes.c.alert_id.in_(bindparam("ids", expanding=True)))
+    .order_by(alert_changes.c.sequence)
 )
 _INSERT = insert(alerts).returning(alerts.c.id)
 _UPDATE = update(alerts).where(alerts.c.id == bindparam("alert"))
@@ -35,8 +40,7 @@ def of_patient(db: Connection, patient_keys: Collection[int]) -> list[AlertRecor
 
 
 def last_closed(db: Connection, record_key: int, monitor: str, topic: str) -> AlertRecord | None:
-    row = db.execute(_LAST_CLOSED, {"key": record_key, "name": monitor, "about": topic}).first()
-    return AlertRecord(*row) if row else None
+    return next((AlertRecord(*row) for row in run(db, _LAST_CLOSED, key=record_key, name=monitor, about=topic)), None)
 
 
 def dismissed(db: Connection, record_key: int) -> list[AlertRecord]:
@@ -90,16 +94,14 @@ def save(db: Connection, changed: Sequence[AlertRecord]) -> None:
         if alert.id:
             updates.append(row | {"alert": alert.id})
         else:
-            alert.id = db.execute(_INSERT, row).scalar_one()
-    if updates:
-        db.execute(_UPDATE, updates)
+            [[alert.id]] = run(db, _INSERT, **row)
+    run_many(db, _UPDATE, updates)
 
 
 def histories(db: Connection, alert_ids: Collection[int]) -> dict[int, list[AnyRow]]:
     found: dict[int, list[AnyRow]] = {alert_id: [] for alert_id in alert_ids}
     if found:
-        query = select(alert_changes).where(alert_changes.c.alert_id.in_(alert_ids))
-        for row in db.execute(query.order_by(alert_changes.c.sequence)):
+        for row in run(db, _HISTORIES, ids=list(alert_ids)):
             found[row.alert_id].append(row)
     return found
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Insert, Table, Text, bindparam, case, delete, func, select
+from sqlalchemy import Connection, Insert, Table, bindparam, case, delete, func, select
 
 from wardcast.record.gaps import Gap
 from wardcast.storage.database import AnyRow, add_rows, insert_for
@@ -24,11 +24,10 @@ _GAPS = (
     .order_by(messages.c.id, message_gaps.c.place)
 )
 _WITH_GAPS = select(message_gaps.c.patient_id).where(message_gaps.c.patient_id.in_(bindparam("ids", expanding=True)))
-_IDS = select(patients.c.id).where(patients.c.record_key == bindparam("key")).union(select(bindparam("id", type_=Text)))
 _GAPS_IN = (
     select(*message_gaps.c[_GAP_FIELDS], messages.c.id, messages.c.received_at)
     .join_from(message_gaps, messages)
-    .where(message_gaps.c.patient_id.in_(_IDS))
+    .where(message_gaps.c.patient_id.in_(bindparam("ids", expanding=True)))
     .order_by(messages.c.id, message_gaps.c.place)
 )
 
@@ -78,9 +77,9 @@ def gaps_of(db: Connection, record_keys: Collection[int]) -> dict[int, list[Gap]
     return found
 
 
-def gaps_in(db: Connection, record_key: int, record_id: str) -> list[Gap]:
+def gaps_in(db: Connection, patient_ids: list[str]) -> list[Gap]:
     """Of one record, which may be about to be created."""
-    return [Gap(*list(row)) for row in run(db, _GAPS_IN, key=record_key, id=record_id)]
+    return [Gap(*list(row)) for row in run(db, _GAPS_IN, ids=patient_ids)]
 
 
 def with_gaps(db: Connection, patient_ids: Collection[str]) -> set[str]:

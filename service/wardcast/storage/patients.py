@@ -71,7 +71,7 @@ def get(db: Connection, patient_id: str) -> Alias:
 
 
 def aliases_of(db: Connection, record_keys: Collection[int]) -> list[Alias]:
-    return [Alias(*row) for row in db.execute(_BY_RECORD, {"keys": list(record_keys)})]
+    return [Alias(*row) for row in run(db, _BY_RECORD, keys=list(record_keys))]
 
 
 def keys_of(db: Connection, record_key: int) -> list[int]:

@@ -6,11 +6,14 @@ from typing import Any
 from sqlalchemy import Connection, Table, select, update
 
 from wardcast.storage.database import AnyRow
-from wardcast.storage.tables import assignments, patients, trials
+from wardcast.storage.prepared import run
+from wardcast.storage.tables import assignments, patients, policies, trials
+
+_RUNNING = {table: select(table).where(table.c.ended_at.is_(None)) for table in (trials, policies)}
 
 
 def running(db: Connection, table: Table) -> list[AnyRow]:
-    return list(db.execute(select(table).where(table.c.ended_at.is_(None))))
+    return list(run(db, _RUNNING[table]))
 
 
 def end(db: Connection, table: Table, row_id: int, now: float) -> None:

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, or_, select, upd
 
 from wardcast.record.times import CLOCKS_AGREE_WITHIN, HOUR, MINUTE
 from wardcast.storage.database import AnyRow
+from wardcast.storage.prepared import run
 from wardcast.storage.tables import deliveries, webhooks
 
 LONGEST_RETRY = 5 * MINUTE
@@ -18,7 +19,7 @@ _LOCK_ALL = select(webhooks).where(_ENABLED).order_by(webhooks.c.id).with_for_up
 
 def lock_all(db: Connection) -> list[AnyRow]:
     """Every enabled webhook. None can be removed until the transaction ends, so deliveries to them can be stored."""
-    return list(db.execute(_LOCK_ALL))
+    return list(run(db, _LOCK_ALL))
 
 
 def remove(db: Connection, webhook_id: int) -> bool:

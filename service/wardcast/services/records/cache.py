@@ -13,7 +13,7 @@ from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY
 from wardcast.services.records.history import EventHistory
-from wardcast.storage import events, messages
+from wardcast.storage import events, messages, patients
 from wardcast.storage.patients import Alias
 
 EVENTS_PER_RECORD = 10
@@ -50,7 +50,8 @@ class RecordCache:
         if held.history.versions and not (keys == held.patient_keys and events.begin_with(rows, expected)):
             # A merge, an unmerge, or a database that has lost its last commits.
             held, expected, (keys, rows) = Loaded(EventHistory()), [], events.since(db, key, 0)
-        history, gaps = held.history, messages.gaps_in(db, key, alias.record_id)
+        ids = [each.id for each in patients.aliases_of(db, [key])] if len(keys) > 1 else [alias.record_id]
+        history, gaps = held.history, messages.gaps_in(db, ids)
         if len(rows) > len(expected) or gaps != list(history.gaps):
             history = history.fork()
             history.extend(map(events.version_in, rows[len(expected) :]))
