@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -25,8 +26,14 @@ GAUGES = {
 
 
 def observe(method: str, route: str, status: int, seconds: float) -> None:
-    _requests.labels(method, route, status).inc()
-    _seconds.labels(method, route).observe(seconds)
+    count, times = _series(method, route, status)
+    count.inc()
+    times.observe(seconds)
+
+
+@cache
+def _series(method: str, route: str, status: int) -> tuple[Counter, Histogram]:
+    return _requests.labels(method, route, status), _seconds.labels(method, route)
 
 
 def exposition(app: App) -> bytes:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 import structlog
-from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,7 +15,8 @@ from wardcast.api import metrics
 from wardcast.storage.database import request_arrived
 
 METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
-HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff", "referrer-policy": "same-origin"}
+HEADERS = {b"cache-control": b"no-store", b"x-content-type-options": b"nosniff", b"referrer-policy": b"same-origin"}
+SLASH_OR_PERCENT = re.compile(rb"%(2[5fF])")
 
 
 class RequestMiddleware:
@@ -24,6 +24,7 @@ class RequestMiddleware:
         """`refusal` builds the error from a path, a status and a cause, since FHIR has its own error format."""
         self.app, self.limit, self.refusal = app, max_body_bytes, refusal
         self.too_large = f"A body may have {max_body_bytes} bytes. Send this in parts."
+        self.log = structlog.get_logger().bind()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -31,8 +32,8 @@ class RequestMiddleware:
         started, request_id, status, received = time.perf_counter(), uuid.uuid4().hex, 0, 0
         request_arrived.set(time.monotonic())
         scope.setdefault("state", {})["request_id"] = request_id
-        if re.search(rb"%2[5fF]", raw := scope.get("raw_path") or b""):
-            scope["path"] = unquote(re.sub(rb"%(2[5fF])", rb"%25\1", raw))
+        if SLASH_OR_PERCENT.search(raw := scope.get("raw_path") or b""):
+            scope["path"] = unquote(SLASH_OR_PERCENT.sub(rb"%25\1", raw))
 
         async def counting() -> Message:
             nonlocal received
@@ -48,19 +49,19 @@ class RequestMiddleware:
         async def marking(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status, headers = message["status"], MutableHeaders(scope=message)
-                for name, value in (HEADERS | {"x-request-id": request_id}).items():
-                    headers.setdefault(name, value)
+                status, own = message["status"], message.get("headers", ())
+                named, usual = dict(own), HEADERS | {b"x-request-id": request_id.encode()}
+                message["headers"] = [*own, *[header for header in usual.items() if header[0] not in named]]
             await send(message)
 
-        log = structlog.get_logger()
-        with structlog.contextvars.bound_contextvars(request_id=request_id):
+        bound = structlog.contextvars.bind_contextvars(request_id=request_id)
+        try:
             try:
-                declared = int(Headers(scope=scope).get("content-length", 0))
+                declared = int(dict(scope["headers"]).get(b"content-length", 0))
                 handle = self.app if declared <= self.limit else self.refusal(scope["path"], 413, self.too_large)
                 await handle(scope, counting, marking)
             except Exception:
-                log.exception("request_failed")
+                self.log.exception("request_failed")
                 if not status:
                     detail = f"The service failed. Its log has the cause, under request {request_id}."
                     await self.refusal(scope["path"], 500, detail)(scope, receive, marking)
@@ -68,5 +69,7 @@ class RequestMiddleware:
             route = getattr(scope.get("route"), "path", "other")
             method, seconds = scope["method"] if scope["method"] in METHODS else "other", time.perf_counter() - started
             metrics.observe(method, route, status, seconds)
-            log.info("request", method=method, route=route, status=status, ms=round(seconds * 1000, 1))
+            self.log.info("request", method=method, route=route, status=status, ms=round(seconds * 1000, 1))
+        finally:
+            structlog.contextvars.reset_contextvars(**bound)
         return None
