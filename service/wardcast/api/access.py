@@ -28,17 +28,33 @@ async def _app(request: Request) -> App:
 ThisApp = Annotated[App, Depends(_app)]
 
 
-def authenticate(request: Request, credentials: Credentials) -> Principal:
-    secret = credentials.credentials.strip() if credentials else None
-    app, request_id = request.app.state.wardcast, request.state.request_id
-    if secret and secret.count(".") == 2 and app.oidc.api_audience:
+def secret_of(request: Request) -> str:
+    """From the header that `bearer` documents. Empty if there is none."""
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def authenticate(request: Request) -> Principal:
+    app, secret, request_id = request.app.state.wardcast, secret_of(request), request.state.request_id
+    if is_token(secret) and app.oidc.api_audience:
         return sign_on.bearer_of(app, secret, app.oidc.api_audience, request_id)
     return keys.authenticate(app, secret, request_id)
 
 
-def by_key(request: Request, credentials: Credentials, role: Role) -> Principal:
+def authenticate_at_once(request: Request) -> Principal | None:
+    """The holder of a key, if that takes no wait and so no thread."""
+    if (secret := secret_of(request)) and not is_token(secret):
+        return keys.authenticate_at_once(request.app.state.wardcast, secret, request.state.request_id)
+    return None
+
+
+def is_token(secret: str) -> bool:
+    return secret.count(".") == 2
+
+
+def by_key(request: Request, role: Role) -> Principal:
     """A route with a JSON body has authenticated its caller already, before it read that."""
-    found: Principal = getattr(request.state, "principal", None) or authenticate(request, credentials)
+    found: Principal = getattr(request.state, "principal", None) or authenticate(request)
     found.require(role)
     return admitted(request, found)
 
@@ -57,11 +73,11 @@ def admitted(request: Request, caller: Principal) -> Principal:
 
 
 def _with_role(role: Role) -> Callable[..., Awaitable[Principal]]:
-    async def caller(request: Request, credentials: Credentials) -> Principal:
+    async def caller(request: Request, _documented: Credentials) -> Principal:
         known: Principal | None = getattr(request.state, "principal", None)
         if known and not known.reach.is_limited:  # nothing is left to look up, so it needs no thread
-            return by_key(request, credentials, role)
-        return await run_in_threadpool(by_key, request, credentials, role)
+            return by_key(request, role)
+        return await run_in_threadpool(by_key, request, role)
 
     return caller
 
@@ -69,3 +85,4 @@ def _with_role(role: Role) -> Callable[..., Awaitable[Principal]]:
 Reader = Annotated[Principal, Depends(_with_role("read"))]
 Writer = Annotated[Principal, Depends(_with_role("write"))]
 Admin = Annotated[Principal, Depends(_with_role("admin"))]
+ROLE_OF: dict[object, Role] = {Reader: "read", Writer: "write", Admin: "admin"}

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from operator import or_
 from typing import Any
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import TypeAdapter
@@ -22,7 +22,6 @@ from wardcast.api import examples, problems
 from wardcast.api.middleware import RequestMiddleware
 from wardcast.api.routes import admin, alerts, events, forecasts, patients, plans, service, trials
 from wardcast.cds import routes as cds_routes
-from wardcast.errors import InputError
 from wardcast.ingest import routes as ingest_routes
 from wardcast.ingest.fhir import routes as fhir_routes
 from wardcast.ingest.service import listening, open_interfaces
@@ -59,7 +58,7 @@ def create_app(app: App) -> FastAPI:
     problems.install(api)
     for routes in (patients, events, forecasts, plans, alerts, trials, admin):
         refusals = problems.documented(*problems.MEANINGS)
-        api.include_router(routes.router, responses=refusals, dependencies=[Depends(_refuse_stray_query)])
+        api.include_router(routes.router, responses=refusals)
     _install_interfaces(api)
     web.install(api)
     api.include_router(service.router)
@@ -115,12 +114,6 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     async with listening(api.state.interfaces):
         yield
     await run_in_threadpool(running.close)
-
-
-async def _refuse_stray_query(request: Request) -> None:
-    """Rejects query parameters on a route that takes none. FastAPI would silently ignore them."""
-    if request.query_params and not request.scope["route"].dependant.query_params:
-        raise InputError("This route takes no query. Leave it out.", next(iter(request.query_params))[:60])
 
 
 def _complete_spec(api: FastAPI) -> None:

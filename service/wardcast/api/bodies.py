@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 from starlette.exceptions import HTTPException
 
-from wardcast.api.access import Credentials, authenticate, bearer
+from wardcast.api.access import authenticate, authenticate_at_once
+from wardcast.api.threads import in_thread
 from wardcast.services.context import Principal
 from wardcast.services.records.json_size import TOO_MANY_CONTAINERS, has_too_many_containers
 from wardcast.services.records.recording import MAX_BATCH_EVENTS
@@ -22,14 +23,14 @@ ITEMS_AT_ONCE = 100
 class JsonRoute(APIRoute):
     """FastAPI parses a body before it runs any dependency, so the caller is identified here first."""
 
-    def identify(self, request: Request, credentials: Credentials) -> Principal:
-        return authenticate(request, credentials)
+    def identify(self, request: Request) -> Principal:
+        return authenticate(request)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.principal = await run_in_threadpool(self.identify, request, await bearer(request))
+            request.state.principal = authenticate_at_once(request) or await in_thread(partial(self.identify, request))
             return await handle(_LimitedRequest(request.scope, request.receive))
 
         return handle if self.body_field is None else guarded

@@ -7,7 +7,7 @@ import jwt
 import structlog
 from fastapi import Request
 
-from wardcast.api.access import Credentials
+from wardcast.api.access import is_token, secret_of
 from wardcast.api.bodies import JsonRoute
 from wardcast.errors import UnauthorizedError, UnavailableError
 from wardcast.ingest.interfaces import Interfaces
@@ -21,12 +21,11 @@ KEYS_RETRY_SECONDS = 5
 
 
 class HookRoute(JsonRoute):
-    def identify(self, request: Request, credentials: Credentials) -> Principal:
+    def identify(self, request: Request) -> Principal:
         interfaces: Interfaces = request.app.state.interfaces
-        secret = credentials.credentials.strip() if credentials else ""
-        if secret.count(".") == 2:
+        if is_token(secret := secret_of(request)):
             return _signer(interfaces, secret, base_url(request) + request.scope["path"], request.state.request_id)
-        return super().identify(request, credentials)
+        return super().identify(request)
 
 
 def _signer(interfaces: Interfaces, token: str, address: str, request_id: str) -> Principal:

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query
 from pydantic import AfterValidator, Field
 
 from wardcast.api.access import Admin, ThisApp
-from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import Limit, Position, RowId
+from wardcast.api.rest import RestRoute
 from wardcast.monitors.engine.flags import Severity
 from wardcast.record.events import Number, Strict, Text, is_printable
 from wardcast.services.access import audit_log, keys
@@ -15,7 +15,7 @@ from wardcast.services.alerts import webhooks
 from wardcast.services.context import Role
 from wardcast.services.pagination import Page
 
-router = APIRouter(prefix="/v1", tags=["Administration"], route_class=JsonRoute)
+router = APIRouter(prefix="/v1", tags=["Administration"], route_class=RestRoute)
 
 
 class Expiry(Strict):

@@ -7,14 +7,15 @@ from pydantic import Discriminator, Field, Tag
 
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp, Writer
-from wardcast.api.bodies import InParts, JsonRoute
+from wardcast.api.bodies import InParts
 from wardcast.api.parameters import Limit, PathText, PatientId, Position
+from wardcast.api.rest import RestRoute
 from wardcast.record.events import Administration, Encounter, Event, Lab, Order, Procedure, Strict
 from wardcast.services.pagination import Page
 from wardcast.services.records import reading, recording
 from wardcast.services.records.recording import MAX_BATCH_EVENTS, Receipt
 
-router = APIRouter(prefix="/v1/patients/{id}", tags=["Events"], route_class=JsonRoute)
+router = APIRouter(prefix="/v1/patients/{id}", tags=["Events"], route_class=RestRoute)
 
 CHANGING_AN_ORDER = (
     "To stop an order, send it again with its `end`. To change the dose, send a new one that `replaces` it."

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp
-from wardcast.api.bodies import InParts, JsonRoute
+from wardcast.api.bodies import InParts
 from wardcast.api.parameters import AdviceQuery, ForecastQuery, Limit, MonitorQuery, PathText, PatientId
+from wardcast.api.rest import RestRoute
 from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
 from wardcast.record import events
 from wardcast.record.events import Demographic, Moment, Patient, Strict, Text
@@ -18,7 +19,7 @@ from wardcast.services.forecasts.forecasting import Comparison, Forecast, Questi
 from wardcast.services.pagination import Page
 from wardcast.services.records.recording import MAX_BATCH_EVENTS, checked
 
-router = APIRouter(prefix="/v1", tags=["Forecasts"], route_class=JsonRoute)
+router = APIRouter(prefix="/v1", tags=["Forecasts"], route_class=RestRoute)
 
 MAX_REGIMENS = 12
 EVENT_LISTS = ("labs", "orders", "administrations", "encounters", "procedures")

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Body
 
 from wardcast.api import examples
 from wardcast.api.access import Admin, Reader, ThisApp, Writer
-from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import PatientId
+from wardcast.api.rest import RestRoute
 from wardcast.record.events import Patient, Strict, Text
 from wardcast.services.records import export, identities, reading, recording
 
-router = APIRouter(prefix="/v1/patients/{id}", tags=["Patients"], route_class=JsonRoute)
+router = APIRouter(prefix="/v1/patients/{id}", tags=["Patients"], route_class=RestRoute)
 
 
 class Merge(Strict):

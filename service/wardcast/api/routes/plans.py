@@ -6,13 +6,13 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from wardcast.api.access import Reader, ThisApp
-from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import AsOfQuery, Limit, PatientId, Position
+from wardcast.api.rest import RestRoute
 from wardcast.record.events import Strict, Text
 from wardcast.services.forecasts import opportunities, plans
 from wardcast.services.pagination import Page
 
-router = APIRouter(prefix="/v1", tags=["Plans"], route_class=JsonRoute)
+router = APIRouter(prefix="/v1", tags=["Plans"], route_class=RestRoute)
 
 
 class OpportunitiesQuery(Strict):

@@ -7,14 +7,14 @@ from pydantic import Field
 
 from wardcast.alerts.policy import PolicyFile
 from wardcast.api.access import Admin, ThisApp
-from wardcast.api.bodies import JsonRoute
 from wardcast.api.parameters import RowId
+from wardcast.api.rest import RestRoute
 from wardcast.record.events import Number, Strict, Text
 from wardcast.services.pagination import Page
 from wardcast.services.trials import outcomes, trials
 from wardcast.services.trials.trials import Policy, Trial
 
-router = APIRouter(prefix="/v1", tags=["Alert trials"], route_class=JsonRoute)
+router = APIRouter(prefix="/v1", tags=["Alert trials"], route_class=RestRoute)
 
 
 class Csv(Response):

@@ -87,27 +87,45 @@ def authenticate(app: App, secret: str | None, request_id: str | None = None) ->
     return principal_of(app, row, request_id)
 
 
+def authenticate_at_once(app: App, secret: str, request_id: str) -> Principal | None:
+    """For the event loop. None if it would have to wait for the database, and then nothing has been counted."""
+    if (reading := app.database.reading_at_once()) is None:
+        return None
+    with reading as db:
+        found = _holder(app, keys.by_hash(db, hash_secret(secret)), request_id)
+    return found if _use_lease(app, f"key {found.key_id}", app.clock().timestamp()) else None
+
+
 def principal_of(app: App, key: AnyRow | None, request_id: str | None) -> Principal:
     """The principal for a stored key, if the key is valid and within its rate limit."""
+    found = _holder(app, key, request_id)
+    count_request(app, f"key {found.key_id}")
+    return found
+
+
+def _holder(app: App, key: AnyRow | None, request_id: str | None) -> Principal:
     if key is None:
         raise UnauthorizedError("This key is not known. Check that it was copied whole.")
     if key.revoked_at is not None or (key.expires_at or math.inf) <= app.clock().timestamp():
         raise UnauthorizedError("This key is revoked or has expired. Ask an admin for a new one.")
-    count_request(app, f"key {key.id}")
     return Principal(key.name, key.role, key.id, request_id, Reach(key.wards and tuple(json.loads(key.wards))))
+
+
+def _use_lease(app: App, who: str, now: float) -> bool:
+    with app.lease_lock:
+        minute, left = app.leases.get(who, (0, 0))
+        if has_some := minute == now // MINUTE and left > 0:
+            app.leases[who] = minute, left - 1
+    return has_some
 
 
 def count_request(app: App, who: str) -> None:
     """Applies the rate limit. Each process leases quota in batches, so most requests write nothing."""
     now, limit = app.clock().timestamp(), app.settings.requests_per_minute
-    minute = int(now // MINUTE)
-    with app.lease_lock:
-        leased_for, left = app.leases.get(who, (0, 0))
-        if leased_for == minute and left > 0:
-            app.leases[who] = minute, left - 1
-            return
-    granted = 0
-    if (leased_for, left) != (minute, -1):
+    if _use_lease(app, who, now):
+        return
+    minute, granted = int(now // MINUTE), 0
+    if app.leases.get(who) != (minute, -1):
         share = max(1, limit // LEASES_PER_MINUTE)
         with app.database.writing() as db:
             drawn_before = counters.add(db, f"requests of {who}", share, minute) - share

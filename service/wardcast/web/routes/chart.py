@@ -24,7 +24,7 @@ class Image(Response):
 def _by_key_or_session(request: Request, app: ThisApp, credentials: Credentials) -> Principal:
     if credentials is None and session_secret(request):
         return viewer(request, app)
-    return by_key(request, credentials, "read")
+    return by_key(request, "read")
 
 
 @router.get("/patients/{id}/chart.svg", response_class=Image)
