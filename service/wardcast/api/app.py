@@ -57,8 +57,7 @@ def create_app(app: App) -> FastAPI:
     api.add_middleware(RequestMiddleware, max_body_bytes=app.settings.max_body_bytes, refusal=fhir_routes.refusal)
     problems.install(api)
     for routes in (patients, events, forecasts, plans, alerts, trials, admin):
-        refusals = problems.documented(*problems.MEANINGS)
-        api.include_router(routes.router, responses=refusals)
+        api.router.routes += routes.router.routes  # an included router is slower to match
     _install_interfaces(api)
     web.install(api)
     api.include_router(service.router)

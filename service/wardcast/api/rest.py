@@ -5,10 +5,11 @@ from collections.abc import Callable, Coroutine
 from functools import cached_property, partial
 from typing import Any, get_args
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
+from wardcast.api import problems
 from wardcast.api.access import ROLE_OF, ThisApp, by_key
 from wardcast.api.bodies import JsonRoute
 from wardcast.api.threads import in_thread
@@ -17,6 +18,16 @@ from wardcast.services.context import Principal
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 _REQUEST = inspect.Parameter("request", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Request)
+
+
+def rest_router(prefix: str, tag: str) -> APIRouter:
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=RestRoute,
+        responses=problems.documented(*problems.MEANINGS),
+        generate_unique_id_function=lambda route: route.name,
+    )
 
 
 class RestRoute(APIRoute):

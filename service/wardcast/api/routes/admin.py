@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import AfterValidator, Field
 
 from wardcast.api.access import Admin, ThisApp
 from wardcast.api.parameters import Limit, Position, RowId
-from wardcast.api.rest import RestRoute
+from wardcast.api.rest import rest_router
 from wardcast.monitors.engine.flags import Severity
 from wardcast.record.events import Number, Strict, Text, is_printable
 from wardcast.services.access import audit_log, keys
@@ -15,7 +15,7 @@ from wardcast.services.alerts import webhooks
 from wardcast.services.context import Role
 from wardcast.services.pagination import Page
 
-router = APIRouter(prefix="/v1", tags=["Administration"], route_class=RestRoute)
+router = rest_router("/v1", "Administration")
 
 
 class Expiry(Strict):

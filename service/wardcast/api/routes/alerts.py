@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import AfterValidator, Field, StringConstraints
 
 from wardcast.alerts.life import State
 from wardcast.api.access import Reader, ThisApp, Writer
 from wardcast.api.parameters import LARGEST_ID, Day, Limit, MonitorQuery, Position, RowId
-from wardcast.api.rest import RestRoute
+from wardcast.api.rest import rest_router
 from wardcast.monitors.engine.actions import Done
 from wardcast.record.events import Strict, Text, is_printable
 from wardcast.services.alerts import answers
@@ -16,7 +16,7 @@ from wardcast.services.alerts.changes import Alert
 from wardcast.services.forecasts import performance, tests_due, worklist
 from wardcast.services.pagination import Page
 
-router = APIRouter(prefix="/v1", tags=["Alerts"], route_class=RestRoute)
+router = rest_router("/v1", "Alerts")
 
 Reason = Annotated[
     str,

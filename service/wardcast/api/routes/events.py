@@ -2,20 +2,20 @@
 
 from typing import Annotated, Literal, TypeVar
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import Body, Query, Response
 from pydantic import Discriminator, Field, Tag
 
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp, Writer
 from wardcast.api.bodies import InParts
 from wardcast.api.parameters import Limit, PathText, PatientId, Position
-from wardcast.api.rest import RestRoute
+from wardcast.api.rest import rest_router
 from wardcast.record.events import Administration, Encounter, Event, Lab, Order, Procedure, Strict
 from wardcast.services.pagination import Page
 from wardcast.services.records import reading, recording
 from wardcast.services.records.recording import MAX_BATCH_EVENTS, Receipt
 
-router = APIRouter(prefix="/v1/patients/{id}", tags=["Events"], route_class=RestRoute)
+router = rest_router("/v1/patients/{id}", "Events")
 
 CHANGING_AN_ORDER = (
     "To stop an order, send it again with its `end`. To change the dose, send a new one that `replaces` it."

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import Body, Query, Response
 from pydantic import Field
 
 from wardcast.api import examples
 from wardcast.api.access import Reader, ThisApp
 from wardcast.api.bodies import InParts
 from wardcast.api.parameters import AdviceQuery, ForecastQuery, Limit, MonitorQuery, PathText, PatientId
-from wardcast.api.rest import RestRoute
+from wardcast.api.rest import rest_router
 from wardcast.monitors.engine.assessment import Advice, Assessment, Posterior
 from wardcast.record import events
 from wardcast.record.events import Demographic, Moment, Patient, Strict, Text
@@ -19,7 +19,7 @@ from wardcast.services.forecasts.forecasting import Comparison, Forecast, Questi
 from wardcast.services.pagination import Page
 from wardcast.services.records.recording import MAX_BATCH_EVENTS, checked
 
-router = APIRouter(prefix="/v1", tags=["Forecasts"], route_class=RestRoute)
+router = rest_router("/v1", "Forecasts")
 
 MAX_REGIMENS = 12
 EVENT_LISTS = ("labs", "orders", "administrations", "encounters", "procedures")
@@ -56,7 +56,7 @@ class ServedQuery(Strict):
 @router.get("/patients/{id}/forecast", response_model=Forecast)
 def get_forecast(app: ThisApp, caller: Reader, id: PatientId, query: Annotated[ForecastQuery, Query()]) -> Response:
     """The coming hours with a 90% interval, the risks and the flags. The answer is kept under its `id`."""
-    return Response(forecasting.serve_forecast(app, caller, id, Question(**dict(query))), media_type="application/json")
+    return Response(forecasting.serve_forecast(app, caller, id, Question(**vars(query))), media_type="application/json")
 
 
 @router.get("/patients/{id}/forecasts")

@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body
+from fastapi import Body
 
 from wardcast.api import examples
 from wardcast.api.access import Admin, Reader, ThisApp, Writer
 from wardcast.api.parameters import PatientId
-from wardcast.api.rest import RestRoute
+from wardcast.api.rest import rest_router
 from wardcast.record.events import Patient, Strict, Text
 from wardcast.services.records import export, identities, reading, recording
 
-router = APIRouter(prefix="/v1/patients/{id}", tags=["Patients"], route_class=RestRoute)
+router = rest_router("/v1/patients/{id}", "Patients")
 
 
 class Merge(Strict):

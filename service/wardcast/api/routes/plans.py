@@ -2,17 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import Field
 
 from wardcast.api.access import Reader, ThisApp
 from wardcast.api.parameters import AsOfQuery, Limit, PatientId, Position
-from wardcast.api.rest import RestRoute
+from wardcast.api.rest import rest_router
 from wardcast.record.events import Strict, Text
 from wardcast.services.forecasts import opportunities, plans
 from wardcast.services.pagination import Page
 
-router = APIRouter(prefix="/v1", tags=["Plans"], route_class=RestRoute)
+router = rest_router("/v1", "Plans")
 
 
 class OpportunitiesQuery(Strict):

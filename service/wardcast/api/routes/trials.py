@@ -2,19 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from pydantic import Field
 
 from wardcast.alerts.policy import PolicyFile
 from wardcast.api.access import Admin, ThisApp
 from wardcast.api.parameters import RowId
-from wardcast.api.rest import RestRoute
+from wardcast.api.rest import rest_router
 from wardcast.record.events import Number, Strict, Text
 from wardcast.services.pagination import Page
 from wardcast.services.trials import outcomes, trials
 from wardcast.services.trials.trials import Policy, Trial
 
-router = APIRouter(prefix="/v1", tags=["Alert trials"], route_class=RestRoute)
+router = rest_router("/v1", "Alert trials")
 
 
 class Csv(Response):
