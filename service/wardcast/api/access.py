@@ -2,14 +2,15 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter, ValidationError
 
 from wardcast.api.parameters import PatientId, RowId
+from wardcast.api.threads import in_thread
 from wardcast.services.access import keys, limits, sign_on
 from wardcast.services.context import App, Principal, Role
 
@@ -74,10 +75,10 @@ def admitted(request: Request, caller: Principal) -> Principal:
 
 def _with_role(role: Role) -> Callable[..., Awaitable[Principal]]:
     async def caller(request: Request, _documented: Credentials) -> Principal:
-        known: Principal | None = getattr(request.state, "principal", None)
+        known = request.state.principal = getattr(request.state, "principal", None) or authenticate_at_once(request)
         if known and not known.reach.is_limited:  # nothing is left to look up, so it needs no thread
             return by_key(request, role)
-        return await run_in_threadpool(by_key, request, role)
+        return await in_thread(partial(by_key, request, role))
 
     return caller
 

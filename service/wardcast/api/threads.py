@@ -1,4 +1,4 @@
-"""The threads in which the REST routes work. FastAPI's own, and asyncio's, take much longer to reach."""
+"""The threads in which callers are identified and the REST routes work. FastAPI's own, and asyncio's, take much longer to reach."""
 
 import asyncio
 import threading
