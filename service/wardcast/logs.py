@@ -1,5 +1,6 @@
 """JSON logs on standard error, with no patient data in them."""
 
+import json
 import logging
 import sys
 import threading
@@ -7,6 +8,8 @@ import traceback
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
+
+_JSON = json.JSONEncoder(default=repr)
 
 
 def _without_exception_text(_logger: WrappedLogger, _method: str, entry: EventDict) -> EventDict:
@@ -19,6 +22,10 @@ def _without_exception_text(_logger: WrappedLogger, _method: str, entry: EventDi
     return entry
 
 
+def _as_json(_logger: WrappedLogger, _method: str, entry: EventDict) -> str:
+    return _JSON.encode(entry)
+
+
 def configure(level: str) -> None:
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
@@ -27,14 +34,12 @@ def configure(level: str) -> None:
         _without_exception_text,
     ]
     structlog.configure(
-        processors=[*shared, structlog.processors.JSONRenderer()],
+        processors=[*shared, _as_json],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared)
-    )
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=_as_json, foreign_pre_chain=shared))
     # Libraries log addresses and queries below this level, and those can hold a patient's id.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("dbos").handlers = [handler]

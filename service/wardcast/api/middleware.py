@@ -1,8 +1,8 @@
 """What happens around every request: its id, the limit on its size, its log line and its metrics."""
 
 import re
+import secrets
 import time
-import uuid
 from collections.abc import Callable
 from urllib.parse import unquote
 
@@ -29,7 +29,7 @@ class RequestMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, request_id, status, received = time.perf_counter(), uuid.uuid4().hex, 0, 0
+        started, request_id, status, received = time.perf_counter(), secrets.token_hex(16), 0, 0
         request_arrived.set(time.monotonic())
         scope.setdefault("state", {})["request_id"] = request_id
         if SLASH_OR_PERCENT.search(raw := scope.get("raw_path") or b""):

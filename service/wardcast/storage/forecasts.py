@@ -11,7 +11,8 @@ from wardcast.storage.tables import forecasts
 
 def add(db: Connection, forecast_id: str, patient_key: int, monitor: str, served_at: float, body: str) -> None:
     row = {"id": forecast_id, "patient_key": patient_key, "monitor": monitor, "served_at": served_at}
-    add_rows(db, forecasts, [row | {"body": zlib.compress(body.encode(), level=1)}])
+    packer = zlib.compressobj(level=1, wbits=13, memLevel=5)  # the default tables take longer to clear than to use
+    add_rows(db, forecasts, [row | {"body": packer.compress(body.encode()) + packer.flush()}])
 
 
 def bodies(db: Connection, patient_keys: Collection[int], forecast_id: str | None = None) -> list[str]:

@@ -1,6 +1,6 @@
 """Forecasts, what-ifs and dose advice. All of them go through a monitor's one `assess`."""
 
-import uuid
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -93,7 +93,7 @@ def serve_forecast(app: App, caller: Principal, patient_id: str, question: Quest
     assessment = answer(app, opened.timeline, question)
     with app.transaction(caller) as tx:
         about: dict[str, Any] = {
-            "id": uuid.uuid4().hex,
+            "id": secrets.token_hex(16),
             "patient_id": patient_id,
             "known_at": question.known_at or to_datetime(tx.now),
         }
