@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.builders import at, lab, patient, timeline
-from wardcast.record.events import BaseEvent, Lab, restore
+from wardcast.record.events import BaseEvent, Lab, Stored
 from wardcast.record.versions import Version, current_events, outcome_of
 
 
@@ -71,7 +71,7 @@ def test_a_result_with_no_id_is_withdrawn_by_its_content():
 def test_clearing_a_fact_differs_from_leaving_it_out_and_survives_storage():
     cleared = patient(sex="male", ward=None)
     assert cleared.digest != patient(sex="male").digest
-    [stored] = restore([cleared.kind], [cleared.model_dump_json(exclude_unset=True)], [cleared.digest])
+    [stored] = Stored([cleared.kind], [], [cleared.model_dump_json(exclude_unset=True)], [cleared.digest]).events()
     assert stored.changed().digest == cleared.digest
 
 

@@ -20,8 +20,8 @@ from wardcast.record.state import ClinicalState
 from wardcast.services import context
 from wardcast.services.forecasts import reassessment
 from wardcast.services.records import identities, layers, recording
-from wardcast.services.records.history import EventHistory, load_histories
-from wardcast.storage import patients, tables
+from wardcast.services.records.history import EventHistory, load_records
+from wardcast.storage import events, patients, tables
 
 NOW = 24 * 60
 IDS = st.sampled_from(["a", "b", "c", "d", None])
@@ -130,7 +130,8 @@ def assert_stored_as_rebuilt(app, ids):
         for alias in patients.find(db, ids).values():
             key = alias.record_key
             row = db.execute(select(tables.worklist).where(tables.worklist.c.patient_key == key)).one()
-            history = load_histories(db, [key])[key]
+            history = EventHistory(events.load(db, [key])[key])
+            assert contents(load_records(db, [key], None)[key]) == contents(history.record(None))
             rebuilt = reassessment.compute_reassessment(
                 app, key, alias.record_id, history, row.assessed_at
             ).worklist_row

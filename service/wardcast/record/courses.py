@@ -117,9 +117,17 @@ def _ingredients(product: str, dose: float | None, unit: str | None) -> tuple[tu
 
 
 def route_taken(event: Order | Administration) -> str | None:
-    """Eye drops and creams are `local` by their name, unless a systemic route is stated."""
-    route = find_route(event.route)
-    return "local" if route not in SYSTEMIC_ROUTES and label_of(event.drug).is_local else route
+    return contents(event.drug, event.dose, event.unit, event.route)[0]
+
+
+@remembered
+def contents(
+    product: str, dose: float | None, unit: str | None, route: str | None
+) -> tuple[str | None, tuple[tuple[Drug, float | None], ...]]:
+    """Its route and its `ingredients`. Eye drops and creams are `local` by name, unless a systemic route is stated."""
+    route = find_route(route)
+    is_local = route not in SYSTEMIC_ROUTES and label_of(product).is_local
+    return "local" if is_local else route, _ingredients(product, dose, unit)
 
 
 def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | None) -> list[Course]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
 from functools import cache, cached_property, lru_cache
 from operator import itemgetter
@@ -255,28 +255,58 @@ def identity(event: Event) -> str:
     return event.changed(status=type(event).model_fields["status"].default).digest
 
 
-def restore(kinds: Sequence[str], texts: Sequence[str], digests: Sequence[str]) -> list[Event]:
-    """Events from their stored JSON, with the digests that they were stored under."""
-    events: list[Event] = []
-    for kind, stored, digest in zip(kinds, from_json(f"[{','.join(texts)}]"), digests, strict=True):
-        model, given, defaults, times = _stored_shape(kind, *stored)
-        if times is None:
-            values = vars(model.__pydantic_validator__.validate_python(stored))
-        else:
-            values = defaults | stored
-            for name in times:
-                values[name] = values[name] and datetime.fromisoformat(values[name])
-        values["digest"] = digest
-        events.append(_assembled(model, values, given))
-    return events
+class Stored(NamedTuple):
+    """Events as they are stored, with an entry for each in every field."""
+
+    kinds: Sequence[str] = ()
+    identities: Sequence[str] = ()
+    texts: Sequence[str] = ()
+    digests: Sequence[str] = ()
+
+    def fields(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """Each one's kind, identity and fields, which for a result or a dose takes half as long as the event."""
+        for kind, name, given in zip(self.kinds, self.identities, self._parsed(), strict=True):
+            yield kind, name, _completed(kind, given)
+
+    def events(self) -> list[Event]:
+        """With the digests that they were stored under."""
+        events = []
+        for kind, given, digest in zip(self.kinds, self._parsed(), self.digests, strict=True):
+            values, shape = _completed(kind, given), _shape_of(kind, *given)
+            values["digest"] = digest
+            events.append(_assembled(shape.model, values, shape.given))
+        return events
+
+    def _parsed(self) -> list[dict[str, Any]]:
+        parsed: list[dict[str, Any]] = from_json(f"[{','.join(self.texts)}]")
+        return parsed
+
+
+def _completed(kind: str, given: dict[str, Any]) -> dict[str, Any]:
+    """A flat event was checked when it was stored, so only its times need converting."""
+    if kind not in _FLAT:
+        return vars(EVENT_TYPES[kind].model_validate(given))
+    defaults, times = _FLAT[kind]
+    values = defaults | given
+    for name in times:
+        if text := values[name]:
+            values[name] = datetime.fromisoformat(text)
+    return values
+
+
+_FLAT = {
+    kind: ({name: field.default for name, field in EVENT_TYPES[kind].model_fields.items()}, ("updated_at", *times))
+    for kind, times in [
+        ("lab", ["collected_at", "reported_at"]),
+        ("administration", ["given_at", "end"]),
+        ("encounter", ["at"]),
+    ]
+}
 
 
 @cache
-def _stored_shape(kind: str, *names: str) -> tuple[type[Event], set[str], dict[str, Any], list[str] | None]:
-    """A flat event was checked when it was stored, so only its times need converting. The others have None."""
-    model, given, _, defaults = _shape(EVENT_TYPES[kind], frozenset(names))
-    times = [name for name in names if name in ("at", "start", "end") or name.endswith("_at")]
-    return model, given, defaults, None if model in (Order, Demographic) else times
+def _shape_of(kind: str, *given: str) -> "_Shape":
+    return _shape(EVENT_TYPES[kind], frozenset(given))
 
 
 class _Shape(NamedTuple):

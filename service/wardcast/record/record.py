@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from copy import copy
 from dataclasses import replace
 from datetime import tzinfo
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from wardcast.record.catalog import ANALYTES, Drug, find_analyte
-from wardcast.record.courses import Course, courses_from, ingredients, route_taken
+from wardcast.record.courses import Course, contents, courses_from
 from wardcast.record.demographics import facts_at
 from wardcast.record.events import (
     Administration,
@@ -19,11 +21,12 @@ from wardcast.record.events import (
     Lab,
     Order,
     Procedure,
+    Stored,
     identity,
     time_of,
 )
 from wardcast.record.gaps import Gap
-from wardcast.record.results import Result, Unreadable, read_lab
+from wardcast.record.results import Result, Unreadable, read_lab_fields
 from wardcast.record.schedule import Dose, by_time, dose_order
 from wardcast.record.stays import stays_from
 
@@ -32,6 +35,8 @@ _BULK_TYPES = (Lab, Administration)
 BULK_KINDS = (Lab.kind, Administration.kind)
 MOST_INSERTED = 16
 """With more new items than this, a list is sorted anew."""
+NONE_STORED = Stored()
+_DOSE_FIELDS = itemgetter("drug", "dose", "unit", "route", "given_at", "end", "status", "order_id")
 
 K = TypeVar("K", bound=str | Drug)
 T = TypeVar("T")
@@ -63,7 +68,15 @@ class Record:
     events are its frame. They bear on each other, and are read again as a whole.
     """
 
-    def __init__(self, events: Iterable[Event], zone: tzinfo | None = None, gaps: Sequence[Gap] = ()) -> None:
+    def __init__(
+        self,
+        events: Iterable[Event],
+        zone: tzinfo | None = None,
+        gaps: Sequence[Gap] = (),
+        stored: Stored = NONE_STORED,
+    ) -> None:
+        """`stored` are more results and doses, which are read straight from their JSON and cannot be taken out."""
+        self._stored = stored
         self.zone = zone
         self.gaps = gaps
         self.results: dict[str, list[Result]] = {}
@@ -88,7 +101,7 @@ class Record:
                 frame.append(event)
             elif event.status != "withdrawn":
                 bulk.append(event)
-        self._change_bulk([], bulk)
+        self._change_bulk([], bulk, stored)
         self._set_frame(frame)
         self.event_times = _changed(self.event_times, [], _times_of(self.frame, gaps))
         self._list_drugs()
@@ -137,9 +150,10 @@ class Record:
             else:
                 self.courses.setdefault(course.drug, []).append(course)
 
-    def _change_bulk(self, gone: Sequence[Event], new: Sequence[Event]) -> None:
+    def _change_bulk(self, gone: Sequence[Event], new: Sequence[Event], stored: Stored = NONE_STORED) -> None:
         """It changes no list or dictionary in place, since an earlier record shares them."""
-        out, into = _read_bulk(gone) if gone else _NO_BULK, _read_bulk(new)
+        out = _read_bulk(_fields(gone)) if gone else _NO_BULK
+        into = _read_bulk(chain(_fields(new), stored.fields()) if stored.kinds else _fields(new))
         self._bulk = [*self._bulk, *new]
         for event in gone:
             del self._bulk[-next(back for back, each in enumerate(reversed(self._bulk), 1) if each is event)]
@@ -166,7 +180,7 @@ class Record:
     @property
     def events(self) -> list[Event]:
         """Those that are not withdrawn, in no set order."""
-        return [*self.frame, *self._bulk]
+        return [*self.frame, *self._bulk, *(each for each in self._stored.events() if each.status != "withdrawn")]
 
     @property
     def analyte_names(self) -> Set[str]:
@@ -232,31 +246,39 @@ class _Bulk(NamedTuple):
 _NO_BULK = _Bulk({}, {}, {}, [], [], [], [])
 
 
-def _read_bulk(events: Iterable[Event]) -> _Bulk:
+def _fields(events: Iterable[Event]) -> list[tuple[str, str, dict[str, Any]]]:
+    return [(event.kind, identity(event) if type(event) is Lab else "", vars(event)) for event in events]
+
+
+def _read_bulk(events: Iterable[tuple[str, str, dict[str, Any]]]) -> _Bulk:
+    """From each one's kind, identity and fields."""
     read = results, unreadable, doses, names, local, products, times = _Bulk({}, {}, {}, [], [], [], [])
-    for event in events:
-        if type(event) is Lab:
-            if (analyte := find_analyte(event.analyte)) is None:
-                names.append(event.analyte)
-                times.append(event.collected_at.timestamp())
-                continue
-            result = read_lab(event, analyte)
+    for kind, name, fields in events:
+        if fields["status"] == "withdrawn":
+            continue
+        if kind != "lab":
+            product, dose, unit, route, given_at, ended_at, status, order_id = _DOSE_FIELDS(fields)
+            products.append(product)
+            times.append(time := given_at.timestamp())
+            route, ingredients = contents(product, dose, unit, route)
+            end = ended_at.timestamp() if ended_at and ended_at > given_at else None
+            for drug, amount in ingredients:
+                if route == "local":
+                    local.append(drug.name)
+                else:
+                    given = amount if status == "given" else 0.0
+                    doses.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, order_id))
+        elif analyte := find_analyte(fields["analyte"]):
+            result = read_lab_fields(name, fields, analyte)
             names.append(analyte.name)
             times.append(result.time)
             if isinstance(result, Result):
                 results.setdefault(analyte.name, []).append(result)
             else:
                 unreadable.setdefault(analyte.name, []).append(result)
-        elif type(event) is Administration:
-            products.append(event.drug)
-            times.append(time := event.given_at.timestamp())
-            route, end = route_taken(event), event.end.timestamp() if event.end and event.end > event.given_at else None
-            for drug, amount in ingredients(event):
-                if route == "local":
-                    local.append(drug.name)
-                else:
-                    given = amount if event.status == "given" else 0.0
-                    doses.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, event.order_id))
+        else:
+            names.append(fields["analyte"])
+            times.append(fields["collected_at"].timestamp())
     return read
 
 

@@ -1,13 +1,14 @@
 """Lab results in their analyte's own unit, and kidney function from them."""
 
+from collections.abc import Mapping
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wardcast.record.catalog import ANALYTES, Analyte
 from wardcast.record.events import Comparator, Lab, identity
 
 BEYOND_A_BOUND = 1e-3
-_LAB_FIELDS = itemgetter("id", "value", "unit", "collected_at", "reported_at", "comparator", "hemolyzed", "status")
+_LAB_FIELDS = itemgetter("value", "unit", "collected_at", "reported_at", "comparator", "hemolyzed", "status")
 
 
 class Result(NamedTuple):
@@ -61,11 +62,15 @@ class Egfr(NamedTuple):
 
 
 def read_lab(lab: Lab, analyte: Analyte) -> Result | Unreadable:
-    name, value, unit, collected_at, reported_at, comparator, hemolyzed, status = _LAB_FIELDS(vars(lab))
-    name, time, factor = name or identity(lab), collected_at.timestamp(), analyte.factor(unit)
+    return read_lab_fields(identity(lab), vars(lab), analyte)
+
+
+def read_lab_fields(name: str, lab: Mapping[str, Any], analyte: Analyte) -> Result | Unreadable:
+    value, unit, collected_at, reported_at, comparator, hemolyzed, status = _LAB_FIELDS(lab)
+    time, factor = collected_at.timestamp(), analyte.factor(unit)
     reported = max(time, reported_at.timestamp()) if reported_at else time
     if not isinstance(value, float) or factor is None:
-        return Unreadable(time, analyte.name, name, reported, lab.unreadable or f"{value} {unit}")
+        return Unreadable(time, analyte.name, name, reported, lab["unreadable"] or f"{value} {unit}")
     value = value if factor == 1 else round(value * factor, analyte.decimals)
     return Result(
         time, value, analyte.name, name, analyte.unit, reported, comparator, hemolyzed, status == "preliminary"

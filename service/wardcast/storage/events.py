@@ -1,16 +1,19 @@
 """Every version of every event, in the order of arrival."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress, groupby
+from operator import itemgetter, not_
 from sys import intern
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, select
 
-from wardcast.record.events import restore
+from wardcast.record.events import Stored
 from wardcast.record.provenance import Provenance
+from wardcast.record.record import BULK_KINDS
 from wardcast.record.versions import Version
 from wardcast.storage.database import AnyRow, add_rows
 from wardcast.storage.prepared import run
@@ -48,6 +51,31 @@ def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version
     return found
 
 
+def load_apart(db: Connection, record_keys: Collection[int]) -> dict[int, tuple[list[Version], Stored]]:
+    """As `load`, but most results and doses stay as they are stored: those with one version and no copy."""
+    rows_of: dict[int, list[AnyRow]] = {key: [] for key in record_keys}
+    for key, rows in groupby(db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all(), itemgetter(0)):
+        rows_of[key] += rows
+    return {key: _apart(rows) if rows else ([], Stored()) for key, rows in rows_of.items()}
+
+
+def _apart(rows: Sequence[AnyRow]) -> tuple[list[Version], Stored]:
+    _, _, names, kinds, bodies, digests, _, _, origins = zip(*rows, strict=True)
+    linked = _linked(names, origins)
+    is_plain = [kind in BULK_KINDS and name not in linked for kind, name in zip(kinds, names, strict=True)]
+    plain = Stored(*[list(compress(column, is_plain)) for column in (kinds, names, bodies, digests)])
+    return list(versions_in(list(compress(rows, map(not_, is_plain))))), plain
+
+
+def _linked(names: Sequence[str], origins: Sequence[str]) -> set[str]:
+    """The ids that have several versions, are copies, or have one."""
+    linked = {name for name, count in Counter(names).items() if count > 1} if len(set(names)) < len(names) else set()
+    if '"duplicates"' in "".join(origins):
+        copies = ((name, _provenance(origin).duplicates) for name, origin in zip(names, origins, strict=True))
+        linked.update(*(pair for pair in copies if pair[1] is not None))
+    return linked
+
+
 def since(db: Connection, record_key: int, arrival: int) -> tuple[frozenset[int], list[AnyRow]]:
     """The keys of a record's patient ids, and the rows of its versions from this arrival on."""
     rows = run(db, _SINCE, key=record_key, arrival=arrival)
@@ -60,7 +88,7 @@ def versions_in(rows: Sequence[AnyRow]) -> Iterator[Version]:
         *_, keys, names, kinds, bodies, digests, sources, times, origins = zip(
             *rows[start : start + ROWS_AT_ONCE], strict=True
         )
-        events = restore(kinds, bodies, digests)
+        events = Stored(kinds, names, bodies, digests).events()
         yield from map(Version, keys, names, events, map(intern, sources), times, map(_provenance, origins))
 
 

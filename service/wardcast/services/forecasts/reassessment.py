@@ -10,6 +10,7 @@ from wardcast.alerts.life import Subject
 from wardcast.alerts.urgency import LEAST_CRITICAL
 from wardcast.alerts.watch import Watch, is_long_past, watch_in_steps
 from wardcast.monitors.engine.lockstep import Steps, finished, in_lockstep
+from wardcast.record.record import Record
 from wardcast.services.alerts.dispatch import follow_alerts
 from wardcast.services.context import App, NotUnderLockError, Transaction
 from wardcast.services.forecasts.assessing import assess_in_steps, at_present
@@ -37,10 +38,10 @@ def compute_reassessment(
     app: App, key: int, patient_id: str, history: EventHistory, now: float, is_new: bool = False
 ) -> Reassessment:
     """Uses no database. A patient who is not followed keeps a posterior, and is listed only while an alert is live."""
-    return finished(_reassessing(app, key, patient_id, history, now, is_new))
+    return finished(_reassessing(app, key, patient_id, history.record(app.settings.timezone), now, is_new))
 
 
-def compute_reassessments(app: App, records: Mapping[int, tuple[str, EventHistory]], now: float) -> list[Reassessment]:
+def compute_reassessments(app: App, records: Mapping[int, tuple[str, Record]], now: float) -> list[Reassessment]:
     batch = in_lockstep(_reassessing(app, key, *each, now, False) for key, each in records.items())
     for done in batch:
         # A fit and its state hold each other, and would wait for the garbage collector.
@@ -48,11 +49,8 @@ def compute_reassessments(app: App, records: Mapping[int, tuple[str, EventHistor
     return batch
 
 
-def _reassessing(
-    app: App, key: int, patient_id: str, history: EventHistory, now: float, is_new: bool
-) -> Steps[Reassessment]:
-    state = at_present(history.record(app.settings.timezone), now)
-    yield
+def _reassessing(app: App, key: int, patient_id: str, record: Record, now: float, is_new: bool) -> Steps[Reassessment]:
+    state = at_present(record, now)
     if is_new and is_long_past(state):
         seen = Watch(state, {}, frozenset())
     else:

@@ -10,7 +10,7 @@ from wardcast.record.times import DAY
 from wardcast.services.context import SERVICE, App
 from wardcast.services.forecasts.reassessment import compute_reassessments, save_reassessments
 from wardcast.services.records import messages
-from wardcast.services.records.history import load_histories
+from wardcast.services.records.history import load_records
 from wardcast.storage import forecasts, patients, scores, worklist
 
 BATCH_PATIENTS = 50
@@ -64,9 +64,9 @@ def _reassess(app: App, keys: Sequence[int], since: float) -> int:
         ids = {alias.key: alias.id for alias in patients.aliases_of(db, keys)}
         stale = worklist.due(db, since, app.clock().timestamp(), app.basis, among=keys)
         due = [key for key in stale if key in ids and key in seen]
-        loaded = load_histories(db, due)
+        loaded = load_records(db, due, app.settings.timezone)
     now = app.clock().timestamp()
-    batch = compute_reassessments(app, {key: (ids[key], history) for key, history in loaded.items()}, now)
+    batch = compute_reassessments(app, {key: (ids[key], record) for key, record in loaded.items()}, now)
     with app.transaction(SERVICE) as tx:
         revisions = patients.lock(tx.db, due)
         batch = [done for done in batch if revisions.get(done.key) == seen[done.key]]

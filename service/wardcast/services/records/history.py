@@ -240,9 +240,10 @@ class EventHistory:
         return outcome
 
 
-def load_histories(db: Connection, record_keys: Collection[int]) -> dict[int, EventHistory]:
-    gaps = messages.gaps_of(db, record_keys)
-    return {key: EventHistory(versions, gaps[key]) for key, versions in events.load(db, record_keys).items()}
+def load_records(db: Connection, record_keys: Collection[int], zone: tzinfo | None) -> dict[int, Record]:
+    """To be read once. It is quicker than keeping the histories."""
+    gaps, loaded = messages.gaps_of(db, record_keys), events.load_apart(db, record_keys).items()
+    return {key: Record(EventHistory(linked).current(), zone, gaps[key], plain) for key, (linked, plain) in loaded}
 
 
 def _entries(version: Version) -> Iterator[tuple[str, Hashable]]:
