@@ -50,6 +50,7 @@ class ClinicalState(Timeline):
         self.answers: dict[Hashable, Any] = {}
         """What the monitors have worked out from this state, so that a second reader need not."""
         self._readings: dict[str, Readings] = {}
+        self._taking: dict[tuple[str, ...], list[Use]] = {}
         self._uses: dict[str, Use | None] = {}
 
     # Results
@@ -208,7 +209,9 @@ class ClinicalState(Timeline):
 
     def taking(self, *classes: str) -> list[Use]:
         """The drugs of these classes that are, or may be, taken now or later."""
-        return [*filter(None, map(self.use, self.drugs(*classes)))]
+        if (uses := self._taking.get(classes)) is None:
+            uses = self._taking[classes] = [*filter(None, map(self.use, self.drugs(*classes)))]
+        return uses.copy()
 
     def changes(self, *classes: str, since: float) -> list[DoseChange]:
         """Each change of daily dose among these classes from `since` on, planned ones included, by time."""

@@ -121,8 +121,9 @@ class Timeline:
     def doses(self, drugs: Iterable[Drug], since: float, until: float) -> list[Dose]:
         """Doses given, assumed and planned from `since` to `until`, both included and finite, by time."""
         drugs = list(drugs)
-        spans = ((min(until, c.end) - max(since, c.start)) / c.interval for c in self.courses(drugs) if c.repeats)
-        if sum(count for count in spans if count > 0) > MAX_SCHEDULED_DOSES:
+        repeating = [course for course in self.courses(drugs) if course.repeats]
+        counts = [max(0.0, min(until, c.end) - max(since, c.start)) / c.interval for c in repeating]
+        if sum(counts) > MAX_SCHEDULED_DOSES:
             raise TooLargeError(TOO_MANY_DOSES, "orders")
         doses: list[Dose] = []
         for drug in drugs:

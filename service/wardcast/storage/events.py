@@ -71,8 +71,9 @@ def _linked(names: Sequence[str], origins: Sequence[str]) -> set[str]:
     """The ids that have several versions, are copies, or have one."""
     linked = {name for name, count in Counter(names).items() if count > 1} if len(set(names)) < len(names) else set()
     if '"duplicates"' in "".join(origins):
-        copies = ((name, _provenance(origin).duplicates) for name, origin in zip(names, origins, strict=True))
-        linked.update(*(pair for pair in copies if pair[1] is not None))
+        for name, origin in zip(names, origins, strict=True):
+            if (original := _provenance(origin).duplicates) is not None:
+                linked |= {name, original}
     return linked
 
 

@@ -29,7 +29,7 @@ from wardcast.monitors.engine.measured import unreadable_flag
 from wardcast.monitors.engine.rules_file import Hazard, SiteRules, names_of, shipped_rules
 from wardcast.monitors.engine.spec import Explanation, Fitted, MonitorSpec, Question
 from wardcast.record.catalog import find_drugs
-from wardcast.record.readings import Limit
+from wardcast.record.readings import NO_READINGS, Limit
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
 from wardcast.record.testing import DueTest
@@ -58,7 +58,6 @@ class Monitor:
         own = [row for row in site.hazards if row.monitor == spec.name and row.code not in spec.flag_types]
         types = {row.code: FlagType(row.code, "order", row.side) for row in own}
         self.spec: MonitorSpec[Any] = replace(spec, flags=(*spec.flags, *types.values()))
-        self.hazard_codes = frozenset(row.code for row in self.rows)
         self._named_in_rows = frozenset(name for row in self.rows for name in row.order)
         self._orders_of_rows = [(row.order, row) for row in self.rows]
 
@@ -69,9 +68,12 @@ class Monitor:
 
     def hazards(self, timeline: Timeline) -> list[Match]:
         """The hazardous orders that the patient has, the most severe first."""
-        names = frozenset[str]().union(*map(names_of, timeline.record.drugs))
-        rows = [row for order, row in self._orders_of_rows if not names.isdisjoint(order)]
-        return matches(ClinicalState.of(timeline), rows, self.spec.checks)
+        state = ClinicalState.of(timeline)
+        if (asked := (self, id(self.rows))) not in state.answers:
+            names = frozenset[str]().union(*map(names_of, state.record.drugs))
+            rows = [row for order, row in self._orders_of_rows if not names.isdisjoint(order)]
+            state.answers[asked] = matches(state, rows, self.spec.checks)
+        return list(state.answers[asked])
 
     def tests_due(self, timeline: Timeline) -> Sequence[DueTest]:
         """The earliest first."""
@@ -93,14 +95,11 @@ class Monitor:
             is_own(self.spec, gap) and (gap.kind == "result" or self.spec.takes_unnamed_items) for gap in gaps_of(state)
         ):
             return True
-        if self.rows and any(
-            Hazard.names(self._named_in_rows, drug) and state.use(drug) for drug in state.record.drugs
-        ):
+        if self.spec.watches(state) if self.spec.watches else state.readings(self.spec.analyte) is not NO_READINGS:
             return True
-        if self.spec.watches:
-            return self.spec.watches(state)
-        readings = state.readings(self.spec.analyte)
-        return bool(readings.results or readings.unreadable)
+        return bool(self.rows) and any(
+            Hazard.names(self._named_in_rows, drug) and state.use(drug) for drug in state.record.drugs
+        )
 
     def model_info(self, name: str | None = None) -> ModelInfo:
         """The default model's, if none is named."""

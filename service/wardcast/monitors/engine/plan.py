@@ -106,9 +106,7 @@ def failed_plan(as_of: float) -> Planned:
 def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> Steps[Draft]:
     if assessment.has_failed:
         return Draft([*_flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
-    # Every hazardous order has a flag of its row's code, which a forecast may share. With none, no row matches.
-    codes = {flag.code for flag in assessment.flags}
-    hazards = monitor.hazards(state) if not codes.isdisjoint(monitor.hazard_codes) else []
+    hazards = monitor.hazards(state)
     draft: Draft = yield from stepwise((monitor.spec.planning or default_draft)(Situation(state, assessment, hazards)))
     changes = list(_dose_change(monitor, state, draft))
     return replace(draft, remarks=[*draft.remarks, *changes]) if changes else draft

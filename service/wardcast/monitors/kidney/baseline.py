@@ -14,9 +14,9 @@ def baseline_results(timeline: Timeline, status: Status) -> list[Result]:
     baseline, latest = status.finding.baseline, status.latest.time
     first_staged = latest - INJURY_FOLLOWED_FOR - RATIO_WINDOW
     known = timeline.results("creatinine", since=first_staged - NHS_YEAR_WINDOW)
-    known = [result for result in known if result.bound <= 0 and result.time <= latest]
     if status.finding.basis != "median of the past year":
-        return [result for result in known if result.value == baseline and result.time < latest][-1:]
+        return [each for each in known if each.value == baseline and each.time < latest and each.bound <= 0][-1:]
+    known = [result for result in known if result.bound <= 0 and result.time <= latest]
 
     def year_before(time: float) -> list[Result]:
         return [result for result in known if NHS_RECENT_WINDOW <= time - result.time < NHS_YEAR_WINDOW]

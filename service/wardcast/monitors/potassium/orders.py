@@ -96,6 +96,8 @@ def duplicate_flags(timeline: Timeline) -> Iterator[Flag]:
 
 def _overlap(courses: list[Course], now: float) -> bool:
     """Whether two of them that may be one prescription are in force together, now or later."""
+    if len(courses) < 2:
+        return False
     spans = [(*span, c) for c in courses if c.end > now and c.amount != 0 for span in _spans(c) if span[1] > now]
     last_alike: dict[object, tuple[float, Course]] = {}
     for start, end, course in sorted(spans, key=lambda span: span[0]):

@@ -36,7 +36,7 @@ _TESTS = TypeAdapter(list[ScheduledTest])
 
 
 def scheduled(tests: Iterable[DueTest]) -> list[ScheduledTest]:
-    return [ScheduledTest.model_validate(test._asdict() | {"reason": f"Because of {test.reason}."}) for test in tests]
+    return _TESTS.validate_python([test._asdict() | {"reason": f"Because of {test.reason}."} for test in tests])
 
 
 def stored_tests(due: Iterable[DueTest]) -> dict[str, float | str | None]:
