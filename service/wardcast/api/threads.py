@@ -1,4 +1,4 @@
-"""The threads in which callers are identified and the REST routes work. FastAPI's own, and asyncio's, take much longer to reach."""
+"""The threads that identify callers and do the REST routes' work. FastAPI's and asyncio's are slower to reach."""
 
 import asyncio
 import threading
