@@ -183,3 +183,11 @@ def test_iron_comes_before_more_epoetin_and_a_dose_of_0_is_a_stop(sqlite_site, m
     assert (advice["advised"] and advice["advised"]["dose"]) == dose
     assert words in advice["summary"]
     assert ("a change of dose is advised" in sqlite_site.get("/v1/patients/p1/plan")["summary"]) == (dose == 5000)
+
+
+def test_a_plan_names_a_hazardous_order_at_home_that_is_too_old_to_alert(sqlite_site):
+    drugs = [order(0, 10, "lisinopril"), order(0, 200, "trimethoprim")]
+    sqlite_site.send("p1", patient(age_years=70), lab(0, 25, "egfr"), lab(0, 4.4), *drugs, hours=24 * 40)
+    assert not sqlite_site.alerts()
+    actions = sqlite_site.get("/v1/patients/p1/plan")["actions"]
+    assert ("switch", "trimethoprim") in [(each["action"], each["drug"]) for each in actions]

@@ -72,7 +72,7 @@ def _keeping(dialect: str) -> Insert:
 
 def gaps_of(db: Connection, record_keys: Collection[int]) -> dict[int, list[Gap]]:
     found: dict[int, list[Gap]] = {key: [] for key in record_keys}
-    for record_key, *columns in db.execute(_GAPS, {"keys": list(record_keys)}):
+    for record_key, *columns in run(db, _GAPS, keys=list(record_keys)):
         found[record_key].append(Gap(*columns))
     return found
 

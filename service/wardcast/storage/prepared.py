@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean, Connection, Delete, Insert, Select, Update
+from sqlalchemy import Boolean, CompoundSelect, Connection, Delete, Insert, Select, Update
 from sqlalchemy.dialects import sqlite
 
 from wardcast.storage.database import AnyRow, driver_of
 
-Statement = Select[*tuple[Any, ...]] | Insert | Update | Delete
+Statement = Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]] | Insert | Update | Delete
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,26 @@ class _Prepared(NamedTuple):
     text: str
     parameters: list[Any]
     slots: list[tuple[int, str]]
+    """From the last, so that a list which fills one moves none that is still to be filled."""
     as_row: Callable[[Sequence[Any]], Any]
 
 
 def run(db: Connection, statement: Statement, **values: Any) -> Sequence[AnyRow]:
     """`statement` must be a constant, since it is compiled only once. A list is the value of an `IN`."""
-    if db.dialect.name == "sqlite":
-        text, fixed, slots, as_row = _prepared(statement, *values)
-        filled = fixed.copy()
-        for place, name in slots:
-            if isinstance(value := values[name], list):
-                if len(value) != 1:
-                    break
-                [value] = value
+    if db.dialect.name != "sqlite":
+        result = db.execute(statement, values)
+        return result.all() if result.returns_rows else []
+    text, fixed, slots, as_row = _prepared(statement, *values)
+    filled = fixed.copy()
+    for place, name in slots:
+        if not isinstance(value := values[name], list):
             filled[place] = value
-        else:
-            return list(map(as_row, driver_of(db).execute(text, filled)))
-    result = db.execute(statement, values)
-    return result.all() if result.returns_rows else []
+            continue
+        filled[place : place + 1] = value
+        if len(value) != 1:
+            *before, after = text.split("?", place + 1)
+            text = "?".join(before) + ",".join("?" * len(value)) + after
+    return list(map(as_row, driver_of(db).execute(text, filled)))
 
 
 def run_many(db: Connection, statement: Statement, rows: Sequence[dict[str, Any]]) -> None:
@@ -69,4 +71,4 @@ def _prepared(statement: Statement, *names: str) -> _Prepared:
     def with_flags(stored: Sequence[Any]) -> Any:
         return row._make(bool(v) if at in flags and v is not None else v for at, v in enumerate(stored))
 
-    return _Prepared(expanded.statement, parameters, places, with_flags if flags else row._make)
+    return _Prepared(expanded.statement, parameters, places[::-1], with_flags if flags else row._make)

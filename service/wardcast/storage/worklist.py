@@ -20,6 +20,15 @@ _UNANSWERED = (
     .exists()
 )
 _DROP_POSTERIORS = delete(posteriors).where(posteriors.c.patient_key.in_(bindparam("keys", expanding=True)))
+_STALE = select(worklist.c.patient_key).where(
+    (_WATCHED & or_(worklist.c.assessed_at < bindparam("since"), worklist.c.basis != bindparam("basis")))
+    | (worklist.c.assessed_at > bindparam("ahead"))
+    | (worklist.c.basis == "")
+)
+_LAPSED = select(alerts.c.patient_key).where(alerts.c.repeat_by <= bindparam("now"), alerts.c.state != "open")
+_AMONG = bindparam("keys", type_=worklist.c.patient_key.type, expanding=True)
+_DUE = _STALE.union_all(_LAPSED)
+_DUE_AMONG = _STALE.where(worklist.c.patient_key.in_(_AMONG)).union_all(_LAPSED.where(alerts.c.patient_key.in_(_AMONG)))
 
 
 class Filter(NamedTuple):
@@ -60,13 +69,9 @@ def due(db: Connection, since: float, now: float, basis: str, among: Collection[
     So is anyone assessed in the future, watched or not: a clock that was ahead may have ended their watch. So is a
     patient whose basis an upgrade has cleared, and one with an answer that has lapsed for want of a repeat.
     """
-    is_stale = _WATCHED & or_(worklist.c.assessed_at < since, worklist.c.basis != basis)
-    is_unsure = (worklist.c.assessed_at > now + CLOCKS_AGREE_WITHIN) | (worklist.c.basis == "")
-    stale = select(worklist.c.patient_key).where(is_stale | is_unsure)
-    lapsed = select(alerts.c.patient_key).where(alerts.c.repeat_by <= now, alerts.c.state != "open")
-    if among is not None:
-        stale, lapsed = stale.where(worklist.c.patient_key.in_(among)), lapsed.where(alerts.c.patient_key.in_(among))
-    return sorted({*db.scalars(stale), *db.scalars(lapsed)})
+    times = {"since": since, "now": now, "ahead": now + CLOCKS_AGREE_WITHIN, "basis": basis}
+    rows = run(db, _DUE, **times) if among is None else run(db, _DUE_AMONG, keys=list(among), **times)
+    return sorted({row[0] for row in rows})
 
 
 def tests_due(
