@@ -53,6 +53,10 @@ class ClinicalState(Timeline):
         self._taking: dict[tuple[str, ...], list[Use]] = {}
         self._uses: dict[str, Use | None] = {}
 
+    def forget_answers(self) -> None:
+        """A fit and its state hold each other, and would keep their record until the garbage collector came."""
+        self.answers.clear()
+
     # Results
 
     def readings(self, analyte: str) -> Readings:

@@ -46,7 +46,7 @@ _ELSEWHERE = (
 def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version]]:
     found: dict[int, list[Version]] = {key: [] for key in record_keys}
     rows = db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all()
-    for row, version in zip(rows, versions_in(rows), strict=True):
+    for row, version in zip(rows, versions_in(list(rows)), strict=True):
         found[row[0]].append(version)
     return found
 
@@ -83,12 +83,11 @@ def since(db: Connection, record_key: int, arrival: int) -> tuple[frozenset[int]
     return frozenset(row[0] for row in rows), [row for row in rows if row[1] is not None]
 
 
-def versions_in(rows: Sequence[AnyRow]) -> Iterator[Version]:
-    """From rows that end with a version's columns."""
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        *_, keys, names, kinds, bodies, digests, sources, times, origins = zip(
-            *rows[start : start + ROWS_AT_ONCE], strict=True
-        )
+def versions_in(rows: list[AnyRow]) -> Iterator[Version]:
+    """From rows that end with a version's columns. It empties the list as it goes, to free their memory."""
+    while part := rows[:ROWS_AT_ONCE]:
+        del rows[:ROWS_AT_ONCE]
+        *_, keys, names, kinds, bodies, digests, sources, times, origins = zip(*part, strict=True)
         events = Stored(kinds, names, bodies, digests).events()
         yield from map(Version, keys, names, events, map(intern, sources), times, map(_provenance, origins))
 
@@ -137,7 +136,7 @@ def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[t
     for start in range(0, len(event_ids), IDS_PER_QUERY):
         asked = {"ids": event_ids[start : start + IDS_PER_QUERY], "record": record_key}
         rows = db.execute(_ELSEWHERE, asked).all()
-        for row, version in zip(rows, versions_in(rows), strict=True):
+        for row, version in zip(rows, versions_in(list(rows)), strict=True):
             found[row[0], version.identity].append(version)
     return found
 

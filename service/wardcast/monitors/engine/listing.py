@@ -12,7 +12,7 @@ from wardcast.record.times import to_datetime
 
 
 def used_result(state: ClinicalState, result: Result, remark: str | None = None) -> UsedResult:
-    doubts = [word for word, holds in [("hemolysed", result.hemolyzed), ("preliminary", result.preliminary)] if holds]
+    doubts = ["hemolysed"] * result.hemolyzed + ["preliminary"] * result.preliminary
     if (doubt := state.readings(ANALYTES[result.analyte].measures).doubt(result)) and doubt.label not in doubts:
         doubts.append(doubt.label)
     return UsedResult(

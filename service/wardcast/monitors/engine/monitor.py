@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from pydantic_settings import BaseSettings
 
@@ -45,6 +45,13 @@ FAILED = failure(
 )
 
 
+class _Judged(NamedTuple):
+    spec: MonitorSpec[Any]
+    fitted: Fitted
+    about: Explanation
+    assessment: Assessment
+
+
 class Monitor:
     def __init__(self, spec: MonitorSpec[Any], settings: BaseSettings) -> None:
         self.settings, self.version = settings, spec.version
@@ -69,11 +76,11 @@ class Monitor:
     def hazards(self, timeline: Timeline) -> list[Match]:
         """The hazardous orders that the patient has, the most severe first."""
         state = ClinicalState.of(timeline)
-        if (asked := (self, id(self.rows))) not in state.answers:
+        if (found := state.answers.get(asked := (self, id(self.rows)))) is None:
             names = frozenset[str]().union(*map(names_of, state.record.drugs))
             rows = [row for order, row in self._orders_of_rows if not names.isdisjoint(order)]
-            state.answers[asked] = matches(state, rows, self.spec.checks)
-        return list(state.answers[asked])
+            found = state.answers[asked] = matches(state, rows, self.spec.checks)
+        return list(found)
 
     def tests_due(self, timeline: Timeline) -> Sequence[DueTest]:
         """The earliest first."""
@@ -114,19 +121,19 @@ class Monitor:
         """Unless it is `explained`, it lists no points, inputs, breakdowns or notes. A state is fitted only once."""
         spec, state, info = self.spec, ClinicalState.of(timeline), self.model_info(model)
         hours = horizon_hours or spec.default_horizon_hours
-        if (asked := (self, hours, info.name)) not in state.answers or state.answers[asked][0] is not spec:
-            finished(self._judge(state, hours, info))
-        _, fitted, about, assessment = state.answers[asked]
+        if (judged := state.answers.get((self, hours, info.name))) is None or judged.spec is not spec:
+            judged = finished(self._judge(state, hours, info))
+        _, fitted, about, assessment = judged
         if explained:
             return self._explained(state, assessment, spec.explain(fitted) if spec.summarise else about)
         return cast(Assessment, assessment)
 
-    def prepare(self, state: ClinicalState) -> Steps[None]:
+    def prepare(self, state: ClinicalState) -> Steps[object]:
         """Does the work of a default `assess` in steps."""
         return self._judge(state, self.spec.default_horizon_hours, self.spec.models[0])
 
-    def _judge(self, state: ClinicalState, hours: int, info: ModelInfo) -> Steps[None]:
-        """Leaves the fit, its summary and the assessment among the state's answers."""
+    def _judge(self, state: ClinicalState, hours: int, info: ModelInfo) -> Steps[_Judged]:
+        """It is also left among the state's answers."""
         spec, readings = self.spec, state.readings(self.spec.analyte)
         fitted: Fitted = yield from spec.fitting(Question(state, hours, info.name))
         yield
@@ -173,7 +180,8 @@ class Monitor:
             tests_due=tuple(due),
             posterior=about.posterior,
         )
-        state.answers[self, hours, info.name] = spec, fitted, about, assessment
+        judged = state.answers[self, hours, info.name] = _Judged(spec, fitted, about, assessment)
+        return judged
 
     def _explained(self, state: ClinicalState, assessment: Assessment, about: Explanation) -> Assessment:
         doses, assumed = used_doses(state, about.doses)

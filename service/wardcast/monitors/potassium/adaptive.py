@@ -45,7 +45,8 @@ class Fit(NamedTuple):
     """The effect of each kind that the patient has, with a row for each sensitivity or one for all."""
 
     def level_parts(self) -> dict[str, Array]:
-        return terms.level_parts(self.columns[:, len(self.quantiles) :], self.values)
+        parts = terms.level_parts(self.columns, self.values)
+        return {name: part[len(self.quantiles) :] for name, part in parts.items()}
 
     def mean_effect(self, kind: Kind) -> Array:
         effect = self.drugs[kind]
@@ -77,9 +78,9 @@ class Expectation(NamedTuple):
 @compiled
 def expectation(values: Packed, design: Design, columns: Array) -> Expectation:
     drift, noise = values[0].drift, values[0].noise
-    level = total(columns, values, terms.LEVEL, terms.COURSE)
-    reversion = total(columns, values, terms.REVERSION, terms.SPREAD)
-    spread = total(columns, values, terms.SPREAD, terms.HIGH)
+    level = total(columns, values, np.arange(terms.LEVEL, terms.COURSE))
+    reversion = total(columns, values, np.arange(terms.REVERSION, terms.SPREAD))
+    spread = total(columns, values, np.arange(terms.SPREAD, terms.HIGH))
     noise_sd, volatility = np.empty(len(level)), np.empty(len(level))
     for at, log_egfr in enumerate(design.log_egfr):
         variance = noise.sd**2 * math.exp(2 * noise.log_egfr * log_egfr)
@@ -91,7 +92,7 @@ def expectation(values: Packed, design: Design, columns: Array) -> Expectation:
         # A result shows what the potassium given before it has done, net of losses that no record holds.
         level[at] -= design.salts_at_last[at]
     series = Series(design.hours, design.side, design.is_forecast, noise_sd, volatility, reversion, spread)
-    return Expectation(level, total(columns, values, terms.COURSE, terms.REVERSION), series)
+    return Expectation(level, total(columns, values, np.arange(terms.COURSE, terms.REVERSION)), series)
 
 
 def hypotheses(values: PotassiumValues, sensitivity_log_priors: Array) -> tuple[Process, Array]:
@@ -142,7 +143,7 @@ def _fit(
     design, count, sensitivities = design_of(tables, times_s, salts), len(tables.results), len(by_drugs)
     columns = terms.columns_of(design, values)
     level, course, series = expectation(values, design, columns)
-    spike = total(columns, values, terms.SPIKE, terms.SPIKE + 1)
+    spike = total(columns, values, np.full(1, terms.SPIKE))
     residuals, begins = np.empty((len(log_priors), count)), np.zeros(count)
     begins[:1] = 1
     for row, at in np.ndindex(residuals.shape):

@@ -22,6 +22,7 @@ def inflow(doses: Iterable[tuple[float, float, float]]) -> Array:
     return np.array(sorted(rows), dtype=float).reshape(-1, 3)
 
 
+@compiled
 def grid(first_h: float, last_h: float) -> Array:
     """Whole hours that span the two. They do not move with either end, so no result depends on a later dose."""
     return GRID_H * np.arange(math.floor(first_h / GRID_H), math.floor(max(first_h, last_h) / GRID_H) + 1.0)

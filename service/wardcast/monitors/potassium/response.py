@@ -38,7 +38,6 @@ RISES_H, FALLS_H = 44.0, 18.0
 off sooner: the label gives two to three days."""
 SPREAD_KEPT = 0.45
 PRIOR_WEIGHTS: Array = softmax(LOG_PRIORS)
-_NARROWING = SPREAD_KEPT * np.eye(len(SENSITIVITIES)) + (1 - SPREAD_KEPT) * PRIOR_WEIGHTS
 _TYPICAL, _REST = np.array(qsp.Parameters()[:5]), qsp.REST[None]
 
 
@@ -74,9 +73,22 @@ def _laplace(weights: Array, eta_per_sd: Array, omega: Array) -> tuple[Array, Ar
 
 def spironolactone_effect(history: History, doses: list[Dose], population: Population, hours: Array) -> Array:
     """On ln(potassium), by sensitivity and time."""
-    grid_h = grid(doses[0].time / HOUR, max(hours.tolist(), default=0))
+    grid_h = grid(doses[0].time / HOUR, max(hours.tolist(), default=0.0))
     response = qsp_response(history, doses, population, grid_h)
-    return lagged(grid_h, _NARROWING @ response, hours, RISES_H, FALLS_H)
+    return _tempered(grid_h, response, hours)
+
+
+@compiled
+def _tempered(grid_h: Array, response: Array, hours: Array) -> Array:
+    """Drawn towards the population's mean response, and delayed."""
+    mean, narrowed = np.zeros(len(grid_h)), np.empty_like(response)
+    for row, weight in enumerate(PRIOR_WEIGHTS):
+        for at in range(len(mean)):
+            mean[at] += weight * response[row, at]
+    for row in range(len(response)):
+        for at in range(len(mean)):
+            narrowed[row, at] = SPREAD_KEPT * response[row, at] + (1 - SPREAD_KEPT) * mean[at]
+    return lagged(grid_h, narrowed, hours, RISES_H, FALLS_H)
 
 
 def qsp_response(history: History, doses: list[Dose], population: Population, hours: Array) -> Array:

@@ -154,18 +154,17 @@ def columns_of(d: Design, values: Packed) -> Array:
 
 
 @compiled
-def total(columns: Array, values: Packed, first: int, end: int) -> Array:
+def total(columns: Array, values: Packed, rows: NDArray[np.int64]) -> Array:
     """The sum of these rows' terms."""
     sizes, sums = values[0].sizes, np.zeros(columns.shape[1])
-    for row in range(first, end):
+    for row in rows:
         for at in range(len(sums)):
             sums[at] += sizes[row] * columns[row, at]
     return sums
 
 
 def level_parts(columns: Array, values: Packed) -> dict[str, Array]:
-    sizes = values["sizes"][0]
-    return {name: sizes[rows] @ columns[rows] for name, rows in _ROWS_OF_PARTS.items()}
+    return {name: total(columns, values, rows) for name, rows in _ROWS_OF_PARTS.items()}
 
 
 def packed(values: PotassiumValues) -> Packed:

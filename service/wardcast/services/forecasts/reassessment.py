@@ -44,8 +44,7 @@ def compute_reassessment(
 def compute_reassessments(app: App, records: Mapping[int, tuple[str, Record]], now: float) -> list[Reassessment]:
     batch = in_lockstep(_reassessing(app, key, *each, now, False) for key, each in records.items())
     for done in batch:
-        # A fit and its state hold each other, and would wait for the garbage collector.
-        done.watch.state.answers.clear()
+        done.watch.state.forget_answers()
     return batch
 
 

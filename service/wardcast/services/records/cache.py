@@ -52,11 +52,13 @@ class RecordCache:
             held, expected, (keys, rows) = Loaded(EventHistory()), [], events.since(db, key, 0)
         ids = [each.id for each in patients.aliases_of(db, [key])] if len(keys) > 1 else [alias.record_id]
         history, gaps = held.history, messages.gaps_in(db, ids)
-        if len(rows) > len(expected) or gaps != list(history.gaps):
+        arrival = rows[-1].arrival if rows else 0
+        del rows[: len(expected)]
+        if rows or gaps != list(history.gaps):
             history = history.fork()
-            history.extend(events.versions_in(rows[len(expected) :]))
+            history.extend(events.versions_in(rows))
             history.gaps = gaps
-        loaded = Loaded(history, keys, len(history.versions), rows[-1].arrival if rows else 0)
+        loaded = Loaded(history, keys, len(history.versions), arrival)
         if history.versions:
             self.keep(key, loaded)
         return loaded
@@ -75,25 +77,29 @@ class RecordCache:
                 if not is_full and now - used_at < UNUSED_FOR:
                     break
                 self._drop(oldest)
-                self._states.pop(oldest, None)
+                self._drop_state(oldest)
 
     def forget(self, keys: Sequence[int]) -> None:
         with self._lock:
             for key in keys:
                 self._drop(key)
-                self._states.pop(key, None)
+                self._drop_state(key)
 
     def _drop(self, key: int) -> None:
         if held := self._records.pop(key, None):
             self._events -= _size(held[0])
 
+    def _drop_state(self, key: int) -> None:
+        if held := self._states.pop(key, None):
+            held[0].forget_answers()
+
     def keep_state(self, key: int, state: ClinicalState, now: float) -> None:
         with self._lock:
-            self._states.pop(key, None)
+            self._drop_state(key)
             if key in self._records:
                 self._states[key] = state, now
             if len(self._states) > MOST_STATES:
-                self._states.popitem(last=False)
+                self._drop_state(next(iter(self._states)))
 
     def recent_state(self, key: int, record: Record, now: float) -> ClinicalState | None:
         """What a write has just assessed, if nothing has come since. Its answers carry the write's `as_of`."""
