@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.builders import at, lab, patient, timeline
-from wardcast.record.events import BaseEvent, Lab, Stored
+from wardcast.record.events import BaseEvent, Lab
+from wardcast.record.stored import Stored
 from wardcast.record.versions import Version, current_events, outcome_of
 
 

@@ -8,11 +8,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import get_host_cpu_features
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Arithmetic may be reordered. NaN and infinity keep their meaning, because the solvers' failure checks rely on them.
 _FASTMATH = {"contract", "arcp", "nsz", "reassoc"}
+
+_FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+IN_A_VECTOR = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
+"""The most numbers that one instruction takes, on the processor that numba compiles for."""
 
 
 def compiled(function: Function, **options: Any) -> Function:

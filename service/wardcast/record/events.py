@@ -3,14 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from operator import itemgetter
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
-from pydantic_core import from_json
 
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
@@ -75,7 +73,7 @@ class BaseEvent(Strict):
         values = self.__dict__ | fields
         values.pop("digest", None)
         given = self.__pydantic_fields_set__
-        return _assembled(type(self), values, given if given.issuperset(fields) else given.union(fields))
+        return assembled(type(self), values, given if given.issuperset(fields) else given.union(fields))
 
 
 _Event = TypeVar("_Event", bound=BaseEvent)
@@ -85,7 +83,7 @@ _set_values, _set_given, _set_extra, _set_private = (
 )
 
 
-def _assembled(model: type[_Event], values: dict[str, Any], given: set[str]) -> _Event:
+def assembled(model: type[_Event], values: dict[str, Any], given: set[str]) -> _Event:
     """`model_construct` for every field's value, in a fifth of the time. No event changes its set of given fields."""
     event = object.__new__(model)
     _set_values(event, values)
@@ -253,93 +251,6 @@ def identity(event: Event) -> str:
     if event.id or event.status in ("final", "active", "given", "not_given"):
         return event.id or event.digest
     return event.changed(status=type(event).model_fields["status"].default).digest
-
-
-class Stored(NamedTuple):
-    """Events as they are stored, with an entry for each in every field."""
-
-    kinds: Sequence[str] = ()
-    identities: Sequence[str] = ()
-    texts: Sequence[str] = ()
-    digests: Sequence[str] = ()
-
-    def fields(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        """Each one's kind, identity and fields, which for a result or a dose takes half as long as the event."""
-        for kind, name, given in zip(self.kinds, self.identities, self._parsed(), strict=True):
-            yield kind, name, _completed(kind, given)
-
-    def events(self) -> list[Event]:
-        """With the digests that they were stored under."""
-        events = []
-        for kind, given, digest in zip(self.kinds, self._parsed(), self.digests, strict=True):
-            values, shape = _completed(kind, given), _shape_of(kind, *given)
-            values["digest"] = digest
-            events.append(_assembled(shape.model, values, shape.given))
-        return events
-
-    def _parsed(self) -> list[dict[str, Any]]:
-        parsed: list[dict[str, Any]] = from_json(f"[{','.join(self.texts)}]")
-        return parsed
-
-
-def _completed(kind: str, given: dict[str, Any]) -> dict[str, Any]:
-    """A flat event was checked when it was stored, so only its times need converting."""
-    if kind not in _FLAT:
-        return vars(EVENT_TYPES[kind].model_validate(given))
-    defaults, times = _FLAT[kind]
-    values = defaults | given
-    for name in times:
-        if text := values[name]:
-            values[name] = datetime.fromisoformat(text)
-    return values
-
-
-_FLAT = {
-    kind: ({name: field.default for name, field in EVENT_TYPES[kind].model_fields.items()}, ("updated_at", *times))
-    for kind, times in [
-        ("lab", ["collected_at", "reported_at"]),
-        ("administration", ["given_at", "end"]),
-        ("encounter", ["at"]),
-    ]
-}
-
-
-@cache
-def _shape_of(kind: str, *given: str) -> "_Shape":
-    return _shape(EVENT_TYPES[kind], frozenset(given))
-
-
-class _Shape(NamedTuple):
-    """What events with the same given fields share. The set alone is a third of an event's memory."""
-
-    model: type[Event]
-    given: set[str]
-    names: tuple[str, ...]
-    defaults: dict[str, Any]
-
-
-@cache
-def _shape(model: type[Event], given: frozenset[str]) -> _Shape:
-    defaults = {name: None if name in given else field.default for name, field in model.model_fields.items()}
-    return _Shape(model, set(given), tuple(given), defaults)
-
-
-def pack(packed: list[Any], event: Event, label: str = "") -> None:
-    """Adds an event and a label to a flat list, where they take a small part of the memory."""
-    shape = _shape(type(event), frozenset(event.__pydantic_fields_set__))
-    packed += label, shape
-    packed += map(event.__dict__.__getitem__, shape.names)
-
-
-def unpack(packed: list[Any]) -> list[tuple[Event, str]]:
-    items, events = iter(packed), []
-    for label in items:
-        model, given, names, defaults = next(items)
-        values = defaults.copy()
-        for name in names:
-            values[name] = next(items)
-        events.append((_assembled(model, values, given), label))
-    return events
 
 
 _TIME_FIELDS = {"lab": "collected_at", "order": "start", "procedure": "start", "administration": "given_at"}

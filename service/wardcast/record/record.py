@@ -7,11 +7,11 @@ from copy import copy
 from dataclasses import replace
 from datetime import tzinfo
 from itertools import chain
-from operator import itemgetter
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
-from wardcast.record.catalog import ANALYTES, Drug, find_analyte
-from wardcast.record.courses import Course, contents, courses_from
+from wardcast.record.bulk import NO_BULK, fields_of, read_bulk
+from wardcast.record.catalog import ANALYTES, Drug
+from wardcast.record.courses import Course, courses_from
 from wardcast.record.demographics import facts_at
 from wardcast.record.events import (
     Administration,
@@ -21,14 +21,14 @@ from wardcast.record.events import (
     Lab,
     Order,
     Procedure,
-    Stored,
     identity,
     time_of,
 )
 from wardcast.record.gaps import Gap
-from wardcast.record.results import Result, Unreadable, read_lab_fields
+from wardcast.record.results import Result, Unreadable
 from wardcast.record.schedule import Dose, by_time, dose_order
 from wardcast.record.stays import stays_from
+from wardcast.record.stored import Stored
 
 LATEST_TIME = 1e10
 _BULK_TYPES = (Lab, Administration)
@@ -36,7 +36,6 @@ BULK_KINDS = (Lab.kind, Administration.kind)
 MOST_INSERTED = 16
 """With more new items than this, a list is sorted anew."""
 NONE_STORED = Stored()
-_DOSE_FIELDS = itemgetter("drug", "dose", "unit", "route", "given_at", "end", "status", "order_id")
 
 K = TypeVar("K", bound=str | Drug)
 T = TypeVar("T")
@@ -152,8 +151,8 @@ class Record:
 
     def _change_bulk(self, gone: Sequence[Event], new: Sequence[Event], stored: Stored = NONE_STORED) -> None:
         """It changes no list or dictionary in place, since an earlier record shares them."""
-        out = _read_bulk(_fields(gone)) if gone else _NO_BULK
-        into = _read_bulk(chain(_fields(new), stored.fields()) if stored.kinds else _fields(new))
+        out = read_bulk(fields_of(gone)) if gone else NO_BULK
+        into = read_bulk(chain(fields_of(new), stored.fields()) if stored.kinds else fields_of(new))
         self._bulk = [*self._bulk, *new]
         for event in gone:
             del self._bulk[-next(back for back, each in enumerate(reversed(self._bulk), 1) if each is event)]
@@ -231,55 +230,6 @@ class Record:
             name: [each for each in self.results[name] if each not in results] for name in {r.analyte for r in results}
         }
         return other
-
-
-class _Bulk(NamedTuple):
-    results: dict[str, list[Result]]
-    unreadable: dict[str, list[Unreadable]]
-    doses: dict[Drug, list[Dose]]
-    names: list[str]
-    local: list[str]
-    products: list[str]
-    times: list[float]
-
-
-_NO_BULK = _Bulk({}, {}, {}, [], [], [], [])
-
-
-def _fields(events: Iterable[Event]) -> list[tuple[str, str, dict[str, Any]]]:
-    return [(event.kind, identity(event) if type(event) is Lab else "", vars(event)) for event in events]
-
-
-def _read_bulk(events: Iterable[tuple[str, str, dict[str, Any]]]) -> _Bulk:
-    """From each one's kind, identity and fields."""
-    read = results, unreadable, doses, names, local, products, times = _Bulk({}, {}, {}, [], [], [], [])
-    for kind, name, fields in events:
-        if fields["status"] == "withdrawn":
-            continue
-        if kind != "lab":
-            product, dose, unit, route, given_at, ended_at, status, order_id = _DOSE_FIELDS(fields)
-            products.append(product)
-            times.append(time := given_at.timestamp())
-            route, ingredients = contents(product, dose, unit, route)
-            end = ended_at.timestamp() if ended_at and ended_at > given_at else None
-            for drug, amount in ingredients:
-                if route == "local":
-                    local.append(drug.name)
-                else:
-                    given = amount if status == "given" else 0.0
-                    doses.setdefault(drug, []).append(Dose(time, drug, given, route, end, True, order_id))
-        elif analyte := find_analyte(fields["analyte"]):
-            result = read_lab_fields(name, fields, analyte)
-            names.append(analyte.name)
-            times.append(result.time)
-            if isinstance(result, Result):
-                results.setdefault(analyte.name, []).append(result)
-            else:
-                unreadable.setdefault(analyte.name, []).append(result)
-        else:
-            names.append(fields["analyte"])
-            times.append(fields["collected_at"].timestamp())
-    return read
 
 
 def _has_a_fault(analyte: str, results: Sequence[Result]) -> bool:

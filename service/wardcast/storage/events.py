@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, select
 
-from wardcast.record.events import Stored
 from wardcast.record.provenance import Provenance
 from wardcast.record.record import BULK_KINDS
+from wardcast.record.stored import Stored
 from wardcast.record.versions import Version
 from wardcast.storage.database import AnyRow, add_rows
 from wardcast.storage.prepared import run

@@ -14,8 +14,9 @@ from joblib import cpu_count
 from wardcast.analysis.backtest.workers import spread
 from wardcast.ingest.tables.events_file import END_OF_TIME, Entry, EventsFile
 from wardcast.ingest.tables.faults import Fault, Faults
-from wardcast.record.events import Demographic, Event, Lab, Medication, pack, time_of, unpack
+from wardcast.record.events import Demographic, Event, Lab, Medication, time_of
 from wardcast.record.record import Record
+from wardcast.record.stored import pack, unpack
 from wardcast.record.versions import current_events
 
 FAULTS_KEPT = 20

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from wardcast.errors import InputError
-from wardcast.record.events import Event, pack, unpack
+from wardcast.record.events import Event
+from wardcast.record.stored import pack, unpack
 from wardcast.record.versions import Outcome
 from wardcast.services.context import App, Principal
 from wardcast.services.records.recording import record_quietly

@@ -108,10 +108,11 @@ def test_finite_differences_do_not_depend_on_their_step(index):
 
 
 def test_a_table_of_sets_gives_what_each_gives_alone_even_from_several_threads():
-    sets = TYPICAL * np.exp(np.random.default_rng(1).normal(size=(16, 5)) / 2)
+    sets = TYPICAL * np.exp(np.random.default_rng(1).normal(size=(37, 5)) / 2)
     with ThreadPoolExecutor(4) as pool:
         alone = list(pool.map(lambda person: potassium(person, **BUSY), sets))
-    np.testing.assert_array_equal(potassium(sets, **BUSY), alone)
+    np.testing.assert_array_equal(alone, [potassium(person, **BUSY) for person in sets])
+    np.testing.assert_allclose(potassium(sets, **BUSY), alone, rtol=1e-9)  # the last digits follow the vectors' width
 
 
 @given(st.randoms())

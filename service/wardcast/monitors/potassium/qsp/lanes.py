@@ -7,12 +7,12 @@ see that they do not overlap. A loop over the lanes stays vectorised as long as 
 import numpy as np
 from numpy.typing import NDArray
 
-from wardcast.inference.compiled import helper
+from wardcast.inference.compiled import IN_A_VECTOR, helper
 
 Table = NDArray[np.float64]
 Five = tuple[float, float, float, float, float]
 
-LANES, IN_A_VECTOR = 32, 8
+LANES = 32
 # Each of these is the first of five rows.
 INDIVIDUAL, SHARED, KIDNEY, STATE, RATES, BASE, STAGE, MIDDLE_STAGE = range(0, 40, 5)
 LOW, HIGH, UNSOLVED, ROWS = range(40, 44)
@@ -20,7 +20,7 @@ LOW, HIGH, UNSOLVED, ROWS = range(40, 44)
 
 @helper
 def filled_up(count: int) -> int:
-    """The lanes to run for so many sets: whole vectors, so that each set's arithmetic is the same in any company."""
+    """The lanes to run for so many sets: whole vectors, which are quicker than the sets left over would be."""
     return count + -count % IN_A_VECTOR
 
 
