@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import compress, groupby
-from operator import itemgetter, not_
+from itertools import compress
+from operator import not_
 from sys import intern
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Text, bindparam, cast, func, select
 
 from wardcast.record.provenance import Provenance
 from wardcast.record.record import BULK_KINDS
@@ -27,6 +27,17 @@ _OF_RECORDS = (
     .join_from(patients, event_versions)
     .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
     .order_by(_c.arrival)
+)
+# A driver takes longer over each cell than the database takes to join them. None of these holds a line break.
+_LINES = (_c.kind, _c.identity, _c.body, _c.digest, _c.provenance, cast(_c.arrival, Text))
+_COLUMNS_AS_LINES = (
+    select(patients.c.record_key, *(func.aggregate_strings(column, "\n") for column in _LINES))
+    .join_from(patients, event_versions)
+    .where(patients.c.record_key.in_(bindparam("keys", expanding=True)))
+    .group_by(patients.c.record_key)
+)
+_BY_ARRIVAL = (
+    select(_c.arrival, *_VERSION).where(_c.arrival.in_(bindparam("arrivals", expanding=True))).order_by(_c.arrival)
 )
 _SINCE = (
     select(patients.c.key, _c.arrival, *_VERSION)
@@ -53,18 +64,22 @@ def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version
 
 def load_apart(db: Connection, record_keys: Collection[int]) -> dict[int, tuple[list[Version], Stored]]:
     """As `load`, but most results and doses stay as they are stored: those with one version and no copy."""
-    rows_of: dict[int, list[AnyRow]] = {key: [] for key in record_keys}
-    for key, rows in groupby(db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all(), itemgetter(0)):
-        rows_of[key] += rows
-    return {key: _apart(rows) if rows else ([], Stored()) for key, rows in rows_of.items()}
-
-
-def _apart(rows: Sequence[AnyRow]) -> tuple[list[Version], Stored]:
-    _, _, names, kinds, bodies, digests, _, _, origins = zip(*rows, strict=True)
-    linked = _linked(names, origins)
-    is_plain = [kind in BULK_KINDS and name not in linked for kind, name in zip(kinds, names, strict=True)]
-    plain = Stored(*[list(compress(column, is_plain)) for column in (kinds, names, bodies, digests)])
-    return list(versions_in(list(compress(rows, map(not_, is_plain))))), plain
+    columns: dict[int, list[list[str]]] = {}
+    for key, *texts in run(db, _COLUMNS_AS_LINES, keys=list(record_keys)):
+        columns[key] = [text.split("\n") for text in texts]
+    plain, others = dict.fromkeys(record_keys, Stored()), []
+    for key, (kinds, names, bodies, digests, origins, arrivals) in columns.items():
+        linked = _linked(names, origins)
+        is_plain = [kind in BULK_KINDS and name not in linked for kind, name in zip(kinds, names, strict=True)]
+        plain[key] = Stored(*[list(compress(column, is_plain)) for column in (kinds, names, bodies, digests)])
+        others += [(int(arrival), key) for arrival in compress(arrivals, map(not_, is_plain))]
+    found: dict[int, list[Version]] = {key: [] for key in record_keys}
+    record_of = dict(sorted(others))
+    for start in range(0, len(arrived := list(record_of)), IDS_PER_QUERY):
+        rows = run(db, _BY_ARRIVAL, arrivals=arrived[start : start + IDS_PER_QUERY])
+        for row, version in zip(rows, versions_in(list(rows)), strict=True):
+            found[record_of[row[0]]].append(version)
+    return {key: (found[key], plain[key]) for key in record_keys}
 
 
 def _linked(names: Sequence[str], origins: Sequence[str]) -> set[str]:

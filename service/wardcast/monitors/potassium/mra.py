@@ -53,10 +53,9 @@ class MraDose:
 
     def prepare(self) -> Steps[None]:
         """Works out, in steps, what every choice of a dose needs."""
-        for name in ("inputs", "ceilings", "dosages"):
+        for name in ("inputs", "ceilings", "dosages", "change"):
             yield
             getattr(self, name)
-        yield
 
     @lazy
     def why_no_titration(self) -> str | None:

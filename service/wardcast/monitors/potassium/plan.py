@@ -91,6 +91,7 @@ def plan(basis: Basis) -> Steps[Draft]:
     # One change at a time: an MRA on top of potassium, or beside a cut, would make the retest hard to read.
     is_busy = low is not None or bool(stale.steps) or any(each.urgency == Urgency.EMERGENCY for each in steps)
     for mra in mras:
+        yield
         remarks += _beside_an_mra(mra, is_busy)
         if mra.gives_more and is_busy:
             remarks.append(
@@ -100,6 +101,7 @@ def plan(basis: Basis) -> Steps[Draft]:
             steps += [*filter(None, [mra.action()]), *mra.tests()]
         elif (use := mra.present.use) and mra.change == "none" and use.may_not_be_taken:
             remarks.append(f"{use.doubt} Order it again, or end the old order.")
+    yield
     opportunity = next(filter(None, (mra.opportunity() for mra in mras)), None)
     return Draft(steps, remarks, opportunity, list(_assumptions(basis, mras, steps)))
 
