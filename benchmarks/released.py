@@ -34,8 +34,10 @@ SETTINGS = {"max_patient_events": 100_000, "requests_per_minute": 10**9}
 
 # Runs in either tree, on that tree's own `benchmarks.wards`. It prints a key, and the CPU time of a round.
 PREPARE = """
-import gc, json, sys, time
+import gc, json, runpy, sys, time
 from benchmarks import wards
+for file in sys.argv[2:]:
+    wards.stay = runpy.run_path(file)["stay"]
 app = (getattr(wards, "App", None) or wards.Ward).open()
 stays, wards.recording.MAX_BATCH_EVENTS = json.loads(sys.argv[1]), 10**6
 for first, last, days in stays:
@@ -83,9 +85,10 @@ class Tree:
             raise SystemExit(run.output)
         return run
 
-    def prepare(self, url: str, *stays: tuple[int, int, int]) -> tuple[str, Run]:
+    def prepare(self, url: str, *stays: tuple[int, int, int], mixed: bool = False) -> tuple[str, Run]:
         """Admits the patients of each range of numbers for so many days. Gives a key, and the round over them."""
-        run = self.run([sys.executable, "-c", PREPARE, json.dumps(stays)], url)
+        patients = [str(ROOT / "benchmarks/mixed_ward.py")] if mixed else []
+        run = self.run([sys.executable, "-c", PREPARE, json.dumps(stays), *patients], url)
         key, seconds = run.output.split()[-2:]
         return key, run._replace(cpu_s=float(seconds))
 
@@ -162,6 +165,8 @@ def rounds(bench: Bench) -> Iterator[bool]:
     size = bench.options.patients
     then, now = side_by_side(bench, lambda tree: tree.prepare(tree.new_database(), (0, size, 10))[1])
     yield from compared(f"A round of {size:,}", then, now, 2)
+    then, now = side_by_side(bench, lambda tree: tree.prepare(tree.new_database(), (0, size, 10), mixed=True)[1])
+    yield from compared("  On mixed wards", then, now, 2)
 
 
 def side_by_side(bench: Bench, work: Callable[[Tree], Run]) -> list[Run]:
