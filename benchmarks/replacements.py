@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wardcast.analysis.backtest.cohort import CohortStay, read_cohort
-from wardcast.monitors.engine.plan import make_plan
+from wardcast.monitors.engine.lockstep import finished
+from wardcast.monitors.engine.plan import plan_in_steps
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.record.events import Event, Order, time_of
 from wardcast.record.record import Record
@@ -52,7 +53,7 @@ def episodes(monitor: PotassiumMonitor, stay: CohortStay) -> Iterator[Episode]:
         state = ClinicalState(Record(known(stay.events, now)), now)
         if not doses or doses[0].time > now + 12 * HOUR or state.readings("potassium").last_sound != low:
             continue
-        plan = make_plan({"potassium": monitor}, state, {"potassium": monitor.assess(state)})
+        plan = finished(plan_in_steps({"potassium": monitor}, state, {"potassium": monitor.assess(state)}))
         gives = (step.action for step in plan.steps if step.action.action == "give")
         planned = sum((a.dose or 0) * (a.doses or 0) for a in gives if a.drug == monitor.protocol.potassium.drug)
         errors = None

@@ -191,3 +191,19 @@ def test_a_plan_names_a_hazardous_order_at_home_that_is_too_old_to_alert(sqlite_
     assert not sqlite_site.alerts()
     actions = sqlite_site.get("/v1/patients/p1/plan")["actions"]
     assert ("switch", "trimethoprim") in [(each["action"], each["drug"]) for each in actions]
+
+
+def test_a_plan_at_home_stops_the_potassium_of_a_child_with_a_high(sqlite_site):
+    stay = [patient(age_years=8), encounter(0), encounter(5, "discharge")]
+    sqlite_site.send("p1", *stay, order(10, 20, "potassium chloride", unit="mmol"), lab(48, 6.6), hours=NOW)
+    actions = sqlite_site.get("/v1/patients/p1/plan")["actions"]
+    assert ("stop", "potassium_chloride") in [(each["action"], each["drug"]) for each in actions]
+
+
+@pytest.mark.parametrize(("earlier", "action"), [(5.2, "stop"), (4.2, "hold")])
+def test_a_hemolysed_blood_gas_stops_a_supplement_only_if_it_agrees_with_the_one_before(sqlite_site, earlier, action):
+    results = [lab(45, earlier, hemolyzed=True), lab(48, 5.3, "potassium_blood_gas", hemolyzed=True)]
+    events = [patient(age_years=70), encounter(0), order(1, 20, "potassium chloride", unit="mmol"), *results]
+    sqlite_site.send("p1", *events, hours=NOW)
+    actions = sqlite_site.get("/v1/patients/p1/plan")["actions"]
+    assert [each["action"] for each in actions if each["drug"] == "potassium_chloride"] == [action]

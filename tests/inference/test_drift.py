@@ -71,4 +71,4 @@ def test_the_closed_forms_are_students_t_with_unit_variance(sds):
 def test_a_mixtures_quantile_inverts_its_distribution(parts, probability, heavy_tailed):
     weights, means, sds = np.array(parts).T.copy()
     mixture = Predictive(weights / weights.sum(), means[:, None].copy(), sds[:, None].copy(), heavy_tailed, True)
-    assert mixture.cdf(mixture.quantiles(probability)[0, 0])[0] == pytest.approx(probability)
+    assert mixture.cdf(mixture.read([probability], [])[0, 0])[0] == pytest.approx(probability)

@@ -47,10 +47,6 @@ class Predictive(NamedTuple):
         below: Array = self.read((), (value,))[0]
         return below
 
-    def quantiles(self, *probabilities: float) -> Array:
-        """A row for each."""
-        return self.read(probabilities, ())
-
     def summary(self, low: float, high: float, centre: Array | None = None) -> Prediction:
         """`centre` takes the median's place, for a method whose forecast is its curve at the MAP estimate."""
         median, lower, upper, up_to_high, below = self.read((0.5, 0.05, 0.95), (high, low))

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from tests.builders import at, given, lab, order, patient, procedure, timeline
 from tests.monitors.kidney.test_criteria import CASES
-from wardcast.monitors.engine.plan import make_plan
+from wardcast.monitors.engine.lockstep import finished
+from wardcast.monitors.engine.plan import plan_in_steps
 from wardcast.monitors.kidney.monitor import KidneyMonitor
 from wardcast.record.state import ClinicalState
 
@@ -223,5 +224,5 @@ def test_only_a_slight_rise_on_no_harmful_drug_is_taken_for_noise():
 )
 def test_the_plan_has_the_tests_that_an_injury_calls_for(events, tests):
     state = ClinicalState.of(timeline(events, 0))
-    made = make_plan({"kidney": KidneyMonitor()}, state, {"kidney": assess(events)})
+    made = finished(plan_in_steps({"kidney": KidneyMonitor()}, state, {"kidney": assess(events)}))
     assert {step.action.analyte: step.action.due_at for step in made.steps} == tests

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from tests.builders import at, encounter, given, lab, order, patient, procedure, timeline
 from wardcast.errors import InputError
-from wardcast.monitors.engine.plan import make_plan
+from wardcast.monitors.engine.lockstep import finished
+from wardcast.monitors.engine.plan import plan_in_steps
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.protocol import SHIPPED
 from wardcast.monitors.potassium.settings import PotassiumSettings
@@ -47,7 +48,7 @@ def insulin():
 
 def plan_at(state, **site):
     state, one = ClinicalState.of(state), monitor(**site)
-    return make_plan({"potassium": one}, state, {"potassium": one.assess(state)})
+    return finished(plan_in_steps({"potassium": one}, state, {"potassium": one.assess(state)}))
 
 
 def plan(events, hours=NOW, **site):

@@ -21,7 +21,7 @@ from wardcast.monitors.engine.actions import (
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import Flag
-from wardcast.monitors.engine.lockstep import Steps, finished, stepwise
+from wardcast.monitors.engine.lockstep import Steps, stepwise
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.record.events import Order, identity
 from wardcast.record.state import ClinicalState
@@ -67,14 +67,10 @@ def orders_of(steps: Iterable[Step]) -> list[Order]:
     return list(first.values())
 
 
-def make_plan(monitors: Mapping[str, Monitor], state: ClinicalState, assessments: Mapping[str, Assessment]) -> Planned:
-    """`assessments` are each monitor's of this state, at its default horizon."""
-    return finished(plan_in_steps(monitors, state, assessments))
-
-
 def plan_in_steps(
     monitors: Mapping[str, Monitor], state: ClinicalState, assessments: Mapping[str, Assessment]
 ) -> Steps[Planned]:
+    """`assessments` are each monitor's of this state, at its default horizon."""
     if state.has_died:
         return Planned("The patient has died.")
     if not assessments:

@@ -13,7 +13,7 @@ from wardcast.monitors.engine.assessment import Limits
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec, Question
 from wardcast.monitors.model_file import ModelFile
-from wardcast.monitors.potassium import dosing
+from wardcast.monitors.potassium import dosing, qsp
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.checks import checks, schedule
 from wardcast.monitors.potassium.fitted import FittedPotassium, PotassiumCase, PotassiumDetails
@@ -109,6 +109,7 @@ class PotassiumMonitor(Monitor):
         ]
         for model in self.spec.model_names:
             self.assess(Timeline(Record(events), DAY), 24, model)
+        qsp.canrenone_ng_ml([(0, 25)], [60])  # for the explorer
 
 
 def _watches(state: ClinicalState) -> bool:

@@ -153,3 +153,8 @@ def test_one_bad_set_does_not_spoil_the_others():
 def test_an_impossible_input_is_refused(inputs):
     with pytest.raises(ValueError, match="must be finite"):
         plan_course(0, 60, **inputs)
+
+
+def test_any_excess_of_sodium_leaves_no_salt_hunger():
+    person = Parameters(k_intake=3.53, na_intake=77.5, v_ecf=37263, mr=0.0173)
+    assert simulate(plan_course(0, 600), person, [600]).checked().potassium_mmol_l[0] < 4.2

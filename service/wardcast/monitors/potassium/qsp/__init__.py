@@ -18,8 +18,7 @@ Times are minutes from any origin. Lay a patient's inputs out once, then solve f
 - A failure raises nothing. Its values are NaN, `Solution.outcome` names it, and `Solution.checked()` raises it.
 - Steps do not depend on the parameters, so finite differences are clean. A result does not depend on later events,
   on the course's end, or on which other times are asked for. A larger `step_scale` trades accuracy for speed.
-- The kernels release the GIL and are cached on disk; `warm()` loads them. Sets are solved side by side in the
-  processor's vector units, so eight take little longer than one.
+- The kernels release the GIL and are cached on disk. Sets are solved side by side in the processor's vector units.
 
 `fit.fit_results` is one MAP fit, `reference.simulate_reference` is the full model on SciPy, and `explorer.explore`
 shows every compartment and flow.
@@ -33,7 +32,7 @@ from wardcast.monitors.potassium.qsp.course import (
     PotassiumDose,
     plan_course,
 )
-from wardcast.monitors.potassium.qsp.solver import REST, Outcome, Solution, SolverError, canrenone_ng_ml, simulate, warm
+from wardcast.monitors.potassium.qsp.solver import REST, Outcome, Solution, SolverError, canrenone_ng_ml, simulate
 
 __all__ = [
     "INDIVIDUAL",
@@ -51,5 +50,4 @@ __all__ = [
     "canrenone_ng_ml",
     "plan_course",
     "simulate",
-    "warm",
 ]

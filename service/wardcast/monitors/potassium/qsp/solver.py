@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wardcast.monitors.potassium.qsp import constants as c
 from wardcast.monitors.potassium.qsp import drug, kernel
-from wardcast.monitors.potassium.qsp.course import Floats, Rows, by_time, plan_course
+from wardcast.monitors.potassium.qsp.course import Floats, Rows, by_time
 
 Numbers = Sequence[float] | Floats
 Start = Literal["rest", "settled"] | Floats
@@ -63,14 +63,11 @@ class Solution(NamedTuple):
         return self
 
 
-def simulate(
-    course: Floats, parameters: Numbers | Rows, times_min: Numbers, start: Start = "rest", plasma_only: bool = False
-) -> Solution:
+def simulate(course: Floats, parameters: Numbers | Rows, times_min: Numbers, start: Start = "rest") -> Solution:
     """Solve a course from `plan_course`, for one set of parameters or for a table with a set in each row.
 
     A set is the first five of `Parameters`, or all ten. `start` is "rest" (4.2 mmol/L), "settled" (each set's own
     drug-free steady state), or a state kept from an earlier `Solution.states`: one for all sets, or one for each.
-    With `plasma_only`, the solution has the first state alone.
     """
     given = np.ascontiguousarray(parameters, dtype=np.float64)
     sets = given.reshape(-1, given.shape[-1])
@@ -79,7 +76,7 @@ def simulate(
     starts = (REST if isinstance(start, str) else np.ascontiguousarray(start, dtype=np.float64)).reshape(-1, REST.size)
     if len(starts) not in (1, len(sets)):
         raise ValueError("Give one starting state, or one for each set of parameters.")
-    states = np.empty((len(sets), times.size, 1 if plasma_only else REST.size))
+    states = np.empty((len(sets), times.size, REST.size))
     codes = kernel.integrate(course, sets, starts, settle, times, states)
     return Solution(states[0] if given.ndim == 1 else states, codes)
 
@@ -87,11 +84,6 @@ def simulate(
 def canrenone_ng_ml(spironolactone: Rows, times_min: Numbers) -> Floats:
     """Canrenone at sorted times, after doses given as rows of (time in min, mg)."""
     return drug.canrenone_curve(by_time(spironolactone, 2), np.ascontiguousarray(times_min, dtype=np.float64))
-
-
-def warm() -> None:
-    """Compile the solver, or load it from the cache, so that no request has to."""
-    simulate(plan_course(0, 60), c.Parameters(), [60]).checked()
 
 
 def rest_with_fixed_amount(v_ecf_ml: float | Floats) -> Floats:

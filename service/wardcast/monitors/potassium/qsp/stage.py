@@ -53,7 +53,7 @@ def person_in(table: Table, lane: int) -> Parameters:
 @helper
 def _exp(power: float) -> float:
     """A series for a 256th of the power, which vector units can sum. From -8 to 8 it is good to 13 digits."""
-    x = power / 256
+    x = max(power, -40.0) / 256
     square = x * x
     value = 1 + x + square * (1 / 2 + x / 6) + square * square * (1 / 24 + x / 120 + square * (1 / 720 + x / 5040))
     for _ in range(8):
