@@ -1,6 +1,7 @@
 """One patient's current events, read once, from which a timeline can be cut at any time."""
 
 import math
+from array import array
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from copy import copy
@@ -33,6 +34,7 @@ from wardcast.record.stored import Stored
 LATEST_TIME = 1e10
 _BULK_TYPES = (Lab, Administration)
 BULK_KINDS = (Lab.kind, Administration.kind)
+MOST_PARTS = 256
 MOST_INSERTED = 16
 """With more new items than this, a list is sorted anew."""
 NONE_STORED = Stored()
@@ -85,12 +87,13 @@ class Record:
         """From this time on, no result is hidden."""
         self.ever_doubtful: frozenset[str] = frozenset()
         """The analytes that have had a hemolysed, preliminary or implausible result, in this revision or before."""
-        self._bulk: list[Event] = []
+        self._bulk: list[Sequence[Event]] = []
+        """In the parts in which they came, which revisions share."""
         self._names: dict[str, int] = {}
         self._local_doses: dict[str, int] = {}
         self._products: dict[str, int] = {}
         self._together: dict[tuple[str, ...], list[Result]] = {}
-        self.event_times: list[float] = []
+        self.event_times = array("d")
         """When each clinical event happened, read or not, in order. Demographics say nothing of that."""
         self._kept: dict[Hashable, tuple[object, Any]] = {}
         bulk: list[Event] = []
@@ -102,7 +105,7 @@ class Record:
                 bulk.append(event)
         self._change_bulk([], bulk, stored)
         self._set_frame(frame)
-        self.event_times = _changed(self.event_times, [], _times_of(self.frame, gaps))
+        self.event_times = _with_times(self.event_times, [], _times_of(self.frame, gaps))
         self._list_drugs()
 
     def revised(
@@ -124,7 +127,7 @@ class Record:
             before, after = set(map(id, self.frame)), set(map(id, other.frame))
             ended = _times_of([event for event in self.frame if id(event) not in after], self.gaps)
             begun = _times_of([event for event in other.frame if id(event) not in before], other.gaps)
-            other.event_times = _changed(other.event_times, ended, begun)
+            other.event_times = _with_times(other.event_times, ended, begun)
         other._list_drugs()
         return other
 
@@ -153,14 +156,17 @@ class Record:
         """It changes no list or dictionary in place, since an earlier record shares them."""
         out = read_bulk(fields_of(gone)) if gone else NO_BULK
         into = read_bulk(chain(fields_of(new), stored.fields()) if stored.kinds else fields_of(new))
-        self._bulk = [*self._bulk, *new]
-        for event in gone:
-            del self._bulk[-next(back for back, each in enumerate(reversed(self._bulk), 1) if each is event)]
+        self._bulk = [*self._bulk, new]
+        if gone or len(self._bulk) > MOST_PARTS:
+            whole = list(chain(*self._bulk))
+            for event in gone:
+                del whole[-next(back for back, each in enumerate(reversed(whole), 1) if each is event)]
+            self._bulk = [whole]
         self.results = _each_changed(self.results, out.results, into.results, _result_order)
         self.unreadable = _each_changed(self.unreadable, out.unreadable, into.unreadable, None)
         self.charted = _each_changed(self.charted, out.doses, into.doses, _charted_order)
         self.ever_doubtful |= {name for name, results in into.results.items() if _has_a_fault(name, results)}
-        self.event_times = _changed(self.event_times, out.times, into.times)
+        self.event_times = _with_times(self.event_times, out.times, into.times)
         self._names = _recounted(self._names, out.names, into.names)
         self._products = _recounted(self._products, out.products, into.products)
         self._local_doses = _recounted(self._local_doses, out.local, into.local)
@@ -179,7 +185,11 @@ class Record:
     @property
     def events(self) -> list[Event]:
         """Those that are not withdrawn, in no set order."""
-        return [*self.frame, *self._bulk, *(each for each in self._stored.events() if each.status != "withdrawn")]
+        return [
+            *self.frame,
+            *chain(*self._bulk),
+            *(each for each in self._stored.events() if each.status != "withdrawn"),
+        ]
 
     @property
     def analyte_names(self) -> Set[str]:
@@ -261,6 +271,16 @@ def _changed(items: list[T], gone: Sequence[T], new: Sequence[T], key: Callable[
     for item in gone:
         del items[bisect_left(items, order(item) if order else cast(Any, item), key=order)]
     return items
+
+
+def _with_times(times: "array[float]", gone: Sequence[float], new: Sequence[float]) -> "array[float]":
+    """As `_changed`. An array is copied as one block, where a list touches each item."""
+    if len(new) > MOST_INSERTED or gone:
+        return array("d", _changed(times.tolist(), gone, new))
+    times = times[:]
+    for time in new:
+        insort(times, time)
+    return times
 
 
 def _each_changed(

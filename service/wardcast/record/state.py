@@ -66,7 +66,8 @@ class ClinicalState(Timeline):
 
     def _read(self, analyte: str) -> Readings:
         names = measured_by(analyte)
-        results, unreadable = self.results(*names), self.unreadable(*names)
+        results = self.record.results_of(*names) if self.sees_every_result else self.results(*names)  # with no copy
+        unreadable = self.unreadable(*names)
         if not (results or unreadable):
             return NO_READINGS
         if not (self.sessions or self._draws.can_tell):

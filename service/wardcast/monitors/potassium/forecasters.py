@@ -37,11 +37,11 @@ def kidney_is_known(timeline: Timeline, settings: PotassiumSettings) -> bool:
     return bool(kidney) and timeline.as_of - kidney[-1].time <= settings.egfr_stale_hours * HOUR
 
 
-def usable_results(state: ClinicalState) -> list[Result]:
+def usable_results(state: ClinicalState) -> Sequence[Result]:
     """Without those of a diluted draw or of the hours after dialysis, which are not the patient's level."""
     readings = state.readings("potassium")
     if readings.draw_doubt is None:
-        return list(readings.results)
+        return readings.results
     older = bisect_left(readings.results, (readings.results[-1].time - 2 * WINDOW_S,)) if readings.results else 0
     older = min(older, max(0, len(readings.results) - 4 * FEWEST_RESULTS))
     untrue = (Doubt.DILUTED, Doubt.AFTER_DIALYSIS)
