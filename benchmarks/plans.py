@@ -8,11 +8,12 @@ from datetime import UTC, datetime, timedelta
 from tempfile import TemporaryDirectory
 
 from wardcast.alerts.watch import watch
+from wardcast.monitors.engine.lockstep import finished
 from wardcast.record.events import Demographic, Encounter, Event, Lab, Order, Patient
 from wardcast.record.record import Record
 from wardcast.record.state import ClinicalState
 from wardcast.services.context import App
-from wardcast.services.forecasts.plans import plan_for, planned
+from wardcast.services.forecasts.plans import plan_for, planning
 from wardcast.settings import Settings
 
 NOW = datetime(2026, 3, 12, 8, tzinfo=UTC)
@@ -56,7 +57,8 @@ def costs(app: App, record: Record) -> tuple[float, float, float]:
         state = ClinicalState(record, now)
         seen = watch(app.monitors, state, lambda monitor, state=state: monitor.assess(state))
         forecast = cpu(app.monitors["potassium"].assess, ClinicalState(record, now))
-        rounds.append((forecast, cpu(plan_for, app, ClinicalState(record, now)), cpu(planned, app, seen)))
+        whole = cpu(plan_for, app, ClinicalState(record, now))
+        rounds.append((forecast, whole, cpu(finished, planning(app, seen))))
     forecast, whole, stored = map(statistics.median, zip(*rounds, strict=True))
     return 1000 * forecast, whole / forecast, stored / forecast
 
