@@ -1,4 +1,4 @@
-"""A second kind of simulated patient for `released`: about 125 events in ten days, and only one in three on an MRA.
+"""A second kind of simulated patient for `released`: about 110 events in ten days, and only one in three on an MRA.
 
 Both versions run it, so it imports only what release 0.1.0 has too.
 """
