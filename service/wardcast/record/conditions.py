@@ -25,6 +25,9 @@ Condition = Literal[
     "type_2_diabetes",
     "chronic_kidney_disease",
     "pregnancy",
+    "aldosteronism",
+    "mra_intolerance",
+    "periodic_paralysis",
 ]
 
 
@@ -61,6 +64,9 @@ _TRANSPLANT = _Pattern(
     rf"{_DENIED}|{_TO_COME}",
     _NOT_HAPPENING,
 )
+
+_MRA = r"spironolactone?|eplerenone?|finerenone?|aldactone|inspra|kerendia|mras?|aldosterone antagonists?"
+_INTOLERANT = r"allerg|intoleran|hypersensitiv|contraindicat"
 
 _PATTERNS: dict[Condition, _Pattern] = {
     "dialysis": _DIALYSIS,
@@ -109,6 +115,10 @@ _PATTERNS: dict[Condition, _Pattern] = {
         rf"{_DENIED}|non|negative|previous|prior|past|history|hx|h o",
         r"ruled out|excluded|test negative",
     ),
+    "aldosteronism": _Pattern(r"\b(hyper)?aldosteronism|\bconn s? ?syndrome|^e26 ?0", rf"{_DENIED}|secondary"),
+    "mra_intolerance": _Pattern(rf"\b({_MRA}) ({_INTOLERANT})|\b({_INTOLERANT})\w* (to |of )?({_MRA})\b"),
+    # Potassium has only moved into the cells, and rebounds when the attack ends.
+    "periodic_paralysis": _Pattern(r"periodic paralysis|^g72 ?3"),
 }
 
 # ICD-10 with its national variants, ICD-9-CM and SNOMED CT. The first that fits counts.

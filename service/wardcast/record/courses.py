@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 
 from wardcast.record.catalog import Drug, plain, remembered
 from wardcast.record.events import Administration, Order, identity
@@ -179,22 +179,29 @@ def _replaced_at(orders: Sequence[Order]) -> dict[int, float]:
 
 
 def _with_stops_applied(courses: list[Course]) -> list[Course]:
-    """Dialysis units stop an agent by ordering a dose of 0. That ends its earlier orders, and schedules nothing.
-
-    For other drugs a dose of 0 may be one step of a sliding scale or of a day's pattern, and ends no other order.
-    """
+    """An order for a dose of 0 ends the drug's earlier orders, and schedules nothing."""
     stops: dict[Drug, list[float]] = {}
-    for course in courses:
-        if course.amount == 0 and "esa" in course.drug.classes:
-            insort(stops.setdefault(course.drug, []), course.start)
+    for course in filter(_is_a_stop, courses):
+        insort(stops.setdefault(course.drug, []), course.start)
     if not stops:
         return courses
     kept = []
-    for course in (course for course in courses if course.amount != 0 or course.drug not in stops):
+    for course in filterfalse(_is_a_stop, courses):
         times = stops.get(course.drug, [])
-        place = bisect_right(times, course.start)
+        # Within a day or an interval of the order's start, a 0 is a step of its pattern, as in 25-0-0.
+        pattern = 0 if "esa" in course.drug.classes else max(DAY, course.interval) - HOUR
+        place = bisect_right(times, course.start + pattern)
         kept.append(replace(course, end=min([course.end, *times[place : place + 1]])))
     return kept
+
+
+def _is_a_stop(course: Course) -> bool:
+    """Dialysis units stop an anemia drug so, on any schedule. Elsewhere a 0 may be one step of a scale or a pattern."""
+    if course.amount != 0 or "esa" in course.drug.classes:
+        return course.amount == 0
+    order = course.order
+    is_partial = order.end or order.times_of_day or order.as_needed or course.route == "local"
+    return course.repeats and not is_partial and "insulin" not in course.drug.classes
 
 
 def _stay_of(order: Order, stays: Sequence[Stay]) -> Stay | None:

@@ -28,6 +28,7 @@ LOWERING = ("loop_diuretic", "thiazide", "potassium_binder")
 ARRHYTHMIC = ("digitalis", "qt_antiarrhythmic")
 
 RISING_BY = 0.3
+LIGHTEST_ADULT_KG = 30
 RECENT_IN_HOSPITAL = 72 * HOUR
 STEADY_AT_HOME = 183 * DAY
 TOLERATED_AFTER = 14 * DAY
@@ -123,8 +124,9 @@ class ClinicalState(Timeline):
 
     @property
     def is_child(self) -> bool:
-        """A patient of unknown age is taken for an adult."""
-        return self.patient.age_years is not None and self.patient.age_years < ADULT_AGE_YEARS
+        """A patient of unknown age is taken for an adult, unless they are too light for one."""
+        age, weight = self.patient.age_years, self.patient.weight_kg
+        return (weight or math.inf) < LIGHTEST_ADULT_KG if age is None else age < ADULT_AGE_YEARS
 
     @lazy
     def has_died(self) -> bool:

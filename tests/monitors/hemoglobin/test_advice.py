@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from scipy.optimize import minimize
 
 from tests.builders import at, given, patient, timeline
-from tests.monitors.hemoglobin.records import TODAY, advise, assess, epoetin, flags, results
+from tests.monitors.hemoglobin.records import TODAY, advise, assess, epoetin, flags, result, results
 from wardcast.monitors.hemoglobin import control
 from wardcast.monitors.hemoglobin.monitor import HemoglobinMonitor
 from wardcast.record.events import Hold
@@ -136,8 +136,14 @@ def test_there_is_no_advice_while_the_present_dose_or_level_is_in_doubt(orders, 
     assert reason in advice.summary
 
 
-def test_a_refusal_still_says_what_a_high_result_calls_for():
-    assert "Interrupt the agent" in advise([epoetin(), *results(level=12.5)[-2:]]).reasons[0]
+def test_a_high_result_interrupts_the_agent_with_too_little_history_for_a_model():
+    advice = advise([epoetin(), *results(level=12.5)[-2:]])
+    assert (advice.summary.startswith("Interrupt epoetin."), advice.advised.dose) == (True, 0)
+
+
+def test_a_preliminary_low_raises_no_dose():
+    steady = [epoetin(), *results(level=10.2)[:-1]]
+    assert dose([*steady, result(TODAY, 9.0)]) > 2000 == dose([*steady, result(TODAY, 9.0, status="preliminary")])
 
 
 def test_a_site_sets_its_own_zone_and_doses(monkeypatch):

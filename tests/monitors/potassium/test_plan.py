@@ -5,7 +5,7 @@ from hypothesis import example, settings
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 
-from tests.builders import at, encounter, given, lab, order, patient, procedure, timeline
+from tests.builders import at, encounter, given, lab, order, patient, procedure, seconds, timeline
 from wardcast.errors import InputError
 from wardcast.monitors.engine.lockstep import finished
 from wardcast.monitors.engine.plan import plan_in_steps
@@ -214,10 +214,109 @@ def test_with_no_dose_a_plan_says_why_and_what_to_test(events, hours, words):
     assert actions(made, "test", "potassium")
 
 
-def test_a_doubtful_emergency_is_escalated_and_repeated_and_stops_nothing():
-    made = plan([*case(4.2), *regular("spironolactone", 25), lab(49, 7.2, status="preliminary")])
-    assert ([step.action.action for step in made.steps[:2]], cuts(made)) == (["escalate", "test"], [])
-    assert retest(made) == at(NOW)
+def test_a_doubtful_emergency_is_escalated_and_repeated_and_its_causes_are_only_held():
+    drugs = [*regular("spironolactone", 25), *regular("naproxen", 500)]
+    made = plan([*case(5.4, indication="heart_failure"), *drugs, lab(49, 7.2, status="preliminary")])
+    assert [step.action.action for step in made.steps[:2]] == ["escalate", "test"]
+    assert sorted(cuts(made)) == [("hold", "naproxen"), ("hold", "spironolactone")]
+    assert (retest(made), actions(made, "continue")) == (at(NOW), [])
+
+
+def test_no_dose_is_continued_on_a_doubtful_high():
+    events = [*case(5.4, indication="heart_failure"), *regular("spironolactone", 25)]
+    assert actions(plan(events), "continue")
+    assert not actions(plan([*events, lab(49, 5.9, hemolyzed=True)]), "continue stop")
+
+
+def test_a_doubtful_critical_low_holds_an_insulin_infusion():
+    assert cuts(plan([*case(4.1), insulin(), lab(49, 2.6, status="preliminary")])) == [("hold", "insulin")]
+
+
+def test_insulin_that_is_held_before_it_begins_keeps_its_rules():
+    state = timeline([*case(2.9), order(51, 6, "insulin", unit="IU", route="iv", every_hours=1)], NOW)
+    again = plan_at(under(state, Regimen(orders=tuple(plan_at(state).orders))))
+    assert "Keep insulin held" in again.summary
+    assert retest(again) == at(50)
+
+
+@pytest.mark.parametrize(
+    ("events", "amount"),
+    [
+        ([*case(2.2), kcl(58, 40, every_hours=12, route="oral")], 40),
+        ([*case(2.2), kcl(58, 40, every_hours=4, route="oral")], 20),
+        ([*case(2.2), kcl(58, 40, every_hours=12, route="iv", over_hours=4)], 0),
+        ([*case(3.1), insulin(), kcl(60, 40, every_hours=None, route="oral")], 20),
+    ],
+)
+def test_tablets_due_after_the_retest_do_not_take_the_place_of_potassium_by_vein(events, amount):
+    made = plan(events)
+    assert mmol(made) == amount
+    assert all(dose.route == "iv" for dose in actions(made, "give"))
+
+
+@pytest.mark.parametrize(("drug", "amount"), [("magnesium_oxide", 20), ("magnesium_sulfate", 0)])
+def test_only_magnesium_by_vein_counts_against_a_dose_by_vein(drug, amount):
+    made = plan([*case(4.2), lab(48, 0.25, "magnesium"), given(49, 20, drug, unit="mmol")])
+    assert (mmol(made, "magnesium"), "no more magnesium" in made.summary) == (amount, not amount)
+
+
+def test_in_kidney_failure_an_ordered_course_is_held_after_its_first_dose():
+    state = timeline([*case(2.8, egfr=11), kcl(51, 20, every_hours=4, end=at(70))], NOW)
+    made = plan_at(state)
+    ordered = under(state, Regimen(orders=tuple(made.orders)))
+    assert [dose.amount for dose in ordered.doses(ordered.drugs("potassium_salt"), seconds(NOW), seconds(99))] == [20]
+    assert (mmol(made), cuts(plan_at(ordered))) == (0, [])
+
+
+def test_a_charted_infusion_that_still_runs_is_stopped():
+    running = given(46, 80, "potassium_chloride", unit="mmol", route="iv", end=at(54))
+    assert ("stop", "potassium_chloride") in cuts(plan([*case(6.4), running]))
+
+
+def test_a_childs_plan_holds_the_causes_of_an_emergency_and_names_those_of_a_low():
+    assert cuts(plan([*case(6.8, age_years=9), *regular("enalapril", 5)])) == [("hold", "enalapril")]
+    assert "Review insulin" in plan([*case(2.6, age_years=9), insulin()]).summary
+
+
+@pytest.mark.parametrize(("weight", "doses"), [(8, False), (45, True), (None, True)])
+def test_a_patient_with_no_age_who_is_too_light_for_an_adult_gets_no_dose(weight, doses):
+    assert bool(mmol(plan(case(2.8, age_years=None, weight_kg=weight)))) == doses
+
+
+def test_periodic_paralysis_gets_one_dose_before_a_retest():
+    assert mmol(plan(case(2.0, conditions=["thyrotoxic periodic paralysis"]))) == 20
+
+
+@pytest.mark.parametrize(
+    ("condition", "starts"),
+    [("spironolactone allergy", False), ("intolerant of eplerenone", False), ("penicillin allergy", True)],
+)
+def test_no_mra_is_started_against_a_recorded_intolerance(condition, starts):
+    made = plan(case(4.2, 4.2, indication="heart_failure", conditions=[condition]))
+    assert bool(actions(made, "start")) == starts
+
+
+def test_a_high_dose_for_aldosteronism_is_not_cut_to_that_for_heart_failure():
+    assert not cuts(
+        plan([*case(3.9, conditions=["heart failure", "primary aldosteronism"]), *regular("spironolactone", 100)])
+    )
+
+
+def test_two_potassium_sparing_drugs_are_named_however_long_they_were_tolerated():
+    made = plan([*case(4.6, 4.6), *regular("spironolactone", 25), *regular("amiloride", 5)])
+    assert "Review amiloride and spironolactone" in made.summary
+
+
+@pytest.mark.parametrize("level", [2.3, 6.3])
+def test_an_emergency_at_home_is_sent_to_hospital(level):
+    assert "to hospital" in plan([*case(level), encounter(49, "discharge")]).summary
+    assert "to hospital" not in plan(case(level)).summary
+
+
+def test_a_rise_at_home_waits_for_a_creatinine_that_is_as_fresh_as_the_potassium():
+    person, months = patient(age_years=60, sex="male", indication="heart_failure"), -24 * 150
+    made = plan([person, order(2 * months), lab(months, 4.3), lab(months, 0.9, "creatinine"), lab(48, 4.3)])
+    assert "Test creatinine before the new dose" in made.summary
 
 
 EVERY_CAUSE = [
@@ -431,6 +530,7 @@ EXTRAS = [
     [kcl(-20, 40, every_hours=6)],
     [kcl(-20, 40, every_hours=8)],
     [kcl(51, 40, every_hours=6)],
+    [kcl(60, 40, every_hours=6, route="oral")],
     [kcl(40, 20, route="iv", every_hours=8, over_hours=8)],
     [given(49, 25, "potassium_chloride", unit="mmol")],
     [insulin()],

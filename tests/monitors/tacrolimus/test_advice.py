@@ -97,8 +97,22 @@ def test_a_low_trough_after_high_ones_is_repeated_before_the_dose_is_cut():
     assert "Ask about missed doses, and repeat it" in advice.summary
 
 
-def test_orders_that_add_up_are_named():
-    assert any("2 orders run at once, 8 mg" in reason for reason in advise([*in_range(), capsules(2, STEADY)]).reasons)
+def test_a_morning_and_an_evening_order_add_up_and_are_named():
+    orders = [capsules(dose, every_hours=None, times_of_day=[clock]) for dose, clock in ((2, "00:00"), (1, "12:00"))]
+    advice = advise([adult(), *orders, level(STEADY, 7)])
+    assert any("2 orders run at once, 3 mg" in reason for reason in advice.reasons)
+
+
+@pytest.mark.parametrize(
+    ("events", "words"),
+    [
+        ([capsules(1, id="a"), capsules(1, id="b"), level(STEADY, 3.6)], "overlapping orders"),
+        ([capsules(1), level(STEADY, 3.6, status="preliminary")], "(preliminary). Repeat it"),
+    ],
+)
+def test_no_dose_is_advised_while_the_dose_or_the_trough_is_in_doubt(events, words):
+    advice = advise([adult(), *events])
+    assert (advice.advised, words in advice.summary) == (None, True)
 
 
 @given(st.lists(st.floats(1.5, 19), min_size=1, max_size=4), st.sampled_from([1, 2, 4]))

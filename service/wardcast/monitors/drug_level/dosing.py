@@ -10,7 +10,7 @@ from wardcast.monitors.drug_level.fitted import Estimate, FittedDrug
 from wardcast.monitors.drug_level.history import CONTINUOUS_FROM
 from wardcast.monitors.drug_level.individual import Regimen, steady_state
 from wardcast.monitors.drug_level.rules import basis, described, figure, stated
-from wardcast.monitors.engine.advice import Decision, best_allowed, dose_option, no_advice
+from wardcast.monitors.engine.advice import Decision, best_allowed, dose_option, no_advice, why_unsure
 from wardcast.monitors.engine.assessment import DoseOption
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import chance, reading, when
@@ -67,7 +67,7 @@ def advise(fit: FittedDrug) -> Decision:
         decided_by=barred_by or "the chance of reaching the target, and no change for a small gain",
         reasons=list(_reasons(fit, best, likeliest if barred_by else None)),
         next_sample_at=_next_level(fit, is_present),
-        changes_order=bool(fit.orders) and not is_present,
+        changes_order=(bool(fit.orders) and not is_present) or _may_resume(fit),
         options=options,
         details=DrugAdviceDetails(
             planned_daily_dose=round(fit.planned_daily, 3), levels_fitted=len(fit.fitted) * fit.is_personal
@@ -88,6 +88,12 @@ def _must_wait(fit: FittedDrug) -> bool:
     due = next((at for at, time in enumerate(fit.ahead.times) if time in fit.trough_times), 0)
     was_just_high = fit.high_level is not None and fit.now - fit.high_level.result.time < DAY
     return was_just_high or bool(fit.ahead.levels[0, due] > fit.model.high_trough)
+
+
+def _may_resume(fit: FittedDrug) -> bool:
+    """A hold that has done its work must not be forgotten."""
+    is_held = any(course.is_held(fit.now) for course in fit.state.running([fit.model.drug]))
+    return is_held and not fit.orders and fit.treated and not _must_wait(fit)
 
 
 def _doubt(fit: FittedDrug) -> str | None:
@@ -118,7 +124,7 @@ def _doubt(fit: FittedDrug) -> str | None:
         return f"Kidney function was last measured at {when(state, state.kidney_function[-1].time)}. Measure it first."
     if any(fit.regimen_of(course).over_hours * HOUR >= CONTINUOUS_FROM for course in fit.orders):
         return "The order is a continuous infusion, and the doses on offer are intermittent. Go by the forecast."
-    return None
+    return why_unsure(state, model.analyte.name, model.drug)
 
 
 def _options(fit: FittedDrug) -> Iterator[DoseOption]:
@@ -250,7 +256,8 @@ def _reasons(fit: FittedDrug, best: DoseOption, barred: DoseOption | None) -> It
 
 def _next_level(fit: FittedDrug, is_unchanged: bool) -> float:
     if _is_unstable(fit) or (is_unchanged and fit.low_level):
-        return _trough_from(fit, fit.now)
+        daily = max([fit.now, *(level.result.time + DAY for level in fit.levels[-1:])])
+        return _trough_from(fit, fit.now) if fit.trough_times else daily
     settled = fit.now + HALF_LIVES_TO_NEXT_LEVEL * fit.half_life_hours * HOUR
     return max(fit.now, min(math.inf if is_unchanged else settled, fit.level_due_at) // HOUR * HOUR)
 

@@ -187,6 +187,11 @@ def goes_on(state: ClinicalState, use: Use) -> bool:
     return not was_ordered
 
 
+def to_hospital(state: ClinicalState) -> str:
+    """A sentence to follow an emergency's action. A site that sends no encounters may have the patient on a ward."""
+    return "" if state.in_hospital else " If they are at home, send them to hospital."
+
+
 def hazard_steps(state: ClinicalState, matches: Iterable[Match], may_dose: bool) -> Iterator[Step]:
     """An action for each drug of each hazardous order."""
     for match in matches:

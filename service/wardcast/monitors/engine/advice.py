@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from wardcast.monitors.engine.assessment import Advice, DoseOption, ModelInfo
 from wardcast.record.catalog import Drug
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import to_datetime
-from wardcast.record.wording import how_often
+from wardcast.record.wording import how_often, quoted
 
 
 class Ceiling(NamedTuple):
@@ -41,6 +42,16 @@ class Decision:
 
 def no_advice(why: str, **fields: Any) -> Decision:
     return Decision(f"No dose advice. {why}", **fields)
+
+
+def why_unsure(state: ClinicalState, analyte: str, drug: Drug) -> str | None:
+    """Sentences, if the newest result or the present dose is in doubt. No monitor raises a dose then."""
+    readings = state.readings(analyte)
+    if doubtful := readings.in_doubt[-1:]:
+        return f"The newest result is {quoted(doubtful[0], readings.doubt(doubtful[0]))}. Repeat it first."
+    if (use := state.use(drug)) and use.doubt:
+        return f"{use.doubt} Find out what is taken first."
+    return None
 
 
 def dose_option(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 from wardcast.monitors.engine.actions import (
     OWN,
@@ -13,16 +14,20 @@ from wardcast.monitors.engine.actions import (
     Situation,
     Step,
     Urgency,
+    goes_on,
     hazard_steps,
+    removal,
     sample,
     scheduled,
     step,
 )
+from wardcast.monitors.engine.advice import Decision
 from wardcast.monitors.engine.answer import Answer
 from wardcast.monitors.engine.assessment import Assessment
 from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.engine.lockstep import Steps, stepwise
 from wardcast.monitors.engine.monitor import Monitor
+from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.events import Order, identity
 from wardcast.record.state import ClinicalState
 from wardcast.record.testing import DueTest
@@ -104,18 +109,26 @@ def _draft(monitor: Monitor, state: ClinicalState, assessment: Assessment) -> St
         return Draft([*_flag_draft(state, assessment).steps, *failed_plan(state.as_of).steps])
     hazards = monitor.hazards(state)
     draft: Draft = yield from stepwise((monitor.spec.planning or default_draft)(Situation(state, assessment, hazards)))
-    changes = list(_dose_change(monitor, state, draft))
-    return replace(draft, remarks=[*draft.remarks, *changes]) if changes else draft
-
-
-def _dose_change(monitor: Monitor, state: ClinicalState, draft: Draft) -> Iterator[str]:
-    """An enrolled patient's doses are in the dose advice, which the plan points to unless it cuts the drug."""
     spec = monitor.spec
     if spec.dosing and spec.needs_enrolment and monitor.is_enrolled(state):
-        decision = spec.dosing(state)
-        cut = {each.action.drug for each in draft.steps if each.urgency == Urgency.REMOVAL}
-        if decision.changes_order and decision.advised and decision.advised.drug not in cut:
-            yield f"{spec.title}: a change of dose is advised, so read its dose advice."
+        return _with_advice(draft, spec, state, spec.dosing(state))
+    return draft
+
+
+def _with_advice(draft: Draft, spec: MonitorSpec[Any], state: ClinicalState, decision: Decision) -> Draft:
+    """A plan is never calmer than the dose advice: it takes its hold and its next test, and points to any new dose."""
+    steps, remarks, advised = list(draft.steps), list(draft.remarks), decision.advised
+    uses = state.taking(spec.drug_classes[0])
+    remarks += [f"{use.doubt} Find out what is taken." for use in uses if use.doubt]
+    if decision.next_sample_at is not None:
+        steps.append(sample(state, spec.analyte, decision.next_sample_at, decision.summary))
+    cut = {each.action.drug for each in draft.steps if each.urgency == Urgency.REMOVAL}
+    if advised and advised.drug not in cut:
+        if not advised.dose:
+            steps += [removal(state, "hold", use, decision.summary) for use in uses if goes_on(state, use)]
+        elif decision.changes_order:
+            remarks.append(f"{spec.title}: a change of dose is advised, so read its dose advice.")
+    return replace(draft, steps=steps, remarks=remarks)
 
 
 def _named(flag: Flag) -> str:

@@ -8,9 +8,9 @@ from typing_extensions import TypedDict
 from wardcast.inference.residual import Array
 from wardcast.monitors.engine.advice import Ceiling, Decision, dose_option, no_advice
 from wardcast.monitors.engine.assessment import DoseOption
-from wardcast.monitors.hemoglobin.agents import WEEK
+from wardcast.monitors.hemoglobin.agents import ESA, WEEK
 from wardcast.monitors.hemoglobin.fitted import HORIZON_DAYS, predictive
-from wardcast.monitors.hemoglobin.history import CannotAssessError, Treatment, doses_after, read_history
+from wardcast.monitors.hemoglobin.history import STALE_AFTER, CannotAssessError, Treatment, doses_after, read_history
 from wardcast.monitors.hemoglobin.iron import iron_first
 from wardcast.monitors.hemoglobin.models import SIMULATION_ONLY, describe, fit_model
 from wardcast.monitors.hemoglobin.planning import Choice, Outlook, decide, with_leap_undone
@@ -26,7 +26,7 @@ from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.readings import Limit
 from wardcast.record.state import ClinicalState
 from wardcast.record.times import DAY, HOUR, to_datetime
-from wardcast.record.wording import date_of
+from wardcast.record.wording import date_of, drug_names, reading
 
 FRESH_FOR = 3 * WEEK
 FUTILE_INCREASES = 3
@@ -58,7 +58,26 @@ def _decide(settings: HemoglobinSettings, state: ClinicalState) -> Decision:
         return _advise(state, history, settings)
     except CannotAssessError as reason:
         reasons = [*(flag.message for flag in measured_flags(state, settings)), SIMULATION_ONLY]
-        return no_advice(str(reason), reasons=reasons, model=describe(settings.advice_model))
+        none = no_advice(str(reason), reasons=reasons, model=describe(settings.advice_model))
+        return _with_interruption(settings, state, none)
+
+
+def _with_interruption(settings: HemoglobinSettings, state: ClinicalState, none: Decision) -> Decision:
+    """To interrupt needs no model."""
+    high = state.readings("hemoglobin").past(Limit("high", settings.interrupt_above))
+    running = [use.drug for use in state.taking(ESA) if use.scheduled]
+    if not (high and running) or state.as_of - high.time > STALE_AFTER:
+        return none
+    rule = f"Hemoglobin was {reading(high)} on {date_of(state, high.time)}, above {settings.interrupt_above:g}."
+    return replace(
+        none,
+        summary=f"Interrupt {drug_names(running)}. {rule}",
+        advised=dose_option(running[0], 0, 0, {}),
+        decided_by="a safety rule",
+        reasons=[none.summary, *none.reasons],
+        next_sample_at=max(state.as_of, high.time + WEEK),
+        changes_order=True,
+    )
 
 
 def _advise(state: ClinicalState, history: Treatment, settings: HemoglobinSettings) -> Decision:
@@ -91,13 +110,14 @@ def _advise(state: ClinicalState, history: Treatment, settings: HemoglobinSettin
             "to help, and adds to the risk of thrombosis: look for the cause of the poor response first."
         )
     needs_watching = not dose or broken_rule(present, rules) or warnings
+    wait = 0 if state.readings("hemoglobin").in_doubt else WEEK if needs_watching else 2 * WEEK
     return Decision(
         model=describe(settings.advice_model, history),
         summary=_summary(options[dose], prescription),
         advised=options[dose],
         decided_by="a safety rule" if choice.is_limited else METHODS[settings.controller],
         reasons=[*warnings, *_reasons(choice, present, options, rules[0], settings)],
-        next_sample_at=max(state.as_of, history.end + (WEEK if needs_watching else 2 * WEEK)),
+        next_sample_at=max(state.as_of, history.end + wait),
         changes_order=dose != present,
         options=list(options.values()),
         details=HemoglobinAdviceDetails(

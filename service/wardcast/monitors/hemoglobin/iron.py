@@ -1,7 +1,5 @@
 """Iron deficiency, which is treated before more of an agent is given."""
 
-from wardcast.monitors.engine.actions import OWN, Draft, Situation, Urgency, step
-from wardcast.monitors.engine.plan import default_draft
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.readings import Limit
 from wardcast.record.state import ClinicalState
@@ -9,6 +7,7 @@ from wardcast.record.times import DAY
 from wardcast.record.wording import date_of, listed
 
 IRON_RESULT_COUNTS_FOR = 90 * DAY
+HIGH_FERRITIN = Limit("high", 800)
 
 
 def iron_deficiency(state: ClinicalState, settings: HemoglobinSettings) -> str | None:
@@ -19,18 +18,14 @@ def iron_deficiency(state: ClinicalState, settings: HemoglobinSettings) -> str |
         for name, limit in limits.items()
         if (low := state.readings(name).past(Limit("low", limit))) and state.as_of - low.time <= IRON_RESULT_COUNTS_FOR
     ]
-    return f"Treat the iron deficiency before any rise in dose: {listed(lows)}." if lows else None
+    if not lows:
+        return None
+    is_inflamed = state.readings("ferritin").past(HIGH_FERRITIN)
+    then = " Ferritin is high, so look for inflammation before giving iron." if is_inflamed else ""
+    return f"Treat the iron deficiency before any rise in dose: {listed(lows)}.{then}"
 
 
 def iron_first(state: ClinicalState, settings: HemoglobinSettings) -> str | None:
     """The same, but only while hemoglobin is below its target."""
     is_low = state.readings("hemoglobin").past(Limit("low", settings.target_low))
     return iron_deficiency(state, settings) if is_low else None
-
-
-def plan(settings: HemoglobinSettings, situation: Situation) -> Draft:
-    draft, state = default_draft(situation), situation.state
-    if (why := iron_first(state, settings)) is None:
-        return draft
-    text = "Ask for iron before the anemia drug's dose is raised."
-    return Draft([*draft.steps, step("escalate", text, why, OWN, state.as_of, urgency=Urgency.REFERRAL)], draft.remarks)

@@ -12,8 +12,8 @@ from wardcast.monitors.hemoglobin.agents import ESA, Dosing
 from wardcast.monitors.hemoglobin.dosing import HemoglobinAdviceDetails, advise
 from wardcast.monitors.hemoglobin.fitted import HORIZON_DAYS, FittedHemoglobin, HemoglobinDetails
 from wardcast.monitors.hemoglobin.history import ANALYTE, WINDOW
-from wardcast.monitors.hemoglobin.iron import plan
 from wardcast.monitors.hemoglobin.models import EVIDENCE, VERSION, describe
+from wardcast.monitors.hemoglobin.plan import plan
 from wardcast.monitors.hemoglobin.rules import FLAGS, UNREADABLE, measured_flags
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.timeline import Timeline

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from wardcast.monitors.engine.advice import Ceiling
+from wardcast.monitors.engine.advice import Ceiling, why_unsure
 from wardcast.monitors.hemoglobin.agents import ESA, WEEK
 from wardcast.monitors.hemoglobin.history import WINDOW, CannotAssessError, Treatment
 from wardcast.monitors.hemoglobin.iron import iron_deficiency
@@ -119,6 +119,8 @@ def broken_rule(dose: float, rules: list[Ceiling]) -> str | None:
 def _from_results(state: ClinicalState, prescription: Prescription, settings: HemoglobinSettings) -> Iterator[Ceiling]:
     if prescription.present and (lack := iron_deficiency(state, settings)):
         yield Ceiling(prescription.present, lack)
+    if doubt := why_unsure(state, "hemoglobin", prescription.course.drug):
+        yield Ceiling(prescription.present, f"The dose is not raised. {doubt}")
     if (newest := state.readings("hemoglobin").worst(Limit("high", settings.target_high))) is None:
         return
     # A cut counts from the dose that led to the result, so that one result never asks for it twice.

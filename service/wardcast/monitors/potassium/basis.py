@@ -13,7 +13,7 @@ from wardcast.monitors.engine.flags import Flag, FlagType
 from wardcast.monitors.engine.hazards import Match
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.potassium.checks import steady_interval
-from wardcast.monitors.potassium.flags import PREDICTED_HIGH, REBOUND
+from wardcast.monitors.potassium.flags import HIGH, PREDICTED_HIGH, REBOUND
 from wardcast.monitors.potassium.protocol import Protocol
 from wardcast.monitors.potassium.qsp import SolverError
 from wardcast.monitors.potassium.settings import PotassiumSettings
@@ -77,6 +77,15 @@ class Basis:
     @lazy
     def is_emergency(self) -> bool:
         return any(map(Limit("high", self.settings.critical_high).is_reached_by, self.sound))
+
+    @lazy
+    def unconfirmed_emergency(self) -> Result | None:
+        """A critical high that is doubtful or old, and so waits for its repeat."""
+        flag = self.flag(HIGH)
+        if flag is None or flag.severity != "critical" or self.is_emergency:
+            return None
+        worst = self.readings.past(self.high)
+        return None if worst is None or self.is_dialysed_since(worst) else worst
 
     @lazy
     def shifted_emergency(self) -> str | None:
@@ -143,11 +152,14 @@ class Basis:
 
     @lazy
     def insulin_is_held(self) -> bool:
-        """Whether an infusion was put on hold in the last day, and so is still to resume."""
+        """Whether an infusion was put on hold in the last day, and so is still to resume or to begin."""
         state, now = self.state, self.state.as_of
-        running = (course for course in state.running(state.drugs("insulin")) if course.route == "iv")
-        infusions = (course for course in running if course.interval <= INFUSION_REPEATS_WITHIN or course.is_continuous)
-        return any(course.is_held(now) and not course.is_held(now - DAY) for course in infusions)
+        return any(
+            course.is_held(now) and not course.is_held(now - DAY)
+            for course in state.courses(state.drugs("insulin"))
+            if course.route == "iv" and course.start - DAY <= now < course.end
+            if course.interval <= INFUSION_REPEATS_WITHIN or course.is_continuous
+        )
 
     @lazy
     def is_on_insulin(self) -> bool:

@@ -8,7 +8,6 @@ from wardcast.errors import InputError
 from wardcast.monitors.engine.advice import Decision, dose_option, no_advice
 from wardcast.monitors.engine.assessment import DoseOption
 from wardcast.monitors.potassium.basis import Basis
-from wardcast.monitors.potassium.flags import HIGH
 from wardcast.monitors.potassium.mra import FULL_EFFECT_HOURS, HORIZON_HOURS, NO_DOSE, MraDose
 from wardcast.monitors.potassium.plan import follow_up
 from wardcast.monitors.potassium.present_dose import Dosage, mra_of
@@ -41,8 +40,7 @@ def advise(basis: Basis, drug: Drug | None) -> Decision:
     lead = [f"{flag.title} needs action now." for flag in basis.assessment.flags if flag.severity == "critical"]
     if state.has_died:
         return no_advice("The patient has died.", details=_details(mra))
-    is_critical = (flag := basis.flag(HIGH)) is not None and flag.severity == "critical"
-    awaits_repeat = is_critical and mra.is_taken and mra.change != "hold"
+    awaits_repeat = basis.unconfirmed_emergency is not None and mra.is_taken and mra.change != "hold"
     refusal = "The rules are for adults." if state.is_child else None
     if refusal := refusal or (
         mra.why_no_titration if mra.change in ("none", "continue") and not awaits_repeat else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from wardcast.monitors.engine.actions import OWN, Removal, Step, Urgency, goes_on, removal, step
+from wardcast.monitors.engine.actions import OWN, Removal, Step, Urgency, goes_on, removal, step, to_hospital
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
 from wardcast.monitors.potassium.flags import HIGH
@@ -32,7 +32,7 @@ def emergency(basis: Basis, stated: str, is_sound: bool) -> Step:
     call = " Call the renal team." if state.on_dialysis else ""
     then = "Treat by the site's protocol." if is_sound else "Give no drug that raises potassium until it is repeated."
     reason = f"{stated} Get an ECG now.{call} {own or TREATMENT}"
-    text = f"Assess the patient now, with an ECG.{call} {then}"
+    text = f"Assess the patient now, with an ECG.{to_hospital(state)}{call} {then}"
     return step("escalate", text, reason, "the site's protocol" if own else OWN, state.as_of)
 
 
@@ -42,9 +42,19 @@ def renal_referral(basis: Basis, stated: str) -> Step:
 
 
 def running(state: ClinicalState, *classes: str) -> list[Use]:
-    """Potassium that has been given with no order cannot be taken back."""
-    uses = (use for use in state.taking(*classes) if goes_on(state, use))
-    return [use for use in uses if use.courses or "potassium_salt" not in use.drug.classes]
+    """Potassium that has been given with no order cannot be taken back, unless it is still running in."""
+    return [
+        use
+        for use in state.taking(*classes)
+        if goes_on(state, use)
+        if use.courses or "potassium_salt" not in use.drug.classes or any((d.end or 0) > state.as_of for d in use.given)
+    ]
+
+
+def held_until_the_repeat(basis: Basis, stated: str) -> Iterator[Step]:
+    for use in running(basis.state, *CHEAPER, *RENIN_SYSTEM):
+        why = f"{stated} Every drug that raises it waits for the repeat."
+        yield removal(basis.state, "hold", use, why, text=f"Hold {use.label} until the repeat.")
 
 
 def cheap_causes(basis: Basis, stated: str) -> Iterator[Step]:

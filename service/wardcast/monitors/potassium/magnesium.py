@@ -7,7 +7,7 @@ from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.protocol import MagnesiumBand
 from wardcast.monitors.potassium.replacement import Replacement
-from wardcast.monitors.potassium.supplements import new_since
+from wardcast.monitors.potassium.supplements import NewDoses
 from wardcast.record.catalog import DRUGS
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
@@ -39,7 +39,7 @@ def replace_magnesium(basis: Basis, potassium_is_low: bool) -> Draft:
         text = "Ask a specialist before giving magnesium."
         return Draft([step("escalate", text, why, source, state.as_of, urgency=Urgency.REFERRAL), again])
     course, why = _course(basis, band, low)
-    return Draft([course.given(state, f"{stated} {why}", source), again] if course else [again])
+    return Draft([course.given(state, f"{stated} {why}", source), again]) if course else Draft([again], asides=[why])
 
 
 def _course(basis: Basis, band: MagnesiumBand, low: Result) -> tuple[Replacement | None, str]:
@@ -47,11 +47,13 @@ def _course(basis: Basis, band: MagnesiumBand, low: Result) -> tuple[Replacement
     dose, why = band.dose, f"The protocol replaces it under {band.below:g} mmol/L."
     if state.egfr_is_below(below) or not kidney_is_known(state, basis.settings):
         dose, why = dose / 2, f"{why} The dose is halved, since the eGFR is unknown or under {below:g}."
-    if new := new_since(state, "magnesium_salt", state.readings("magnesium"), low):
+    # Too little is absorbed by mouth to stand in for a dose by vein.
+    by_mouth_until = -math.inf if band.route == "iv" else math.inf
+    if new := NewDoses(state, "magnesium_salt", state.readings("magnesium"), low).amount(by_mouth_until):
         dose = math.floor(dose - new / band.doses_a_day)
         why = f"{why} It counts the {new:.0f} mmol given or ordered since the sample."
     if new and dose < SMALLEST_DOSE:
-        return None, why
+        return None, f"Give no more magnesium before the retest: {new:.0f} mmol has been given or ordered."
     drug = DRUGS[band.drug]
     course = Replacement(drug, dose, band.doses, band.every_hours, band.route, state.as_of, band.over_hours)
     return course.after_the_last_dose(state), why

@@ -9,7 +9,7 @@ from wardcast.monitors.engine.actions import OWN, Opportunity, Step, also_ended,
 from wardcast.monitors.engine.advice import dosage_label
 from wardcast.monitors.engine.lockstep import Steps
 from wardcast.monitors.potassium.basis import Basis
-from wardcast.monitors.potassium.present_dose import Dosage, PresentDose
+from wardcast.monitors.potassium.present_dose import LOOKS_BACK, Dosage, PresentDose
 from wardcast.monitors.potassium.rule_sets import Rule, RuleInputs, rule_set_of
 from wardcast.monitors.potassium.safeguards import RISK_LIMIT, RULE_SET, SAFEGUARD, Objection, bars, holds
 from wardcast.record.catalog import Drug
@@ -64,6 +64,8 @@ class MraDose:
             return f"wardcast has no dose table for {self.drug.label}."
         if state.terms("cirrhosis"):
             return "In cirrhosis the dose follows the ascites, which wardcast cannot see."
+        if state.terms("aldosteronism"):
+            return "In aldosteronism the dose follows blood pressure and renin, which wardcast cannot see."
         if has_indication(state, self.rules.indication):
             return None
         if stated := state.patient.indication:
@@ -73,8 +75,9 @@ class MraDose:
     @property
     def lacks_indication(self) -> bool:
         """Whether only that keeps the dose from being titrated."""
-        is_other = self.state.patient.indication or self.state.terms("cirrhosis") or "canrenone" in self.drug.classes
-        return bool(self.why_no_titration) and not is_other
+        state = self.state
+        is_other = state.patient.indication or state.terms("cirrhosis") or state.terms("aldosteronism")
+        return bool(self.why_no_titration) and not is_other and "canrenone" not in self.drug.classes
 
     @lazy
     def is_taken(self) -> bool:
@@ -86,7 +89,8 @@ class MraDose:
         state, dose, potassium = self.state, self.present, self.basis.highest
         kidney, creatinine = state.kidney_function, state.readings("creatinine").worst(EXACT)
         is_current = creatinine is not None and bool(kidney) and creatinine.time >= kidney[-1].time - DAY
-        stops = [change.time for change in dose.changes if not change.after and change.time <= state.as_of]
+        changes = () if dose.daily_mg else state.changes("mra", since=state.as_of - LOOKS_BACK)
+        stops = [change.time for change in changes if not change.after and change.time <= state.as_of]
         around = self.basis.readings.sound(stops[-1] - TOLERATED_AFTER, stops[-1] + 3 * DAY) if stops else []
         # Results come daily in hospital, so a fall is measured from the best of the last 4 weeks, or the one before.
         earlier = [
@@ -290,7 +294,7 @@ class MraDose:
         if use and (others := also_ended(use)):
             reason += f" {others}"
         if self.gives_more:
-            reason += " wardcast does not know the blood pressure or fluid status"
+            reason += " wardcast does not know the blood pressure, fluid status or allergies"
             reason += ", nor why it was stopped." if change == "restart" else "."
         fields |= {"orders": self.orders(self.chosen), "order_ids": [each.id for each in use.courses] if use else []}
         kind = "start" if change == "restart" else change
@@ -309,10 +313,11 @@ class MraDose:
         if not self.gives_more or last is None:
             return
         why, first = f"It is due because of a new dose of {self.drug.label}.", self.first_dose_at
-        for analyte in ("potassium", "creatinine"):
+        kidney_at = state.kidney_function[-1].time if state.kidney_function else last.time
+        for analyte, measured_at in (("potassium", last.time), ("creatinine", kidney_at)):
             if state.in_hospital:
                 yield sample(state, analyte, last.time + settings.overdue_hours * HOUR, why)
-            elif state.as_of - last.time > BASELINE_LASTS:
+            elif state.as_of - measured_at > BASELINE_LASTS:
                 yield sample(
                     state, analyte, first, "The last result is over 30 days old.", deadline="before the new dose"
                 )

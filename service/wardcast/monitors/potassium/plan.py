@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wardcast.monitors.engine.actions import OWN, Draft, Step, Urgency, hazard_steps, removal, retest, sample, step
+from wardcast.monitors.engine.actions import (
+    OWN,
+    Draft,
+    Step,
+    Urgency,
+    hazard_steps,
+    removal,
+    retest,
+    sample,
+    step,
+    to_hospital,
+)
 from wardcast.monitors.engine.flags import RECORD_INCOMPLETE
 from wardcast.monitors.engine.hazards import Match
 from wardcast.monitors.engine.lockstep import Steps
@@ -16,6 +27,7 @@ from wardcast.monitors.potassium.magnesium import replace_magnesium
 from wardcast.monitors.potassium.mra import FIRST_CHECK_DAYS, MraDose, has_indication
 from wardcast.monitors.potassium.present_dose import mra_of
 from wardcast.monitors.potassium.replacement import (
+    causes_held,
     low_result,
     replace_potassium,
     rest_of_a_course,
@@ -26,7 +38,7 @@ from wardcast.record.catalog import DRUGS
 from wardcast.record.kidney.dialysis import REBOUND as AFTER_DIALYSIS
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
-from wardcast.record.state import LOW_MAGNESIUM, RAISING, RECENT_IN_HOSPITAL, RISING_BY
+from wardcast.record.state import LOW_MAGNESIUM, LOWERING, RAISING, RECENT_IN_HOSPITAL, RISING_BY
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import drug_names, level, when
 
@@ -78,6 +90,8 @@ def plan(basis: Basis) -> Steps[Draft]:
     if state.kidney.is_injured:
         why = "There is a kidney injury, which an NSAID makes worse."
         steps += [removal(state, "stop", use, why) for use in high.running(state, "nsaid")]
+    if low is None and (unconfirmed := basis.unconfirmed_emergency):
+        steps += high.held_until_the_repeat(basis, basis.stated(unconfirmed))
     if is_high and basis.is_above(basis.settings.high):
         remarks += _causes_left(basis, steps)
 
@@ -90,6 +104,8 @@ def plan(basis: Basis) -> Steps[Draft]:
 
     # One change at a time: an MRA on top of potassium, or beside a cut, would make the retest hard to read.
     is_busy = low is not None or bool(stale.steps) or any(each.urgency == Urgency.EMERGENCY for each in steps)
+    is_in_question = is_high or basis.is_above(NO_RISE_ABOVE)
+    remarks += _two_sparing_drugs(basis, steps)
     for mra in mras:
         yield
         remarks += _beside_an_mra(mra, is_busy)
@@ -97,13 +113,13 @@ def plan(basis: Basis) -> Steps[Draft]:
             remarks.append(
                 f"After the retest, {mra.drug.label} may be {'raised' if mra.change == 'raise' else 'started'}."
             )
-        elif mra.gives_more or (mra.change == "continue" and (is_high or basis.is_above(NO_RISE_ABOVE))):
+        elif mra.gives_more or (mra.change == "continue" and is_in_question and not basis.why_no_result):
             steps += [*filter(None, [mra.action()]), *mra.tests()]
         elif (use := mra.present.use) and mra.change == "none" and use.may_not_be_taken:
             remarks.append(f"{use.doubt} Order it again, or end the old order.")
     yield
     opportunity = next(filter(None, (mra.opportunity() for mra in mras)), None)
-    return Draft(steps, remarks, opportunity, list(_assumptions(basis, mras, steps)))
+    return Draft(steps, remarks, opportunity, [*parts[-1].asides, *_assumptions(basis, mras, steps)])
 
 
 def _beside_an_mra(mra: MraDose, is_busy: bool) -> Iterator[str]:
@@ -118,6 +134,14 @@ def _beside_an_mra(mra: MraDose, is_busy: bool) -> Iterator[str]:
         yield f"{basis.stated(result)} Review {name}, which has not been cut since."
 
 
+def _two_sparing_drugs(basis: Basis, steps: list[Step]) -> Iterator[str]:
+    """A pair that has long been tolerated raises no flag."""
+    cut = {each.action.drug for each in steps if each.urgency == Urgency.REMOVAL}
+    uses = [use for use in basis.state.taking("potassium_sparing") if use.scheduled and use.drug.name not in cut]
+    if len(uses) > 1 and uses[0].overlaps(uses[1]):
+        yield f"Review {drug_names(use.drug for use in uses)}: only one potassium-sparing drug is usually given."
+
+
 def _last_emergency(basis: Basis) -> Result | None:
     """Of the last 72 h, though a later result may have replaced it."""
     lately = reversed(basis.readings.sound(basis.state.as_of - RECENT_IN_HOSPITAL))
@@ -127,6 +151,8 @@ def _last_emergency(basis: Basis) -> Result | None:
 def _assumptions(basis: Basis, mras: list[MraDose], steps: list[Step]) -> Iterator[str]:
     """What the record lacks, and what the plan made of that."""
     patient = basis.state.patient
+    if (why := basis.why_no_result) and not _needs_a_result(basis):
+        yield why
     if patient.age_years is None and any(each.action.dose for each in steps):
         yield "No age is on record, and these doses are for an adult."
     for mra in mras:
@@ -178,15 +204,15 @@ def _escalations(basis: Basis, is_treated: bool) -> Iterator[Step]:
     if basis.is_emergency:
         yield high.emergency(basis, _stated(basis), is_sound=True)
         return
-    worst, flag = readings.past(basis.high), basis.flag(HIGH)
-    if worst and flag and flag.severity == "critical" and not basis.is_dialysed_since(worst):
+    if worst := basis.unconfirmed_emergency:
         yield high.emergency(basis, basis.stated(worst), is_sound=False)
     elif state.on_dialysis and basis.is_above(settings.high):
         yield high.renal_referral(basis, _stated(basis))
     worst, flag = readings.past(Limit("low", settings.low)), basis.flag(LOW)
     if worst and flag and flag.severity == "critical" and not (is_treated and worst in basis.sound):
-        text = "Assess the patient now, with an ECG."
+        text = f"Assess the patient now, with an ECG.{to_hospital(state)}"
         yield step("escalate", text, f"{basis.stated(worst)} Get an ECG now.", OWN, state.as_of)
+        yield from causes_held(basis, worst)
 
 
 def follow_up(basis: Basis) -> Iterator[Step]:
@@ -281,8 +307,9 @@ def _needs_a_result(basis: Basis) -> bool:
 def _remarks(basis: Basis, is_low: bool) -> Iterator[str]:
     if why := basis.why_no_result:
         may_give_magnesium = basis.state.readings("magnesium").past(LOW_MAGNESIUM) is not None
-        is_needed = _needs_a_result(basis) and not basis.sound and not may_give_magnesium
-        yield f"{why} No dose is advised without a sound, recent result." if is_needed else why
+        if _needs_a_result(basis):
+            gives_none = not basis.sound and not may_give_magnesium
+            yield f"{why} No dose is advised without a sound, recent result." if gives_none else why
     elif (falling := basis.flag(PREDICTED_LOW)) and falling.severity != "info" and not is_low:
         yield f"{falling.title}: the protocol gives potassium once it is below {level(target_of(basis))}."
     if basis.insulin_is_held and (lowest := basis.lowest) and not basis.why_no_result:
@@ -321,4 +348,11 @@ def _for_a_child(basis: Basis) -> Draft:
         for is_critical in [flag.severity == "critical"]
     ]
     steps += [*hazard_steps(state, basis.hazards, may_dose=False), *follow_up(basis)]
-    return Draft(steps, ["No dose is advised for a child: plans are for adults."])
+    remarks = ["No dose is advised for a child: plans are for adults."]
+    if worst := basis.highest if basis.is_emergency else basis.unconfirmed_emergency:
+        steps += high.held_until_the_repeat(basis, basis.stated(worst))
+    elif basis.flag(HIGH) and (causes := high.running(state, *RAISING)):
+        remarks.append(f"Review {drug_names(use.drug for use in causes)}, as a cause of the high.")
+    if basis.flag(LOW) and (causes := [*filter(None, [state.insulin_infusion]), *high.running(state, *LOWERING)]):
+        remarks.append(f"Review {drug_names(use.drug for use in causes)}, as a cause of the low.")
+    return Draft(steps, remarks)

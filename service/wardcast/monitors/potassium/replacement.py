@@ -5,18 +5,19 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, retest, sample, step
+from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, retest, sample, step, to_hospital
 from wardcast.monitors.engine.curve import MEDIAN
 from wardcast.monitors.engine.hazards import matches
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import Basis
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.protocol import Band, Potassium, Route
-from wardcast.monitors.potassium.supplements import all_since, doses_around, heaviest_day, new_since
+from wardcast.monitors.potassium.supplements import NewDoses, all_since, doses_around, heaviest_day
 from wardcast.record.catalog import DRUGS, Drug
 from wardcast.record.courses import Course
 from wardcast.record.events import Order
 from wardcast.record.readings import Limit
+from wardcast.record.regimens import held
 from wardcast.record.results import Result
 from wardcast.record.routes import same_route
 from wardcast.record.schedule import dose_time
@@ -113,7 +114,7 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     """`earlier` are the plan's steps so far, which the forecast counts."""
     state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
     band, retest_at = rules.band_of(low.comparable), retest_of(basis, low).action.due_at.timestamp()
-    steps = [*_precautions(basis, low, band), *_causes_held(basis, low)]
+    steps = [*_precautions(basis, low, band), *causes_held(basis, low)]
     if not state.on_dialysis and not kidney_is_known(state, basis.settings):
         steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
     cut = {each.action.drug for each in earlier if each.urgency == Urgency.REMOVAL}
@@ -126,6 +127,7 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
         return Draft([*steps, step("escalate", refer, why, source, state.as_of, urgency=Urgency.REFERRAL)], remarks)
     course, why = _course(basis, low, band, [*earlier, *steps])
     if course is None:
+        steps += _excess_held(basis, low)
         if basis.is_on_insulin and low.comparable < basis.settings.low and (caution := _why_cautious(basis)):
             ask = "Ask the renal team now about potassium, since insulin waits for it."
             reason = f"{basis.stated(low)} The protocol gives little or none, because of {caution}."
@@ -174,13 +176,13 @@ def _target_words(basis: Basis) -> str:
 def _precautions(basis: Basis, low: Result, band: Band) -> Iterator[Step]:
     now, source, stated = basis.state.as_of, basis.protocol.source, basis.stated(low)
     if band.escalate:
-        text = "Assess the patient now, with an ECG and a cardiac monitor."
+        text = f"Assess the patient now, with an ECG and a cardiac monitor.{to_hospital(basis.state)}"
         yield step("escalate", text, f"{stated} That can cause an arrhythmia, so get an ECG.", source, now)
     elif band.ecg:
         yield step("test", "Get an ECG now.", f"{stated} That needs an ECG.", source, now, urgency=Urgency.AT_ONCE)
 
 
-def _causes_held(basis: Basis, low: Result) -> Iterator[Step]:
+def causes_held(basis: Basis, low: Result) -> Iterator[Step]:
     """Insulin waits only for a low, however high the protocol's target: ketoacidosis needs it."""
     state, source, target = basis.state, basis.protocol.source, basis.settings.low
     if (insulin := state.insulin_infusion) and low.comparable < target:
@@ -194,6 +196,23 @@ def _causes_held(basis: Basis, low: Result) -> Iterator[Step]:
     for use in state.taking("potassium_binder"):
         if goes_on(state, use):
             yield removal(state, "hold", use, f"{basis.stated(low)} A binder takes it lower.")
+
+
+def _excess_held(basis: Basis, low: Result) -> Iterator[Step]:
+    """Where the protocol gives only a little before a retest, so do the orders that were placed for this low."""
+    state, most, source = basis.state, basis.protocol.potassium.cautious_amount, basis.protocol.source
+    new = NewDoses(state, "potassium_salt", basis.readings, low)
+    if not (caution := _why_cautious(basis)) or new.amount() <= most:
+        return
+    first = {d.order_id: d.time for d in reversed(new.beyond(most)) if not d.charted and d.time >= state.as_of}
+    why = f"{basis.stated(low)} The protocol gives at most {most:g} mmol before a retest, because of {caution}."
+    for use in state.taking("potassium_salt"):
+        if courses := [course for course in use.scheduled if course.id in first]:
+            text = f"Hold {use.label} after the first {most:g} mmol, until the retest."
+            made = removal(state, "hold", use._replace(courses=courses), why, source, text)
+            yield made._replace(
+                orders=[held(course, max(state.as_of, first[course.id] - MINUTE)) for course in courses]
+            )
 
 
 def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> tuple[Replacement | None, str]:
@@ -215,31 +234,43 @@ def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> t
     elif halved := list(_why_halved(basis)):
         least, most, why = least / 2, most / 2, f"{why}, halved because of {listed(halved)}"
     slowed = basis.under(orders_of(earlier)) if cuts else state
-    new = new_since(slowed, "potassium_salt", basis.readings, low)
-    if state.is_rising and (whole := all_since(slowed, "potassium_salt", low)) > new:
-        # A standing supplement on which the level is on its way to the target has not failed, so it counts too.
-        new = whole if _level_without(basis, orders_of(earlier)) >= target_of(basis) else new
+    new, in_time = _counted(basis, low, slowed, route, orders_of(earlier))
     enough = f"Give no more potassium before the retest: {new:.0f} mmol has been given or ordered since the sample."
-    if new and least - new < rules.dose_step:
+    if in_time and least - in_time < rules.dose_step:
         return None, enough
     if most < rules.dose_step:
         return None, f"{why}, which is less than its smallest dose: ask the prescriber."
     why += f", less the {new:.0f} mmol given or ordered since the sample." if new else "."
     possible = _possible_courses(rules, slowed, route, _fastest(basis))
-    within = [course for course in possible if course.total <= most - new]
+    room = max(most - new, min(most, rules.cautious_amount) - in_time)
+    within = [course for course in possible if course.total <= room]
     while may_overload and within and _overloads(basis, [*orders_of(earlier), within[-1].order.changed(id="tried")]):
         within.pop()
     if not within:
         return None, "Give no more potassium: the present orders leave no room within the protocol's limits."
-    if not (courses := [course for course in within if course.total >= least - new]):
+    if not (courses := [course for course in within if course.total >= min(room, least - in_time)]):
         courses, why = within[-1:], f"{why} Its limits on a dose, a day and the rate allow no more than this."
     chosen, words = _picked(basis, courses, orders_of(earlier))
     if chosen is None and (low.comparable < rules.cautious_below or basis.is_on_insulin):
         # To give nothing here is the greater danger.
-        chosen = next((course for course in within[::-1] if course.total <= rules.cautious_amount - new), None)
+        chosen = next((course for course in within[::-1] if course.total <= rules.cautious_amount - in_time), None)
         words = f"The forecast shows a risk of a high, so give only {rules.cautious_amount:g} mmol before a retest."
         return (chosen, f"{why} {words}") if chosen else (None, enough)
     return chosen, f"{why} {words}" if chosen else words
+
+
+def _counted(basis: Basis, low: Result, state: ClinicalState, route: Route, orders: list[Order]) -> tuple[float, float]:
+    """The potassium that is subtracted, and how much of it comes in time.
+
+    Where the protocol goes by vein, tablets that are due after the retest come too late to take its place.
+    """
+    doses = NewDoses(state, "potassium_salt", basis.readings, low)
+    new = doses.amount()
+    # A standing supplement on which the level is on its way to the target has not failed, so it counts too.
+    whole = all_since(state, "potassium_salt", low) if basis.state.is_rising else new
+    if whole > new and _level_without(basis, orders) >= target_of(basis):
+        return whole, whole
+    return new, doses.amount(retest_of(basis, low).action.due_at.timestamp()) if route == "iv" else new
 
 
 def _is_held_since(state: ClinicalState, low: Result) -> bool:
@@ -257,6 +288,8 @@ def _why_cautious(basis: Basis) -> str | None:
     state, rules, readings = basis.state, basis.protocol.potassium, basis.readings
     if state.on_dialysis:
         return "dialysis"
+    if state.terms("periodic_paralysis"):
+        return "periodic paralysis, in which potassium rebounds"
     if state.egfr_is_below(rules.cautious_below_egfr):
         return f"an eGFR under {rules.cautious_below_egfr:g}"
     lately = [*readings.sound(state.as_of - rules.cautious_after_high_hours * HOUR), *readings.in_doubt]

@@ -86,6 +86,8 @@ def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
         yield f"a condition outside the model's scope ({disorders[0]})"
     if state.terms("pregnancy"):
         yield "pregnancy"
+    if intolerances := state.terms("mra_intolerance"):
+        yield f"the record's '{intolerances[0]}'"
     if basis.flag(RECORD_INCOMPLETE):
         yield "an incomplete record"
     binders = (course for use in state.taking("potassium_binder") for course in use.scheduled)

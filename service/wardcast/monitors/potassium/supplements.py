@@ -1,6 +1,8 @@
 """How much of a salt is given or ordered, and how much of that is new since a sample."""
 
+import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -21,18 +23,29 @@ def doses_around(state: ClinicalState, kind: str, since: float) -> list[Dose]:
     return [dose for dose in state.doses(state.drugs(kind), since - DAY, until) if dose.time < until - 1]
 
 
-def new_since(state: ClinicalState, kind: str, readings: Readings, sample: Result) -> float:
-    """What the sample cannot show yet: doses since, and those of the coming 24 h, beyond a standing supplement."""
-    until = state.as_of + DAY
-    regular = [course for course in state.courses(state.drugs(kind)) if course.repeats and course.end > sample.time]
-    standing = [course for course in regular if _is_standing(course, readings, sample)]
-    old, lasting = {course.id for course in standing}, {course.id for course in regular if course.end > until + DAY}
-    new = [dose for dose in doses_around(state, kind, sample.time) if dose.order_id not in old]
-    total = sum(_after(dose, sample.time) for dose in new)
-    # A supplement that is ordered again, or at a higher dose, is new only by the difference.
-    renewed = sum(_after(dose, sample.time) for dose in new if dose.order_id in lasting)
-    ended = sum((course.daily_amount or 0) * max(0, until - course.end) / DAY for course in standing)
-    return round(total - min(renewed, ended), 6)
+class NewDoses:
+    """What a sample cannot show yet: doses since, and those of the coming 24 h, beyond a standing supplement."""
+
+    def __init__(self, state: ClinicalState, kind: str, readings: Readings, sample: Result) -> None:
+        self._since, until = sample.time, state.as_of + DAY
+        regular = [course for course in state.courses(state.drugs(kind)) if course.repeats and course.end > sample.time]
+        standing = [course for course in regular if _is_standing(course, readings, sample)]
+        old = {course.id for course in standing}
+        self.doses = [dose for dose in doses_around(state, kind, sample.time) if dose.order_id not in old]
+        self._lasting = {course.id for course in regular if course.end > until + DAY}
+        self._ended = sum((course.daily_amount or 0) * max(0, until - course.end) / DAY for course in standing)
+
+    def amount(self, by_mouth_until: float = math.inf) -> float:
+        """In mmol. Doses by vein count whenever they are due."""
+        doses = [d for d in self.doses if d.time <= by_mouth_until or (d.route or d.drug.routes[0]) == "iv"]
+        # A supplement that is ordered again, or at a higher dose, is new only by the difference.
+        renewed = sum(_after(dose, self._since) for dose in doses if dose.order_id in self._lasting)
+        return round(sum(_after(dose, self._since) for dose in doses) - min(renewed, self._ended), 6)
+
+    def beyond(self, most: float) -> list[Dose]:
+        """Those that follow once this much has been reached."""
+        before = accumulate((_after(dose, self._since) for dose in self.doses), initial=0.0)
+        return [dose for dose, total in zip(self.doses, before, strict=False) if total >= most]
 
 
 def all_since(state: ClinicalState, kind: str, sample: Result) -> float:
@@ -60,7 +73,7 @@ def failed_build_up(state: ClinicalState, history: History, low: Result, times_s
     """
     readings, salts = state.readings("potassium"), state.drugs("potassium_salt")
     regular = (course for course in state.courses(salts) if course.repeats and course.end > low.time)
-    standing = [course for course in regular if not course.as_needed and _is_standing(course, readings, low)]
+    standing = [course for course in regular if _is_standing(course, readings, low)]
     if not standing or not len(times_s):
         return 0.0
     before = [each for time in (standing[0].start, low.time) if (each := readings.sound_before(time))]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from typing_extensions import TypedDict
 
-from wardcast.monitors.engine.advice import Decision, best_allowed, dose_option, no_advice
+from wardcast.monitors.engine.advice import Decision, best_allowed, dose_option, no_advice, why_unsure
 from wardcast.monitors.engine.assessment import DoseOption
 from wardcast.monitors.tacrolimus.cautions import OVERDUE_AFTER, cautions, is_once_daily, names
 from wardcast.monitors.tacrolimus.doses import RUN_IN, TACROLIMUS, USUAL_INTERVAL, WASHOUT
@@ -126,7 +126,7 @@ def _doubt(fit: FittedTacrolimus) -> str | None:
         return f"{stated(fit, high)} That may be toxic. Repeat the trough now, and review before the next dose."
     if high and high.unfitted_because:
         return f"{stated(fit, high)} It is high, but could not be fitted: {high.unfitted_because}. Repeat the trough."
-    return None
+    return why_unsure(fit.state, "tacrolimus", TACROLIMUS)
 
 
 def _sign_of_harm(state: ClinicalState, high_potassium: Limit) -> str | None:
