@@ -13,6 +13,7 @@ from wardcast.alerts.ledger import Ledger
 from wardcast.alerts.watch import watch
 from wardcast.errors import ConflictError, InputError
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
+from wardcast.monitors.registry import load_monitors
 from wardcast.record.state import ClinicalState
 
 MONITOR = PotassiumMonitor()
@@ -21,9 +22,10 @@ VALUES = st.sampled_from([2.4, 2.9, 3.2, 3.6, 4.2, 5.4, 5.7, 6.0, 7.1])
 
 
 class Stay:
-    def __init__(self, *events):
+    def __init__(self, *events, monitor=MONITOR):
         self.events, self.hours, self.delivery = [encounter(0), lab(0, 90, "egfr"), *events], 0, "sent"
-        self.ledger = Ledger({"potassium": MONITOR.spec}, lambda *_: self.delivery)
+        self.monitors = {monitor.spec.name: monitor}
+        self.ledger = Ledger({monitor.spec.name: monitor.spec}, lambda *_: self.delivery)
 
     @property
     def live(self):
@@ -33,7 +35,7 @@ class Stay:
         """The changes to the alerts of one topic."""
         self.events, self.hours = [*self.events, *events], hours
         self.state = state = ClinicalState.of(timeline(self.events, hours))
-        seen = watch({"potassium": MONITOR}, state, lambda one: (one.failure if crashes else one.assess)(state))
+        seen = watch(self.monitors, state, lambda one: (one.failure if crashes else one.assess)(state))
         return [step.change for step in self.ledger.follow(seen) if step.change and step.alert.topic == topic]
 
     def result(self, hours, value, crashes=False, **fields):
@@ -129,10 +131,14 @@ def test_an_answer_ends_when_the_risk_has_doubled_and_grown_by_10_points():
     stay, topic = Stay(lab(0.5, 25, "egfr"), order(0, 5, "ramipril")), "hyperkalemia_predicted"
     stay.result(1, 5.0)
     stay.answer("acknowledged", topic=topic)
-    seen, changes = stay.live[topic].risk, []
+
+    def risk():
+        return next(flag.risk for flag in MONITOR.assess(stay.state).flags if flag.code == topic)
+
+    seen, changes = risk(), []
     for hours, value in [(2, 5.0), (3, 5.4), (4, 5.5), (5, 5.5)]:
         changes.append(stay.send(hours, lab(hours, value), topic=topic))
-        assert any(changes) == (stay.live[topic].risk >= max(2 * seen, seen + 0.1))
+        assert any(changes) == (risk() >= max(2 * seen, seen + 0.1))
     assert changes.count(["escalated"]) == 1
 
 
@@ -283,3 +289,122 @@ def test_one_gap_in_testing_is_one_alert_though_its_reason_comes_and_goes():
         severities.append([alert.severity for alert in stay.ledger.live if alert.code == "lab_overdue"])
     assert severities == [["warning"], ["info"], ["warning"], []]
     assert sum(alert.code == "lab_overdue" for alert in stay.ledger.alerts.values()) == 1
+
+
+def salt(hours, mmol=20, **fields):
+    return order(hours, mmol, "potassium_chloride", unit="mmol", **fields)
+
+
+def overridden(*events, monitor=MONITOR):
+    stay = Stay(*events, monitor=monitor)
+    stay.send(2)
+    assert stay.live
+    for topic in stay.live:
+        stay.answer("overridden", "Seen", topic=topic)
+    return stay
+
+
+def to_answer(stay):
+    return {topic for topic, alert in stay.live.items() if alert.state == "open" and alert.severity != "info"}
+
+
+LONG, RATE, SODIUM = -2400, "potassium_infusion_rate", "diuretic_at_low_sodium"
+DRIP = [lab(1, 3.6), salt(1, route="iv", over_hours=0.8, every_hours=4)]
+TRIMETHOPRIM = [lab(1, 4.2), order(LONG), order(LONG, 10, "lisinopril"), order(1, 960, "bactrim", every_hours=12)]
+CYP3A = [lab(1, 4.0), lab(1, 128, "sodium"), order(LONG, 25, "eplerenone"), order(1, 500, "clarithromycin")]
+INDAPAMIDE = [lab(1, 4.2), lab(1, 124, "sodium"), order(LONG, 2.5, "indapamide")]
+RAMIPRIL = [lab(1, 5.7), order(LONG, 5, "ramipril")]
+
+
+@pytest.mark.parametrize(
+    ("events", "topic", "harmless", "danger"),
+    [
+        (DRIP, RATE, lab(20, 3.8), lab(21, 5.4)),
+        (DRIP, RATE, salt(22, route="iv", over_hours=0.8, every_hours=None), salt(23, route="iv", over_hours=0.1)),
+        (TRIMETHOPRIM, "trimethoprim_interaction", lab(20, 4.2), lab(21, 5.5)),
+        (CYP3A, "mra_with_cyp3a_inhibitor", lab(20, 126, "sodium"), lab(21, 122, "sodium")),
+        (INDAPAMIDE, SODIUM, lab(20, 122, "sodium"), lab(21, 119, "sodium")),
+        (RAMIPRIL, HIGH, order(20, 5, "ramipril"), order(22, 10, "ramipril")),
+        (RAMIPRIL, HIGH, order(20, 40, "furosemide"), order(22, 400, "ibuprofen")),
+        ([lab(1, 3.0)], LOW, salt(20), order(22, 80, "sotalol")),
+    ],
+)
+def test_an_answer_holds_until_a_hazard_or_a_drug_joins_or_grows_worse(events, topic, harmless, danger):
+    stay = overridden(*events)
+    assert stay.send(20, harmless, topic=topic) == []
+    assert stay.send(21, danger, topic=topic) == ["escalated"]
+    assert to_answer(stay) == {topic}
+    stay.answer("overridden", "Seen again", topic=topic)
+    assert stay.send(21.1, topic=topic) == []
+
+
+@pytest.mark.parametrize(
+    ("monitor", "events", "harmless", "danger"),
+    [
+        ("kidney", [lab(-24, 1.0, "creatinine"), lab(1, 2.2, "creatinine")], "furosemide", "gentamicin"),
+        (
+            "tacrolimus",
+            [order(LONG, 2, "tacrolimus", every_hours=12), order(1, 200, "clarithromycin")],
+            "clarithromycin",
+            "voriconazole",
+        ),
+        ("magnesium", [lab(1, 2.5, "magnesium")], "furosemide", "magnesium oxide"),
+    ],
+)
+def test_a_new_harmful_drug_ends_an_answer_in_any_monitor(monitor, events, harmless, danger):
+    stay = overridden(*events, monitor=load_monitors()[monitor])
+    stay.send(3, order(4, 200, harmless))
+    assert to_answer(stay) == set()
+    stay.send(4, order(5, 200, danger))
+    assert len(to_answer(stay)) == 1
+
+
+def test_a_closed_hazard_opens_again_when_its_result_is_worse():
+    stay, topic = Stay(salt(0, every_hours=12), lab(1, 5.0)), "potassium_not_needed"
+    stay.send(2)
+    stay.close(topic)
+    assert (stay.send(3, lab(3, 5.0), topic=topic), stay.send(4, lab(4, 5.5), topic=topic)) == ([], ["opened"])
+
+
+def test_withdrawing_the_result_that_reopened_a_hazard_restores_its_answer():
+    stay = overridden(*INDAPAMIDE)
+    stay.send(3, lab(3, 112, "sodium", id="wrong"))
+    stay.send(4, lab(3, 112, "sodium", id="wrong", status="withdrawn"))
+    assert stay.live[SODIUM].state == "overridden"
+
+
+@pytest.mark.parametrize(
+    ("later", "state"),
+    [
+        (encounter(3, "discharge", id="d", status="withdrawn"), "overridden"),
+        (encounter(4), "open"),
+        (order(5, 80, "sotalol"), "open"),
+    ],
+)
+def test_a_discharge_silences_an_alert_only_while_the_patient_is_at_home_on_nothing_new(later, state):
+    stay = overridden(lab(1, 3.0))
+    assert (stay.send(3, encounter(3, "discharge", id="d"), topic=LOW), stay.send(3.5, topic=LOW)) == (["closed"], [])
+    stay.send(4, later)
+    assert stay.live[LOW].state == state
+
+
+def test_a_low_that_was_critical_on_insulin_outlives_the_discharge():
+    stay = Stay(order(0, 6, "insulin", unit="IU", route="iv", every_hours=1))
+    stay.result(1, 3.1)
+    assert (stay.send(2, encounter(2, "discharge"), topic=LOW), stay.send(30, topic=LOW)) == ([], [])
+    assert LOW in stay.live
+
+
+def test_a_closed_alert_stays_closed_when_a_later_mistaken_result_is_withdrawn():
+    stay = Stay()
+    stay.result(1, 6.2)
+    stay.close()
+    assert stay.result(2, 7.0, id="wrong") == ["opened"]
+    assert (stay.send(3, withdrawn(2, 7.0, "wrong")), stay.send(4)) == (["closed"], [])
+
+
+@pytest.mark.parametrize(("hours", "change"), [(4, "overridden"), (8, "opened")])
+def test_an_answer_returns_when_the_result_that_closed_it_becomes_doubtful_unless_the_repeat_is_late(hours, change):
+    stay = overridden(lab(1, 6.6), lab(1, 1.0, "creatinine"), lab(1, 12.5, "hemoglobin"))
+    assert stay.send(3, lab(3, 4.0), lab(3, 0.6, "creatinine")) == ["closed"]
+    assert stay.send(hours, lab(3, 7, "hemoglobin")) == [change]

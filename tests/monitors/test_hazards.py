@@ -189,3 +189,103 @@ def test_a_lapsed_binder_speaks_for_the_predicted_high_and_stands_beside_a_measu
     assert {flag.code: flag.severity for flag in foreseen.flags}["hyperkalemia_predicted"] == "warning"
     assert set(concerns(foreseen)) == {"binder_lapsed"}
     assert set(concerns(MONITOR.assess(record(LAPSED, 5.8)))) == {"binder_lapsed", "hyperkalemia_measured"}
+
+
+def charted(hours, mmol=20, **fields):
+    return given(hours, mmol, "potassium_chloride", unit="mmol", **fields)
+
+
+def single(hours, **fields):
+    return salt(hours, every_hours=None, **fields)
+
+
+def rows(*arguments):
+    return [match.row.name for match in MONITOR.hazards(record(*arguments))]
+
+
+@pytest.mark.parametrize(("earlier", "is_filled"), [(charted(3), False), (charted(10, 10), False), (charted(10), True)])
+def test_an_earlier_dose_fills_a_single_order_only_if_it_is_that_amount_a_little_early(earlier, is_filled):
+    assert bool(rows([earlier, single(10.5, route="iv", over_hours=0.25)])) != is_filled
+
+
+@pytest.mark.parametrize(("potassium", "code"), [(5.4, "potassium_not_needed"), (6.4, "hyperkalemia_measured")])
+def test_an_infusion_that_runs_with_no_order_is_stopped_by_the_current_result(potassium, code):
+    running = record([lab(1, 3.5), charted(6, 80, route="iv", end=at(14))], potassium)
+    assert "Stop potassium chloride" in concerns(MONITOR.assess(running))[code].message
+
+
+def test_a_single_order_counts_for_6_hours_unless_it_was_not_given_or_was_right_when_given():
+    [match] = MONITOR.hazards(record([lab(1, 5.3), single(4.5)], 5.3))
+    assert "is not charted" in match.reason
+    assert rows([single(9, route="iv", over_hours=0.25)])[0] == "potassium_infusion_very_fast"
+    assert rows([lab(1, 5.3), single(3.5)], 5.3) == []
+    assert rows([single(9.5), charted(9.5, status="not_given")], 5.3) == []
+    assert rows([lab(1, 3.5), single(9.2), charted(9.2), lab(9.9, 5.1)], 3.5) == []
+
+
+@pytest.mark.parametrize("end", [9, 9.1])
+def test_a_single_dose_by_vein_that_was_stopped_has_no_rate(end):
+    assert rows([single(9, route="iv", end=at(end))]) == []
+
+
+@pytest.mark.parametrize(
+    ("potassium", "is_cover"),
+    [
+        ([salt(LONG + 9)], False),
+        ([salt(30)], False),
+        ([salt(3, every_hours=3), *(charted(hours, status="not_given") for hours in (3, 6, 9))], False),
+        ([salt(3, every_hours=3), charted(9, status="not_given"), single(11)], True),
+        ([salt(9)], True),
+        ([salt(LONG + 9), charted(9)], True),
+        ([single(1, route="iv", over_hours=12)], True),
+    ],
+)
+def test_only_potassium_that_is_being_given_covers_an_insulin_infusion(potassium, is_cover):
+    assert rows([INSULIN, *potassium], 3.7) == ([] if is_cover else ["insulin_without_potassium"])
+
+
+@pytest.mark.parametrize(
+    ("other", "is_too_fast"),
+    [
+        (single(9, route="iv", over_hours=2, id="second"), True),
+        (order(9.5, 40, "potassium phosphate", unit="mEq", route="iv", over_hours=4, every_hours=None), True),
+        (single(11, route="iv", over_hours=2), False),
+        (charted(7.2, route="iv", end=at(9.2)), False),
+    ],
+)
+def test_infusions_that_run_together_are_summed_but_not_those_that_follow_each_other(other, is_too_fast):
+    assert rows([single(9, route="iv", over_hours=2), other]) == ["potassium_infusion_fast"] * is_too_fast
+
+
+def test_a_hazard_that_is_part_of_a_measured_flag_hides_no_other():
+    found = concerns(MONITOR.assess(record([lab(1, 5.8), order(2), lab(9, 116, "sodium")], 5.8)))
+    assert set(found) == {"hyperkalemia_measured", "diuretic_at_low_sodium"}
+
+
+OWN_ROW = """
+[[hazard]]
+name = "own"
+side = "high"
+title = "{drugs}"
+order = ["heparin"]
+action = "switch"
+reason = "It suppresses aldosterone."
+source = "Our formulary"
+"""
+HEPARIN = order(1, 5000, "heparin", unit="IU")
+
+
+def test_a_measured_flag_does_not_speak_for_a_drug_that_it_does_not_name(site_monitor):
+    assert set(concerns(site_monitor(OWN_ROW).assess(record([HEPARIN], 6.3)))) == {"hyperkalemia_measured", "own"}
+
+
+@pytest.mark.parametrize(("creatinine", "fires"), [(0.9, True), (4.0, False)])
+def test_a_least_egfr_is_met_by_one_from_creatinine(site_monitor, creatinine, fires):
+    monitor = site_monitor(OWN_ROW + "results = { egfr = { at_least = 30 } }")
+    assert bool(monitor.hazards(timeline([HEPARIN, lab(1, creatinine, "creatinine")], 2))) == fires
+
+
+def test_a_measured_flag_that_a_site_has_lowered_hides_no_predicted_warning(site_monitor):
+    monitor = site_monitor('severity = { hyperkalemia_measured = "info" }')
+    flag = concerns(monitor.assess(record([lab(-15, 5.3), order(1, 5, "ramipril")], 5.9, 27)))["hyperkalemia_predicted"]
+    assert (flag.severity, flag.message.startswith("Review ramipril")) == ("warning", True)

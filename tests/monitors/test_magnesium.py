@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import encounter, lab, timeline
+from tests.builders import encounter, lab, order, timeline
 from wardcast.monitors.magnesium.monitor import MagnesiumMonitor
 
 
@@ -34,3 +34,8 @@ def test_a_value_that_hovers_at_the_warning_keeps_one_alert(sqlite_site):
     for hour, value in enumerate([2.1, 1.9, 2.0, 1.99, 2.0]):
         sqlite_site.send("p1", lab(hour, value, "Mg"), hours=hour)
     assert len(sqlite_site.alerts("hypermagnesemia_measured")) == 1
+
+
+def test_a_high_names_the_order_to_stop():
+    events = [order(0, 2, "magnesium sulfate", unit="g", route="iv", every_hours=6), lab(1, 2.5, "magnesium")]
+    assert MagnesiumMonitor().assess(timeline(events, 2)).flags[0].message.startswith("Stop magnesium sulfate")

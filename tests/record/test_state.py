@@ -56,6 +56,16 @@ def test_a_repeat_that_agrees_makes_both_sound():
     assert doubts([lab(0, 6.3, hemolyzed=True), lab(2, 6.2, hemolyzed=True)]) == [None, None]
 
 
+def test_a_second_tube_of_a_diluted_draw_confirms_nothing():
+    gas = lab(6 + 2 / 60, 3.9, "potassium_blood_gas")
+    assert doubts([*BEFORE, *draw(6, creatinine=1.0, hemoglobin=7), gas]) == [None, Doubt.DILUTED, Doubt.DILUTED]
+
+
+@pytest.mark.parametrize(("sound", "hemolysed", "doubt"), [(2.7, 3.9, Doubt.HEMOLYSED), (6.2, 3.9, None), (4, 6, None)])
+def test_two_hemolysed_results_cannot_show_that_a_low_has_passed(sound, hemolysed, doubt):
+    assert doubts([lab(0, sound), *(lab(hours, hemolysed, hemolyzed=True) for hours in (2, 4))]) == [None, doubt, doubt]
+
+
 def test_after_dialysis_only_a_high_or_a_later_result_is_sound():
     session, after = procedure(0, end=at(4)), Doubt.AFTER_DIALYSIS
     assert doubts([session, lab(5, 3.2), lab(6, 3.2), lab(7, 5.9), lab(8, 4.0)]) == [after, after, None, None]

@@ -13,6 +13,7 @@ class Entry(NamedTuple):
     """One change to an alert."""
 
     sequence: int
+    at: float
     change: str
     code: str
     severity: str
@@ -25,7 +26,7 @@ class Entry(NamedTuple):
 
 class Ledger:
     def __init__(self, specs: Mapping[str, MonitorSpec[Any]], deliver: Deliver = lambda *_: "sent") -> None:
-        self.specs, self.deliver, self.sequence = specs, deliver, 0
+        self.specs, self.deliver, self.sequence, self.now = specs, deliver, 0, 0.0
         self.alerts: dict[int, AlertRecord] = {}
         self.histories: dict[int, list[Entry]] = {}
 
@@ -34,8 +35,8 @@ class Ledger:
         return [alert for alert in self.alerts.values() if alert.state != "closed"]
 
     def follow(self, watch: Watch) -> list[Step]:
-        subject = life.Subject(0, "", watch)
-        steps = list(life.reassessed(subject, self.live, self.specs, watch.state.as_of, self.deliver, self))
+        subject, self.now = life.Subject(0, "", watch), watch.state.as_of
+        steps = list(life.reassessed(subject, self.live, self.specs, self.now, self.deliver, self))
         return [self.take(step) for step in steps]
 
     def take(self, step: Step) -> Step:
@@ -45,12 +46,12 @@ class Ledger:
         if step.change:
             alert.sequence = self.sequence = self.sequence + 1
             told = (alert.code, alert.severity, step.actor, step.reason, step.action, alert.result_key, alert.result_at)
-            self.histories.setdefault(alert.id, []).append(Entry(self.sequence, step.change, *told))
+            self.histories.setdefault(alert.id, []).append(Entry(self.sequence, self.now, step.change, *told))
         return step
 
-    def last_closed(self, _patient_key: int, monitor: str, topic: str, /) -> AlertRecord | None:
+    def last_closed(self, _patient_key: int, monitor: str, topic: str, cause: str, /) -> AlertRecord | None:
         closed = (alert for alert in reversed(self.alerts.values()) if alert.state == "closed")
-        return next((alert for alert in closed if (alert.monitor, alert.topic) == (monitor, topic)), None)
+        return next((one for one in closed if (one.monitor, one.topic, one.cause) == (monitor, topic, cause)), None)
 
     def history(self, alert: AlertRecord) -> Sequence[Entry]:
         return self.histories[alert.id]

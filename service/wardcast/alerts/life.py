@@ -1,5 +1,7 @@
 """An alert's whole life, as pure functions: each takes an alert as it stands, and gives the step that it takes."""
 
+import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
@@ -28,7 +30,6 @@ LAPSED = "Its result is more than 30 days old."
 
 AGES_OUT_FROM = 7 * DAY
 """No monitor forgets a result sooner, so a flag that goes down before then did so for a reason."""
-RISK_GROWS_BY = 0.10
 _ANSWERS: tuple[Response, ...] = ("acknowledged", "overridden")
 
 
@@ -62,8 +63,10 @@ class AlertRecord:
     """Whether the patient was in a stay when its flag was last raised."""
     is_dismissed: bool = False
     """Closed while its flag stood, by a person or a discharge, so that the same cause opens no other."""
-    risk: float | None = None
-    answered_risk: float | None = None
+    grounds: str | None = None
+    """As JSON: each of its flag's grounds, with the size above which it would be worse."""
+    answered_grounds: str | None = None
+    """Likewise, those that someone has answered or closed it for."""
     answered_for: str | None = None
     """Its title when it was last answered."""
     repeat_within: float | None = None
@@ -91,6 +94,8 @@ class PastChange(Protocol):
     @property
     def sequence(self) -> int: ...
     @property
+    def at(self) -> float: ...
+    @property
     def change(self) -> str: ...
     @property
     def severity(self) -> str: ...
@@ -109,7 +114,7 @@ class PastChange(Protocol):
 class Past(Protocol):
     """Earlier alerts. They are asked for only when an alert is about to open."""
 
-    def last_closed(self, patient_key: int, monitor: str, topic: str, /) -> AlertRecord | None: ...
+    def last_closed(self, patient_key: int, monitor: str, topic: str, cause: str, /) -> AlertRecord | None: ...
     def history(self, alert: AlertRecord) -> Sequence[PastChange]: ...
 
 
@@ -169,7 +174,7 @@ def answered(
 def dismissed(alert: AlertRecord, history: Sequence[PastChange], actor: str, reason: str, seen: int | None) -> Step:
     """A person closes an alert that the record cannot. A new result or order, or a worse flag, opens another."""
     _require_as_seen(alert, history, seen)
-    return closed(replace(alert, is_dismissed=True), reason)._replace(actor=actor)
+    return closed(_dismissed(alert), reason)._replace(actor=actor)
 
 
 def closed(alert: AlertRecord, reason: str) -> Step:
@@ -177,7 +182,8 @@ def closed(alert: AlertRecord, reason: str) -> Step:
 
 
 def is_silenced_by(earlier: AlertRecord, flag: Flag) -> bool:
-    return earlier.is_dismissed and earlier.cause == flag.cause and Level.of(flag).rank <= earlier.peak_rank
+    is_no_worse = Level.of(flag).rank <= earlier.peak_rank and _news(earlier, flag) is None
+    return earlier.is_dismissed and earlier.cause == flag.cause and is_no_worse
 
 
 def would_escalate(alert: AlertRecord, flag: Flag, spec: MonitorSpec[Any], now: float) -> bool:
@@ -195,7 +201,27 @@ def _with_answer(alert: AlertRecord, response: Response, now: float) -> AlertRec
     """Whoever answers when the repeat is already late has seen that, and is asked again only after as long again."""
     is_late = alert.repeat_by is not None and alert.repeat_by <= now
     repeat_by = now + (alert.repeat_within or 0.0) if is_late else alert.repeat_by
-    return replace(alert, state=response, answered_for=alert.title, answered_risk=alert.risk, repeat_by=repeat_by)
+    return replace(alert, state=response, answered_for=alert.title, answered_grounds=_seen(alert), repeat_by=repeat_by)
+
+
+def _dismissed(alert: AlertRecord) -> AlertRecord:
+    return replace(alert, is_dismissed=True, answered_grounds=_seen(alert))
+
+
+def _seen(alert: AlertRecord) -> str | None:
+    """A drug that was answered for stays seen, though it is between two orders at a later answer."""
+    return alert.grounds and json.dumps(json.loads(alert.answered_grounds or "{}") | json.loads(alert.grounds))
+
+
+def _news(alert: AlertRecord, flag: Flag) -> str | None:
+    """The first of the flag's grounds that the alert's answer was not given for, as a sentence."""
+    if alert.answered_grounds is None:
+        return None
+    seen = json.loads(alert.answered_grounds)
+    for name, size, _ in flag.grounds:
+        if name not in seen or size > seen[name]:
+            return f"{'Worse' if name in seen else 'New'} since the answer: {name}."
+    return None
 
 
 def _why_reopened(alert: AlertRecord, flag: Flag, now: float) -> str | None:
@@ -206,9 +232,8 @@ def _why_reopened(alert: AlertRecord, flag: Flag, now: float) -> str | None:
         return None
     if alert.is_doubtful and not flag.is_doubtful:
         return "A sound result has confirmed the doubtful one."
-    seen = alert.answered_risk
-    if flag.risk is not None and seen is not None and flag.risk >= max(2 * seen, seen + RISK_GROWS_BY) - 1e-9:
-        return "The risk has doubled since the answer."
+    if news := _news(alert, flag):
+        return news
     if flag.repeat_within and (_repeat_by(alert, flag) or now + 1) <= now:
         return f"The result has had no repeat for {flag.repeat_within / HOUR:g} h."
     return None
@@ -234,16 +259,14 @@ class _Course:
     def flagged(self, before: AlertRecord | None, flag: Flag) -> Iterator[Step]:
         is_old = flag.kind != "order" and flag.at is not None and self._age(flag.at) > OPENS_WITHIN
         if before is None:
-            earlier = None if is_old else self.past.last_closed(self.subject.key, self.spec.name, flag.topic)
-            if not is_old and not (earlier and is_silenced_by(earlier, flag)):
-                yield self._opened(flag, earlier if earlier and earlier.cause == flag.cause else None)
-        elif flag.kind == "measured" and self._is_withdrawn(before):
+            yield from [] if is_old else self._opened(flag)
+        elif self._is_withdrawn(before) and (flag.kind == "measured" or _was_reopened(before)):
             yield closed(before, WITHDRAWN)
-            yield from [] if is_old else [self._opened(flag, before)]
+            yield from [] if is_old else self._opened(flag, before)
         elif is_old and flag.severity != "critical":
             yield closed(before, LAPSED)
-        elif self._ends_with_discharge(before, flag):
-            yield closed(replace(before, is_dismissed=True), DISCHARGED)
+        elif self._ends_with_discharge(before, flag) and not _news(_dismissed(before), flag):
+            yield closed(replace(_dismissed(before), cause=flag.cause), DISCHARGED)
         elif (step := self._raised(before, flag)).change or step.alert != before:
             yield step
 
@@ -273,9 +296,12 @@ class _Course:
         peak, _ = follow(alert.peak, mildest, self.now, self.spec.real_change)
         return Step(replace(alert, **_peak_fields(peak), severity="info", easing=True), None)
 
-    def _opened(self, flag: Flag, earlier: AlertRecord | None) -> Step:
-        """`earlier` is an alert that a mistaken result may have ended. Its answer then holds for this one."""
+    def _opened(self, flag: Flag, *mistaken: AlertRecord) -> Iterator[Step]:
+        """The cause may have had an alert before, or one that a mistaken result ended. What was said then may hold."""
         subject = self.subject
+        last = self.past.last_closed(subject.key, self.spec.name, flag.topic, flag.cause)
+        if last and is_silenced_by(last, flag) and not self._is_back(last):
+            return
         alert = AlertRecord(
             subject.patient_id,
             subject.key,
@@ -289,12 +315,31 @@ class _Course:
         )
         alert.delivery = self.deliver(alert, subject.watch.state)
         is_withheld = alert.delivery != "sent"
-        standing = [past for past in self.past.history(earlier) if not self._is_withdrawn(past)] if earlier else []
-        last = next((past for past in reversed(standing) if past.change != "released"), None)
-        for response in _ANSWERS:
-            if last and last.change == response and _covers(last, alert):
-                return Step(_with_answer(alert, response, self.now), response, last.actor, last.reason, is_withheld)
-        return Step(alert, "opened", is_withheld=is_withheld)
+        earlier = [*filter(None, [last, *mistaken])]
+        if answer := self._last_answer(earlier, flag):
+            alert.answered_grounds = next((e.answered_grounds for e in reversed(earlier) if e.answered_grounds), None)
+            response: Response = "overridden" if answer.change == "overridden" else "acknowledged"
+            held = _with_answer(alert, response, answer.at)
+            if _covers(answer, alert) and not _news(alert, flag) and (held.repeat_by or math.inf) > self.now:
+                yield Step(held, response, answer.actor, answer.reason, is_withheld)
+                return
+        yield Step(alert, "opened", is_withheld=is_withheld)
+
+    def _is_back(self, dismissed: AlertRecord) -> bool:
+        """Whether a discharge closed it, and the patient is in hospital after all, or again."""
+        return self.subject.watch.state.stay is not None and self.past.history(dismissed)[-1].actor is None
+
+    def _last_answer(self, earlier: Sequence[AlertRecord], flag: Flag) -> PastChange | None:
+        """The last word on these alerts, if it is an answer of this stay.
+
+        What a withdrawn result did is no word. Nor is it that the record closed an alert whose result stands again.
+        """
+        stay, stands_again = self.subject.watch.state.stay, flag.kind == "measured" and flag.result is not None
+        for past in reversed([past for alert in earlier for past in self.past.history(alert)]):
+            is_undone = past.change == "closed" and past.actor is None and stands_again
+            if not (is_undone or past.change == "released" or self._is_withdrawn(past)):
+                return past if past.change in _ANSWERS and not (stay and past.at < stay.start) else None
+        return None
 
     def _raised(self, before: AlertRecord, flag: Flag) -> Step:
         peak, has_worsened = follow(before.peak, Level.of(flag), self.now, self.spec.real_change)
@@ -312,9 +357,10 @@ class _Course:
         return Step(alert, change, reason=reason, is_withheld=alert.delivery not in ("sent", before.delivery))
 
     def _said(self, before: AlertRecord | None, flag: Flag) -> dict[str, Any]:
-        own = ("code", "severity", "title", "message", "cause", "is_doubtful", "risk", "repeat_within")
+        own = ("code", "severity", "title", "message", "cause", "is_doubtful", "repeat_within")
         return {name: getattr(flag, name) for name in own} | {
             "easing": False,
+            "grounds": json.dumps({name: worse_above for name, _, worse_above in sorted(flag.grounds)}),
             "result_key": flag.result and flag.result.key,
             "result_at": flag.result and flag.result.time,
             "repeat_by": _repeat_by(before, flag),
@@ -339,7 +385,9 @@ class _Course:
         left_at = max((stay.end for stay in state.record.stays if stay.end <= state.as_of), default=state.as_of)
         was_known = flag.result is not None and flag.result.reported <= left_at
         is_no_news = before.cause == flag.cause or (was_known and Level.of(flag).rank <= before.peak_rank)
-        return has_left and is_of_the_stay and is_no_news and not self._outlives_stay(flag.code, flag.severity)
+        # The discharge ends the orders, and with them may lower the severity of a result that was critical.
+        severity = "critical" if before.severity == "critical" and before.cause == flag.cause else flag.severity
+        return has_left and is_of_the_stay and is_no_news and not self._outlives_stay(flag.code, severity)
 
     def _has_only_aged(self, alert: AlertRecord) -> bool:
         """A monitor forgets an old result, but time is no repeat."""
@@ -348,6 +396,10 @@ class _Course:
             return False
         is_replaced = bool(self.subject.watch.state.readings(self.spec.analyte).sound(time + MINUTE))
         return alert.severity == "critical" and not is_replaced and not self.subject.watch.state.on_dialysis
+
+
+def _was_reopened(alert: AlertRecord) -> bool:
+    return alert.state == "open" and alert.answered_for is not None
 
 
 def _covers(answer: PastChange, alert: AlertRecord) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import WEEKDAYS, Course
 from wardcast.record.routes import same_route
-from wardcast.record.schedule import Dose, dose_time
+from wardcast.record.schedule import Dose, dose_time, may_be_its_dose
 from wardcast.record.stays import stay_at
 from wardcast.record.timeline import Span, Timeline
 from wardcast.record.times import DAY, HOUR
@@ -45,13 +45,15 @@ class Use(NamedTuple):
     courses: Sequence[Course]
     """The orders with a dose to come, those as needed included."""
     given: Sequence[Dose]
-    """The doses charted lately."""
+    """The doses charted lately, and those of single orders that were due in the last 6 h and are not charted."""
     spans: Sequence[Span]
     """When it is taken, from now on."""
     lower_daily: float
     higher_daily: float
     """In the drug's own unit, by the regular orders in force now, or else by the next ones."""
     unsure: Unsure | None
+    is_running: bool
+    """Whether a charted infusion is still running in. It can be stopped, though it may have no order."""
 
     @property
     def may_not_be_taken(self) -> bool:
@@ -60,6 +62,11 @@ class Use(NamedTuple):
     @property
     def scheduled(self) -> list[Course]:
         return [course for course in self.courses if not course.as_needed]
+
+    @property
+    def highest_dose(self) -> float:
+        """A day of its largest order, or its largest dose lately. To order the same again does not raise it."""
+        return max([*map(_daily, self.courses), *(dose.amount_taken for dose in self.given)])
 
     @property
     def label(self) -> str:
@@ -116,13 +123,15 @@ def use_of(timeline: Timeline, drug: Drug) -> Use | None:
         for span in spans_of(course)
         if span.end > now
     ]
-    given = _charted(timeline, drug, now - GOES_ON_FOR, now)
+    charted = _charted(timeline, drug, now - GOES_ON_FOR, now)
+    ahead = [(course, span) for course, span in ahead if not _is_done(timeline, course)]
     spans = [span for _, span in ahead]
-    if given:
-        last = given[-1]
-        ended = last.end or last.time
-        until = ended + (GOES_ON_FOR if _outside_orders([last], courses) else JUST_GIVEN)
+    assumed = _assumed(timeline, courses, {course.id for course, _ in ahead})
+    for last in [*charted[-1:], *assumed[-1:]]:
+        goes_on = last.charted and _outside_orders([last], courses)
+        until = (last.end or last.time) + (GOES_ON_FOR if goes_on else JUST_GIVEN)
         spans += [Span(now, until)] if until > now else []
+    given = sorted([*charted, *assumed], key=dose_time) if assumed else charted
     if not spans:
         return None
     regular = [(course, span) for course, span in ahead if course.repeats]
@@ -133,14 +142,39 @@ def use_of(timeline: Timeline, drug: Drug) -> Use | None:
     if not ahead:
         lower = higher = sum(dose.amount_taken for dose in given if given[-1].time - dose.time < ONE_DAY_OF_DOSES)
     to_come = list({id(course): course for course, _ in ahead}.values())
-    unsure = None if given else _why_unconfirmed(timeline, to_come)
+    unsure = None if charted or not to_come else _why_unconfirmed(timeline, to_come)
     if unsure:
         lower = 0.0
     elif len(groups) < len(in_force):
         unsure = Unsure.DUPLICATE
     elif any(course.unsure for course in to_come):
         unsure = Unsure.DOSAGE
-    return Use(drug, to_come, given, spans, round(lower, 6), round(higher, 6), unsure)
+    is_running = any((dose.end or now) > now for dose in charted)
+    return Use(drug, to_come, given, spans, round(lower, 6), round(higher, 6), unsure, is_running)
+
+
+def _is_done(timeline: Timeline, course: Course) -> bool:
+    """Whether it is a single order, and no infusion, whose dose has been charted as given or as not given."""
+    if course.repeats or course.as_needed or course.infused_until(course.start):
+        return False
+    doses = timeline.doses([course.drug], course.start - DAY, course.start + DAY)
+    return not any(dose.order_id == course.id and (not dose.charted or dose.time > timeline.as_of) for dose in doses)
+
+
+def _assumed(timeline: Timeline, courses: Sequence[Course], in_force: set[str]) -> list[Dose]:
+    """The uncharted doses of single orders that are just over. One that was cut short has no known length."""
+    now, assumed = timeline.as_of, []
+    for course in courses:
+        if course.repeats or course.id in in_force:
+            continue
+        end = course.start + (course.order.over_hours or 0) * HOUR
+        if course.start <= now and now - JUST_GIVEN < end:
+            assumed += [
+                dose._replace(end=end if course.start < end <= min(now, course.end) else None)
+                for dose in timeline.doses([course.drug], course.start, course.start)
+                if dose.order_id == course.id and not dose.charted
+            ]
+    return assumed
 
 
 def is_infused(use: Use, now: float) -> bool:
@@ -217,7 +251,7 @@ def _days_with_no_order(
         for course in courses
         if not (course.repeats or course.as_needed or course.is_held(course.start))
         and since <= course.start < course.end
-        and not any(abs(dose.time - course.start) <= course.interval / 2 for dose in charted)
+        and not any(dose.order_id == course.id or may_be_its_dose(dose, course) for dose in charted)
     ]
     if not doses:
         return

@@ -8,11 +8,14 @@ from itertools import takewhile
 from typing import Literal, NamedTuple, Self
 
 from wardcast.record.catalog import ANALYTES
+from wardcast.record.dilution import ONE_DRAW
 from wardcast.record.results import Result, Unreadable
 from wardcast.record.times import DAY, MINUTE
 
 Side = Literal["high", "low"]
 REPEATS_WITHIN = DAY
+RAISED_BY_HEMOLYSIS = {"potassium": 5.5, "magnesium": 1.0}
+"""With the level above which a result is a high."""
 SAME_WITHIN = 5e-7
 """A value this near a limit is on it. Floating point leaves smaller differences after a change of unit."""
 
@@ -118,16 +121,26 @@ class Readings:
         return (self.draw_doubt and self.draw_doubt(result)) or (Doubt.PRELIMINARY if result.preliminary else None)
 
     def _is_confirmed(self, result: Result) -> bool:
-        """A repeat that agrees makes both sound. One that also comes just after dialysis shows nothing new."""
+        """A repeat that agrees makes both sound. One of the same draw, or just after dialysis, shows nothing new."""
         place = bisect_left(self.results, result[:4])
         pairs = [(result, later) for later in self.results[place + 1 : place + 2]]
         pairs += [(earlier, result) for earlier in self.results[max(0, place - 1) : place] if self._own_doubt(earlier)]
         return any(
-            MINUTE <= repeat.time - first.time <= REPEATS_WITHIN
+            ONE_DRAW < repeat.time - first.time <= REPEATS_WITHIN
             and first.agrees_with(repeat)
             and (self.draw_doubt and self.draw_doubt(repeat)) is not Doubt.AFTER_DIALYSIS
+            and not self._may_hide_a_low(first, repeat)
             for first, repeat in pairs
         )
+
+    def _may_hide_a_low(self, first: Result, repeat: Result) -> bool:
+        """Two hemolysed samples cannot show that a level has come up to normal, since hemolysis raises both."""
+        high = RAISED_BY_HEMOLYSIS.get(ANALYTES[first.analyte].measures, -math.inf)
+        if not (first.hemolyzed and repeat.hemolyzed) or min(first.comparable, repeat.comparable) > high:
+            return False
+        earlier = reversed(self.results[: bisect_left(self.results, first[:4])])
+        before = next((result for result in earlier if self._own_doubt(result) is None), None)
+        return before is not None and before.value < max(first.value, repeat.value)
 
     def sound(self, since: float, before: float = math.inf) -> list[Result]:
         within = self.results[bisect_left(self.results, (since,)) : bisect_left(self.results, (before,))]

@@ -1,5 +1,6 @@
 """The doses of one drug: what was charted, and the scheduled doses that nothing charted took the place of."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from operator import itemgetter
@@ -8,7 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 from wardcast.record.catalog import Drug
 from wardcast.record.courses import Course
 from wardcast.record.routes import same_route
-from wardcast.record.times import DAY
+from wardcast.record.times import DAY, HOUR
+
+GIVEN_EARLY_BY = HOUR
 
 
 class Dose(NamedTuple):
@@ -86,7 +89,14 @@ def _fitting(dose: Dose, courses: Sequence[Course]) -> list[int]:
         for index, course in enumerate(courses)
         if course.start - course.interval <= dose.time <= course.end + course.interval
         and same_route(course.route, dose.route)
+        and (course.repeats or may_be_its_dose(dose, course))
     ]
+
+
+def may_be_its_dose(dose: Dose, single: Course) -> bool:
+    """A dose from before a single order's start is another dose, unless it is that amount given a little early."""
+    is_alike = not (dose.amount and single.amount) or math.isclose(dose.amount, single.amount, rel_tol=0.05)
+    return -GIVEN_EARLY_BY * is_alike <= dose.time - single.start <= single.interval / 2
 
 
 def _nearest_slot(

@@ -19,6 +19,7 @@ _LIVE = _OF_PATIENTS.where(alerts.c.state != "closed")
 _LAST_CLOSED = (
     _ALERTS.where(alerts.c.patient_key == bindparam("key"), alerts.c.state == "closed")
     .where(alerts.c.monitor == bindparam("name"), alerts.c.topic == bindparam("about"))
+    .where(alerts.c.cause == bindparam("of"))
     .order_by(alerts.c.id.desc())
     .limit(1)
 )
@@ -39,8 +40,9 @@ def of_patient(db: Connection, patient_keys: Collection[int]) -> list[AlertRecor
     return [AlertRecord(*row) for row in db.execute(_OF_PATIENTS, {"keys": list(patient_keys)})]
 
 
-def last_closed(db: Connection, record_key: int, monitor: str, topic: str) -> AlertRecord | None:
-    return next((AlertRecord(*row) for row in run(db, _LAST_CLOSED, key=record_key, name=monitor, about=topic)), None)
+def last_closed(db: Connection, record_key: int, monitor: str, topic: str, cause: str) -> AlertRecord | None:
+    rows = run(db, _LAST_CLOSED, key=record_key, name=monitor, about=topic, of=cause)
+    return next((AlertRecord(*row) for row in rows), None)
 
 
 def dismissed(db: Connection, record_key: int) -> list[AlertRecord]:

@@ -267,3 +267,17 @@ def test_a_low_does_not_say_to_replace_where_the_plan_would_give_none(events, is
 def test_an_insulin_infusion_needs_a_potassium(results, hours, is_overdue):
     events = [encounter(0), order(1, 6, "insulin", unit="IU", route="iv", every_hours=1), *results]
     assert ("lab_overdue" in flags(events, hours)) == is_overdue
+
+
+@pytest.mark.parametrize("between", [lab(3, 7.6, hemolyzed=True), lab(3, 5.7)])
+def test_an_unexplained_fall_is_found_across_another_high(between):
+    events = [lab(0, 27, "egfr"), lab(1, 6.6), between, lab(5, 4.2)]
+    assert flags(events, 6)["hyperkalemia_measured"].title.startswith("Potassium 6.6 mmol/L, then 4.2")
+    assert "hyperkalemia_measured" not in flags([*events, lab(6, 4.3)], 7)
+
+
+def test_a_hemolysed_low_is_lower_still():
+    message = flags([lab(1, 2.3, hemolyzed=True)], 2)["hypokalemia_measured"].message
+    assert message.startswith("Assess the patient now")
+    assert "lower still" in message
+    assert "before replacing" not in message

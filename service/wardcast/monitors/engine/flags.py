@@ -8,6 +8,8 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from wardcast.monitors.engine.answer import Answer
+from wardcast.record.catalog import ANALYTES
+from wardcast.record.medication import Use
 from wardcast.record.readings import Side
 from wardcast.record.results import Result
 
@@ -20,6 +22,35 @@ _KIND_ORDER = {kind: place for place, kind in enumerate(get_args(Kind))}
 
 ANY_ON_ITS_SIDE = "*"
 """In `covered_by`: any measured flag or hazardous order on the same side."""
+
+DOSE_GROWS_BY, RISK_GROWS_BY, RESULT_MOVES_BY = 0.1, 0.1, 0.07
+
+
+class Ground(NamedTuple):
+    """One thing behind a flag. An answer holds until the flag has a new ground, or one has passed `worse_above`."""
+
+    name: str
+    size: float = 0.0
+    worse_above: float = 0.0
+
+    @classmethod
+    def of_amount(cls, name: str, amount: float) -> Self:
+        return cls(name, amount, amount * (1 + DOSE_GROWS_BY))
+
+    @classmethod
+    def of_drug(cls, use: Use) -> Self:
+        return cls.of_amount(use.drug.label, use.highest_dose)
+
+    @classmethod
+    def of_result(cls, result: Result, side: Side) -> Self:
+        analyte, size = ANALYTES[result.analyte], result.value if side == "high" else -result.value
+        step = result.value * min(RESULT_MOVES_BY, analyte.agrees_within)
+        return cls(f"a {side} {analyte.measures.replace('_', ' ')}", size, size + step)
+
+    @classmethod
+    def of_risk(cls, risk: float, side: Side | None) -> Self:
+        """It is worse once it has doubled and grown by 10 points."""
+        return cls(f"the risk of a {side or 'wrong'} level", risk, max(2 * risk, risk + RISK_GROWS_BY) - 1e-9)
 
 
 class Flag(Answer):
@@ -43,9 +74,18 @@ class Flag(Answer):
     test: str | None = Field(None, exclude=True, description="The analyte that it asks for, if not the usual one.")
     is_failure: bool = Field(False, exclude=True, description="For `cannot_assess`, which is otherwise a caveat.")
     covered_by: tuple[str, ...] = Field((), exclude=True, description="Codes whose alert would have the same cause.")
+    lead: str = Field("", exclude=True, description="What to do, which begins the message unless it is covered.")
+    grounds: SkipJsonSchema[tuple[Ground, ...]] = Field((), exclude=True, description="What an answer is given for.")
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
+
+    def grounded_on(self, grounds: Iterable[Ground]) -> Self:
+        return self.changed(grounds=(*self.grounds, *grounds))
+
+    def naming(self, uses: Iterable[Use]) -> Self:
+        """With the drugs that make it worse, so that a new one or a higher dose ends an answer."""
+        return self.grounded_on(map(Ground.of_drug, uses))
 
     def resting_on(self, result: Result, is_doubtful: bool = False) -> Self:
         return self.changed(result=result, is_doubtful=is_doubtful, at=result.time, cause=f"{result.key} {is_doubtful}")
@@ -68,8 +108,8 @@ class FlagType:
     """The analyte that it asks for, if not the monitor's own."""
     ends_with_stay: bool = False
     """For a measured high that, unlike most, ends with the discharge."""
-    names_drugs: bool = False
-    """Whether its message says what to do about each drug, so that hazardous orders on its side need no other alert."""
+    names_drugs: tuple[str, ...] = ()
+    """The classes of drug that its message deals with, whose hazardous orders on its side need no other alert."""
 
     @property
     def outlives_stay(self) -> bool:

@@ -1,19 +1,20 @@
 """Hazardous orders: rows of data, and their matches. A flag, a card and a plan's action all come from one match."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, FlagType
+from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, FlagType, Ground
 from wardcast.monitors.engine.rules_file import Bounds, Hazard
 from wardcast.record.catalog import Drug
 from wardcast.record.medication import GOES_ON_FOR, JUST_GIVEN, Use, changes_of, is_infused
-from wardcast.record.readings import Limit
+from wardcast.record.readings import Limit, Side
 from wardcast.record.results import Result
 from wardcast.record.schedule import Dose
 from wardcast.record.state import TOLERATED_AFTER, ClinicalState
-from wardcast.record.times import DAY, HOUR
+from wardcast.record.times import DAY, HOUR, MINUTE
 from wardcast.record.wording import drug_names, listed, quoted, when
 
 LOOKS_AHEAD = 14 * DAY
@@ -24,6 +25,8 @@ REGULAR_AFTER = 3 * DAY
 """A drug that was taken for less than this was a short course, whose end is no lapse."""
 RATE_TOLERANCE = 1.04
 """A dose charted over 58 minutes was meant to take an hour."""
+OVERLAP_COUNTS_AFTER = 30 * MINUTE
+"""Infusions that overlap by no more than this are bags that follow each other, charted a little early or late."""
 
 
 class Evidence(NamedTuple):
@@ -36,6 +39,7 @@ class Evidence(NamedTuple):
     source: str | None = None
     at: float | None = None
     """Since when, if not since the order or the result."""
+    grounds: Sequence[Ground] = ()
 
 
 Check = Callable[[ClinicalState, Drug], Evidence | None]
@@ -58,6 +62,7 @@ class Match:
     result: Result | None
     ordered_at: float
     """When the newest of the orders or doses behind it began."""
+    grounds: Sequence[Ground]
 
     @property
     def involves(self) -> set[Drug]:
@@ -71,7 +76,7 @@ class Match:
 
     def flag(self, flag_type: FlagType) -> Flag:
         at = max(self.ordered_at, self.result.time) if self.result else self.ordered_at
-        flag = flag_type.flag(self.row.severity, self.title, self.message)
+        flag = flag_type.flag(self.row.severity, self.title, self.message).grounded_on(self.grounds)
         cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves)])
         return flag.changed(result=self.result, at=at, ordered_at=self.ordered_at, cause=f"{cause} {self.ordered_at}")
 
@@ -113,8 +118,16 @@ def _match(state: ClinicalState, row: Hazard, met: Mapping[Drug, list[Evidence]]
     involved = [*uses, *filter(None, map(state.use, partners))]
     orders = [course for use in uses for course in use.scheduled]
     names = listed(use.label if use.scheduled else use.drug.label for use in uses) if uses else drug_names(met)
-    lead = row.lead if orders or row.lapsed or row.target else row.lead_if_given
-    sentences = [*(each.words for each in evidence), *(use.doubt for use in involved), row.reason]
+    goes_on = orders or any(use.is_running for use in uses)
+    lead = row.lead if goes_on or row.lapsed or row.target else row.lead_if_given
+    uncharted = [use.given[-1] for use in uses if not goes_on and use.given and not use.given[-1].charted]
+    sentences = [
+        *(f"Its dose was due at {when(state, dose.time)}, and is not charted." for dose in uncharted),
+        *(each.words for each in evidence),
+        *(use.doubt for use in involved),
+        row.reason,
+    ]
+    grounds = [Ground(row.code.replace("_", " ")), *map(Ground.of_drug, involved)]
     starts = [each.at for each in evidence if each.at is not None]
     starts += [course.start for use in involved for course in use.scheduled]
     starts += [use.given[-1].time for use in involved if use.given and not use.scheduled]
@@ -128,6 +141,7 @@ def _match(state: ClinicalState, row: Hazard, met: Mapping[Drug, list[Evidence]]
         source=next((each.source for each in evidence if each.source), row.source),
         result=next((each.result for each in evidence if each.result), None),
         ordered_at=max(starts, default=state.as_of),
+        grounds=[*grounds, *(ground for each in evidence for ground in each.grounds)],
     )
 
 
@@ -153,7 +167,7 @@ def _conditions(
         yield _together(state, row, None, [])
         yield from [checks[row.check](state, drug)] if row.check else []
         return
-    given = [dose for dose in use.given if (dose.end or dose.time) >= now - given_within] if use else []
+    given = _given_since(use, now - given_within) if use else []
     if row.check:
         yield checks[row.check](state, drug)
     if use is None or not (use.scheduled or given):
@@ -163,17 +177,18 @@ def _conditions(
     yield holds if not row.repeating or any(course.repeats for course in use.scheduled) else None
     yield holds if not row.infusion or is_infused(use, now) else None
     # A dose that was right when it was given is no hazard because of a later result.
-    given_at = None if use.scheduled or row.infusion else given[-1].time
+    given_at = None if use.scheduled or use.is_running or row.infusion else given[-1].time
     yield from (_bound(state, name, bounds, given_at) for name, bounds in row.results.items())
     yield _together(state, row, use, given)
     if row.without:
-        yield None if any(is_surely_given(state, other) for other in _among(state, row.without)) else holds
+        is_given = _covers_an_infusion if row.infusion else is_surely_given
+        yield None if any(is_given(state, other) for other in _among(state, row.without)) else holds
     if row.started:
         yield holds if last_rise(state, drug) is not None else None
     if row.after_stopping:
         yield _stopped(state, row.after_stopping, _among(state, row.after_stopping), beside=use)
     if row.faster_than is not None:
-        yield _too_fast(_doses(state, use, given), row.faster_than)
+        yield _too_fast(state, row, use, now - given_within)
 
 
 def last_rise(state: ClinicalState, drug: Drug) -> float | None:
@@ -198,18 +213,38 @@ def _doses(state: ClinicalState, use: Use, given: Sequence[Dose]) -> list[Dose]:
     return [*given, *(dose for dose in doses if not dose.charted and (dose.end or dose.time) >= now)]
 
 
+def _given_since(use: Use, since: float) -> list[Dose]:
+    return [dose for dose in use.given if (dose.end or dose.time) >= since]
+
+
 def is_surely_given(state: ClinicalState, drug: Drug) -> bool:
+    """Whether it was just given, or has an order that starts within a day and whose last dose was not left out."""
     if (use := state.use(drug)) is None or use.may_not_be_taken:
         return False
-    is_due = any(course.start <= state.as_of + DAY for course in use.scheduled)
-    return is_due or any((dose.end or dose.time) >= state.as_of - JUST_GIVEN for dose in use.given)
+    now = state.as_of
+    last = next((dose for dose in reversed(state.record.charted.get(drug, [])) if dose.time <= now), None)
+    left_out_at = last.time if last and last.amount == 0 and now - last.time <= DAY else -math.inf
+    is_due = any(left_out_at < course.start <= now + DAY for course in use.scheduled)
+    return is_due or bool(_given_since(use, now - JUST_GIVEN))
+
+
+def _covers_an_infusion(state: ClinicalState, drug: Drug) -> bool:
+    """That takes a dose within 6 h of now. A home drug counts once the ward has given it."""
+    if not (use := state.use(drug)) or not is_surely_given(state, drug):
+        return False
+    now = state.as_of
+    if state.stay and not use.given and all(course.start < state.stay.start for course in use.scheduled):
+        return False
+    doses = [*use.given, *state.doses([drug], now - 7 * DAY, now + JUST_GIVEN)]
+    return any((dose.end or dose.time) >= now - JUST_GIVEN for dose in doses)
 
 
 def _bound(state: ClinicalState, analyte: str, bounds: Bounds, given_at: float | None) -> Evidence | None:
-    if analyte == "egfr" and bounds.below is not None:
+    if analyte == "egfr":
         if state.on_dialysis:
-            return Evidence("The patient is on dialysis.")
-        return Evidence(f"eGFR is {int(state.egfr or 0)}.") if state.egfr_is_below(bounds.below) else None
+            return None if bounds.below is None else Evidence("The patient is on dialysis.")
+        holds = state.egfr is not None and (bounds.at_least or 0) <= state.egfr < (bounds.below or math.inf)
+        return Evidence(f"eGFR is {int(state.egfr or 0)}.") if holds else None
     readings = state.readings(analyte)
     for each in [readings] if given_at is None else [readings.up_to(given_at), readings]:
         if bounds.below is not None:
@@ -220,14 +255,15 @@ def _bound(state: ClinicalState, analyte: str, bounds: Bounds, given_at: float |
             result = max(reached, key=lambda result: (not readings.doubt(result), result.value), default=None)
         if result is None or not (state.as_of - result.time <= RESULT_COUNTS_FOR or state.is_recent(result.time)):
             return None
-    return result and result_evidence(state, analyte, result)
+    return result and result_evidence(state, analyte, result, "high" if bounds.below is None else "low")
 
 
-def result_evidence(state: ClinicalState, analyte: str, result: Result) -> Evidence:
+def result_evidence(state: ClinicalState, analyte: str, result: Result, side: Side) -> Evidence:
     doubt = state.readings(analyte).doubt(result)
     stated = f"{analyte.replace('_', ' ').capitalize()} was {quoted(result, doubt)} at {when(state, result.time)}"
     is_rising = analyte == "potassium" and state.is_rising and not state.readings(analyte).in_doubt
-    return Evidence(f"{stated}{': repeat it' if doubt else ', and rising' if is_rising else ''}.", result)
+    words = f"{stated}{': repeat it' if doubt else ', and rising' if is_rising else ''}."
+    return Evidence(words, result, grounds=[Ground.of_result(result, side)])
 
 
 def _together(state: ClinicalState, row: Hazard, use: Use | None, given: Sequence[Dose]) -> Evidence | None:
@@ -282,14 +318,35 @@ def _stopped(
     return None
 
 
-def _too_fast(doses: Iterable[Dose], per_hour: float) -> Evidence | None:
-    """A dose with no stated length is not judged."""
-    rates = [
-        (dose.amount * HOUR / (dose.end - dose.time), dose)
-        for dose in doses
-        if dose.amount and dose.end and dose.end > dose.time and dose.route in ("iv", None)
+def _too_fast(state: ClinicalState, row: Hazard, use: Use, since: float) -> Evidence | None:
+    """The fastest that the drug runs, alone or beside the row's other infusions."""
+    infusions = [
+        dose
+        for each in _uses_among(state, row.order)
+        if each.drug.unit == use.drug.unit
+        for dose in _doses(state, each, _given_since(each, since))
+        if _rate(dose)
     ]
-    rate, dose = max(rates, key=lambda pair: pair[0], default=(0.0, None))
-    if dose is None or rate <= per_hour * RATE_TOLERANCE:
+    groups = [group for group in _at_once(infusions) if any(dose.drug == use.drug for dose in group)]
+    fastest = max(groups, key=lambda group: sum(map(_rate, group)), default=[])
+    rate, limit = sum(map(_rate, fastest)), row.faster_than or math.inf
+    if rate <= limit * RATE_TOLERANCE:
         return None
-    return Evidence(f"The rate is {rate:.0f} {dose.drug.unit} an hour, above {per_hour:g}.")
+    stated = "The rate is" if len(fastest) == 1 else f"Together, {len(fastest)} infusions run at"
+    words = f"{stated} {rate:.0f} {use.drug.unit} an hour, above {limit:g}."
+    return Evidence(words, grounds=[Ground.of_amount("the rate", rate)])
+
+
+def _rate(dose: Dose) -> float:
+    """By vein, in the drug's unit an hour. A dose with no stated length is not judged."""
+    length = (dose.end or dose.time) - dose.time
+    return (dose.amount or 0.0) * HOUR / length if length > 1 and dose.route in ("iv", None) else 0.0
+
+
+def _at_once(infusions: Iterable[Dose]) -> Iterator[list[Dose]]:
+    """Each infusion, with those that go on running beside it. The bags of one order follow each other."""
+    running: list[Dose] = []
+    for dose in sorted(infusions, key=lambda dose: dose.time):
+        running = [each for each in running if each.order_id is None or each.order_id != dose.order_id]
+        running = [each for each in [*running, dose] if (each.end or 0.0) > dose.time + OVERLAP_COUNTS_AFTER]
+        yield running if dose in running else [dose]

@@ -28,6 +28,8 @@ CONCERNS = {
 }
 """By catalogue class, the most pressing first."""
 INJURES_OR_ACCUMULATES = ("nsaid", "nephrotoxin", "contrast", "calcineurin_inhibitor", "metformin", "renally_cleared")
+WORSENS_AN_INJURY = tuple(name for name in CONCERNS if name not in ("potassium_salt", "loop_diuretic", "thiazide"))
+"""Potassium and diuretics are left out, since they are often part of its treatment."""
 
 
 class DrugConcern(TypedDict):

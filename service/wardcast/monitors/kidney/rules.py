@@ -4,7 +4,7 @@ from itertools import pairwise
 from operator import attrgetter
 
 from wardcast.monitors.engine.flags import CANNOT_ASSESS, Flag, FlagType, Severity
-from wardcast.monitors.kidney.drugs import INJURES_OR_ACCUMULATES, DrugConcern, drugs_to_review
+from wardcast.monitors.kidney.drugs import INJURES_OR_ACCUMULATES, WORSENS_AN_INJURY, DrugConcern, drugs_to_review
 from wardcast.record.kidney.criteria import (
     INJURY_RATIO,
     INJURY_RISE_MG_DL,
@@ -64,6 +64,8 @@ def status_flag(state: ClinicalState, reviews: list[DrugConcern], upper_limit: f
     `high` is potassium's limit.
     """
     status, flag = state.kidney, _status_flag(state, reviews, upper_limit, high)
+    if flag and flag.kind == "measured":
+        flag = flag.naming(state.taking(*WORSENS_AN_INJURY))
     if flag and status.dialysis == "acute":
         return flag.changed(at=state.sessions[-1].start, cause="dialysis")
     if flag and status.latest and flag.kind == "measured" and flag.result is None:

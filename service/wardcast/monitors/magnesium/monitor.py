@@ -1,5 +1,6 @@
 """The magnesium monitor: ranges, flags and alerts. It forecasts nothing."""
 
+from collections.abc import Iterator
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -7,13 +8,15 @@ from pydantic_settings import BaseSettings
 
 from wardcast.monitors.engine.actions import Draft, Situation, removal
 from wardcast.monitors.engine.assessment import Limits, ModelInfo
-from wardcast.monitors.engine.flags import FlagType
+from wardcast.monitors.engine.flags import Flag, FlagType
 from wardcast.monitors.engine.measured import OutOfRange, ResultsOnly, past_limits, repeats_of
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.plan import default_draft
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.record.readings import Limit
+from wardcast.record.state import ClinicalState
 from wardcast.record.times import HOUR
+from wardcast.record.wording import listed
 from wardcast.settings import from_environment
 
 HIGH = FlagType("hypermagnesemia_measured", "measured", "high")
@@ -40,6 +43,15 @@ class MagnesiumSettings(BaseSettings):
         return self
 
 
+def _high(end: OutOfRange, state: ClinicalState) -> Iterator[Flag]:
+    """Its message names the magnesium that can be stopped."""
+    if result := end.flagged(state):
+        uses = state.taking("magnesium_salt")
+        names = [use.label for use in uses if use.courses or use.is_running] or ["any magnesium"]
+        action = end.actions[end.severity(result)].format(drugs=listed(names))
+        yield end.flag(state, result, action=action).naming(uses)
+
+
 def _plan(situation: Situation) -> Draft:
     """A low is replaced in potassium's part of the plan, which has the protocol."""
     state, draft = situation.state, default_draft(situation)
@@ -57,9 +69,9 @@ class MagnesiumMonitor(Monitor):
             "magnesium",
             Limit("high", settings.high),
             {
-                "info": "Review any magnesium that is being given.",
-                "warning": "Stop magnesium, and laxatives and antacids that hold it. Check creatinine, and recheck.",
-                "critical": "Assess the patient now, with an ECG. Stop magnesium, and consider calcium by vein.",
+                "info": "Review {drugs}.",
+                "warning": "Stop {drugs}. Avoid magnesium laxatives and antacids, check creatinine, and recheck.",
+                "critical": "Assess the patient now, with an ECG. Stop {drugs}, and consider calcium by vein.",
             },
             warning=settings.warning_high,
             critical=settings.critical_high,
@@ -87,8 +99,8 @@ class MagnesiumMonitor(Monitor):
             version=MODEL.version,
             fit=lambda question: ResultsOnly(question.state, "magnesium"),
             explain=ResultsOnly.explain,
-            rules=[high, low],
-            measured=lambda state: past_limits(state, high, low),
+            rules=[lambda fit: [*_high(high, fit.state), *high.lingering(fit.state)], low],
+            measured=lambda state: [*_high(high, state), *past_limits(state, low)],
             schedule=lambda state: repeats_of(state, past_limits(state, high, low), CRITICAL_REPEAT),
             flags=[HIGH, LOW],
             planning=_plan,

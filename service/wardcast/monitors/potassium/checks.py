@@ -44,7 +44,7 @@ def _outside_limits(settings: PotassiumSettings, state: ClinicalState, drug: Dru
             ("creatinine", limits.highest_creatinine_mg_dl),
         ]:
             if result := highest(known, analyte, level):
-                found[analyte] = result_evidence(state, analyte, result)
+                found[analyte] = result_evidence(state, analyte, result, "high")
         if known.on_dialysis or known.egfr_is_below(limits.lowest_egfr):
             words = "The patient is on dialysis." if known.on_dialysis else f"eGFR is {int(known.egfr or 0)}."
             found["egfr"] = Evidence(words)
@@ -57,7 +57,8 @@ def _outside_limits(settings: PotassiumSettings, state: ClinicalState, drug: Dru
     if not now:
         return None
     result = next((why.result for why in now.values() if why.result), None)
-    return Evidence(" ".join(why.words for why in now.values()), result, source=limits.source)
+    grounds = [ground for why in now.values() for ground in why.grounds]
+    return Evidence(" ".join(why.words for why in now.values()), result, source=limits.source, grounds=grounds)
 
 
 def _at_the_start(state: ClinicalState, analyte: str, rise: float) -> ClinicalState:

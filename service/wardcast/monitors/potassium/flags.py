@@ -5,9 +5,10 @@ from wardcast.monitors.engine.flags import FlagType
 from wardcast.monitors.engine.measured import OutOfRange
 from wardcast.monitors.potassium.settings import PotassiumSettings
 from wardcast.record.readings import Limit
+from wardcast.record.state import ARRHYTHMIC, LOWERING, RAISING
 
-HIGH = FlagType("hyperkalemia_measured", "measured", "high", names_drugs=True)
-LOW = FlagType("hypokalemia_measured", "measured", "low", names_drugs=True)
+HIGH = FlagType("hyperkalemia_measured", "measured", "high", names_drugs=RAISING)
+LOW = FlagType("hypokalemia_measured", "measured", "low", names_drugs=(*LOWERING, *ARRHYTHMIC, "insulin"))
 PREDICTED_HIGH = FlagType("hyperkalemia_predicted", "predicted", "high", withholdable=True)
 PREDICTED_LOW = FlagType("hypokalemia_predicted", "predicted", "low", withholdable=True)
 REBOUND = FlagType("recheck_rebound", "measured", "high")

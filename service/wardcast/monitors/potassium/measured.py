@@ -8,9 +8,9 @@ from wardcast.monitors.engine.measured import OutOfRange
 from wardcast.monitors.potassium import flags
 from wardcast.monitors.potassium.fitted import FittedPotassium
 from wardcast.record.medication import Use
-from wardcast.record.readings import Doubt
+from wardcast.record.readings import Doubt, Side
 from wardcast.record.results import Result
-from wardcast.record.state import RAISING, TOLERATED_AFTER, ClinicalState
+from wardcast.record.state import ARRHYTHMIC, LOWERING, RAISING, TOLERATED_AFTER, ClinicalState
 from wardcast.record.times import DAY, HOUR, MINUTE
 from wardcast.record.wording import drug_names, level, listed, reading, when
 
@@ -31,9 +31,17 @@ def measured(fitted: FittedPotassium) -> Iterator[Flag | Lingering]:
             if fitted.outlook and end.limit == fitted.untreated_side and not fitted.readings.in_doubt:
                 remarks.append(fitted.outlook.untreated_sentence(end.limit, fitted.usual_hours))
             flag = end.flag(state, result, " ".join(filter(None, remarks)), action, grade)
+            flag = flag.naming(making_worse(state, end.limit.side))
             is_chased = flag.severity == "critical" and state.in_hospital
             yield flag.changed(repeat_within=fitted.settings.critical_repeat_hours * HOUR) if is_chased else flag
         yield from end.lingering(state)
+
+
+def making_worse(state: ClinicalState, side: Side) -> list[Use]:
+    """The drugs that move potassium this way, or make that dangerous."""
+    if side == "high":
+        return state.taking(*RAISING)
+    return [*state.taking(*LOWERING, *ARRHYTHMIC), *filter(None, [state.insulin_infusion])]
 
 
 def _severity(fitted: FittedPotassium, end: OutOfRange, result: Result) -> Severity:
@@ -67,7 +75,8 @@ def _was_on_a_raising_drug(state: ClinicalState, result: Result) -> bool:
 
 def changeable(state: ClinicalState) -> list[Use]:
     """The raising drugs that a prescriber could stop. Potassium that has been given cannot be taken back."""
-    return [use for use in state.taking(*RAISING) if use.courses or "potassium_salt" not in use.drug.classes]
+    uses = state.taking(*RAISING)
+    return [use for use in uses if use.courses or use.is_running or "potassium_salt" not in use.drug.classes]
 
 
 def remove_causes(state: ClinicalState, is_critical: bool = False) -> str:
@@ -110,7 +119,9 @@ def _for_a_low(fitted: FittedPotassium, result: Result, severity: Severity) -> s
         return f"Hold the insulin infusion until potassium is {until}, replace it by vein, and test again within 2 h."
     if state.on_dialysis:
         treat = "Ask the renal team before giving potassium."
-    elif fitted.readings.doubt(fitted.flagged[fitted.low]):
+    elif (doubt := fitted.readings.doubt(fitted.flagged[fitted.low])) is Doubt.HEMOLYSED:
+        treat = "Repeat potassium now, and check magnesium. Hemolysis raises it, so the true value is lower still."
+    elif doubt:
         treat = "Repeat potassium before replacing it, and check magnesium."
     elif state.egfr_is_below(FAILING_EGFR):
         treat = "Check magnesium, and replace potassium only as the plan says: the kidneys are failing."
@@ -151,15 +162,17 @@ def after_a_high(fitted: FittedPotassium) -> Iterator[Flag]:
         return
     if sound:
         yield from _rebound(fitted, result, sound)
-        if last.time - sound[-1].time < MINUTE and _is_unexplained_fall(fitted, result, sound[0]):
-            yield flags.HIGH.flag(
+        highs = readings.up_to(result.time).run_past(high, FALL_WITHIN) if last.time - sound[-1].time < MINUTE else []
+        if peak := next((each for each in highs if _is_unexplained_fall(fitted, each, sound[0])), None):
+            flag = flags.HIGH.flag(
                 "warning",
-                f"Potassium {reading(result)}, then {reading(sound[0])} with no treatment",
-                f"Test potassium again now. It fell from {reading(result)} at {when(state, result.time)} to "
+                f"Potassium {reading(peak)}, then {reading(sound[0])} with no treatment",
+                f"Test potassium again now. It fell from {reading(peak)} at {when(state, peak.time)} to "
                 f"{reading(sound[0])} at {when(state, sound[0].time)}, with no treatment on record. The high was "
                 f"likely in this patient, so either result may be the wrong one. {remove_causes(state)}".strip(),
                 excess=0.0,
-            ).resting_on(result)
+            )
+            yield flag.resting_on(peak).naming(making_worse(state, "high"))
 
 
 def _is_unexplained_fall(fitted: FittedPotassium, high: Result, repeat: Result) -> bool:

@@ -66,7 +66,11 @@ def is_given_with_no_order(timeline: Timeline) -> bool:
 
 def upward_changes(state: ClinicalState, since: float) -> list[DoseChange]:
     """Starts and rises of raising drugs that go on, and cuts of lowering ones, from `since` to four days ahead."""
-    going_on = {use.drug for use in state.taking(*RAISING) if use.scheduled or "potassium_salt" not in use.drug.classes}
+    going_on = {
+        use.drug
+        for use in state.taking(*RAISING)
+        if use.scheduled or use.is_running or "potassium_salt" not in use.drug.classes
+    }
     changes = [change for change in state.changes(*RAISING, since=since) if change.is_rise and change.drug in going_on]
     changes += [change for change in state.changes(*LOWERING, since=since) if not change.is_rise]
     return [change for change in changes if change.time <= state.as_of + PLANNED_WITHIN_S]

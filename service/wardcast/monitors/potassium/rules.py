@@ -9,7 +9,7 @@ from wardcast.monitors.potassium import flags
 from wardcast.monitors.potassium.explanation import notable_drugs
 from wardcast.monitors.potassium.fitted import FittedPotassium
 from wardcast.monitors.potassium.forecasters import kidney_is_known
-from wardcast.monitors.potassium.measured import after_a_high, changeable, losses, measured, remove_causes
+from wardcast.monitors.potassium.measured import after_a_high, changeable, losses, making_worse, measured, remove_causes
 from wardcast.monitors.potassium.orders import duplicate_flags, highest_daily_mg, upward_changes
 from wardcast.monitors.potassium.outlook import Worst
 from wardcast.record.readings import Limit
@@ -35,12 +35,11 @@ def predicted(fitted: FittedPotassium) -> Iterator[Flag | Lingering]:
             severity, action = graded(fitted, worst.probability)
             title = f"{chance(worst.probability).capitalize()} risk of potassium {limit.word} {level(limit.level)}"
             message = _forecast(fitted, limit, worst, fitted.latest, hours)
-            if limit not in fitted.flagged:  # or else a milder instruction would stand beside the measured flag's
-                title += f" within {math.ceil(worst.hour / 24)} days" if worst.hour > 24 else ""
-                message = f"{action} {message}"
-            # Under a measured flag that flag has the alert, and a hazardous order's says more exactly what to do.
-            flag = flag_type.flag(severity, title, message, caveat=limit in fitted.flagged)
-            yield flag.changed(risk=worst.probability, covered_by=(ANY_ON_ITS_SIDE,))
+            if limit not in fitted.flagged and worst.hour > 24:
+                title += f" within {math.ceil(worst.hour / 24)} days"
+            # A measured flag has the alert, and a hazardous order's says more exactly what to do.
+            flag = flag_type.flag(severity, title, message).naming(making_worse(fitted.state, limit.side))
+            yield flag.changed(lead=action, risk=worst.probability, covered_by=(ANY_ON_ITS_SIDE,))
 
 
 def _for_a_high(fitted: FittedPotassium, risk: float) -> tuple[Severity, str]:

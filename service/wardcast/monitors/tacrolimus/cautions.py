@@ -89,13 +89,14 @@ def _doubtful_level(fit: FittedTacrolimus) -> Iterator[Flag]:
 def _interactions(fit: FittedTacrolimus) -> Iterator[Flag]:
     if unshown := fit.unshown_exposures:
         sharp = any("strong_cyp3a_inhibitor" in e.drug.classes and e.end > fit.now for e in unshown)
-        yield flags.INTERACTION.flag(
+        flag = flags.INTERACTION.flag(
             "critical" if sharp else "warning",
             f"Tacrolimus interacts with {names(unshown)}",
             "Review the tacrolimus dose now, and measure troughs every 2 to 3 days. "
             f"{' '.join(dict.fromkeys(_effect(fit, e) for e in unshown))} This is not modelled, and no trough "
             "shows its full effect yet, so do not rely on the forecast.",
         )
+        yield _naming(fit, flag, unshown)
     elif ongoing := [exposure for exposure in fit.exposures if exposure.end > fit.now]:
         yield flags.INTERACTION.flag(
             "info",
@@ -122,7 +123,11 @@ def _strong_interactions(fit: FittedTacrolimus) -> Iterator[Flag]:
             f"Review the tacrolimus dose now, with whoever prescribes it, and measure troughs every 2 to 3 days. "
             f"{' '.join(dict.fromkeys(_effect(fit, each) for each in strong))} No trough shows the full effect yet.",
         )
-        yield flag.changed(at=max(fit.now if each.end > fit.now else each.end for each in strong))
+        yield _naming(fit, flag, strong).changed(at=max(min(fit.now, each.end) for each in strong))
+
+
+def _naming(fit: FittedTacrolimus, flag: Flag, exposures: list[Exposure]) -> Flag:
+    return flag.naming(filter(None, (fit.state.use(exposure.drug) for exposure in exposures)))
 
 
 def names(exposures: list[Exposure]) -> str:

@@ -55,7 +55,8 @@ def measured(fit: FittedTacrolimus) -> Iterator[Flag | Lingering]:
         }
         limit = ABOVE_ANY_RANGE if fit.excluded else Limit("high", settings.high)
         rule = OutOfRange(HIGH, "tacrolimus", limit, actions, critical=TOXIC_NG_ML)
-        yield rule.flag(fit.state, high.result, f"It was drawn {timing(high)}.")
+        flag = rule.flag(fit.state, high.result, f"It was drawn {timing(high)}.")
+        yield flag.naming(fit.state.taking("calcineurin_inhibitor"))
     if low and not fit.excluded:
         raised = dose_change_since(fit, low) > 0
         action = "The dose has been raised since" if raised else "Ask about missed doses, then review tacrolimus"

@@ -67,8 +67,8 @@ class StoredPast:
     def __init__(self, tx: Transaction) -> None:
         self.db = tx.db
 
-    def last_closed(self, patient_key: int, monitor: str, topic: str) -> AlertRecord | None:
-        return alerts.last_closed(self.db, patient_key, monitor, topic)
+    def last_closed(self, patient_key: int, monitor: str, topic: str, cause: str) -> AlertRecord | None:
+        return alerts.last_closed(self.db, patient_key, monitor, topic, cause)
 
     def history(self, alert: AlertRecord) -> Sequence[PastChange]:
         return alerts.histories(self.db, [alert.id])[alert.id]
