@@ -5,6 +5,7 @@ import logging
 import sys
 import threading
 import traceback
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
@@ -26,6 +27,15 @@ def _as_json(_logger: WrappedLogger, _method: str, entry: EventDict) -> str:
     return _JSON.encode(entry)
 
 
+class _Logger(structlog.WriteLogger):
+    def msg(self, message: str) -> None:
+        """A log on a full disk must not turn every answer into a 500."""
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = exception = msg
+
+
 def configure(level: str) -> None:
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
@@ -33,10 +43,11 @@ def configure(level: str) -> None:
         structlog.processors.TimeStamper(fmt="iso"),
         _without_exception_text,
     ]
+    logger = _Logger(sys.stderr)
     structlog.configure(
         processors=[*shared, _as_json],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: logger,
     )
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=_as_json, foreign_pre_chain=shared))

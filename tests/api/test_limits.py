@@ -55,6 +55,23 @@ def test_a_long_list_is_checked_only_as_far_as_its_first_faults(sqlite_site):
     assert [fault["field"] for fault in answer.json()["errors"]] == ["labs.250.a", "labs.251.a"]
 
 
+MANY_FAULTS = [[]] * 5000
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "sent"),
+    [
+        ("PUT", "", {"conditions": MANY_FAULTS, "monitors": MANY_FAULTS}),
+        ("POST", "/orders", ORDER | dict.fromkeys(("times_of_day", "days_of_week", "holds"), MANY_FAULTS)),
+        ("POST", "/what-if", {"regimens": [{"changes": MANY_FAULTS, "orders": MANY_FAULTS}]}),
+    ],
+)
+def test_a_list_within_an_item_is_checked_only_as_far_as_its_first_fault(sqlite_site, method, path, sent):
+    answer = sqlite_site.api.request(method, f"/v1/patients/p1{path}", json=sent)
+    assert answer.status_code == 422
+    assert not any(fault["field"].endswith(".1") for fault in answer.json()["errors"])
+
+
 def test_a_record_with_too_many_doses_still_raises_a_critical_result(sqlite_site):
     sqlite_site.send("p1", lab(-1, 4.2))
     assert sqlite_site.api.post("/v1/patients/p1/orders", json=ORDERS).status_code == 200

@@ -1,6 +1,7 @@
 import resource
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -60,6 +61,13 @@ def test_a_full_disk_can_be_backed_up_to_another(small_disk, tmp_path, sqlite_ur
     backups.restore(Settings(database_url=sqlite_url), TESTER, tmp_path / "backup")
     with closing(Site(sqlite_url)) as restored:
         assert restored.alerts("hyperkalemia_measured")
+
+
+def test_a_log_that_cannot_be_written_fails_no_request():
+    script = "import structlog; from wardcast import logs; logs.configure('info'); structlog.get_logger().error('x')"
+    with Path("/dev/full").open("w") as full:
+        ran = subprocess.run([sys.executable, "-c", f"{script}; print('on')"], stdout=subprocess.PIPE, stderr=full)
+    assert ran.stdout == b"on\n"
 
 
 def test_a_quota_is_found_by_the_probe_alone(sqlite_site):

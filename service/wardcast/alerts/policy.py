@@ -60,7 +60,7 @@ class TargetingPolicy(_Values):
     outcome: str
     alert_code: str | None = Field(None, description="The alert that the trial randomised, where its file says.")
     intercept: float
-    terms: tuple[Term, ...] = Field(min_length=1)
+    terms: tuple[Term, ...] = Field(min_length=1, fail_fast=True)
     test: HeldOutTest
     passed: bool
 

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import importlib
+import io
 import pkgutil
+import sys
 
 import typer
 from pydantic import ValidationError
@@ -36,6 +38,8 @@ def main() -> None:
     # Most objects come from imports and never die, so collecting often, or at the exit, only costs time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal or a pipe that lacks a character, such as "≥"
     try:
         app()
     except (InputError, NotFoundError, ConflictError, TryLaterError, OSError) as error:

@@ -158,11 +158,12 @@ class Order(Medication):
     start: Moment
     every_hours: Annotated[Number, Field(ge=0.25, le=24 * 366)] | None = None
     times_of_day: Annotated[
-        tuple[Annotated[time, BeforeValidator(_is_written)], ...] | None, Field(min_length=1, max_length=48)
+        tuple[Annotated[time, BeforeValidator(_is_written)], ...] | None,
+        Field(min_length=1, max_length=48, fail_fast=True),
     ] = None
     days_of_week: Annotated[
         tuple[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], ...] | None,
-        Field(min_length=1, max_length=7, description="With `times_of_day`: only on these days."),
+        Field(min_length=1, max_length=7, fail_fast=True, description="With `times_of_day`: only on these days."),
     ] = None
     over_hours: Annotated[Number, Field(gt=0, le=24 * 366)] | None = Field(
         None, description="For an infusion: how long each dose takes."
@@ -220,8 +221,8 @@ class Patient(Strict):
     bed: Text | None = None
     deceased_at: Moment | None = None
     indication: Text | None = Field(None, description="Why the monitored drug is given, such as `heart_failure`.")
-    conditions: Annotated[tuple[Text, ...] | None, Field(max_length=200)] = None
-    monitors: Annotated[tuple[Text, ...] | None, Field(max_length=20, description="Monitors to enrol in.")] = None
+    conditions: Annotated[tuple[Text, ...] | None, Field(max_length=200, fail_fast=True)] = None
+    monitors: tuple[Text, ...] | None = Field(None, max_length=20, fail_fast=True, description="Monitors to enrol in.")
     genotypes: Annotated[dict[Text, Text] | None, Field(max_length=50, examples=[{"CYP3A5": "*3/*3"}])] = None
 
 

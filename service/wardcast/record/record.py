@@ -32,7 +32,6 @@ from wardcast.record.stays import stays_from
 from wardcast.record.stored import Stored
 
 LATEST_TIME = 1e10
-_BULK_TYPES = (Lab, Administration)
 BULK_KINDS = (Lab.kind, Administration.kind)
 MOST_PARTS = 256
 MOST_INSERTED = 16
@@ -99,7 +98,7 @@ class Record:
         bulk: list[Event] = []
         frame: list[Event] = []
         for event in events:
-            if type(event) not in _BULK_TYPES:
+            if event.kind not in BULK_KINDS:
                 frame.append(event)
             elif event.status != "withdrawn":
                 bulk.append(event)
@@ -243,6 +242,7 @@ class Record:
 
 
 def _has_a_fault(analyte: str, results: Sequence[Result]) -> bool:
+    """By columns, which is quicker than asking each result."""
     _, values, *_, hemolyzed, preliminary = zip(*results, strict=True)
     low, high = ANALYTES[analyte].plausible
     return any(hemolyzed) or any(preliminary) or min(values) < low or max(values) > high

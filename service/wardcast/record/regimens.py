@@ -41,8 +41,8 @@ class Change(Strict):
 
 class Regimen(Strict):
     name: Text | None = None
-    changes: Annotated[tuple[Change, ...], Field(max_length=10)] = ()
-    orders: Annotated[tuple[Order, ...], Field(max_length=MAX_ORDERS, description="As they would be posted.")] = ()
+    changes: Annotated[tuple[Change, ...], Field(max_length=10, fail_fast=True)] = ()
+    orders: tuple[Order, ...] = Field((), max_length=MAX_ORDERS, fail_fast=True, description="As they would be posted.")
 
 
 def under(timeline: Timeline, regimen: Regimen) -> Timeline:

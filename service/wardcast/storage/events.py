@@ -56,9 +56,8 @@ _ELSEWHERE = (
 
 def load(db: Connection, record_keys: Collection[int]) -> dict[int, list[Version]]:
     found: dict[int, list[Version]] = {key: [] for key in record_keys}
-    rows = db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all()
-    for row, version in zip(rows, versions_in(list(rows)), strict=True):
-        found[row[0]].append(version)
+    for key, version in _by_first_column(db.execute(_OF_RECORDS, {"keys": list(record_keys)}).all()):
+        found[key].append(version)
     return found
 
 
@@ -76,9 +75,8 @@ def load_apart(db: Connection, record_keys: Collection[int]) -> dict[int, tuple[
     found: dict[int, list[Version]] = {key: [] for key in record_keys}
     record_of = dict(sorted(others))
     for start in range(0, len(arrived := list(record_of)), IDS_PER_QUERY):
-        rows = run(db, _BY_ARRIVAL, arrivals=arrived[start : start + IDS_PER_QUERY])
-        for row, version in zip(rows, versions_in(list(rows)), strict=True):
-            found[record_of[row[0]]].append(version)
+        for arrival, version in _by_first_column(run(db, _BY_ARRIVAL, arrivals=arrived[start : start + IDS_PER_QUERY])):
+            found[record_of[arrival]].append(version)
     return {key: (found[key], plain[key]) for key in record_keys}
 
 
@@ -105,6 +103,10 @@ def versions_in(rows: list[AnyRow]) -> Iterator[Version]:
         *_, keys, names, kinds, bodies, digests, sources, times, origins = zip(*part, strict=True)
         events = Stored(kinds, names, bodies, digests).events()
         yield from map(Version, keys, names, events, map(intern, sources), times, map(_provenance, origins))
+
+
+def _by_first_column(rows: Sequence[AnyRow]) -> Iterator[tuple[Any, Version]]:
+    return zip([row[0] for row in rows], versions_in(list(rows)), strict=True)
 
 
 def begin_with(rows: Sequence[AnyRow], versions: Sequence[Version]) -> bool:
@@ -150,9 +152,8 @@ def outside(db: Connection, record_key: int, event_ids: Sequence[str]) -> dict[t
     found = defaultdict(list)
     for start in range(0, len(event_ids), IDS_PER_QUERY):
         asked = {"ids": event_ids[start : start + IDS_PER_QUERY], "record": record_key}
-        rows = db.execute(_ELSEWHERE, asked).all()
-        for row, version in zip(rows, versions_in(list(rows)), strict=True):
-            found[row[0], version.identity].append(version)
+        for patient_id, version in _by_first_column(db.execute(_ELSEWHERE, asked).all()):
+            found[patient_id, version.identity].append(version)
     return found
 
 

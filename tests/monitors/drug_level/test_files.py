@@ -64,6 +64,24 @@ def run(*arguments):
     return result.stdout
 
 
+def measured(folder, text, result):
+    events = [patient(weight_kg=70, monitors=["theophylline"]), result]
+    monitor = monitor_from_file(saved(folder, text))
+    made = monitor.assess(timeline([*events, order(0, 400, "theophylline", every_hours=12)], 76))
+    return [flag.severity for flag in made.flags if flag.code == "theophylline_measured_high"]
+
+
+@pytest.mark.parametrize(("stated", "severities"), [("", ["warning"]), (", critical_peak = 50", [])])
+def test_with_no_limit_for_peaks_a_level_that_is_toxic_as_a_trough_warns_at_any_time(tmp_path, stated, severities):
+    text = INVENTED.replace("critical_trough = 25", f"critical_trough = 25{stated}")
+    assert measured(tmp_path, text, lab(75, 30, "theophylline", unit="mg/L")) == severities
+
+
+def test_a_file_can_add_a_unit(tmp_path):
+    text = INVENTED.replace('names = ["4049-3"]', 'factors = { "µmol/L" = 0.18 }')
+    assert measured(tmp_path, text, lab(71.5, 160, "theophylline", unit="umol/l")) == ["critical"]
+
+
 def test_a_drug_from_a_file_alone_is_served_over_http(sqlite_url, tmp_path, monkeypatch):
     monkeypatch.setenv("WARDCAST_MONITOR_FILES", str(saved(tmp_path)))
     with closing(Site(sqlite_url, hours=73)) as site:

@@ -564,6 +564,7 @@ PATIENTS = st.builds(
 @settings(max_examples=100)
 @for_all(PATIENTS)
 @example([*case(5.6, 2.3, indication="heart_failure"), order(52, 50), lab(48, 123, "sodium")])
+@example([*case(3.6, 2.2, egfr=12), kcl(60, 40, every_hours=6, route="oral")])
 @example([*case(3.6, 3.2, egfr=25), kcl(-20, 40, every_hours=6)])
 @example([*case(3.6, 3.4, egfr=25), kcl(51, 40, every_hours=6)])
 @example([*case(3.6, 3.4, egfr=25), kcl(-20, 40, every_hours=6)])

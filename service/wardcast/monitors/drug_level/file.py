@@ -41,6 +41,8 @@ class AnalyteSection(Strict):
     name: Name
     unit: Text
     names: Aliases = ()
+    factors: dict[Text, Positive] = Field({}, max_length=20)
+    """For each further unit, what one of it is in `unit`."""
     scale: Positive | None = None
     """The level that one unit of the drug in a litre gives. It follows from the units where both are of mass."""
 

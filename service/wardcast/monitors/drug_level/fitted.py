@@ -266,10 +266,11 @@ class FittedDrug:
 
     @lazy
     def high_level(self) -> Level | None:
-        """A level that is not a trough counts only if it is critical for its time, or low enough for a trough."""
+        """A level that is not a trough counts only if it is high for its time, or low enough for a trough."""
         limit = Limit("high", self.model.high_trough)
         peaks = [each for each in self.levels if not each.is_trough and limit.is_passed_by(each.result)]
-        level = self._standing(limit, [each for each in peaks if not each.is_critical])
+        usual = [each for each in peaks if each.unfitted_because or each.result.value < self.model.high_peak]
+        level = self._standing(limit, [each for each in usual if not each.is_critical])
         if level is None or self.now - level.result.time <= self.model.stale_after:
             return level
         is_same_course = self.history.began(self.now) <= max(

@@ -48,6 +48,9 @@ class DrugModel:
         self.critical_peak = self.levels.critical_peak or 2 * max(
             self.levels.critical_trough, by_peak * about.target.high
         )
+        is_peak_known = by_peak or self.levels.critical_peak is not None
+        self.high_peak = self.critical_peak if is_peak_known else self.levels.critical_trough
+        """From this, a level is high at any time after its dose has spread."""
         self.stale_after = self.levels.stale_after_days * DAY
         self.usual_interval = median_low(about.doses.every_hours) * HOUR
         self.regimens = [
@@ -176,4 +179,4 @@ def _analyte(section: AnalyteSection, highest: float) -> Analyte:
     own = _mg_per_litre(section.unit)
     factors = {unit: round(mg / own, 12) for unit, mg in _MG_PER_LITRE.items()} if own else {}
     names = [*section.names, *(f"{section.name} {words}" for words in _LEVEL_WORDS)]
-    return catalog.add_analyte(section.name, section.unit, names, factors, highest)
+    return catalog.add_analyte(section.name, section.unit, names, factors | section.factors, highest)

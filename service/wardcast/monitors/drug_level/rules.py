@@ -116,7 +116,8 @@ def predicted(types: FlagTypes, fit: FittedDrug) -> Iterator[Flag | Lingering]:
     high = _high_ahead(fit)
     if high:
         severity, message = high
-        is_no_news = severity != "critical" and fit.high_level is not None and not (steady and _is_raised(fit))
+        is_said = fit.high_level is not None and (severity != "critical" or fit.high_level.is_critical)
+        is_no_news = is_said and not (steady and _is_raised(fit))
         yield types.predicted_high.flag(severity, f"{name} forecast high", f"{message} {rests_on}", caveat=is_no_news)
     if steady is None:
         return

@@ -66,7 +66,6 @@ class Monitor:
         types = {row.code: FlagType(row.code, "order", row.side) for row in own}
         self.spec: MonitorSpec[Any] = replace(spec, flags=(*spec.flags, *types.values()))
         self._named_in_rows = frozenset(name for row in self.rows for name in row.order)
-        self._orders_of_rows = [(row.order, row) for row in self.rows]
 
     @property
     def basis(self) -> str:
@@ -78,7 +77,7 @@ class Monitor:
         state = ClinicalState.of(timeline)
         if (found := state.answers.get(asked := (self, id(self.rows)))) is None:
             names = frozenset[str]().union(*map(names_of, state.record.drugs))
-            rows = [row for order, row in self._orders_of_rows if not names.isdisjoint(order)]
+            rows = [row for row in self.rows if not names.isdisjoint(row.order)]
             found = state.answers[asked] = matches(state, rows, self.spec.checks)
         return list(found)
 

@@ -110,10 +110,14 @@ def retest_of(basis: Basis, low: Result) -> Step:
     return retest(basis.state, low, low.reported + hours * HOUR, why, basis.protocol.source)
 
 
+def _retest_at(basis: Basis, low: Result) -> float:
+    return retest_of(basis, low).action.due_at.timestamp()
+
+
 def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Draft:
     """`earlier` are the plan's steps so far, which the forecast counts."""
     state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
-    band, retest_at = rules.band_of(low.comparable), retest_of(basis, low).action.due_at.timestamp()
+    band, retest_at = rules.band_of(low.comparable), _retest_at(basis, low)
     steps = [*_precautions(basis, low, band), *causes_held(basis, low)]
     if not state.on_dialysis and not kidney_is_known(state, basis.settings):
         steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
@@ -202,7 +206,7 @@ def _excess_held(basis: Basis, low: Result) -> Iterator[Step]:
     """Where the protocol gives only a little before a retest, so do the orders that were placed for this low."""
     state, most, source = basis.state, basis.protocol.potassium.cautious_amount, basis.protocol.source
     new = NewDoses(state, "potassium_salt", basis.readings, low)
-    if not (caution := _why_cautious(basis)) or new.amount() <= most:
+    if not (caution := _why_cautious(basis)) or new.amount(_retest_at(basis, low)) <= most:
         return
     first = {d.order_id: d.time for d in reversed(new.beyond(most)) if not d.charted and d.time >= state.as_of}
     why = f"{basis.stated(low)} The protocol gives at most {most:g} mmol before a retest, because of {caution}."
@@ -270,7 +274,7 @@ def _counted(basis: Basis, low: Result, state: ClinicalState, route: Route, orde
     whole = all_since(state, "potassium_salt", low) if basis.state.is_rising else new
     if whole > new and _level_without(basis, orders) >= target_of(basis):
         return whole, whole
-    return new, doses.amount(retest_of(basis, low).action.due_at.timestamp()) if route == "iv" else new
+    return new, doses.amount(_retest_at(basis, low)) if route == "iv" else new
 
 
 def _is_held_since(state: ClinicalState, low: Result) -> bool:
