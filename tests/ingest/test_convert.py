@@ -294,9 +294,9 @@ def test_a_birth_date_is_read_as_other_dates_are(born):
     assert str(entries("out.csv")[0][-1].facts.birth_date) == "1951-03-02"
 
 
-@pytest.mark.parametrize(("mark", "doses"), [(",", [1250, 1.5]), (".", [1.25, 1500])])
+@pytest.mark.parametrize(("mark", "doses"), [(",", [1250, 1.5, 750]), (".", [1.25, 1500, 750])])
 def test_the_map_settles_the_mark_of_thousands(mark, doses):
-    rows = "".join(f"1;2026-03-11 06:00;vancomycin;{dose};mg\n" for dose in ("1,250", "1.500"))
+    rows = "".join(f"1;2026-03-11 06:00;vancomycin;{dose};mg\n" for dose in ("1,250", "1.500", "750"))
     path = drafted(doses="MRN;Administered Time;Drug;Dose;Unit\n" + rows)
     assert "could be 1250 or 1.25" in convert_tables().stderr
     path.write_text(path.read_text().replace("[[table]]", f'[[table]]\nthousands = "{mark}"'))
@@ -316,3 +316,59 @@ def test_a_log_of_messages_is_not_limited_to_the_size_of_one(monkeypatch, before
     assert run("convert", "in", "--from", "hl7v2", "--out", "out.csv").exit_code == 0
     read = [(patient, event.value) for patient, _, event in entries("out.csv") if event.kind == "lab"]
     assert sorted(read) == sorted((f"p{n % 2}", float(f"4.{n}")) for n in range(6))
+
+
+def events():
+    return [event for *_, event in entries("out.csv")]
+
+
+def test_a_german_thousand_is_a_fault_also_beside_its_unit():
+    drafted(doses="MRN;Given at;Drug;Dose\n1;14.03.2026 08:00;vancomycin;1.000 mg\n1;14.03.2026 20:00;KCl;20 mmol\n")
+    assert "line 2, column Dose: '1.000' could be 1000 or 1" in convert_tables().stderr
+
+
+def test_orders_with_no_frequency_are_counted():
+    cells = ("NULL,N", ",N", "once,N", "daily,N", ",Y")
+    rows = "".join(f"1,2026-03-11 0{hour}:00,ramipril,5 mg,{each}\n" for hour, each in enumerate(cells))
+    drafted(orders="MRN,Start,Drug,Dose,Frequency,PRN\n" + rows)
+    done = convert_tables()
+    assert (done.exit_code, "2 × orders with no frequency" in done.stderr) == (0, True)
+
+
+def test_a_wide_rows_hemolysis_and_status_are_about_its_results_alone():
+    header = "MRN,Collected,K,Haemolysed,Result Status,Age (years),Sex,Admitted\n"
+    drafted(wide=header + "1,2026-03-11 06:00,6.4,Y,Preliminary,70,F,2026-03-10 06:00\n")
+    assert convert_tables().exit_code == 0
+    result, *others = events()
+    assert (result.hemolyzed, result.status, len(others)) == (True, "preliminary", 3)
+
+
+def test_the_draft_joins_each_date_to_its_time_though_one_is_odd():
+    header = "MRN,Collection Date,Collection Time,Result Date,Result Time,Test,Result,Units\n"
+    rows = (f"1,14/03/2026,{clock},15/03/2026,10:00,K,4.4,mmol/L\n" for clock in ("08:00", "late"))
+    drafted(labs=header + "".join(rows))
+    convert_tables()
+    assert [(each.collected_at.hour, each.reported_at.day) for each in events()] == [(8, 15)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"), [("Status,MAR Action", "Active,Held"), ("Outcome", "Refused"), ("Status,Note", ",Omitted")]
+)
+def test_the_draft_finds_the_column_that_says_a_dose_was_not_given(columns, cells):
+    drafted(doses=f"MRN,Admin Time,Drug,Dose,{columns}\n1,2026-03-11 06:00,ramipril,5 mg,{cells}\n")
+    convert_tables()
+    assert [each.status for each in events()] == ["not_given"]
+
+
+@pytest.mark.parametrize(("columns", "cells"), [("Status,Outcome", "Held,Refused"), ("Given", "N")])
+def test_the_draft_asks_where_it_cannot_tell_whether_a_dose_was_given(columns, cells):
+    drafted(doses=f"MRN,Admin Time,Drug,Dose,{columns}\n1,2026-03-11 06:00,ramipril,5 mg,{cells}\n")
+    with pytest.raises(InputError, match=r"status.*: Replace"):
+        convert_tables()
+
+
+def test_the_commonest_unknown_names_are_listed():
+    drafted(labs=LABS.replace("potassium", "KALI").replace("creatinine", "KREA"), doses=DOSES)
+    notes = convert_tables().stderr
+    assert "no model will read: 'KALI' (2), 'KREA' (1)." in notes
+    assert "Drugs that" not in notes

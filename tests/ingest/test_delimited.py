@@ -78,6 +78,21 @@ def test_a_bad_row_spoils_only_its_own_line(table, bad):
     assert values(table(f'patient_id,value,end\na,1\n{bad}\n"c",2\n')) == [("a", 1), 3, ("c", 2)]
 
 
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("patient_id;value\na;1.250\nb;750\n", [2, ("b", 750)]),
+        ("patient_id\tvalue\tend\na\t1.250\t03.03.2026 08:00\n", [2]),
+        ("patient_id|value|weight\na|1.250|70,5\n", [2]),
+        ("patient_id;value\na;1.250\nb;0.125\n", [("a", 1.25), ("b", 0.125)]),
+        ("patient_id,value,end\na,1.250,03.03.2026 08:00\n", [("a", 1.25)]),
+        ("patient_id\tvalue\na\t1.250\n", [("a", 1.25)]),
+    ],
+)
+def test_a_point_is_in_doubt_where_the_file_may_group_thousands_by_it(table, text, read):
+    assert values(table(text)) == read
+
+
 def test_three_digits_after_a_mark_are_read_only_if_the_column_settles_them(table):
     assert values(table("patient_id;value\na;1,250\nb;4,2\n")) == [("a", 1.25), ("b", 4.2)]
     assert values(table("patient_id;value\na;1.250\nb;4.2\n")) == [("a", 1.25), ("b", 4.2)]

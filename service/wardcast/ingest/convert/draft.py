@@ -49,6 +49,12 @@ _STAY_TIMES = {
     "admit": r"(hosp )?(admit|admitted|admission|admsn)( at| date)?( ?time)?",
     "discharge": r"(hosp )?(discharge|discharged|disch)( at| date)?( ?time)?",
 }
+_DATES = {
+    "time": r"(collect\w*|admin\w*|given|(order)?start|sample|(specimen)?taken|specimen)?date",
+    "end": r"(stop|(order)?end)date",
+    "reported_at": r"(result|report)(ed)?date",
+}
+"""By field, the headers of a date whose time of day has a column of its own."""
 _FACTS = {"sex": "sex", "gender": "sex", "dob": "birth_date", "birthdate": "birth_date", "dateofbirth": "birth_date"}
 _STATUSES = dict.fromkeys(NOT_GIVEN, "not_given") | {"administered": "given", "new bag": "given", "verified": "final"}
 _STATUSES |= {"final result": "final", "cancelled": IGNORE, "canceled": IGNORE}
@@ -112,15 +118,21 @@ def _key(header: str) -> str:
 def _draft(samples: Samples) -> Iterator[str]:
     left = {_key(header): header for header in samples}
     columns: dict[str, str | list[str]] = {}
+    if len(outcomes := _dose_outcomes(samples)) > 1:
+        yield f"# Each of these says that a dose was not given. Choose the status: {', '.join(map(_text, outcomes))}"
+        columns["status"] = TO_FILL_IN
+    elif outcomes:
+        columns["status"] = left.pop(_key(outcomes[0]))
     for field in FIELDS:
-        if key := next((key for key in map(_key, _names(field)) if key in left), None):
+        if field not in columns and (key := next((key for key in map(_key, _names(field)) if key in left), None)):
             columns[field] = left.pop(key)
-    if date := next((key for key in left if re.fullmatch(r"(collect\w*|admin\w*|given|start|sample)?date", key)), None):
-        clock = columns.get("time")
-        if not isinstance(clock, str):
-            columns["time"] = left.pop(date)
-        elif all(re.match(r"\d\d?:\d\d", cell) for cell in samples[clock]):
-            columns["time"] = [left.pop(date), clock]
+    for field, dates in _DATES.items():
+        if date := next((key for key in left if re.fullmatch(dates, key)), None):
+            clock = columns.get(field)
+            if not isinstance(clock, str):
+                columns |= {field: left.pop(date)} if field == "time" else {}
+            elif any(re.match(r"\d\d?:\d\d|\d{3,4}$", cell) for cell in samples[clock]):
+                columns[field] = [left.pop(date), clock]
     is_long = "code" in columns or "kind" in columns
     wide = {} if is_long else {h: event for h in left.values() if (event := _wide_event(h, samples[h]))}
     fixed = {} if wide or "kind" in columns else {"kind": _kind(samples)}
@@ -134,10 +146,26 @@ def _draft(samples: Samples) -> Iterator[str]:
     yield from _section("fixed", fixed)
     yield from _section("wide", wide)
     if isinstance(status := columns.get("status"), str):
-        meanings = {word: _STATUSES.get(plain(word), TO_FILL_IN) for word in samples[status]}
+        meanings = {word: _STATUSES.get(plain(word), TO_FILL_IN) for word in samples.get(status, [])}
         yield from _section("words.status", {word: to for word, to in meanings.items() if plain(word) != plain(to)})
     if isinstance(code := columns.get("code"), str) and "kind" in fixed:
         yield from _section("words.code", _near_misses(samples[code], is_lab=fixed["kind"] == "lab"))
+
+
+def _dose_outcomes(samples: Samples) -> list[str]:
+    """The columns that say that a dose was not given, whatever their headers; or else one that says that it was."""
+    if _kind(samples) in ("order", "lab"):
+        return []
+    words = {header: set(map(plain, cells)) for header, cells in samples.items()}
+    meanings = {header: set(map(_STATUSES.get, words[header])) for header in samples}
+    withheld = [
+        header
+        for header in samples
+        if meanings[header] & {"not_given", "withdrawn", IGNORE}
+        or (_key(header) in ("given", "administered") and words[header] & {"n", "no", "false", "0"})
+    ]
+    given = [header for header in samples if "given" in meanings[header]]
+    return withheld or sorted(given, key=lambda header: "action" not in _key(header))[:1]
 
 
 def _kind(samples: Samples) -> str:

@@ -1,6 +1,7 @@
 """A site's own tables, long or wide, read through a column map."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Set
 from contextlib import closing
 from functools import partial
@@ -11,12 +12,14 @@ from wardcast.ingest.convert.column_map import IGNORE, TableMap, read_column_map
 from wardcast.ingest.convert.conversion import Conversion, Converted
 from wardcast.ingest.convert.schedules import schedule_of
 from wardcast.ingest.tables.delimited import Row, RowError, Table
-from wardcast.ingest.tables.event_rows import MISSING
+from wardcast.ingest.tables.event_rows import MISSING, own_columns
 from wardcast.ingest.tables.events_file import END_OF_TIME, RowReader
 from wardcast.ingest.tables.events_writer import cell_of
 from wardcast.ingest.tables.faults import Fault
 from wardcast.ingest.tables.scratch import Scratch
 from wardcast.ingest.tables.values import THOUSANDS, Format, quoted
+from wardcast.record.catalog import find_analyte, find_drugs
+from wardcast.record.events import Lab, Medication
 
 _DATE_ORDERS = {"day_first": Format.DAY_FIRST, "month_first": Format.MONTH_FIRST}
 _FLOAT_ID = re.compile(r"^(\d+)[.,]0$")
@@ -24,6 +27,10 @@ _FLOAT_ID = re.compile(r"^(\d+)[.,]0$")
 _TIMES = frozenset(["admit", "transfer", "discharge"])
 """Kinds that have no value, so that a wide column holds their time."""
 _OF_EVERY_KIND = frozenset(["patient_id", "encounter_id", "time", "updated_at", "id"])
+_NEVER_MISSING = frozenset(["patient_id", "code"])
+"""NULL is refused as an id, and NA is sodium."""
+_NO_FREQUENCY = "orders with no frequency, each written as a single dose. If they repeat, fill it in"
+MOST_NAMES_LISTED = 20
 
 
 def convert_tables(conversion: Conversion) -> Iterator[Converted]:
@@ -41,6 +48,7 @@ def convert_tables(conversion: Conversion) -> Iterator[Converted]:
         jobs += [(file, mapping) for file in named]
     mapped = {file for file, _ in jobs}
     conversion.notes += [f"{file} is not in the map, and was not read." for file in files if file not in mapped]
+    unknown: dict[str, Counter[str]] = {"Tests": Counter(), "Drugs": Counter()}
     with closing(Scratch()) as seen:
         for done, (file, mapping) in enumerate(jobs):
             table, patients, shared = _MappedTable(conversion, file, mapping), 0, 0
@@ -50,12 +58,26 @@ def convert_tables(conversion: Conversion) -> Iterator[Converted]:
                 if seen.tally(f"{done}\t{converted.patient_id}") == 1:
                     patients += 1
                     shared += seen.tally(converted.patient_id) > 1
+                if isinstance(event := converted.event, Lab) and not find_analyte(event.analyte):
+                    unknown["Tests"][event.analyte] += 1
+                elif isinstance(event, Medication) and not find_drugs(event.drug):
+                    unknown["Drugs"][event.drug] += 1
                 yield converted
             if done and shared < patients / 2:
                 conversion.notes.append(
                     f"{file}: only {shared:,} of its {patients:,} patients are in the files before it. "
                     "Check that the ids are the same, with any leading zeros."
                 )
+    conversion.notes += [_unknown_names(what, names) for what, names in unknown.items() if names]
+
+
+def _unknown_names(what: str, names: Counter[str]) -> str:
+    commonest = ", ".join(f"{quoted(name)} ({count:,})" for name, count in names.most_common(MOST_NAMES_LISTED))
+    rest = f", and {len(names) - MOST_NAMES_LISTED:,} more" if len(names) > MOST_NAMES_LISTED else ""
+    return (
+        f"{what} that wardcast does not know, which no model will read: {commonest}{rest}. "
+        "If one is your name for a modelled one, say which under [table.words.code]."
+    )
 
 
 class _MappedTable:
@@ -65,6 +87,10 @@ class _MappedTable:
         wanted = [*(header for headers in self._headers.values() for header in headers), *mapping.wide]
         self.source = Table(file, list(dict.fromkeys(wanted)), sheet=mapping.sheet)
         self._formats_of = {wide: partial(self._formats, wide) for wide in mapping.wide or [""]}
+        kinds = {wide: event.get("kind", mapping.fixed.get("kind", "")) for wide, event in mapping.wide.items()}
+        claimed = {column for kind in kinds.values() for column in _columns_of(kind)}
+        self._of_others = {wide: claimed - _columns_of(kind) - {*mapping.wide[wide]} for wide, kind in kinds.items()}
+        """By wide column, the fields that are about the row's other events, as hemolysis is not about the age."""
         self._words = {
             field: {word.casefold(): meaning for word, meaning in words.items()}
             for field, words in mapping.words.items()
@@ -102,14 +128,19 @@ class _MappedTable:
                 return None
             if meaning is not None:
                 cells[field] = meaning
-        mapped = Row(
-            self._formats_of[wide],
-            row.line,
-            self._map.fixed | {field: text for field, text in cells.items() if text},
-        )
-        if words_of_frequency := mapped.cells.pop("frequency", ""):
-            mapped.cells.update(_schedule(row.line, words_of_frequency))
-        return mapped
+        cells = self._map.fixed | {
+            field: text
+            for field, text in cells.items()
+            if text and (field in _NEVER_MISSING or text.lower() not in MISSING)
+        }
+        for field in self._of_others.get(wide, ()):
+            cells.pop(field, None)
+        if words_of_frequency := cells.pop("frequency", ""):
+            cells |= _schedule(row.line, words_of_frequency)
+        elif cells.get("kind") == "order" and cells.keys().isdisjoint(["every_hours", "times_of_day"]):
+            is_as_needed = Row(row.formats, row.line, cells).boolean("as_needed")
+            self._conversion.counts.update([] if is_as_needed else [_NO_FREQUENCY])
+        return Row(self._formats_of[wide], row.line, cells)
 
     def _source_column(self, wide: str, field: str) -> str | None:
         if wide:
@@ -121,6 +152,11 @@ class _MappedTable:
     def _formats(self, wide: str, field: str) -> Set[Format]:
         stated = _DATE_ORDERS.get(self._map.dates or ""), THOUSANDS.get(self._map.thousands or "")
         return {*self.source.formats(self._source_column(wide, field) or ""), *filter(None, stated)}
+
+
+def _columns_of(kind: str) -> frozenset[str]:
+    more = {"lab": ["status"], "administration": ["status"], "order": ["status", "frequency"]}
+    return own_columns(kind).union(more.get(kind, ()))
 
 
 def _schedule(line: int, frequency: str) -> dict[str, str]:

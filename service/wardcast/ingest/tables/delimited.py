@@ -35,6 +35,7 @@ _Value = TypeVar("_Value")
 _COMMON_WORDS = frozenset(["days", "over"])
 """Too common in other columns' names to suggest the column that they begin."""
 _SPLIT_DECIMAL = re.compile(r"(^|,)\d+,\d+(,|$)")
+_DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d{4}")
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=@]|\s*[+-](?![\d.]*$))")
 """Text that a spreadsheet would run, after any apostrophes. Writing adds one, and reading takes one off."""
 
@@ -67,6 +68,10 @@ class Row:
         if self._fault:
             raise RowError(self.line, self._fault)
         return self._cells
+
+    def as_written(self) -> tuple[dict[str, str], str | None]:
+        """The cells, and any fault of the whole row."""
+        return self._cells, self._fault
 
     def text(self, column: str) -> str:
         return (self.cells if self._fault else self._cells).get(column, "")
@@ -166,18 +171,24 @@ class Table:
                 )
 
     def formats(self, column: str) -> Set[Format]:
-        """The decimal marks used in this column, and the orders of day and month used in any."""
+        """The decimal marks used in this column, and what the file as a whole shows."""
         return self._formats[column] | self._formats[None]
 
     @cached_property
     def _formats(self) -> dict[str | None, set[Format]]:
         found: dict[str | None, set[Format]] = defaultdict(set)
         format_of = lru_cache(maxsize=1024)(cell_format)
+        is_continental = self._separator == ";"
         if self.path.is_file():  # a pipe cannot be read twice
             for _, cells in _records(islice(self._open(lambda _: None), self._header_line, None), self._separator):
                 for name, cell in zip(self._names, cells or (), strict=False):
                     if cell and (used := format_of(cell)) and name not in self.ignored:
                         found[None if used in (Format.DAY_FIRST, Format.MONTH_FIRST) else name].add(used)
+                    is_continental = is_continental or format_of(cell) is Format.DECIMAL_COMMA
+                    is_continental = is_continental or bool(_DOTTED_DATE.match(cell))
+        # Between commas, and in a workbook's numbers, the decimal mark is a point in any country.
+        if is_continental and self._separator != "," and self._sheet is None:
+            found[None].add(Format.CONTINENTAL)
         return found
 
     def _note_progress(self, share: float) -> None:

@@ -224,7 +224,7 @@ def _quantity(row: Row) -> tuple[float | None, str]:
         both = row.parse("value", _NUMBER_AND_UNIT.fullmatch)
         if not both or (unit and spelling(unit) != spelling(both[2])):
             raise
-    return row.parse("value", lambda _: parse_number(both[1])), unit or both[2]
+    return row.parse("value", lambda _: parse_number(both[1], lambda: row.formats("value"))), unit or both[2]
 
 
 def _clock_times(text: str) -> list[str]:
@@ -250,6 +250,11 @@ def _choose(row: Row, column: str, choices: Mapping[str, _Choice]) -> _Choice:
 
 def _word(text: str) -> str:
     return plain(text).replace(" ", "_")
+
+
+def own_columns(kind: str) -> frozenset[str]:
+    """Those that a row of this kind may fill, and some other kind may not."""
+    return _KINDS[kind].columns if kind in _KINDS else frozenset()
 
 
 class _Kind(NamedTuple):

@@ -19,6 +19,8 @@ class Format(Enum):
     THOUSANDS_POINT = auto()
     THOUSANDS_COMMA = auto()
     """These two are never inferred, only stated."""
+    CONTINENTAL = auto()
+    """The file has the look of a country where a point may group thousands."""
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
 
@@ -79,7 +81,9 @@ def parse_number(text: str, formats: Formats = frozenset) -> float:
             if stated in formats():
                 return float(digits.replace(mark, "").replace(",", "."))
         marks = formats() & {Format.DECIMAL_POINT, Format.DECIMAL_COMMA}
-        if not (Format.DECIMAL_COMMA not in marks if doubtful[1] == "." else marks == {Format.DECIMAL_COMMA}):
+        if not marks and Format.CONTINENTAL not in formats():
+            marks = {Format.DECIMAL_POINT}
+        if marks != {Format.DECIMAL_POINT if doubtful[1] == "." else Format.DECIMAL_COMMA}:
             whole, decimal = digits.replace(doubtful[1], ""), digits.replace(",", ".")
             raise InputError(
                 f"{quoted(text)} could be {whole} or {float(decimal):g}. "
