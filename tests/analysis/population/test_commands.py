@@ -1,12 +1,15 @@
 import csv
 import json
 import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from tests.builders import at
+from tests.monitors.drug_level.conftest import own_catalog  # noqa: F401
 from tests.population_cohorts import bolus_cohort, bolus_model
 from wardcast.cli import app
 from wardcast.errors import InputError
@@ -105,3 +108,36 @@ def test_the_workflow_puts_every_step_in_one_report(tmp_path):
 def test_a_request_that_cannot_be_met_is_refused_before_any_fit(arguments, message):
     with pytest.raises(InputError, match=message):
         run("estimate", *arguments)
+
+
+ORAL_MONITOR = """
+model = "oral"
+error = { log = 0.01 }
+parameters = { cl = { typical = 3, between_patients = 0.09 }, v = { typical = %g }, ka = { typical = %g } }
+[monitor]
+name = "theophylline"
+title = "Theophylline"
+evidence = "Invented."
+drug = { name = "theophylline", route = "oral" }
+analyte = { name = "theophylline", unit = "mg/L" }
+target = { measure = "trough", low = 8, high = 15 }
+levels = { critical_trough = 25 }
+doses = { amounts = [100, 200], every_hours = [12] }
+"""
+
+
+@pytest.mark.parametrize(
+    ("starts", "per_hour", "doubts"),
+    [((30, 1.5), 1, []), ((2, 0.1), 1, ["flip-flop"]), ((30, 1.5), 60, ["TIME is in hours"])],
+)
+def test_a_doubtful_fit_says_so_in_the_model_files_evidence(starts, per_hour, doubts):
+    random, rows = np.random.default_rng(0), []
+    for name in range(12):
+        rate, hours = 0.1 * random.lognormal(0, 0.3), np.array([0.3, 1, 2, 6, 12, 24])
+        levels = 15 / (1.5 - rate) * (np.exp(-rate * hours) - np.exp(-1.5 * hours)) * random.lognormal(0, 0.1, 6)
+        rows += [(name, 0, 300, ""), *((name, h * per_hour, "", dv) for h, dv in zip(hours, levels, strict=True))]
+    write_table(Path("oral.csv"), ("ID", "TIME", "AMT", "DV"), rows)
+    Path("mine.toml").write_text(ORAL_MONITOR % starts)
+    printed = " ".join(run("estimate", "oral.csv", "--spec", "mine.toml", "--model-out", "out.toml").output.split())
+    for text in (printed, tomllib.loads(Path("out.toml").read_text())["monitor"]["evidence"]):
+        assert [doubt for doubt in ("flip-flop", "TIME is in hours") if doubt in text] == doubts

@@ -48,6 +48,7 @@ def test_an_infusions_length_means_the_same_as_its_rate(saved, columns, cells):
     [
         ("RATE,DUR", "50,4", "column DUR: AMT and RATE give a length of 2"),
         ("DUR", "-1", "cannot be negative"),
+        *((name, "4", "Name it DUR or RATE") for name in ("DUR (h)", "RATE (mg/h)", "INFUSION_TIME", "D1", "inf_min")),
         ("II", "12", "column II: an interval alone"),
         ("II,SS,ADDL", "12,0,.", "column II: an interval alone"),
     ],
@@ -55,6 +56,11 @@ def test_an_infusions_length_means_the_same_as_its_rate(saved, columns, cells):
 def test_a_dose_whose_timing_is_in_doubt_is_refused(saved, columns, cells, cause):
     with pytest.raises(InputError, match=cause):
         read_nonmem(saved(f"ID,TIME,AMT,DV,{columns}", f"1,0,100,.,{cells}", "1,2,.,1"))
+
+
+def test_a_covariate_is_not_taken_for_an_infusion(saved):
+    (subject,) = read_nonmem(saved("ID,TIME,AMT,DV,HEART_RATE,INFANT", "1,0,9,,70,0", "1,2,,1,70,0")).subjects
+    assert subject.covariates.keys() == {"heart_rate", "infant"}
 
 
 def test_minus_99_is_a_missing_covariate(saved):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from wardcast.analysis.population.potassium import PotassiumStructure
 from wardcast.analysis.population.spec import Spec
+from wardcast.analysis.population.study import PopulationStudy
 from wardcast.errors import InputError
 from wardcast.inference.foce import Estimate, PopulationFit
 from wardcast.inference.minimise import Ending
@@ -59,8 +60,9 @@ def _require_convergence(fit: PopulationFit) -> None:
         raise InputError("No model file was written, because the fit did not converge. Try other starting values.")
 
 
-def monitor_file(fit: PopulationFit, spec: Spec) -> Spec:
-    """The specification with its estimates, and evidence that says where they came from."""
+def monitor_file(study: PopulationStudy) -> Spec:
+    """The specification with its estimates, and evidence that says where they came from and what is in doubt."""
+    fit, spec = study.fit, study.spec
     _require_convergence(fit)
     about = spec.served
     free = [name for name, estimate in fit.estimates.items() if not estimate.fixed]
@@ -70,9 +72,10 @@ def monitor_file(fit: PopulationFit, spec: Spec) -> Spec:
             "ignore what a patient's levels say of it. Hold it fixed, or leave it out, or fit more patients."
         )
     results = sum(len(subject.times) for subject in fit.subjects)
+    doubts = "".join(f" {doubt}" for doubt in study.doubts)
     evidence = (
         f"Refitted at this site, to {results:,} levels of {len(fit.subjects):,} patients, and not validated on others: "
-        f"{', '.join(free)}.{_STARTED_FROM}{about.evidence.rpartition(_STARTED_FROM)[2]}"
+        f"{', '.join(free)}.{doubts}{_STARTED_FROM}{about.evidence.rpartition(_STARTED_FROM)[2]}"
     )
     return spec.model_copy(update={"monitor": about.model_copy(update={"evidence": evidence[:MOST_EVIDENCE]})})
 

@@ -25,6 +25,10 @@ MAX_CATEGORIES = 20
 _ALIASES = {"SUBJECT": "ID", "SUBJID": "ID", "AMOUNT": "AMT", "CONC": "DV", "GFR": "egfr", "EGFR": "egfr"}
 _ALIASES |= dict.fromkeys(("TINF", "DURATION", "INFDUR", "INFTIME", "TINFUSION", "INFUSION DURATION"), "DUR")
 _ALIASES |= {"INFUSION RATE": "RATE"}
+_LIKE_AN_INFUSION = re.compile(
+    r"(dose|iv)?(dur|duration|rate|t?inf|[dr][12])(time|dur|rate|length|h|hrs?|hours?|min|mins|minutes|[muμ]?c?g|ml|per)*"
+    r"|.*infus.*"
+)
 _MISSING = frozenset([".", "na", "n/a", "#n/a", "nan", "null", "-"])
 _MISSING_COVARIATE = re.compile(r"-99(\.0*)?")
 _CLOCK = re.compile(r"(\d+):([0-5]\d)")
@@ -58,6 +62,13 @@ def read_nonmem(path: Path, carry_covariates: Literal["forward", "backward"] = "
     reader = _Reader([name for name in table.columns if name not in REQUIRED + OPTIONAL], carry_covariates)
     if "AMT" not in table.columns:
         raise InputError(f"{path} has no column AMT. Add it, with each dose on a row of its own.")
+    if {"RATE", "DUR"}.isdisjoint(table.columns):
+        for name in reader.columns:
+            if _LIKE_AN_INFUSION.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
+                raise InputError(
+                    f"{path}: column {quoted(name)} looks like an infusion's length or rate. Name it DUR or RATE, in "
+                    "the units of TIME and AMT. If it is a covariate, give it another name."
+                )
     try:
         for row in table:
             if is_spaced and len(row.cells) < len(table.columns) and not _is_comment(row):

@@ -44,7 +44,7 @@ def as_json(study: PopulationStudy) -> dict[str, Any]:
         "selection": [
             trial._asdict() | {"effect": trial.effect.name, "form": trial.effect.form} for trial in study.trials
         ],
-        "notes": study.notes,
+        "notes": [*study.notes, *study.doubts],
     }
 
 

@@ -12,11 +12,9 @@ from wardcast.analysis.population.export import Choice
 from wardcast.analysis.population.individuals import covariates_by_patient, individual_curves
 from wardcast.analysis.population.study import PopulationStudy
 from wardcast.analysis.report import Grid, Section
-from wardcast.inference.compartments import OneCompartment
 from wardcast.inference.diagnostics import PERCENTILES
 from wardcast.inference.foce import Estimate, PopulationFit
 from wardcast.inference.residual import Array
-from wardcast.inference.simulation import typical_parameters
 from wardcast.inference.stepwise import FALL_TO_ENTER, RISE_TO_STAY
 
 HIGH_SHRINKAGE = 0.3
@@ -111,9 +109,7 @@ def _estimates_section(study: PopulationStudy) -> Section:
 
 
 def _cautions(study: PopulationStudy) -> list[str]:
-    fit, cautions = study.fit, []
-    if flip_flop := _flip_flop(fit):
-        cautions.append(flip_flop)
+    fit, cautions = study.fit, list(study.doubts)
     if resampled := study.bootstrap:
         count = len(next(iter(resampled.samples.values())))
         cautions.append(
@@ -136,21 +132,6 @@ def _cautions(study: PopulationStudy) -> list[str]:
     if lost := sum(not person.status.usable for person in fit.individuals):
         cautions.append(f"For {lost:,} patients, the search for their own values was still moving when it stopped.")
     return cautions
-
-
-def _flip_flop(fit: PopulationFit) -> str | None:
-    """Levels after doses by mouth alone are the same when the rates of absorption and elimination are swapped."""
-    if not (isinstance(fit.structure, OneCompartment) and fit.structure.oral):
-        return None
-    parameters = typical_parameters(fit.model, fit.structure, fit.subjects)
-    absorption, elimination = parameters[:, 2], math.log(2) / fit.structure.half_life(parameters)
-    if np.mean(absorption < elimination) < 0.5:
-        return None
-    return (
-        f"Absorption ({np.median(absorption):.3g}) is slower than elimination ({np.median(elimination):.3g}), so this "
-        "may be a flip-flop: without doses by vein, the data fit about as well with the two rates swapped, and v and "
-        "ka are then wrong. Unless the product is slow-release, fit again from a larger ka and v."
-    )
 
 
 def _individual_section(study: PopulationStudy) -> Section:

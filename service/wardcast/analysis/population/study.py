@@ -16,14 +16,17 @@ from wardcast.analysis.population.registry import find_model
 from wardcast.analysis.population.spec import Spec, read_spec, with_guessed_starts
 from wardcast.errors import InputError
 from wardcast.inference.bootstrap import Bootstrap, bootstrap
+from wardcast.inference.compartments import OneCompartment
 from wardcast.inference.diagnostics import Diagnostics, diagnose
 from wardcast.inference.foce import PopulationFit, fit_population
 from wardcast.inference.profile import weak_variances, with_profiled_intervals
+from wardcast.inference.simulation import typical_parameters
 from wardcast.inference.stepwise import CovariateTest, select_covariates
 from wardcast.inference.subjects import Subject
 from wardcast.ingest.tables.delimited import Table
 
 _SAME_TIME = 1e-6
+FAR_FROM_START = 10
 
 Step = Callable[[str], OnProgress]
 """Called with a step's name as it begins. Returns the callback for that step's progress."""
@@ -41,6 +44,8 @@ class PopulationStudy:
     notes: list[str]
     trials: list[CovariateTest]
     bootstrap: Bootstrap | None
+    doubts: list[str]
+    """Why the typical values may be wrong though the fit converged."""
 
 
 def read_source(path: Path, spec: Spec, zone: tzinfo | None = None, step: Step = silently) -> Cohort | Data:
@@ -115,8 +120,40 @@ def run_study(
         resampled = bootstrap(fit, replicates, seed=seed, workers=workers, on_replicate=replicated)
     step("Simulating for the diagnostics")
     simulations = max(simulations, 4 * max(len(subject.times) for subject in subjects))
+    doubts = [doubt for doubt in (_flip_flop(fit), _far_from_start(spec, fit)) if doubt]
     return PopulationStudy(
-        spec.with_model(fit.model), fit, diagnose(fit, simulations, seed=seed), data.notes, trials, resampled
+        spec.with_model(fit.model), fit, diagnose(fit, simulations, seed=seed), data.notes, trials, resampled, doubts
+    )
+
+
+def _flip_flop(fit: PopulationFit) -> str | None:
+    """Levels after doses by mouth alone are the same when the rates of absorption and elimination are swapped."""
+    if not (isinstance(fit.structure, OneCompartment) and fit.structure.oral):
+        return None
+    parameters = typical_parameters(fit.model, fit.structure, fit.subjects)
+    absorption, elimination = parameters[:, 2], math.log(2) / fit.structure.half_life(parameters)
+    if np.mean(absorption < elimination) < 0.5:
+        return None
+    return (
+        f"Absorption ({np.median(absorption):.3g}) is slower than elimination ({np.median(elimination):.3g}), so this "
+        "may be a flip-flop: without doses by vein, the data fit about as well with the two rates swapped, and v and "
+        "ka are then wrong. Unless the product is slow-release, fit again from a larger ka and v."
+    )
+
+
+def _far_from_start(spec: Spec, fit: PopulationFit) -> str | None:
+    """Data in other units fit just as well, but a monitor would serve the estimates as if they were in its own."""
+    starts, estimates = spec.statistical.values, fit.model.values
+    moved = [
+        f"{name} from {starts[name]:.3g} to {estimates[name]:.3g}"
+        for name in ("cl", "v")
+        if starts.get(name) and not 1 / FAR_FROM_START < estimates[name] / starts[name] < FAR_FROM_START
+    ]
+    if not (spec.monitor and moved):
+        return None
+    return (
+        f"The fit moved {' and '.join(moved)}, which suggests data in other units. Check that TIME is in hours, AMT in "
+        f"{spec.monitor.drug.unit} and DV in {spec.monitor.analyte.unit}."
     )
 
 

@@ -203,7 +203,7 @@ def _write_model_file(study: "PopulationStudy | None", cap: bool, path: Path) ->
     if study is None:
         raise InputError("No model file was written, because fewer than two patients suit the model.")
     if study.spec.monitor:
-        write_spec(monitor_file(study.fit, study.spec), path)
+        write_spec(monitor_file(study), path)
         monitor_from_file(path)  # names now whatever would stop the service's start
         return
     potassium_model_file(study.fit, read_model(PotassiumSettings().model_file), cap=cap).write(path)
