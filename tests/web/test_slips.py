@@ -1,12 +1,17 @@
 """The forms keep a slip of the hand out of the record. `p1` takes 25 mg of spironolactone at 01:00, and it is 14:00."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.builders import at, order
+from tests.analysis.population.test_commands import ORAL_MONITOR
+from tests.builders import at, lab, order
+from tests.monitors.drug_level.conftest import own_catalog  # noqa: F401
 from tests.web.visitors import Visitor, field, inpatient, refusal, stored, words
 from wardcast.errors import InputError
+from wardcast.monitors.registry import monitor_from_file
 from wardcast.record.catalog import DRUGS
 from wardcast.web import medication
 from wardcast.web.typed import read_amount
@@ -152,3 +157,126 @@ def test_a_what_if_holds_the_next_dose_and_no_other(sqlite_site, clerk):
     last = compared["regimens"][0]["forecast"]["trajectory"][-1]
     shown = clerk.read("/patients/p1", compare="hold:spironolactone", hours=96).rpartition("Hold the next dose of")[2]
     assert "{median:.1f} {lower:.1f} to {upper:.1f}".format(**last) in shown
+
+
+def test_a_result_far_from_the_last_is_asked_about_in_the_unit_typed(sqlite_site, clerk):
+    def enter(value, time, **more):
+        typed = {"test": "creatinine umol/L", "value": value, "date": "2026-03-02", "time": time}
+        return clerk.submit("/patients/p1/results", **typed, **more)
+
+    assert [enter("130", "08:00").status_code, enter("270", "10:00").status_code] == [200, 200]
+    assert "2700 umol/L is far from" in refusal(enter("2700", "12:00"))
+    asked = enter("27", "12:00")
+    assert "27 umol/L is far from the 270 of 2 Mar 10:00" in refusal(asked)
+    for _ in range(2):
+        assert enter("27", "12:00", confirmed=field(asked, "confirmed")).status_code == 200
+    assert len(stored(sqlite_site, "lab")) == 5
+
+
+@pytest.mark.parametrize("choice", ["", "+", "O1"])
+@pytest.mark.parametrize(
+    "other",
+    [
+        order(2, id="O2", as_needed=True),
+        order(19, id="O2", every_hours=None),
+        order(73, id="O2", dose=50, replaces="O1"),
+        order(13, id="O2"),
+    ],
+    ids=["as needed", "a single dose", "a rise ahead", "a second order"],
+)
+def test_a_dose_of_0_ends_every_order_of_the_drug(sqlite_site, clerk, other, choice):
+    sqlite_site.send("p1", other, hours=14)
+    typed = {"replaces": choice}
+    if choice == "O1":
+        asked = prescribe(clerk, "spironolactone", "0", **typed)
+        assert "all 2 orders" in refusal(asked)
+        typed["confirmed"] = field(asked, "confirmed")
+    for _ in range(2):
+        shown = words(prescribe(clerk, "spironolactone", "0", **typed).text)
+        assert "Every order of the drug is stopped" in shown
+    assert "No order on record runs now" in shown
+    assert "Spironolactone 25 mg daily, stopped from 2 Mar 14:00" in shown
+    assert (planned(sqlite_site), len(stored(sqlite_site, "order"))) == ([], 4)
+
+
+def test_withdrawing_one_stop_brings_back_its_own_order(sqlite_site, clerk):
+    sqlite_site.send("p1", order(2, id="O2", as_needed=True), hours=62)
+    clerk = Visitor(sqlite_site)
+    stopped = prescribe(clerk, "spironolactone", "0", date="2026-03-04").text
+    name = re.search(r'(?s)mg daily, stopped.*?name="event" value="(.*?)"', stopped)[1]
+    clerk.submit("/patients/p1/withdrawals", kind="order", event=name)
+    assert planned(sqlite_site)[0] == ("05T01:00", 25)
+
+
+def test_a_dose_of_0_that_ends_nothing_is_refused(sqlite_site, clerk):
+    assert "nothing to stop" in refusal(prescribe(clerk, "ramipril", "0"))
+    prescribe(clerk, "ramipril", "5")
+    assert "is not for ramipril" in refusal(prescribe(clerk, "ramipril", "0", replaces="O1"))
+    assert len(stored(sqlite_site, "order")) == 2
+
+
+def test_an_as_needed_order_can_be_chosen_and_stays_as_needed(sqlite_site, clerk):
+    sqlite_site.send("p1", order(2, id="O2", as_needed=True), hours=14)
+    assert 'value="O2"' in clerk.get("/patients/p1").text
+    assert "as needed, from 2 Mar 14:00" in words(prescribe(clerk, "spironolactone", "50", replaces="O2").text)
+    assert {amount for _, amount in planned(sqlite_site)} == {25}
+
+
+@pytest.mark.parametrize(("hold", "days"), [({"start": at(10)}, []), ({"start": at(40)}, ["03T01:00"])])
+def test_a_change_of_dose_keeps_a_hold(sqlite_site, clerk, hold, days):
+    sqlite_site.send("p1", order(1, id="O1", holds=[hold]), hours=14)
+    shown = words(prescribe(clerk, "spironolactone", "12.5", replaces="O1").text)
+    assert "from 3 Mar 01:00, keeping the hold" in shown
+    assert [day for day, _ in planned(sqlite_site)] == days
+
+
+def test_a_first_dose_at_a_stated_time_lifts_a_hold_once_it_is_confirmed(sqlite_site, clerk):
+    sqlite_site.send("p1", order(1, id="O1", holds=[{"start": at(10)}]), hours=14)
+    asked = prescribe(clerk, "spironolactone", "25", replaces="O1", time="20:00")
+    assert "lifts the hold" in refusal(asked)
+    prescribe(clerk, "spironolactone", "25", replaces="O1", time="20:00", confirmed=field(asked, "confirmed"))
+    assert planned(sqlite_site)[0] == ("02T20:00", 25)
+
+
+def test_another_brand_does_not_inherit_a_schedule(sqlite_site, clerk):
+    sqlite_site.send("p1", order(8, id="T1", drug="Prograf 1 mg capsule", dose=3, every_hours=12), hours=14)
+    assert "how often" in refusal(prescribe(clerk, "Advagraf", "6", replaces="T1"))
+    assert "twice daily, from" in words(prescribe(clerk, "Prograf", "2", replaces="T1").text)
+
+
+@pytest.mark.parametrize(
+    ("drug", "slip", "meant"),
+    [
+        ("digoxin", "62,5", "0,0625"),
+        ("lithium", "8000", "800"),
+        ("gentamicin", "4000", "400"),
+        ("enoxaparin", "4000", "40"),
+        ("methotrexate", "100", "10"),
+    ],
+)
+def test_a_drug_with_a_narrow_range_has_its_dose_questioned(clerk, drug, slip, meant):
+    assert f"unusual dose of {drug}" in refusal(prescribe(clerk, drug, slip))
+    assert prescribe(clerk, drug, meant).status_code == 200
+
+
+def test_a_model_files_drug_is_questioned_by_the_files_doses(clerk, tmp_path):
+    (file := tmp_path / "mine.toml").write_text(ORAL_MONITOR % (30, 1.5))
+    monitor_from_file(file)
+    assert "Most are 50 to 400 mg" in refusal(prescribe(clerk, "theophylline", "2000", every_hours="12"))
+    assert prescribe(clerk, "theophylline", "200", every_hours="12").status_code == 200
+
+
+def test_a_charted_dose_of_an_unknown_drug_says_that_it_is_not_modelled(clerk):
+    typed = {"drug": "senna", "dose": "15", "unit": "mg", "date": "2026-03-02", "time": "08:00"}
+    assert "does not model that drug" in clerk.submit(DOSES, **typed).text
+
+
+def test_the_page_of_a_patient_who_has_died_has_no_flag_or_forecast(sqlite_site, clerk):
+    sqlite_site.send("p1", lab(13, 6.9), lab(1, 1.0, "creatinine"), lab(13, 4.5, "creatinine"), hours=14)
+    signs = ("Critical", "Also, under", "Assess the patient", "In 24 h", "What drives", "What if")
+    assert all(sign in clerk.read("/patients/p1") for sign in signs)
+    sqlite_site.api.put("/v1/patients/p1", json={"deceased_at": at(14).isoformat()}).raise_for_status()
+    shown = clerk.read("/patients/p1") + clerk.read("/v1/patients/p1/chart.svg")
+    assert [sign for sign in signs if sign in shown] == []
+    assert "6.9" in shown
+    assert "has died" in clerk.read("/v1/patients/p1/chart.svg")

@@ -173,9 +173,16 @@ _DISTINCT = frozenset(map(plain, _CATALOG["distinct"]["names"]))
 _REAL_NAMES = frozenset(map(_key, _DISTINCT)) | _COMPONENTS.keys()
 
 
-def add_drug(name: str, unit: str, names: Sequence[str], route: str) -> Drug:
-    """For a site's model file. The drug gets a class of its own name, and one that is known keeps its facts."""
+def add_drug(
+    name: str, unit: str, names: Sequence[str], route: str, doses: Sequence[float], hours: Sequence[float]
+) -> Drug:
+    """For a site's model file. The drug gets a class of its own name, and one that is known keeps its facts.
+
+    `doses` and `hours` are the file's maintenance doses and intervals. A loading dose may be twice the largest.
+    """
     known = DRUGS.get(name) or _drug(name, {"classes": [], "unit": unit, "routes": [route]})
+    if not known.usual_dose:
+        known = replace(known, usual_dose=(min(doses) / 2, max(doses) * 2), most_a_day=max(doses) * 2 * 24 / min(hours))
     DRUGS[name] = replace(known, classes=known.classes | {name}, names=tuple(dict.fromkeys([*known.names, *names])))
     _COMPONENTS.update({_key(alias): (name,) for alias in (name, *names)})
     if len(name) >= SHORTEST_RESPELT:

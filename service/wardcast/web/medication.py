@@ -6,11 +6,12 @@ from typing import Any
 
 from wardcast.errors import InputError
 from wardcast.record.catalog import Drug, find_drugs, plain
-from wardcast.record.courses import WEEKDAYS, Course
-from wardcast.record.events import Administration, Order
+from wardcast.record.courses import WEEKDAYS, Course, first_due
+from wardcast.record.events import Administration, Hold, Order
 from wardcast.record.regimens import next_due
 from wardcast.record.timeline import Timeline
 from wardcast.record.wording import how_often, listed
+from wardcast.services.records.entries import goes_on
 from wardcast.web.typed import read_amount
 from wardcast.web.wording import amount
 
@@ -42,19 +43,13 @@ def usual_fields(drug: Drug) -> dict[str, Any]:
 
 
 def open_courses(timeline: Timeline) -> list[Course]:
-    """The repeating orders that run or are yet to start, and that no other order replaces."""
+    """The regular and as-needed orders that run or are yet to start, and that no other order replaces."""
     replaced = {order.replaces for order in timeline.record.orders}
-    return [course for course in current_courses(timeline) if course.repeats and course.id not in replaced]
+    return [each for each in current_courses(timeline) if (each.repeats or each.as_needed) and each.id not in replaced]
 
 
 def current_courses(timeline: Timeline) -> list[Course]:
-    now = timeline.as_of
-    return [
-        course
-        for course in timeline.courses(timeline.record.drugs)
-        if course.end > max(now, course.start) and course.amount != 0
-        if course.repeats or course.as_needed or course.start >= now
-    ]
+    return [course for course in timeline.courses(timeline.record.drugs) if goes_on(course, timeline.as_of)]
 
 
 def dosage(order: Order, of: Course | None = None) -> str:
@@ -81,15 +76,18 @@ def order_from(typed: Mapping[str, str], timeline: Timeline, start: datetime | N
     replaced = [course for course in timeline.courses(timeline.record.drugs) if course.id == choice]
     before = next((course.order for course in replaced if course.drug == (drug or Drug(plain(name)))), None)
     fields = _product(typed, drug, before.route if before else None)
-    if start is None or (replaced and abs(start - now) <= THE_PRESENT):
-        due = _next_dose(timeline, replaced[0]) if replaced and fields["dose"] else None
+    is_timed = start is not None and not (replaced and abs(start - now) <= THE_PRESENT)
+    if start is None or not is_timed:
+        due = _next_dose(timeline, replaced[0], now) if replaced and fields["dose"] else None
         start = (
             (start or now.replace(second=0, microsecond=0)) if due is None else datetime.fromtimestamp(due, now.tzinfo)
         )
-    schedule = _schedule(typed, drug, before, start) if fields["dose"] else {"every_hours": 24.0}
     if fields["dose"]:
-        schedule |= _length(typed, before, fields["route"], start, schedule.get("every_hours"))
-    return Order.model_validate(fields | schedule | {"start": start, "replaces": None if choice == ON_TOP else choice})
+        fields |= _schedule(typed, drug, before, start)
+        fields |= _length(typed, before, fields["route"], start, fields.get("every_hours"))
+        if before and (holds := _holds_kept(before, start, is_timed)):
+            fields["holds"] = holds
+    return Order.model_validate(fields | {"start": start, "replaces": None if choice == ON_TOP else choice})
 
 
 def dose_from(typed: Mapping[str, str], timeline: Timeline, given_at: datetime) -> Administration:
@@ -108,19 +106,31 @@ def _product(typed: Mapping[str, str], drug: Drug | None, ordered_route: str | N
     }
 
 
-def _next_dose(timeline: Timeline, replaced: Course) -> float | None:
+def _next_dose(timeline: Timeline, replaced: Course, now: datetime) -> float | None:
     """For an order that is replaced already, its successor's start, so that a form sent twice is one order."""
     if successors := [order.start.timestamp() for order in timeline.record.orders if order.replaces == replaced.id]:
         return min(successors)
-    return next((due for course, due in next_due(timeline, replaced.drug) if course.id == replaced.id), None)
+    due = next((due for course, due in next_due(timeline, replaced.drug) if course.id == replaced.id), None)
+    if due is None and replaced.order.holds:
+        due = first_due(replaced.order, now, replaced.zone).timestamp()
+    return due if due is not None and due < replaced.end else None
+
+
+def _holds_kept(before: Order, start: datetime, is_timed: bool) -> tuple[Hold, ...]:
+    """A change of dose lifts no hold. A first dose at a stated time lifts the one that it falls in."""
+    unfinished = (hold for hold in before.holds if hold.end is None or hold.end > start)
+    return tuple(hold for hold in unfinished if not is_timed or hold.start > start)
 
 
 def _schedule(typed: Mapping[str, str], drug: Drug | None, before: Order | None, start: datetime) -> dict[str, Any]:
     every, days = typed.get("every_hours", USUAL), [day for day in WEEKDAYS if day in typed]
     if every == USUAL:
-        if before is not None:
-            return {name: getattr(before, name) for name in ("every_hours", "times_of_day", "days_of_week")}
-        every, days = _usual_schedule(typed.get("drug", ""), drug)
+        name = typed.get("drug", "")
+        if before is not None and (_is_usual_form(name, drug) or plain(name) in plain(before.drug)):
+            return {key: getattr(before, key) for key in ("every_hours", "times_of_day", "days_of_week", "as_needed")}
+        if drug is None or not _is_usual_form(name, drug) or (every := usual_fields(drug)["every_hours"]) == USUAL:
+            raise InputError("Say how often it is given.")
+        days = list(drug.usual_days)
     if every != ON_WEEKDAYS:
         return {"every_hours": read_amount(every, "hours between doses") if every else None}
     if not days:
@@ -149,10 +159,6 @@ def _length(
     return {"over_hours": over_hours, "end": end}
 
 
-def _usual_schedule(name: str, drug: Drug | None) -> tuple[str, list[str]]:
+def _is_usual_form(name: str, drug: Drug | None) -> bool:
     """A brand may be a form with another schedule, as once-daily tacrolimus is."""
-    if drug is not None and (every := usual_fields(drug)["every_hours"]) != USUAL:
-        is_generic = plain(name) in (plain(drug.name), plain(drug.label))
-        if is_generic or drug.usual_every_hours == 24:
-            return every, list(drug.usual_days)
-    raise InputError("Say how often it is given.")
+    return drug is not None and (plain(name) in (plain(drug.name), plain(drug.label)) or drug.usual_every_hours == 24)

@@ -13,7 +13,7 @@ from wardcast.inference.compartments import PLAIN_TABLET, STRUCTURES
 from wardcast.inference.model import SettingError
 from wardcast.inference.residual import Array
 from wardcast.monitors.drug_level.covariates import PATIENT_COVARIATES, is_on_record
-from wardcast.monitors.drug_level.file import AnalyteSection, DrugSection, Specification
+from wardcast.monitors.drug_level.file import AnalyteSection, Doses, DrugSection, Specification
 from wardcast.monitors.toml_file import fault_in, read_toml
 from wardcast.record import catalog
 from wardcast.record.catalog import ANALYTES, DRUGS, Analyte, Drug
@@ -62,7 +62,7 @@ class DrugModel:
         self.structure = replace(structure, scale=_scale(about.drug, about.analyte))
         self.values = np.array([list(self.statistical.values.values())])
         self._check()
-        self.drug = _drug(about.drug)
+        self.drug = _drug(about.drug, about.doses)
         self.analyte = _analyte(about.analyte, POSSIBLE_TIMES_CRITICAL * self.critical_peak)
 
     @classmethod
@@ -159,14 +159,14 @@ def _scale(drug: DrugSection, analyte: AnalyteSection) -> float:
     raise SettingError(fault, "monitor", "analyte", "unit")
 
 
-def _drug(section: DrugSection) -> Drug:
+def _drug(section: DrugSection, doses: Doses) -> Drug:
     known = DRUGS.get(section.name)
     if known and spelling(known.unit or "") != spelling(section.unit):
         raise SettingError(f"the catalog counts {known.label} in {known.unit}", "monitor", "drug", "unit")
     for name in (section.name, *section.names):
         if (others := catalog.find_drugs(name)) and others != (known,):
             raise SettingError(f"'{name}' already means {others[0].name}", "monitor", "drug", "names")
-    return catalog.add_drug(section.name, section.unit, section.names, section.route)
+    return catalog.add_drug(section.name, section.unit, section.names, section.route, doses.amounts, doses.every_hours)
 
 
 def _analyte(section: AnalyteSection, highest: float) -> Analyte:

@@ -12,8 +12,9 @@ from wardcast.monitors.engine.assessment import Advice, Assessment
 from wardcast.monitors.engine.monitor import Monitor
 from wardcast.monitors.engine.spec import MonitorSpec
 from wardcast.monitors.registry import DEFAULT_MONITOR
-from wardcast.record.events import Event
+from wardcast.record.events import Event, Order, identity
 from wardcast.record.regimens import Regimen, under
+from wardcast.record.state import ClinicalState
 from wardcast.record.timeline import Timeline
 from wardcast.services.alerts.answers import with_histories
 from wardcast.services.alerts.changes import Alert
@@ -44,6 +45,7 @@ class HandEntry(NamedTuple):
     event: Event
     entered_at: float
     entered_by: str | None
+    replaced: Order | None
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def read_page_data(app: App, caller: Principal, patient_id: str, question: Quest
     chart_data, timeline = _chart_data(app, opened, question), opened.timeline
     watchers = watching(app, timeline)
     assessments = {
-        name: chart_data.assessment if name == question.monitor else assess(monitor, timeline)
+        name: chart_data.assessment if name == question.monitor else _as_shown(assess(monitor, timeline), timeline)
         for name, monitor in app.monitors.items()
         if name == question.monitor or monitor in watchers
     }
@@ -110,6 +112,8 @@ def most_urgent_monitor(app: App, patient_id: str) -> str:
 
 def try_regimen(app: App, chart_data: ChartData, regimen: Regimen) -> Assessment | str:
     """The forecast under a regimen, or the reason that it cannot be tried."""
+    if ClinicalState.of(chart_data.timeline).has_died:
+        return "The patient has died."
     try:
         timeline = under(chart_data.timeline, regimen)
     except InputError as error:
@@ -119,13 +123,20 @@ def try_regimen(app: App, chart_data: ChartData, regimen: Regimen) -> Assessment
 
 
 def _chart_data(app: App, opened: OpenedRecord, question: Question) -> ChartData:
-    assessment = answer(app, opened.timeline, question)
+    assessment = _as_shown(answer(app, opened.timeline, question), opened.timeline)
     scores, timeline = scores_of(app, opened.alias, question.monitor), opened.timeline
     since = min((score.collected_at.timestamp() for score in scores), default=math.inf) - 1
     visible = {result.id for analyte in timeline.record.results for result in timeline.results(analyte, since=since)}
     scores = [score for score in scores if score.result_id in visible]
     scores.sort(key=lambda score: score.collected_at)
     return ChartData(opened.alias.record_id, app.monitor(question.monitor).spec, opened.timeline, assessment, scores)
+
+
+def _as_shown(assessment: Assessment, timeline: Timeline) -> Assessment:
+    """After a death, the record stays, and there is nothing to flag or to forecast."""
+    if not ClinicalState.of(timeline).has_died:
+        return assessment
+    return assessment.model_copy(update={"flags": [], "trajectory": [], "risk": {}, "breakdowns": [], "notes": []})
 
 
 def _by_hand(app: App, opened: OpenedRecord) -> list[HandEntry]:
@@ -143,8 +154,15 @@ def _by_hand(app: App, opened: OpenedRecord) -> list[HandEntry]:
     with app.database.reading() as db:
         keys = patients.keys_of(db, opened.alias.record_key)
         writers = audit.writers(db, keys, {version.received_at for version in entered})
+    orders: dict[str | None, Order] = {identity(order): order for order in opened.timeline.record.orders}
     return [
-        HandEntry(version.identity, version.event, version.received_at, writers.get(version.received_at))
+        HandEntry(
+            version.identity,
+            version.event,
+            version.received_at,
+            writers.get(version.received_at),
+            orders.get(getattr(version.event, "replaces", None)),
+        )
         for version in entered
     ]
 

@@ -9,6 +9,7 @@ from wardcast.alerts.life import Response
 from wardcast.errors import InputError, NotFoundError
 from wardcast.monitors.engine.actions import Done
 from wardcast.record.catalog import find_analyte, find_drugs
+from wardcast.record.courses import Course, ingredients
 from wardcast.record.events import Administration, Lab, Order, identity
 from wardcast.record.provenance import Interface
 from wardcast.record.record import Record
@@ -47,24 +48,31 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Entry, adds: bool
         raise InputError("That time is in the future. Check the date, and the time of day.")
     # Setting `updated_at` lets a withdrawn entry be entered again.
     event = cast(Entry, recording.checked(app, [typed.changed(updated_at=now)])[0])
+    is_stop = isinstance(event, Order) and event.dose == 0
 
     def store(tx: Transaction) -> None:
         alias = tx.patient(patient_id)
         change = recording.Change(tx, [alias])
         staged = change.staged(alias, BY_HAND, BY_HAND)
         record = staged.history.record(app.settings.timezone)
+        timeline, events, doubted = Timeline(record, now.timestamp()), [event], []
         if isinstance(event, Lab):
             _refuse_copy(record, event)
+        elif isinstance(event, Order) and is_stop:
+            events = [*_stops(timeline, event)]
+            if event.replaces and len(events) > 1:
+                doubted.append(f"This stops all {len(events)} orders of {event.drug}, not only the one you chose.")
         elif isinstance(event, Order):
             _refuse_stale_replacement(record, event)
             if not adds:
                 _refuse_overlap(record, event)
-        doubted = doubts(Timeline(record, now.timestamp()), event)
+        doubted += dict.fromkeys(doubt for each in events for doubt in doubts(timeline, each))
         if doubted and (question := UnconfirmedError(doubted, event)).confirmation != confirmed:
             raise question
-        # What a person has confirmed, or has said to be on top of the rest, is no copy.
-        outcome = staged.store(event, staged.provenance()) if adds or doubted else staged.receive(event)
-        change.audit(alias, [outcome])
+        # A stop, or what a person has confirmed or has said to be on top of the rest, is no copy.
+        is_own = adds or doubted or is_stop
+        outcomes = [staged.store(each, staged.provenance()) if is_own else staged.receive(each) for each in events]
+        change.audit(alias, outcomes)
         change.finish()
 
     app.write(caller, store)
@@ -109,6 +117,25 @@ def _refuse_copy(record: Record, lab: Lab) -> None:
             raise InputError(f"This result is on record already, within {SAME_SAMPLE / MINUTE:g} minutes of that time.")
 
 
+def _stops(timeline: Timeline, stop: Order) -> list[Order]:
+    """A dose of 0 in place of each order of the drug that could still give one."""
+    courses = timeline.courses(drug for drug, _ in ingredients(stop))
+    names = dict.fromkeys(course.id for course in courses if goes_on(course, stop.start.timestamp()))
+    stops = [stop.changed(replaces=name) for name in names]
+    stored = [each for each in timeline.record.orders if each.digest == stop.changed(replaces=each.replaces).digest]
+    if not stops and not stored:
+        raise InputError(f"No order of {stop.drug} has a dose to come after that time, so there is nothing to stop.")
+    if stop.replaces and all(course.id != stop.replaces for course in courses):
+        raise InputError(f"The order that you chose is not for {stop.drug}. Name the drug that is to stop.")
+    return stops or stored[:1]
+
+
+def goes_on(course: Course, time: float) -> bool:
+    """Whether the order could give a dose from that time on. One that is held or as needed could."""
+    is_open = course.end > max(time, course.start) and course.amount != 0
+    return is_open and (course.repeats or course.as_needed or course.start >= time)
+
+
 def _refuse_stale_replacement(record: Record, order: Order) -> None:
     """The form may have been drawn before someone else changed the order, and then both new ones would run."""
     if order.replaces is None:
@@ -129,7 +156,7 @@ def _refuse_overlap(record: Record, order: Order) -> None:
         if course.id != identity(order)
         and course.end > start
         and course.amount != 0
-        and (course.repeats or abs(course.start - start) <= SAME_DOSE)
+        and (course.repeats or course.id == order.replaces or abs(course.start - start) <= SAME_DOSE)
     }
     if overlapping and order.replaces not in overlapping:
         name = min(overlapping.values()).replace("_", " ")

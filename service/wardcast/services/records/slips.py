@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from wardcast.record.catalog import Drug
+from wardcast.record.catalog import Drug, find_analyte
 from wardcast.record.courses import Course, courses_from, ingredients, route_taken
 from wardcast.record.events import Administration, Lab, Order, identity
+from wardcast.record.results import Result, read_lab
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import date_of, listed, when, whole_days
@@ -15,13 +16,14 @@ Entry = Lab | Order | Administration
 LONG_AGO = 3 * DAY
 FAR_AHEAD = 14 * DAY
 SAME_DOSE = HOUR
+LARGE_JUMP = 4
+"""A slipped point changes a result tenfold, and a dropped digit by less, as from 127 to 27."""
 ROUTES = {"oral": "by mouth", "iv": "by vein", "subcutaneous": "under the skin", "intramuscular": "into a muscle"}
 
 
 def doubts(timeline: Timeline, entry: Entry) -> list[str]:
     found = list(_odd_date(timeline, entry))
-    if not isinstance(entry, Lab):
-        found += _odd_dose(entry)
+    found += _odd_result(timeline, entry) if isinstance(entry, Lab) else _odd_dose(entry)
     if isinstance(entry, Order):
         found += _odd_replacement(timeline, entry)
     if isinstance(entry, Administration):
@@ -49,6 +51,23 @@ def _was_due(timeline: Timeline, order: Order) -> bool:
     return any(course.scheduled(start, start) for course in _replaced(timeline, order))
 
 
+def _odd_result(timeline: Timeline, lab: Lab) -> Iterator[str]:
+    if (analyte := find_analyte(lab.analyte)) is None or not isinstance(new := read_lab(lab, analyte), Result):
+        return
+    others = [result for result in timeline.results(analyte.name) if result.id != new.id]
+    near = min(others, key=lambda result: abs(result.time - new.time), default=new)
+    if max(new.value, near.value) > LARGE_JUMP * min(new.value, near.value):
+        as_typed = _rounded(near.value / (analyte.factor(lab.unit) or 1))
+        yield (
+            f"{lab.value:g} {lab.unit} is far from the {near.comparator or ''}{as_typed} of "
+            f"{when(timeline, near.time)}. Check its digits and its unit."
+        )
+
+
+def _rounded(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,.10g}"
+
+
 def _odd_dose(entry: Order | Administration) -> Iterator[str]:
     if entry.dose == 0:
         return
@@ -65,7 +84,8 @@ def _odd_dose(entry: Order | Administration) -> Iterator[str]:
             yield f"{drug.label.capitalize()} is usually given no more than once a week."
         if amount is None or (usual := _usual_dose(drug)) is None:
             continue
-        typed = f"{entry.dose:,g} {entry.unit}" + ("" if amount == entry.dose else f", or {amount:,.3g} {drug.unit},")
+        converted = "" if amount == entry.dose else f", or {_rounded(amount)} {drug.unit},"
+        typed = f"{entry.dose:,g} {entry.unit}{converted}"
         daily, most = amount * doses_a_day, drug.most_a_day or usual[1] * _usual_doses_a_day(drug)
         if not usual[0] <= amount <= usual[1]:
             yield f"{typed} is an unusual dose of {drug.label}. Most are {usual[0]:,g} to {usual[1]:,g} {drug.unit}."
@@ -93,11 +113,13 @@ def _odd_replacement(timeline: Timeline, order: Order) -> Iterator[str]:
     replaced, start = _replaced(timeline, order), order.start.timestamp()
     if not replaced:
         return
-    new = courses_from([order], [], timeline.record.zone)
-    if ended := [course.drug.label for course in replaced if course.drug not in {each.drug for each in new}]:
+    if ended := [course.drug.label for course in replaced if course.drug not in dict(ingredients(order))]:
         instead = f"{order.drug} is given in its place" if order.dose else "nothing is given in its place"
         yield f"This stops {listed(ended)} on {when(timeline, start)}, and {instead}."
-    for course in new:
+    for course in courses_from([order], [], timeline.record.zone):
+        was_held = any(old.drug == course.drug and old.is_held(start) for old in replaced)
+        if was_held and order.dose and not course.is_held(start):
+            yield f"This lifts the hold on {course.drug.label}. With no time, the new dose stays on hold."
         gap = min(course.interval, replaced[0].interval) / 2
         for first in course.scheduled(start, start + gap)[:1] if course.amount != 0 else ():
             before = timeline.doses([course.drug], first - gap, first)

@@ -84,6 +84,7 @@ def caption(chart_data: ChartData, clock: Clock) -> list[tuple[str, str]]:
     assessment = chart_data.assessment
     return [
         (f"{chart_data.patient_id} · {chart_data.about.title} · as of {clock.stamp()}", INK),
+        *([("The patient has died.", INK)] if ClinicalState.of(chart_data.timeline).has_died else []),
         *(
             (flag.title, GREY) if flag.caveat else (f"{flag.severity.capitalize()}: {flag.title}", RED)
             for flag in assessment.flags

@@ -138,7 +138,7 @@ def enter_order(form: Form) -> Response:
         is_open = not form.typed.get("time") and form.typed.get("date", "") in ("", now.date().isoformat())
         order = medication.order_from(form.typed, form.timeline(), None if is_open else form.time(), now)
         form.enter(order)
-        return "order" if find_drugs(order.drug) else "not_modelled"
+        return "stop" if order.dose == 0 else "order" if find_drugs(order.drug) else "not_modelled"
 
     return form.attempt("order", act)
 
@@ -146,8 +146,9 @@ def enter_order(form: Form) -> Response:
 @router.post("/patients/{id}/doses")
 def chart_dose(form: Form) -> Response:
     def act() -> str:
-        form.enter(medication.dose_from(form.typed, form.timeline(), form.time()))
-        return "dose"
+        dose = medication.dose_from(form.typed, form.timeline(), form.time())
+        form.enter(dose)
+        return "dose" if find_drugs(dose.drug) else "not_modelled"
 
     return form.attempt("dose", act)
 

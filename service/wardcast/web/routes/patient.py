@@ -36,7 +36,8 @@ DONE = {
     "closed": "The alert is closed. A new result or order, or a worse flag, opens another.",
     "result": "The result is stored.",
     "order": "The order is stored in wardcast only. Prescribe it in the hospital's own system too.",
-    "not_modelled": "The order is stored, but wardcast does not model that drug, so no forecast changes.",
+    "stop": "Every order of the drug is stopped in wardcast only. Stop it in the hospital's own system too.",
+    "not_modelled": "The entry is stored, but wardcast does not model that drug, so no forecast changes.",
     "dose": "The dose is charted in wardcast only. Chart it in the hospital's own system too.",
     "withdrawn": "The entry is withdrawn.",
 }
@@ -84,6 +85,7 @@ def patient_page(
         about=about,
         assessment=chart_data.assessment,
         concerns=concerns,
+        has_died=ClinicalState.of(timeline).has_died,
         watched=about.needs_enrolment or ClinicalState.of(timeline).is_in_care or bool(page_data.alerts),
         tones={
             name: tone_of([each for each in concerns if each.monitor == name])
