@@ -367,6 +367,13 @@ def test_the_draft_asks_where_it_cannot_tell_whether_a_dose_was_given(columns, c
         convert_tables()
 
 
+def test_a_result_of_urine_is_left_out():
+    rows = "1,2026-03-11 06:00,K,4.4,mmol/L,Serum\n1,2026-03-11 07:00,K,7,mmol/L,Urine (spot)\n"
+    drafted(labs="MRN,Collected,Test,Result,Units,Specimen\n" + rows)
+    assert "1 × results left out, since their specimen" in convert_tables().stderr
+    assert [each.value for each in events()] == [4.4]
+
+
 def test_the_commonest_unknown_names_are_listed():
     drafted(labs=LABS.replace("potassium", "KALI").replace("creatinine", "KREA"), doses=DOSES)
     notes = convert_tables().stderr

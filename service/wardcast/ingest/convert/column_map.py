@@ -10,8 +10,8 @@ from wardcast.errors import InputError
 from wardcast.ingest.tables.events_writer import COLUMNS
 from wardcast.record.events import Strict
 
-FIELDS = (*COLUMNS, "frequency")
-"""The events file's columns, and an order's frequency in words."""
+FIELDS = (*COLUMNS, "frequency", "specimen")
+"""The events file's columns, an order's frequency in words, and what a sample is of."""
 TO_FILL_IN = "?"
 IGNORE = "ignore"
 LARGEST_FILE_BYTES = 2**20

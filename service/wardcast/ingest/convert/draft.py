@@ -37,6 +37,7 @@ _HEADERS = {
     "status": "result status, mar action, action, administration status, admin status, order status",
     "hemolyzed": "haemolysed, hemolysed, haemolyzed, hemolysis, haemolysis",
     "frequency": "freq, sig",
+    "specimen": "specimen type, specimen source, sample type, material, fluid",
     "as_needed": "prn",
     "ward": "department, nursing unit",
 }

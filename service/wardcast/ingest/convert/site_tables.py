@@ -18,6 +18,7 @@ from wardcast.ingest.tables.events_writer import cell_of
 from wardcast.ingest.tables.faults import Fault
 from wardcast.ingest.tables.scratch import Scratch
 from wardcast.ingest.tables.values import THOUSANDS, Format, quoted
+from wardcast.ingest.vocabulary import is_not_blood
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.events import Lab, Medication
 
@@ -135,6 +136,9 @@ class _MappedTable:
         }
         for field in self._of_others.get(wide, ()):
             cells.pop(field, None)
+        if is_not_blood([cells.pop("specimen", "")]) and cells.get("kind") == "lab":
+            self._conversion.counts["results left out, since their specimen is not blood"] += 1
+            return None
         if words_of_frequency := cells.pop("frequency", ""):
             cells |= _schedule(row.line, words_of_frequency)
         elif cells.get("kind") == "order" and cells.keys().isdisjoint(["every_hours", "times_of_day"]):
