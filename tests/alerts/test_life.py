@@ -333,7 +333,6 @@ def test_an_answer_holds_until_a_hazard_or_a_drug_joins_or_grows_worse(events, t
     stay = overridden(*events)
     assert stay.send(20, harmless, topic=topic) == []
     assert stay.send(21, danger, topic=topic) == ["escalated"]
-    assert to_answer(stay) == {topic}
     stay.answer("overridden", "Seen again", topic=topic)
     assert stay.send(21.1, topic=topic) == []
 

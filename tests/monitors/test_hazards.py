@@ -250,6 +250,7 @@ def test_only_potassium_that_is_being_given_covers_an_insulin_infusion(potassium
         (single(9, route="iv", over_hours=2, id="second"), True),
         (order(9.5, 40, "potassium phosphate", unit="mEq", route="iv", over_hours=4, every_hours=None), True),
         (single(11, route="iv", over_hours=2), False),
+        (single(5, route="iv", over_hours=10), False),
         (charted(7.2, route="iv", end=at(9.2)), False),
     ],
 )
@@ -260,6 +261,17 @@ def test_infusions_that_run_together_are_summed_but_not_those_that_follow_each_o
 def test_a_hazard_that_is_part_of_a_measured_flag_hides_no_other():
     found = concerns(MONITOR.assess(record([lab(1, 5.8), order(2), lab(9, 116, "sodium")], 5.8)))
     assert set(found) == {"hyperkalemia_measured", "diuretic_at_low_sodium"}
+
+
+def test_a_hazard_that_shares_an_alert_brings_its_predicted_high_with_it():
+    found = MONITOR.assess(record([lab(1, 3.5), salt(2, route="iv", over_hours=1, every_hours=4)], 5.4, 40))
+    assert {"potassium_not_needed", "hyperkalemia_predicted"} < {flag.code for flag in found.flags}
+    assert set(concerns(found)) == {"potassium_infusion_rate"}
+
+
+def test_insulin_that_starts_after_a_low_is_one_critical_alert():
+    [flag] = concerns(MONITOR.assess(record([INSULIN.changed(start=at(9.5))], 3.2))).values()
+    assert (flag.code, flag.severity) == ("hypokalemia_measured", "critical")
 
 
 OWN_ROW = """

@@ -61,7 +61,7 @@ def test_a_second_tube_of_a_diluted_draw_confirms_nothing():
     assert doubts([*BEFORE, *draw(6, creatinine=1.0, hemoglobin=7), gas]) == [None, Doubt.DILUTED, Doubt.DILUTED]
 
 
-@pytest.mark.parametrize(("sound", "hemolysed", "doubt"), [(2.7, 3.9, Doubt.HEMOLYSED), (6.2, 3.9, None), (4, 6, None)])
+@pytest.mark.parametrize(("sound", "hemolysed", "doubt"), [(2.7, 3.9, Doubt.HEMOLYSED), (3.6, 4, None), (3, 6, None)])
 def test_two_hemolysed_results_cannot_show_that_a_low_has_passed(sound, hemolysed, doubt):
     assert doubts([lab(0, sound), *(lab(hours, hemolysed, hemolyzed=True) for hours in (2, 4))]) == [None, doubt, doubt]
 

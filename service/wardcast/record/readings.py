@@ -14,8 +14,8 @@ from wardcast.record.times import DAY, MINUTE
 
 Side = Literal["high", "low"]
 REPEATS_WITHIN = DAY
-RAISED_BY_HEMOLYSIS = {"potassium": 5.5, "magnesium": 1.0}
-"""With the level above which a result is a high."""
+RAISED_BY_HEMOLYSIS = {"potassium": (3.5, 5.5), "magnesium": (0.7, 1.0)}
+"""With the normal range of each."""
 SAME_WITHIN = 5e-7
 """A value this near a limit is on it. Floating point leaves smaller differences after a change of unit."""
 
@@ -134,13 +134,13 @@ class Readings:
         )
 
     def _may_hide_a_low(self, first: Result, repeat: Result) -> bool:
-        """Two hemolysed samples cannot show that a level has come up to normal, since hemolysis raises both."""
-        high = RAISED_BY_HEMOLYSIS.get(ANALYTES[first.analyte].measures, -math.inf)
+        """Two hemolysed samples cannot show that a low has eased, since hemolysis raises both. Two highs can."""
+        low, high = RAISED_BY_HEMOLYSIS.get(ANALYTES[first.analyte].measures, (0.0, 0.0))
         if not (first.hemolyzed and repeat.hemolyzed) or min(first.comparable, repeat.comparable) > high:
             return False
         earlier = reversed(self.results[: bisect_left(self.results, first[:4])])
         before = next((result for result in earlier if self._own_doubt(result) is None), None)
-        return before is not None and before.value < max(first.value, repeat.value)
+        return before is not None and before.comparable < min(low, max(first.value, repeat.value))
 
     def sound(self, since: float, before: float = math.inf) -> list[Result]:
         within = self.results[bisect_left(self.results, (since,)) : bisect_left(self.results, (before,))]

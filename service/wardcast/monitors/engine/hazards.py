@@ -27,6 +27,8 @@ RATE_TOLERANCE = 1.04
 """A dose charted over 58 minutes was meant to take an hour."""
 OVERLAP_COUNTS_AFTER = 30 * MINUTE
 """Infusions that overlap by no more than this are bags that follow each other, charted a little early or late."""
+BACKGROUND_SHARE = 0.25
+"""An infusion at under this share of a row's rate is a maintenance fluid, and is not added to the others."""
 
 
 class Evidence(NamedTuple):
@@ -78,7 +80,9 @@ class Match:
         at = max(self.ordered_at, self.result.time) if self.result else self.ordered_at
         flag = flag_type.flag(self.row.severity, self.title, self.message).grounded_on(self.grounds)
         cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves)])
-        return flag.changed(result=self.result, at=at, ordered_at=self.ordered_at, cause=f"{cause} {self.ordered_at}")
+        # A drug that is lacking is no new order, and the measured flag on its side already asks for it.
+        ordered_at = None if self.row.without else self.ordered_at
+        return flag.changed(result=self.result, at=at, ordered_at=ordered_at, cause=f"{cause} {self.ordered_at}")
 
     @property
     def message(self) -> str:
@@ -320,16 +324,17 @@ def _stopped(
 
 def _too_fast(state: ClinicalState, row: Hazard, use: Use, since: float) -> Evidence | None:
     """The fastest that the drug runs, alone or beside the row's other infusions."""
+    limit = row.faster_than or math.inf
     infusions = [
         dose
         for each in _uses_among(state, row.order)
         if each.drug.unit == use.drug.unit
         for dose in _doses(state, each, _given_since(each, since))
-        if _rate(dose)
+        if _rate(dose) >= BACKGROUND_SHARE * limit
     ]
     groups = [group for group in _at_once(infusions) if any(dose.drug == use.drug for dose in group)]
     fastest = max(groups, key=lambda group: sum(map(_rate, group)), default=[])
-    rate, limit = sum(map(_rate, fastest)), row.faster_than or math.inf
+    rate = sum(map(_rate, fastest))
     if rate <= limit * RATE_TOLERANCE:
         return None
     stated = "The rate is" if len(fastest) == 1 else f"Together, {len(fastest)} infusions run at"
