@@ -3,12 +3,18 @@
 import re
 from collections.abc import Iterable
 
-from wardcast.record.catalog import plain
+from wardcast.record.catalog import folded, plain
 
 LONGEST_REMARK = 4000
 # An umlaut in a character set that the message does not name leaves a gap in the word.
 _WORD = r"(?:\b(?:h?(?:a?e|a)|h )mol[yi](?:[sz]|tisch(?!e an|es ur)|tic\b(?! an| ur))|гемолиз|溶血)"
 _MENTION = re.compile(rf"{_WORD}|^hem$")
+# What the punctuation says: a pause ends a denial unless it is in a list, and a minus or a bare index is no finding.
+_PAUSE = re.compile(rf"(?:[,(]| -) ?(?={_WORD}(?!\w*(?:, ?\w+){{0,3}},? n?or\b))")
+_NO_FINDING = re.compile(
+    rf"({_WORD}(?:is|e)(?: index)?)[ :=(]{{0,4}}(?:<|≤|(?<!\+)-(?= ?(?:$|[,)/]|icter|lip)))"
+    rf"|({_WORD}\w* index)[ :=]{{1,4}}\d+ ?(?=$|,)"
+)
 _DENIED = re.compile(
     r"\b(no|not|non|without|nicht|kein|keine|ohne|sin|sans|pas d|sem|senza|geen|niet"
     r"|free of|free from|negative for|absence of)"
@@ -53,12 +59,16 @@ def grades_hemolysed(grade: str) -> bool:
 
 def says_hemolysed(texts: Iterable[str]) -> bool:
     """Laboratories add a general warning about hemolysis to hemolysed samples, so it counts unless it is denied."""
-    sentences = [plain(sentence) for text in texts for sentence in re.split(r"[.;\n]", text[:LONGEST_REMARK])]
+    sentences = [_words(sentence) for text in texts for sentence in re.split(r"[.;\n]", text[:LONGEST_REMARK])]
     mentions = [one for one in sentences if _MENTION.search(one) and not _SUPPOSED.search(one)]
     mentions = [one for one in mentions if not _is_of_another_sample(one)]
     stated = [one for one in mentions if not _DENIED.search(one)]
     is_denied = len(stated) < len(mentions) or any(map(_BARE_DENIAL.search, sentences))
     return any(not (is_denied and _GENERAL.search(one)) for one in stated)
+
+
+def _words(sentence: str) -> str:
+    return plain(_NO_FINDING.sub(r"\1\2 none ", _PAUSE.sub(" but is ", " ".join(folded(sentence).split()))))
 
 
 def _is_of_another_sample(sentence: str) -> bool:

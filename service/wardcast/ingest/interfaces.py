@@ -13,6 +13,7 @@ from wardcast.ingest.fhir import reading as fhir
 from wardcast.ingest.hl7v2 import reading as hl7v2
 from wardcast.ingest.hl7v2.acknowledgement import acknowledge, acknowledge_batch
 from wardcast.ingest.hl7v2.segments import has_batch_header, messages_in
+from wardcast.ingest.kept_rows import read_kept
 from wardcast.ingest.settings import InterfaceSettings
 from wardcast.monitors.engine.answer import Answer
 from wardcast.services.context import App, Principal
@@ -82,6 +83,8 @@ class Interfaces:
         message = intake.kept_message(self.app, message_id)
         if message.interface == "fhir":
             reading, _ = fhir.read_message(self.app, self.codes, message, self.settings.hl7_store_training)
+        elif message.interface == "csv":
+            reading = read_kept(self.app, message)
         else:
             reading, _ = hl7v2.read_message(self.app, self.codes, message)
         intake.store(self.app, caller, reading)

@@ -43,6 +43,7 @@ SNOMED_ROUTES = {
     "6064005": "topical",
     "54485002": "ophthalmic",
 }
+_BLOOD = re.compile(r"\b(serum|plasma|blood(?! (cell|stain|ting)))\b")
 _ROUTES = SYSTEMIC_ROUTES | {"local"}
 _NDC = re.compile(r"\bndc\b|2\.16\.840\.1\.113883\.6\.69$", re.IGNORECASE)
 _RXNORM = re.compile(r"rxnorm|^rxn|^rxcui$|2\.16\.840\.1\.113883\.6\.88$", re.IGNORECASE)
@@ -195,7 +196,9 @@ class Vocabulary:
 
 
 def is_not_blood(specimen: Iterable[str]) -> bool:
-    return any(not NOT_BLOOD_WORDS.isdisjoint(plain(words).split()) for words in specimen)
+    """Words that name blood too, such as `serum and urine`, leave it to the test's code."""
+    words = plain(" ".join(specimen))
+    return not (NOT_BLOOD_WORDS.isdisjoint(words.split()) or _BLOOD.search(words))
 
 
 def split_unit(text: str) -> tuple[str, str]:

@@ -65,7 +65,9 @@ def same_frequency(one: Order, other: Order) -> bool:
         return False
     if one.times_of_day and other.times_of_day and set(one.times_of_day) != set(other.times_of_day):
         return False
-    intervals = (courses_from([order.changed(replaces=None)], [], None)[0].interval for order in (one, other))
+    intervals = (
+        courses_from([order.changed(replaces=None, dose=None)], [], None)[0].interval for order in (one, other)
+    )
     return math.isclose(*intervals)
 
 

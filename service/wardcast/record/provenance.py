@@ -29,6 +29,8 @@ class Said:
     parts: tuple[Order, ...] = ()
     entered_at: datetime | None = None
     """When it was entered, if `stamp` is only when it was sent."""
+    resumes: bool = True
+    """False if it only changes or repeats the order, and so neither lifts a hold nor undoes a stop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,8 @@ class Provenance:
     move: Literal["admit", "transfer", "discharge"] | None = None
     """What an encounter is to its visit. A discharge that another visit overlaps is stored as a transfer."""
     numbers: tuple[OrderNumber, ...] = ()
+    is_blood: bool | None = None
+    """Of an HL7 v2 result's sample, since one lab order may have the same test of urine too."""
     has_sender_id: bool = True
     """False if the sender gave no id, so that one was made from the content."""
     said: Said | None = None

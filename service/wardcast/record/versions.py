@@ -127,11 +127,13 @@ def outcome_of(new: Version, versions: Sequence[Version]) -> tuple[Outcome, bool
     current = standing(versions)
     if current.event.digest == event.digest:
         known = {number for version in versions for number in version.provenance.numbers}
-        is_now_a_copy = new.provenance.duplicates not in (None, current.provenance.duplicates)
+        original = new.provenance.duplicates
+        is_stated = original is not None or new.provenance.precedence == "supersedes"
+        has_new_original = is_stated and original != current.provenance.duplicates
         has_new_number = bool(known) and not known.issuperset(new.provenance.numbers)
         heard = [version.provenance.said for version in versions if version.provenance.said]
         says_more = bool(heard) and new.provenance.said not in (None, *heard)
-        return "unchanged", is_newer or is_now_a_copy or has_new_number or says_more
+        return "unchanged", is_newer or has_new_original or has_new_number or says_more
     if (is_newer or new.provenance.precedence == "supersedes") and standing(with_version(versions, new)) is new:
         return "stored", True
     return "ignored_replay", is_newer

@@ -12,6 +12,7 @@ from wardcast.cli.terminal import check_outputs, progress_bar, tracked
 from wardcast.errors import InputError
 
 if TYPE_CHECKING:
+    from wardcast.ingest.kept_rows import RefusedRows
     from wardcast.ingest.message_files import MessageImport
     from wardcast.ingest.tables.events_file import RepeatedDoses
     from wardcast.ingest.tables.faults import Faults
@@ -33,6 +34,7 @@ def import_files(
     faults_file: Annotated[Path | None, typer.Option("--faults", help="Write every bad row's cause here.")] = None,
 ) -> None:
     """Store files' events. What is bad is reported, and the rest is stored. A second run changes nothing."""
+    from wardcast.ingest.kept_rows import RefusedRows
     from wardcast.ingest.message_files import MessageImport, format_of
     from wardcast.ingest.service import open_interfaces
     from wardcast.ingest.tables.faults import Faults
@@ -42,18 +44,20 @@ def import_files(
     check_outputs([faults_file], files)
     with open_site() as (app, caller):
         rows, messages = Import(app, caller, "csv"), MessageImport(open_interfaces(app), caller)
-        faults = 0
+        faults, refused = 0, RefusedRows(app, caller)
         with Faults(faults_file) as bad_rows:
             for file in files:
                 if format_of(file):
                     faults += _report(messages.read(file))
                 else:
-                    _read_events_file(app, file, rows, repeated_doses, bad_rows)
+                    _read_events_file(app, file, rows, repeated_doses, bad_rows, refused)
         _report(bad_rows.summary())
         faults += bad_rows.count
         patient_ids = rows.patient_ids
         for batch in tracked("Storing", rows.batches()):
             faults += _report(rows.store(batch))
+        if lacking := refused.keep():
+            _report([f"The records of {lacking} patients are incomplete. `wardcast messages list` has their rows."])
         with progress_bar("Storing") as advance:
             faults += _report(messages.store_all(advance))
     _report(_remarks(messages))
@@ -96,12 +100,14 @@ def _remarks(messages: "MessageImport") -> Iterator[str]:
         yield f"{count} messages hold a code that is not mapped. `wardcast codes unmapped` lists the codes."
 
 
-def _read_events_file(app: "App", file: Path, batch: "Import", repeated: "RepeatedDoses", faults: "Faults") -> None:
+def _read_events_file(
+    app: "App", file: Path, batch: "Import", repeated: "RepeatedDoses", faults: "Faults", refused: "RefusedRows"
+) -> None:
     from wardcast.ingest.tables.events_file import Entry, EventsFile
     from wardcast.ingest.tables.faults import Fault
     from wardcast.services.records.drug_codes import namer
 
-    events, named = EventsFile(file, app.settings.timezone, app.clock(), repeated), namer(app)
+    events, named = EventsFile(file, app.settings.timezone, app.clock(), repeated, refused.add), namer(app)
     with progress_bar("Reading") as advance:
         for entry in events:
             if isinstance(entry, Entry):

@@ -12,7 +12,7 @@ from wardcast.cli.site import open_site
 from wardcast.errors import InputError
 
 commands = typer.Typer()
-messages_app = typer.Typer(help="See and replay the FHIR and HL7 v2 messages that were kept.", no_args_is_help=True)
+messages_app = typer.Typer(help="See and replay the messages and refused rows that were kept.", no_args_is_help=True)
 codes_app = typer.Typer(help="List unmapped codes, check the code map, and load RxNorm.", no_args_is_help=True)
 commands.add_typer(messages_app, name="messages")
 commands.add_typer(codes_app, name="codes")

@@ -11,6 +11,7 @@ from wardcast.ingest.dosage.phrases import PATTERN_TIMES, TIMING_WORDS, Phrase, 
 from wardcast.record.catalog import find_drugs, plain
 from wardcast.record.courses import WEEKDAYS
 from wardcast.record.products import MILLILITRES, USUAL_COUNTS, is_counted, read_number
+from wardcast.record.units import spelling
 
 LONGEST_INSTRUCTION = 1000
 MOST_CLAUSES = 8
@@ -28,6 +29,8 @@ class _Clause:
     dosage: Dosage = field(default_factory=Dosage)
     phrases: list[Phrase] = field(default_factory=list)
     is_extra: bool = False
+    is_instead: bool = False
+    """It follows an `or`."""
 
     @property
     def has_dose(self) -> bool:
@@ -36,6 +39,10 @@ class _Clause:
     def of(self, role: str) -> list[Phrase]:
         return [phrase for phrase in self.phrases if phrase.role == role]
 
+    @property
+    def ends_in_or(self) -> bool:
+        return [phrase.role for phrase in self.phrases if phrase.role != "aside"][-1:] == ["or"]
+
     def is_ended_by(self, phrase: Phrase) -> bool:
         mine, new = self.dosage, phrase.dosage
         is_timed = mine.says_when or bool(self.of("meal") or self.of("pattern"))
@@ -43,10 +50,12 @@ class _Clause:
             return phrase.role in ("then", "else") and bool(self.phrases)
         if phrase.role == "extra":
             return not self.is_extra
+        if self.ends_in_or and (new.repeats or new.amounts or new.strength):
+            return True
         before = [each for each in self.phrases if each.role != "aside"]
         if new.as_needed:
             # `Daily, as needed` is one dosage. `Daily, and as needed` and `daily; repeat if needed` are two.
-            return not mine.as_needed and any(each.role in ("and", "unknown") for each in _since_timing(before))
+            return not mine.as_needed and any(each.role in ("and", "or", "unknown") for each in _since_timing(before))
         if new.amounts or new.strength:
             is_restated = self.phrases[-1].text in ("(", "in") or (phrase.role == "count" and mine.as_needed)
             return self.has_dose and not is_restated and (phrase.role != "count" or before[-1].role != "unknown")
@@ -81,6 +90,9 @@ class _Clause:
 
     def dosages(self) -> list[Dosage]:
         dosage = self.dosage.doubting(*self.unknown())
+        if self.is_instead and not dosage.as_needed:
+            words = " ".join(["or", *(phrase.text for phrase in self.phrases)])
+            return [Dosage(lasts_hours=dosage.lasts_hours, not_understood=(words,))]
         for phrase in self.of("times")[:1] if (dosage.every_hours or 0) >= 24 else ():
             # `2 x 1 tablet daily` says how often. `Daily, 2 times` may say that, or how many in all.
             if any(later.dosage.every_hours for later in self.phrases[self.phrases.index(phrase) :]):
@@ -111,13 +123,13 @@ class _Clause:
 def read_instruction(text: str, drug: str = "") -> tuple[Dosage, ...]:
     """At least one dosage. `drug` is the product's name, which the instruction may repeat."""
     clauses, own_words = [_Clause()], set(re.findall(r"[a-z]{3,}", plain(drug)))
-    for phrase in phrases_in(text[:LONGEST_INSTRUCTION]):
+    for phrase in _with_totals_read(list(phrases_in(text[:LONGEST_INSTRUCTION]))):
         if phrase.role == "unknown" and (
             phrase.text in own_words or set(find_drugs(phrase.text)) & set(find_drugs(drug))
         ):
             continue
         if len(clauses) < MOST_CLAUSES and clauses[-1].is_ended_by(phrase):
-            clauses.append(_Clause(Dosage(follows=phrase.role == "then")))
+            clauses.append(_Clause(Dosage(follows=phrase.role == "then"), is_instead=clauses[-1].ends_in_or))
         clauses[-1].add(Phrase("unknown", phrase.text) if phrase.role == "else" else phrase)
     dosages = [dosage for clause in clauses for dosage in clause.dosages()]
     unknown = [words for dosage in dosages for words in dosage.not_understood]
@@ -142,6 +154,15 @@ def read_instruction(text: str, drug: str = "") -> tuple[Dosage, ...]:
     return (shared[0].doubting(*unknown), *shared[1:])
 
 
+def _with_totals_read(phrases: list[Phrase]) -> list[Phrase]:
+    """A day's total is the dosage if there is no other. Beside one, it must not add to it."""
+    others = [phrase for phrase in phrases if phrase.role != "total"]
+    has_dose = any(one.dosage.amounts for one in others) and any(one.dosage.says_when for one in others)
+    if has_dose or any(one.role == "pattern" for one in others):
+        return [Phrase("unknown", one.text) if one.role == "total" else one for one in phrases]
+    return [one._replace(role="states") if one.role == "total" else one for one in phrases]
+
+
 def read_frequency(code: str) -> Dosage | None:
     """What a code or a name such as `Q8H` or `twice daily` says of when. None unless all of it is understood."""
     if plain(code) in ONLY_AS_CODES:
@@ -163,28 +184,49 @@ def with_instruction(stated: Dosage, text: str, drug: str, is_alone: bool = True
     written = read_instruction(_LAST_DAY.sub("", text) if stated.end else text, drug)
     if not stated.says_when:
         first = stated.filled_from(written[0])
+        first = replace(first, restated=first.restated + written[0].amounts * (len(written) == 1))
         own = [first if not (written[1:] and written[0].amounts) else replace(first, amounts=written[0].amounts)]
-        rest = replace(stated, start=None, follows=False, doses=None, lasts_hours=None, not_understood=())
+        rest = replace(stated, start=None, follows=False, doses=None, lasts_hours=None, not_understood=(), restated=())
         return own + [each.filled_from(rest) for each in written[1:]]
     scheduled = [each for each in written[1:] if not each.as_needed]
     if stated.as_needed or (scheduled and not is_alone):
-        return [stated.filled_from(Dosage(amounts=written[0].amounts, strength=written[0].strength))]
+        both = stated.filled_from(Dosage(amounts=written[0].amounts, strength=written[0].strength))
+        is_also_regular = len(written) > 1 and any(each.repeats and not each.as_needed for each in written)
+        return [both.doubting(text) if is_alone and is_also_regular else both]
     said = written[0]
     if stated.amounts or stated.hourly:
         # The fields are whole, so the words may only put them into another language.
-        said = replace(said, not_understood=tuple(w for w in said.not_understood if re.search(rf"\b{TIMING_WORDS}", w)))
+        said = replace(said, not_understood=_of_dosing(said.not_understood))
     is_daily_or_more = stated.repeats and not stated.days_of_week and (stated.every_hours or 24) <= 24
     days = said.days_of_week if is_daily_or_more else ()
     both = stated.filled_from(replace(said.without_timing(), as_needed=False, days_of_week=days, is_range=False))
     is_other_timing = said.says_when and abs(said.doses_a_week - both.doses_a_week) > 0.01 and not both.is_continuous
-    if scheduled or said.as_needed or is_other_timing or (not days and _is_other_dose(stated.amounts, said.amounts)):
-        both = both.doubting(text)
-    return [both]
+    if scheduled or said.as_needed or is_other_timing:
+        return [both.doubting(text)]
+    return [replace(both, restated=both.restated + said.amounts)]
 
 
-def _is_other_dose(stated: Sequence[Amount], written: Sequence[Amount]) -> bool:
-    pairs = [(one, other) for one in stated for other in written if one.unit.lower() == other.unit]
-    return bool(pairs) and all(one.value != other.value for one, other in pairs)
+def with_remarks(dosages: list[Dosage], remarks: Sequence[str], drug: str) -> list[Dosage]:
+    """A remark beside the instruction changes no dose. If it may say something else of them, the order is unsure."""
+    first, *others = dosages
+    for remark in remarks[:MOST_CLAUSES]:
+        written = read_instruction(remark[: 2 * LONGEST_INSTRUCTION], drug)
+        if not all(any(_only_repeats(said, dosage) for dosage in dosages) for said in written):
+            first = first.doubting(remark)
+        elif not others:
+            first = replace(first, restated=first.restated + written[0].amounts)
+    return [first.doubting(*remarks[MOST_CLAUSES:]), *others]
+
+
+def _only_repeats(said: Dosage, dosage: Dosage) -> bool:
+    is_as_often = dosage.as_needed or not said.says_when or abs(said.doses_a_week - dosage.doses_a_week) <= 0.01
+    names = ("as_needed", "days_of_week", *(() if dosage.end else ("lasts_hours", "doses")))
+    is_same = all(getattr(said, name) in (None, False, (), getattr(dosage, name)) for name in names)
+    return is_as_often and is_same and not _of_dosing(said.not_understood)
+
+
+def _of_dosing(unknown: Sequence[str]) -> tuple[str, ...]:
+    return tuple(words for words in unknown if re.search(rf"\b{TIMING_WORDS}", words))
 
 
 def _largest(phrase: Phrase) -> float:
@@ -202,8 +244,8 @@ def _joined(one: Dosage, other: Dosage) -> Dosage | None:
         values = getattr(one, name), getattr(other, name)
         if all(values) and values[0] != values[1]:
             return None
-    kinds = {_kind(amount): amount for amount in one.amounts}
-    if any(kinds.get(_kind(amount), amount) != amount for amount in other.amounts):
+    kinds = {amount_kind(amount): amount for amount in one.amounts}
+    if any(kinds.get(amount_kind(amount), amount) != amount for amount in other.amounts):
         return None
     clocks = {*one.times_of_day, *other.times_of_day}
     # `In the morning at 06:00` names one dose.
@@ -216,8 +258,9 @@ def _joined(one: Dosage, other: Dosage) -> Dosage | None:
     return replace(one.filled_from(other), amounts=one.amounts + other.amounts, times_of_day=tuple(sorted(clocks)))
 
 
-def _kind(amount: Amount) -> str:
-    return "volume" if amount.unit in MILLILITRES else "pieces" if is_counted(amount.unit) else amount.unit
+def amount_kind(amount: Amount) -> str:
+    unit = spelling(amount.unit)
+    return "volume" if unit in MILLILITRES else "pieces" if is_counted(unit) else unit
 
 
 def _once_and_again(dosage: Dosage, phrases: Sequence[Phrase]) -> Dosage:

@@ -14,6 +14,8 @@ class Amount(NamedTuple):
 class Dosage:
     amounts: tuple[Amount, ...] = ()
     """One dose, in each of the ways that it was stated."""
+    restated: tuple[Amount, ...] = ()
+    """What other fields or words give as the dose. It should agree, and does not count."""
     strength: str = ""
     """Of the tablets that `amounts` counts, where the instruction states it."""
     hourly: tuple[Amount, ...] = ()

@@ -8,6 +8,7 @@ from typing import Any
 
 from wardcast.errors import InputError
 from wardcast.ingest.dosage.frequencies import HOURS_IN
+from wardcast.ingest.dosage.instructions import amount_kind
 from wardcast.ingest.dosage.model import Amount, Dosage
 from wardcast.ingest.products import Product, ProductDose
 from wardcast.record.courses import WEEKDAYS, courses_from
@@ -65,6 +66,8 @@ class Prescription:
         if end and end < start and dosage.start is None:
             start = end
         product, doubts = _as_written(self.product, dosage), list(_doubts(dosage))
+        if other := next((each for each in dosage.restated if _disagrees(product, dosage.amounts, each)), None):
+            doubts.append(f"It also gives the dose as {printable(f'{other.value:g} {other.unit}', 40)}.")
         if dosage.hourly or dosage.is_continuous:
             dosage = _infusion(dosage, product, (end - start) / timedelta(hours=1) if end else None)
         dose = self._dose(product, dosage, doubts)
@@ -120,6 +123,14 @@ def _doubts(dosage: Dosage) -> Iterator[str]:
         yield f"Not understood: '{printable(words, 100)}'."
     if dosage.is_range and not dosage.as_needed:
         yield "It gives a range, of which the top is counted."
+
+
+def _disagrees(product: Product, stated: Sequence[Amount], other: Amount) -> bool:
+    """A number with no unit may be the dose or its tablets. A volume may be a diluent's, so it is not converted."""
+    pairs = [(one.value, other.value) for one in stated if not other.unit or amount_kind(one) == amount_kind(other)]
+    if amount_kind(other) != "volume" and (size := product.size(other.value, other.unit or "tablet")):
+        pairs += [(own, size) for one in stated if (own := product.size(*one))]
+    return bool(pairs) and not any(math.isclose(*pair, rel_tol=0.05) for pair in pairs)
 
 
 def _as_written(product: Product, dosage: Dosage) -> Product:
@@ -191,7 +202,7 @@ def _first_at(local: datetime, clock: time, step_hours: float) -> datetime:
 
 def _end_after(order: Order, doses: int, zone: tzinfo | None) -> datetime:
     """When an order for this many doses ends."""
-    course = courses_from([order.changed(end=None)], [], zone)[0]
+    course = courses_from([order.changed(end=None, dose=None)], [], zone)[0]
     if doses * course.interval > LONGEST_COURSE_HOURS * HOUR or doses > 100_000:
         raise InputError("So many doses would take too long. Check their number.")
     until = course.start + (doses + 1) * course.interval + 7 * DAY * bool(order.times_of_day)

@@ -12,8 +12,9 @@ from wardcast.record.courses import WEEKDAYS
 from wardcast.record.products import NUMBER, read_number
 
 Role = Literal[
-    "states", "count", "times", "meal", "divided", "pattern", "then", "else", "extra", "and", "aside", "stop", "unknown"
-]
+    "states", "count", "times", "meal", "divided", "pattern", "total",
+    "then", "else", "extra", "and", "or", "aside", "stop", "unknown",
+]  # fmt: skip
 
 
 class Phrase(NamedTuple):
@@ -26,7 +27,10 @@ _FIGURES = dict(
     zip(re.split(" ", "one two three four five six seven eight nine ten eleven twelve"), range(1, 13), strict=True)
 )
 _FIGURES |= {"fourteen": 14, "twenty": 20, "thirty": 30}
-_REWRITTEN = [
+_SHARE = r"(?:(?:\d )?[13]/[24]|\d(?:[.,]\d\d?)?)"
+_REWRITTEN: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    # In 1-0-1/2 the dashes part the doses, and in `1-1/2 tablets` the dash joins one and a half.
+    (rf"(?<![\d/-]){_SHARE}(?: ?- ?{_SHARE}){{2,3}}(?![\d/-])", lambda match: re.sub(" ?- ?", " - ", match[0])),
     (r"\b(once|einmal)\b", "1 times"),
     (r"\b(twice|zweimal)\b", "2 times"),
     (r"\b(thrice|dreimal)\b", "3 times"),
@@ -101,6 +105,10 @@ def _dose(match: Match) -> Dosage:
     return Dosage(amounts=_amounts(match), is_range=bool(match["low"]))
 
 
+def _in_all(match: Match) -> Dosage:
+    return _dose(match).filled_from(Dosage(every_hours=_hours(match, "1")))
+
+
 def _interval(match: Match) -> Dosage:
     return Dosage(every_hours=_hours(match, match["low"] or match["n"]), is_range=bool(match["low"]))
 
@@ -161,6 +169,8 @@ def _marks(role: Role, pattern: str) -> Rule:
 
 
 _ANY_CLOCK = f"(?:{_CLOCK}|{_COMPACT_CLOCK})"
+_IN_ALL = r"(?:(?:for )?(?:a )?total(?:ing|ling)?(?: dose)?(?: of| is|:)?|insgesamt)"
+_PER = rf" ?(?:an? |per |each |every |pro |/ ?)?{_PERIOD}"
 _NAMES = "|".join(sorted(NAMED, key=len, reverse=True))
 _REASON_WORD = rf"(?!{TIMING_WORDS}|(?:{_NAMES}|as|prn|and|take|may|on|at|in)\b|{_DAY})[a-z]{{1,30}}\b"
 # At each place, the first rule that matches is taken.
@@ -174,6 +184,10 @@ _RULES = [
         rf"(?:max(?:imum|imal)?\b\.?|(?:not to|do not) exceed|no more than)(?: daily)?(?: dose| amount)?(?: of|:)?"
         rf" ?{_N}(?: ?{_UNIT}| doses?| times| ?x\b)?(?: ?(?:an? |per |in |every |pro |/ ?)?(?:24 ?h\w*|{_PERIOD}))?",
     ),
+    # for a total of 50 mg daily; (50 mg a day); 50 mg total daily; total daily dose 50 mg
+    _states(rf"(?:{_IN_ALL}|[(=]) ?{_RANGE} ?{_UNIT}(?: total)?{_PER}", _in_all, "total"),
+    _states(rf"{_RANGE} ?{_UNIT}(?: in)? total{_PER}", _in_all, "total"),
+    _states(rf"(?:for )?(?:a )?total (?P<time>daily|weekly) dose(?: of| is|:)? ?{_RANGE} ?{_UNIT}", _in_all, "total"),
     # 10 mEq/h; 0.5 mg/kg; 800/160 mg; 25 mg tablets; 2 x 20 mg, which is two doses in some countries; 1-2 tablets
     _states(rf"{_RANGE} ?{_UNIT} ?(?:/|per |an? ) ?(?P<time>h|hr|hour|min|minute)\b", _rate),
     _marks("unknown", rf"{_N} ?{_MASS} ?(?:/|per ) ?(?:kg|m2)\b"),
@@ -217,8 +231,9 @@ _RULES = [
     _marks("aside", r"then (?:stop|discontinue)\b(?![ a-z]{0,9}(?:for|\d|if))"),
     _marks("else", r"(?:otherwise|else|sonst)\b"),
     _marks("then", r"(?:then|followed by|dann|danach)\b(?: (?:increase|decrease|reduce) to\b)?"),
-    _marks("extra", r"(?:may|can|extra|additional(?:ly)?|another|zusatzlich)\b"),
-    _marks("and", r"(?:and|plus|or|und)\b|[&+]"),
+    _marks("extra", r"(?:may(?! cause)|can|extra|additional(?:ly)?|another|zusatzlich)\b"),
+    _marks("and", r"(?:and|plus|und)\b|[&+]"),
+    _marks("or", r"(?:or|oder)\b"),
     # for heart failure
     _marks("aside", rf"(?:for|to treat|to prevent|indications?:)(?: {_REASON_WORD}){{1,5}}"),
     _marks("aside", rf"(?:{_ASIDES})\b"),
@@ -247,7 +262,9 @@ def phrases_in(instruction: str) -> Iterator[Phrase]:
         )
         dosage, at = meaning(match), match.end()
         yield (
-            Phrase(role, match[0], dosage) if _is_possible(dosage) or role != "states" else Phrase("unknown", match[0])
+            Phrase(role, match[0], dosage)
+            if _is_possible(dosage) or role not in ("states", "total")
+            else Phrase("unknown", match[0])
         )
 
 

@@ -6,7 +6,7 @@ from datetime import time
 
 from wardcast.errors import InputError
 from wardcast.ingest.dosage.frequencies import DAILY_EVENTS, HOURS_IN, hours_in
-from wardcast.ingest.dosage.instructions import with_instruction
+from wardcast.ingest.dosage.instructions import with_instruction, with_remarks
 from wardcast.ingest.dosage.model import Amount, Dosage
 from wardcast.ingest.dosage.orders import LONGEST_COURSE_HOURS
 from wardcast.ingest.fhir import resources
@@ -23,7 +23,10 @@ def dosages_of(context: Context, instructions: Sequence[resources.Dosage], drug:
             stated, number = replace(stated, follows=number != (each.sequence or 0)), each.sequence or 0
             is_alone = len(instructions) == 1
             dosages += with_instruction(stated, each.text or each.patient_instruction, drug, is_alone)
-    return dosages
+    remarks = [each.patient_instruction for each in instructions if each.text and each.patient_instruction != each.text]
+    further = [concept for each in instructions for concept in each.additional_instruction]
+    remarks += [concept.text or " ".join(coding.display for coding in concept.codings) for concept in further]
+    return with_remarks(dosages, list(filter(None, dict.fromkeys(remarks))), drug)
 
 
 def amounts_in(context: Context, quantities: Iterable[Quantity | None]) -> tuple[Amount, ...]:
@@ -67,7 +70,8 @@ def _stated(context: Context, dosage: resources.Dosage, drug: str) -> Iterator[D
         yield from (replace(how_much, is_single=True, start=context.time(event, "timing.event")) for event in events)
         return
     when = _timing(context, dosage, drug)
-    if repeat.bounds_duration and not length_of(repeat.bounds_duration):
+    course, count = repeat.bounds_duration or repeat.bounds_range.high, repeat.count_max or repeat.count
+    if course and not length_of(course):
         raise InputError("Give a length of time, such as 7 d.", "timing.repeat.boundsDuration")
     duration = repeat.duration * HOURS_IN[repeat.duration_unit] if repeat.duration and repeat.duration_unit else None
     # `duration` is how long each dose takes, but many senders put the length of the course there.
@@ -82,11 +86,13 @@ def _stated(context: Context, dosage: resources.Dosage, drug: str) -> Iterator[D
     bounds = Dosage(
         start=context.bound(first, "timing.repeat.boundsPeriod.start", "start"),
         end=context.bound(repeat.bounds_period.end, "timing.repeat.boundsPeriod.end", "end"),
-        lasts_hours=length_of(repeat.bounds_duration or Quantity())
+        lasts_hours=length_of(course or Quantity())
         or (min(duration, LONGEST_COURSE_HOURS) if duration and is_course else None),
         over_hours=(None if is_course else duration) or per_dose,
-        doses=repeat.count if repeat.count != 1 else None,
-        is_range=bool(repeat.frequency_max or repeat.period_max),
+        doses=count if count != 1 else None,
+        is_range=bool(repeat.frequency_max or repeat.period_max)
+        or count != repeat.count
+        or repeat.bounds_range.low != repeat.bounds_range.high,
     )
     yield how_much.filled_from(bounds).filled_from(when)
 
@@ -97,7 +103,7 @@ def _timing(context: Context, dosage: resources.Dosage, drug: str) -> Dosage:
         return Dosage(as_needed=True)
     codings = code.codings if code else []
     named = context.vocabulary.known_frequency(codings)
-    if repeat.count == 1:
+    if (repeat.count_max or repeat.count) == 1:
         # Some EHRs count the doses of one day, and leave it to the code to say that they repeat.
         if repeat.period or named is None or named.is_single:
             return Dosage(is_single=True)

@@ -41,6 +41,7 @@ def read_observation(context: Context) -> None:
     if not (parts or observation.has_member) or _value(observation, "", None):
         parts = {name: observation} | parts
     changes: list[tuple[Apply, bool]] = []
+    tests = [context.vocabulary.quiet().test(part.code.codings, sample).name for part in observation.component]
     for part_id, part in parts.items():
         unmapped: list[Code] = []
         vocabulary = Vocabulary(context.directory.app, context.directory.codes, unmapped)
@@ -52,7 +53,9 @@ def read_observation(context: Context) -> None:
         elif test.name != HEMOLYSIS_INDEX and (is_lab or find_analyte(test.name)):
             context.reading.unmapped += unmapped
             fields["hemolyzed"] |= says_hemolysed(_remarks(part))
-            changes.append((ResultUpdate(part_id, test, fields, place).apply, True))
+            update = ResultUpdate(part_id, test, fields, place)
+            as_component = partial(update.apply_as_component, tests.count(test.name) == 1)
+            changes.append((update.apply if part is observation else as_component, True))
     if about["status"] == "withdrawn" and not observation.component:
         changes.append((partial(withdraw_order, Place(group=name), about["updated_at"]), not changes))
     for change, is_item in changes:

@@ -108,7 +108,9 @@ class Period(Element):
 class Repeat(Element):
     bounds_period: Period = Period()
     bounds_duration: Quantity | None = None
+    bounds_range: Range = Range()
     count: int | None = Field(None, ge=1, le=5000)
+    count_max: int | None = Field(None, ge=1, le=5000)
     frequency: int | None = Field(None, ge=1, le=1000)
     frequency_max: int | None = Field(None, ge=1, le=1000)
     period: Positive | None = None
@@ -142,6 +144,7 @@ class Dosage(DoseAndRate):
     sequence: int | None = None
     text: Words = ""
     patient_instruction: Words = ""
+    additional_instruction: list[Concept] = []
     timing: Timing = Timing()
     as_needed_boolean: bool = False
     as_needed_codeable_concept: Concept | None = None

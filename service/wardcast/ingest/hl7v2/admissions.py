@@ -42,9 +42,11 @@ def read_movement(context: Context, patient: Group, trigger: str, event: Segment
     name = event_id(HL7_PREFIX, visit.get(19)) if visit.get(19) else None
     is_outpatient = visit.get(2) in OUTPATIENT_CLASSES
     if trigger in MERGES:
+        survivor = context.reading.numbers[context.patient_id]
+        kept = [number.qualified for number in (survivor, *survivor.others)]
         for merge in patient.all("MRG") or [patient.first("MRG")]:
             with context.part(merge):
-                merged = context.identifier(merge, 1 if merge.get(1) or not merge.get(4) else 4)
+                merged = context.identifier(merge, 1 if merge.get(1) or not merge.get(4) else 4, but=kept)
                 context.reading.merges.append(Merge(str(merge), merged, context.patient_id))
     elif trigger in CANCELLATIONS:
         occurred = None

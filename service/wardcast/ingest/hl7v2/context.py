@@ -1,6 +1,7 @@
 """The context for reading an HL7 v2 segment: the header, the patient, and the site's codes."""
 
 import re
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from datetime import datetime, time, tzinfo
 from typing import Any, Literal
@@ -17,15 +18,23 @@ from wardcast.services.context import App
 from wardcast.services.records.intake import Apply, Note, Reading, Statement, printable
 from wardcast.services.records.patient_numbers import PatientNumber
 
+MOST_IDENTIFIERS = 20
+# HL7 table 0203: the numbers of a person, and not of an account, a visit or a family's insurance.
+PERSON_NUMBERS = ("", "MR", "MRN", "PI", "PT", "PN", "NH", "NI")
 
-def own_id(segment: Segment, field: int, codes: CodeMap) -> PatientNumber | None:
-    """The patient id from the assigning authority that the code map names or, if it names none, the first."""
-    wanted = codes.patient_assigning_authority
+
+def own_id(segment: Segment, field: int, codes: CodeMap, but: Collection[str] = ()) -> PatientNumber | None:
+    """The first id that the code map allows, with other authorities' ids. It is none of `but`, if possible."""
+    wanted, listed = codes.patient_assigning_authority, []
     for each in segment.repeated(field):
-        authority = each.get(field, 4) or each.get(field, 4, 2)
-        if each.get(field) and wanted in (None, authority, each.get(field, 5)):
-            return PatientNumber(each.get(field), printable(authority, 40).upper())
-    return None
+        authority, kind = each.get(field, 4) or each.get(field, 4, 2), each.get(field, 5)
+        if each.get(field) and wanted in (None, authority, kind):
+            listed.append((PatientNumber(each.get(field), printable(authority, 40).upper()), kind.upper()))
+    if not listed:
+        return None
+    (first, _), *rest = [one for one in listed if one[0].qualified not in but] or listed
+    others = [one for one, kind in rest if kind in PERSON_NUMBERS and one.authority not in ("", first.authority)]
+    return first._replace(others=tuple(one for one in others[:MOST_IDENTIFIERS] if one.number == printable(one.number)))
 
 
 class Context:
@@ -42,6 +51,7 @@ class Context:
             except InputError as error:
                 self.note(header, f"The time of the message is ignored. {error}")
         self.patient_id = ""
+        self.sender = printable(f"{header.get(3)}^{header.get(4)}").upper()
 
     def stamp(self, segment: Segment, field: int) -> datetime | None:
         """When something was last changed. A time in the future would outrank every real change, and is ignored."""
@@ -60,9 +70,9 @@ class Context:
     def part(self, segment: Segment) -> AbstractContextManager[None]:
         return self.reading.part(str(segment))
 
-    def identifier(self, segment: Segment, field: int, **facts: Any) -> str:
+    def identifier(self, segment: Segment, field: int, but: Collection[str] = (), **facts: Any) -> str:
         """The id by which the reading names this patient. `facts` are further fields of a `PatientNumber`."""
-        if (found := own_id(segment, field, self.codes)) is None:
+        if (found := own_id(segment, field, self.codes, but)) is None:
             authority = self.codes.patient_assigning_authority
             whose = f" from {authority}, which the code map names" if authority else ""
             raise InputError(f"There is no patient id{whose}. Send it.", f"{segment}-{field}")

@@ -4,10 +4,12 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from wardcast.errors import InputError
 from wardcast.ingest.dosage.frequencies import hours_in
+from wardcast.ingest.dosage.instructions import with_remarks
 from wardcast.ingest.dosage.model import Amount, Dosage
 from wardcast.ingest.dosage.orders import Prescription
 from wardcast.ingest.hl7v2.context import Context, order_name, order_names, order_numbers
@@ -32,6 +34,8 @@ CONTROLS: dict[str, OrderState] = {
     **dict.fromkeys(["CA", "CR", "OC"], "cancelled"),
 }
 ORDER_STATUSES: dict[str, OrderState] = {"CA": "cancelled", "DC": "ended", "CM": "ended", "RP": "ended", "HD": "held"}
+RELEASES = ("RL", "OR", "OE")
+RUNNING_STATUSES = ("IP", "SC", "A")
 COMPLETIONS = {"": "given", "CP": "given", "PA": "given", "NA": "not_given", "RE": "not_given"}
 UNKNOWN_AMOUNT = 999
 
@@ -98,6 +102,7 @@ def _read_order(context: Context, segments: Group) -> None:
         start = effective_at or context.sent_at or context.reading.message.arrival.at
         field = FIELDS[encoded[0][0].name].instructions
         text = " ".join(nth(parts, 2) or parts[0] for parts in encoded[0][0].repetitions(field)) if field else ""
+        remarks = Group(takewhile(lambda segment: segment.name != "OBX", segments)).notes()
         for each, dose in _doses(context, encoded[0]):
             product = product or each
             prescription = Prescription(
@@ -107,10 +112,12 @@ def _read_order(context: Context, segments: Group) -> None:
                 lambda remark, _: context.note(encoded[0][0], remark),
                 is_single_by_default=True,
             )
-            parts += prescription.orders(
-                dosages_of(context, encoded[0], segments, replace(dose, route=route), text, each.name)
-            )
-    update = OrderUpdate(name, state, parts, product, context.sent_at, effective_at, numbers=order_numbers(control))
+            dosages = dosages_of(context, encoded[0], segments, replace(dose, route=route), text, each.name)
+            parts += prescription.orders(with_remarks(dosages, remarks, each.name))
+    resumes = state != "active" or control.get(1) in RELEASES or control.get(5) in RUNNING_STATUSES
+    update = OrderUpdate(
+        name, state, parts, product, context.sent_at, effective_at, numbers=order_numbers(control), resumes=resumes
+    )
     if len(control.get(9)) > 8:
         with suppress(InputError):
             update = replace(update, entered_at=context.stamp(control, 9))
@@ -224,4 +231,5 @@ def _read_administration(
         seen[key := f"{order}|{code}|{given.get(1)}|{given.get(2)}|{time_text}|{action}"] += 1
         series = event_id(HL7_PREFIX, order, code, f"{given.get(1)}.{given.get(2)}.{seen[key]}", "")
         charted = Administration.model_validate(dose._asdict() | about | {"id": series + time_text})
-        context.add_statement(given, DoseUpdate(charted, series, is_first_version=action in ("", "A")).apply)
+        update = DoseUpdate(charted, series, action in ("", "A"), numbers=order_numbers(control)[:1])
+        context.add_statement(given, update.apply)

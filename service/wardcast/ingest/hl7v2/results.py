@@ -15,9 +15,11 @@ from wardcast.ingest.hl7v2.context import Context, order_numbers
 from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.people import update_measure
-from wardcast.ingest.reconcile.results import ResultUpdate, withdraw_order
+from wardcast.ingest.reconcile.results import ResultUpdate, unless_on_record, withdraw_order
+from wardcast.ingest.stakes import result_at_stake
 from wardcast.ingest.vocabulary import LOINC, is_not_blood, split_unit
 from wardcast.record.checks import read_written_value
+from wardcast.record.provenance import OrderNumber
 from wardcast.services.records.staging import Place
 
 # HL7 table 0085.
@@ -36,19 +38,22 @@ def read_results(context: Context, patient: Group) -> None:
     orders = list(orders_in(patient))
     if not orders:
         raise InputError("Results need an OBR segment before them. Send it.")
+    ids: set[str] = set()
     for order in orders:
         with context.part(order[0]):
-            _Order(context, order).read()
+            _Order(context, order, ids).read()
 
 
-def read_measures(context: Context, patient: Group) -> None:
-    """The weights and heights of an ADT message. One with no time of its own is as old as the message."""
-    for result in patient.all("OBX"):
+def read_quoted(context: Context, results: list[Segment]) -> None:
+    """The weights, heights and modelled results of a message that is about something else."""
+    for result in results:
         with suppress(InputError):
-            if context.vocabulary.quiet().test(result.codings(3)).name in BODY_MEASURES:
+            is_measure = context.vocabulary.quiet().test(result.codings(3)).name in BODY_MEASURES
+            gap = result_at_stake(context.vocabulary, result.codings(3), [], is_number=False)
+            if is_measure or (gap and read_written_value(split_unit(_value(result))[0])):
                 with context.part(result):
                     request = Segment("OBR", result.delimiters, 0)
-                    _Order(context, Group([request, result]), context.sent_at).read()
+                    _Order(context, Group([request, result]), set(), is_quoted=True).read()
 
 
 def orders_in(patient: Group) -> Iterator[Group]:
@@ -70,7 +75,10 @@ def orders_in(patient: Group) -> Iterator[Group]:
 
 def group_of(request: Segment) -> str | None:
     """What the results of a lab order have in common."""
-    number = request.get(3) or request.get(2)
+    return _group(request.get(3) or request.get(2))
+
+
+def _group(number: str) -> str | None:
     return event_id(HL7_PREFIX, number, "", "", "")[:-2] if number else None
 
 
@@ -82,16 +90,17 @@ def sample_of(order: Group, result: Segment) -> list[str]:
     if any(source := [request.get(15, 1, 1), request.get(15, 1, 2)]):
         return source
     has_loinc = any(LOINC.fullmatch(coding.code) for coding in result.codings(3))
-    return ["urine"] if re.search(r"(?i)\burin", request.get(4, 2)) and not has_loinc else []
+    return ["urine", request.get(4, 2)] if re.search(r"(?i)\burin", request.get(4, 2)) and not has_loinc else []
 
 
 class _Order:
-    def __init__(self, context: Context, segments: Group, default_time: datetime | None = None) -> None:
-        self.default_time = default_time
+    def __init__(self, context: Context, segments: Group, ids: set[str], is_quoted: bool = False) -> None:
+        """`ids` are those that the message has given to results so far."""
+        self.ids, self.is_quoted = ids, is_quoted
         self.context, self.segments, self.request = context, segments, segments[0]
         self.number = self.request.get(3) or self.request.get(2)
         self.group = group_of(self.request)
-        self.numbers = order_numbers(self.request)[-1:]
+        self.numbers = order_numbers(self.request) or (OrderNumber("filler", "", context.sender),)
         self.changed_at = None
         try:
             self.changed_at = context.stamp(self.request, 22) if len(self.request.get(22)) > 8 else None
@@ -102,10 +111,10 @@ class _Order:
 
     def read(self) -> None:
         context, results = self.context, list(self.segments.split("OBX"))
-        if self.request.get(25) == "X" and not results and self.group:
-            context.add_statement(
-                self.request, partial(withdraw_order, Place(group=self.group, numbers=self.numbers), context.sent_at)
-            )
+        if self.request.get(25) == "X" and all(result.get(11).upper() in PENDING for result, *_ in results):
+            for number in filter(None, dict.fromkeys([self.request.get(3), self.request.get(2)])):
+                order = Place(group=_group(number), numbers=self.numbers)
+                context.add_statement(self.request, partial(withdraw_order, order, context.sent_at))
         is_hemolysed = self._is_hemolysed(results)
         measured = {result.get(3) for result, *_ in results if result.get(3) and read_written_value(_value(result))}
         for result in results:
@@ -128,7 +137,7 @@ class _Order:
             if is_shown is None and result.get(2) not in ("NM", "SN"):
                 said = _value(result)
                 remarks += [said] if _is_comment(result) or not any(map(str.isdigit, said)) else []
-        return says_hemolysed([*remarks, *_notes(Group(heading))])
+        return says_hemolysed([*remarks, *Group(heading).notes()])
 
     def _read(self, segments: Group, is_hemolysed: bool) -> None:
         context, result = self.context, segments[0]
@@ -138,16 +147,19 @@ class _Order:
         if flag not in STATUSES:
             raise InputError(f"'{flag[:10]}' is not a result status. Use F, P, C, D, W, X, U or I.", f"{result}-11")
         status = "corrected" if flag == "F" and self.request.get(25) == "C" else STATUSES[flag]
-        test = context.vocabulary.test(result.codings(3), sample_of(self.segments, result))
+        sample = sample_of(self.segments, result)
+        test = context.vocabulary.test(result.codings(3), sample)
         if test.name == HEMOLYSIS_INDEX:
             return
         collected_at = self._collected_at(result)
+        if self.is_quoted and test.name in BODY_MEASURES:
+            collected_at = collected_at or context.sent_at
         text = _value(result)
         fields: dict[str, Any] = {"status": status, "collected_at": collected_at}
         fields |= {"reported_at": self.changed_at, "updated_at": self.changed_at or context.sent_at}
-        fields["hemolyzed"] = is_hemolysed or says_hemolysed([text, *result.words(8), *_notes(segments)])
+        fields["hemolyzed"] = is_hemolysed or says_hemolysed([text, *result.words(8), *segments.notes()])
         if flag == "X" or not text:
-            fields["unreadable"] = text or next(iter(_notes(segments)), "no result could be obtained")
+            fields["unreadable"] = text or next(iter(segments.notes()), "no result could be obtained")
         else:
             text, unit = (text, "") if result.get(6) else split_unit(text)
             number = read_written_value(text)
@@ -159,8 +171,11 @@ class _Order:
         else:
             confirms = flag == "U" and not text
             place = Place(group=self.group, series=series if self.group else None, numbers=self.numbers)
-            update = ResultUpdate(name, test, fields, place, confirms, not self.changed_at)
-            context.add_statement(result, update.apply)
+            place["is_blood"] = not is_not_blood(sample)
+            may_share_id = not self.number or name in self.ids
+            self.ids.add(name)
+            update = ResultUpdate(name, test, fields, place, confirms, not self.changed_at, may_share_id)
+            context.add_statement(result, partial(unless_on_record, update) if self.is_quoted else update.apply)
 
     def _collected_at(self, result: Segment) -> datetime | None:
         """Some labs put the time of analysis in OBX-14, so a specimen's own time comes first."""
@@ -168,7 +183,7 @@ class _Order:
         places.insert(0 if len(self.segments.all("SPM")) == 1 else 2, (self.specimen, 17))
         stated = [(segment, field) for segment, field in places if segment.get(field)]
         exact = [(segment, field) for segment, field in stated if len(segment.get(field)) > 8]
-        return self.context.time(*(exact or stated)[0]) if stated else self.default_time
+        return self.context.time(*(exact or stated)[0]) if stated else None
 
     def _id(self, result: Segment, collected_at: datetime | None) -> tuple[str, str]:
         """The id and its series. The id has the time too: an order may have several samples, and numbers are reused."""
@@ -193,9 +208,3 @@ def _value(result: Segment) -> str:
 
 def _is_comment(result: Segment) -> bool:
     return result.get(2) in COMMENTS and not result.get(6) and not read_written_value(_value(result))
-
-
-def _notes(segments: Group) -> list[str]:
-    return [
-        text for note in segments.all("NTE") if (text := " ".join(" ".join(p) for p in note.repetitions(3)).strip())
-    ]

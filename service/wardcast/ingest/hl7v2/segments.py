@@ -107,6 +107,10 @@ class Group(list[Segment]):
         """An empty one if there is none."""
         return next((segment for segment in self if segment.name == name), Segment(name, Delimiters()))
 
+    def notes(self) -> list[str]:
+        texts = (" ".join(" ".join(parts) for parts in note.repetitions(3)).strip() for note in self.all("NTE"))
+        return list(filter(None, texts))
+
     def split(self, name: str) -> Iterator["Group"]:
         """Each such segment with those that follow it."""
         starts = [index for index, segment in enumerate(self) if segment.name == name]

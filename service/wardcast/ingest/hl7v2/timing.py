@@ -32,9 +32,10 @@ def dosages_of(context: Context, encoded: Group, order: Group, dose: Dosage, tex
     for timing, own_text, is_followed in timings:
         # A timing's quantity is 1 unless stated, so it is the dose only with a unit, or where the order has none.
         is_own = any(amount.unit for amount in timing.amounts) and (len(timings) > 1 or not dose.amounts)
-        stated = replace(timing, amounts=timing.amounts if is_own else (), follows=follows).filled_from(dose)
+        restated = () if is_own else tuple(amount for amount in timing.amounts if amount != (1, ""))
+        stated = replace(timing, amounts=timing.amounts if is_own else (), restated=restated, follows=follows)
         words = ". ".join(dict.fromkeys(filter(None, (own_text, text))))
-        dosages += with_instruction(stated, words, drug, is_alone=len(timings) == 1)
+        dosages += with_instruction(stated.filled_from(dose), words, drug, is_alone=len(timings) == 1)
         follows = is_followed
     return dosages
 
@@ -52,7 +53,7 @@ def _from_segment(context: Context, segment: Segment, drug: str) -> tuple[Dosage
     pattern = Coding(code=segment.get(3, 1, 1), display=segment.get(3, 1, 2))
     quantity, unit = context.number(segment, 2), segment.get(2, 2, 1) or segment.get(2, 2, 2)
     stated = Dosage(
-        amounts=(Amount(quantity, context.codes.units.get(unit, unit)),) if quantity and unit else (),
+        amounts=(Amount(quantity, context.codes.units.get(unit, unit)),) if quantity else (),
         every_hours=None if segment.get(3) else _hours(context, segment, 5),
         over_hours=_hours(context, segment, 13),
         start=context.time(segment, 7, date_is="start"),
@@ -77,7 +78,7 @@ def _from_field(
         quantity, unit = segment.get(field, 1, 1), segment.get(field, 1, 2)
         is_count = bool(re.fullmatch(r"\d{1,9}", count, re.ASCII))
         stated = Dosage(
-            amounts=(Amount(float(quantity), unit),) if unit and re.fullmatch(r"\d{1,9}(\.\d+)?", quantity) else (),
+            amounts=(Amount(float(quantity), unit),) if re.fullmatch(r"\d{1,9}(\.\d+)?", quantity) else (),
             over_hours=per_hours(segment.get(field, 11)),
             start=context.time(segment, field, 4, "start"),
             end=context.time(segment, field, 5, "end"),
@@ -98,8 +99,11 @@ def _timed(
     context: Context, stated: Dosage, pattern: Coding, clocks: Sequence[str], condition: str, drug: str
 ) -> Dosage:
     """A dose on a condition is given as needed. Any other condition, such as when to hold it, is left to people."""
-    if stated.as_needed or _ONLY_IF.match(condition) or (condition and read_instruction(condition)[0].as_needed):
+    if stated.as_needed or (condition and read_instruction(condition)[0].as_needed):
         return replace(stated, as_needed=True)
+    if _ONLY_IF.match(condition):
+        # The condition may hold on most days.
+        return replace(stated, as_needed=True).doubting(condition)
     named = context.vocabulary.frequency([pattern], drug) if pattern.code or pattern.display else Dosage()
     times = tuple(sorted({_clock(text) for text in clocks if text}))
     timing = replace(stated, times_of_day=times if named.repeats or not named.says_when else ()).filled_from(named)

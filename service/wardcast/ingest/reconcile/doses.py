@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from wardcast.ingest.reconcile.order_numbers import is_of
 from wardcast.ingest.reconcile.orders import dosages_of
 from wardcast.record.events import Administration, Event
 from wardcast.record.likeness import amount_of, is_same_drug
+from wardcast.record.provenance import OrderNumber
 from wardcast.services.records.lookup import MOST_NEAR
-from wardcast.services.records.staging import StagedRecord
+from wardcast.services.records.staging import Place, StagedRecord
 
 FURTHEST_MOVE = timedelta(hours=6)
 
@@ -20,9 +22,11 @@ class DoseUpdate:
     is_first_version: bool = False
     """True for an HL7 v2 add. A resend has a newer timestamp, but must not undo a later correction."""
     has_sender_id: bool = True
+    numbers: tuple[OrderNumber, ...] = ()
 
     def apply(self, staged: StagedRecord) -> None:
-        dose: Administration = staged.checked(self.dose)
+        stored, unused = staged.sharing_id("administration", str(self.dose.id))
+        dose: Administration = staged.checked(self.dose.changed(id=next(iter(self._own(staged, stored)), unused)))
         if dose.order_id:
             dose = dose.changed(order_id=_running_part(staged, dose.order_id))
         if versions := staged.versions("administration", str(dose.id)):
@@ -37,15 +41,18 @@ class DoseUpdate:
             staged.notes.append("Ignored: this dose has since been corrected or withdrawn.")
         else:
             store = staged.supersede if self.series and not self.is_first_version else staged.add
-            store(dose, series=self.series, has_sender_id=self.has_sender_id)
+            store(dose, series=self.series, has_sender_id=self.has_sender_id, numbers=self.numbers)
             if dose.status == "withdrawn" and staged.original("administration", str(dose.id)) == dose.id:
                 staged.notes.append("No dose that this withdraws is on record.")
+
+    def _own(self, staged: StagedRecord, names: list[str]) -> list[str]:
+        return [name for name in names if is_of(staged, "administration", name, Place(numbers=self.numbers))]
 
     def _overtaken_by(self, staged: StagedRecord, dose: Administration) -> str | None:
         """A later revision that moved this dose's time, and came with nothing to revise."""
         if not (self.series and self.is_first_version and dose.updated_at):
             return None
-        for name in staged.history.ids_by("administration", "series", self.series, MOST_NEAR):
+        for name in self._own(staged, staged.history.ids_by("administration", "series", self.series, MOST_NEAR)):
             versions = staged.versions("administration", name)
             if versions[0].provenance.precedence != "supersedes":
                 continue
@@ -68,6 +75,7 @@ class DoseUpdate:
         if self.series and not self.is_first_version:
             series = staged.by("administration", "series", self.series)
             moved = [name for name, other in series.items() if abs(other.given_at - dose.given_at) <= FURTHEST_MOVE]
+            moved = self._own(staged, moved)
             return [dose.changed(id=moved[0])] if len(moved) == 1 else []
         if self.has_sender_id or dose.status == "given":
             return []

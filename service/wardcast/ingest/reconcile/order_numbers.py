@@ -1,12 +1,13 @@
 """Which stored order an HL7 v2 message means. The placer and the filler each number it, in a namespace of their own."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.record.events import Order
 from wardcast.record.likeness import drugs_in
 from wardcast.record.provenance import OrderNumber
-from wardcast.services.records.staging import StagedRecord
+from wardcast.services.records.staging import Place, StagedRecord
 
 
 def order_id(record: StagedRecord, numbers: Sequence[OrderNumber], parts: Sequence[Order]) -> str:
@@ -29,6 +30,17 @@ def order_id(record: StagedRecord, numbers: Sequence[OrderNumber], parts: Sequen
     if (is_unstated and _has_drug(record, name, parts)) or not (own or first.namespace):
         return name
     return event_id(HL7_PREFIX, first.number, first.namespace or first.role)
+
+
+def is_of(record: StagedRecord, kind: str, name: str, order: Place) -> bool:
+    """Whether a stored result or dose may be this order's. A namespace or a sample that is not stated fits any."""
+    if {record.origin(kind, name).is_blood, order.get("is_blood")} >= {True, False}:
+        return False
+    own = dict.fromkeys(one for version in record.versions(kind, name) for one in version.provenance.numbers)
+    pairs = list(product(own, order.get("numbers", ())))
+    # The filler's numbers decide if both have one, and then the placer's.
+    pairs.sort(key=lambda pair: (pair[0].role != pair[1].role, pair[0].role != "filler"))
+    return all(a.number == b.number and len({a.namespace, b.namespace} - {""}) < 2 for a, b in pairs[:1])
 
 
 def _numbered(record: StagedRecord, number: str) -> dict[str, set[OrderNumber]]:

@@ -49,6 +49,8 @@ class OrderUpdate:
     numbers: tuple[OrderNumber, ...] = ()
     """An HL7 v2 order is found by these, and `id` is then only its id if no other order has that."""
     entered_at: datetime | None = None
+    resumes: bool = True
+    """False if it neither lifts a hold nor undoes a stop."""
 
     def apply(self, staged: StagedRecord) -> None:
         if len(self.parts) > MOST_DOSAGES:
@@ -67,9 +69,13 @@ class OrderUpdate:
         stored = dosages_of(staged, name)
         if not parts and not stored:
             raise InputError("This changes an order that has not been received. Send the order.")
+        for own_id in stored.values() if self.state in STOPS else ():
+            stop = self.effective_at or self.stamp or staged.arrival.at
+            staged.part_at(own_id, min([stop, *(part.end for part in parts if part.end)]))
         # With no stamp, only HL7 v2 tells which message placed the order.
         can_be_placed = (self.stamp or self.numbers) and not never_ran
-        said = Said(self.state, self.stamp, self.effective_at, tuple(parts), self.entered_at) if can_be_placed else None
+        told = Said(self.state, self.stamp, self.effective_at, tuple(parts), self.entered_at, self.resumes)
+        said = told if can_be_placed else None
         if not (stored and self._put_before_later(staged, name, said)):
             self._follow(staged, name, parts, never_ran, said)
             if not stored:
@@ -83,15 +89,29 @@ class OrderUpdate:
         self, staged: StagedRecord, name: str, parts: list[Order], never_ran: set[int], said: Said | None
     ) -> None:
         stored = dosages_of(staged, name)
+        if (own := self._state_of(staged, stored)) is None:
+            staged.notes.append("Ignored: this order has been stopped. Send a new order to start it again.")
+            return
         for dosage in sorted({*stored, *range(1, len(parts) + 1)}):
             part = parts[dosage - 1] if dosage <= len(parts) else None
             is_dropped = part is None and bool(parts) and self.state != "void"
-            state: OrderState = "ended" if is_dropped else "cancelled" if dosage in never_ran else self.state
+            state: OrderState = "ended" if is_dropped else "cancelled" if dosage in never_ran else own
             chain = replace(self, state=state)._chain(staged, name, dosage, stored, said)
             if staged.find("order", chain.name):
                 chain.follow(part)
             elif part is not None and not chain.is_outdated:
                 chain.begin(part, is_added=bool(stored))
+
+    def _state_of(self, staged: StagedRecord, stored: dict[int, str]) -> OrderState | None:
+        """The order's state after this message. None if it was stopped, and this does not start it again."""
+        if self.resumes or not stored:
+            return self.state
+        now = self.stamp or staged.arrival.at
+        live = [[link for link in staged.changes_of(name) if link.status == "active"] for name in stored.values()]
+        running = [links[-1] for links in live if links and (links[-1].end is None or links[-1].end > now)]
+        if not running and any(state in STOPS for *_, state in _heard(staged, stored[min(stored)])):
+            return None
+        return "held" if any(hold.end is None for order in running for hold in order.holds) else self.state
 
     def _chain(
         self, staged: StagedRecord, name: str, dosage: int, stored: dict[int, str], said: Said | None
@@ -138,7 +158,7 @@ _Heard = tuple[Interface, datetime | None, OrderState]
 def _heard(staged: StagedRecord, name: str) -> dict[_Heard, Said]:
     """What messages have said of this order and its copies."""
     links = [str(link.id) for link in staged.changes_of(name)]
-    names = [*links, *(copy for link in links for copy in staged.history.ids_by("order", "duplicates", link))]
+    names = [*links, *(copy for link in links for copy in staged.copies_of("order", link))]
     origins = (version.provenance for each in names for version in staged.versions("order", each))
     return {(one.interface, one.said.stamp, one.said.state): one.said for one in origins if one.said}
 
@@ -179,7 +199,7 @@ def _told(staged: StagedRecord, messages: list[tuple[_Heard, Said]]) -> dict[int
     for _, said in messages:
         if said.parts or blank.history.versions:
             update = OrderUpdate("order", said.state, (), None, said.stamp, said.effective_at, copies_within=None)
-            update._follow(blank, update.id, list(said.parts), set(), None)
+            replace(update, resumes=said.resumes)._follow(blank, update.id, list(said.parts), set(), said)
     return {dosage: blank.changes_of(name) for dosage, name in dosages_of(blank, "order").items()}
 
 
@@ -432,7 +452,7 @@ class _Chain:
         return [version.event for link in links for version in self.staged.versions("order", str(link.id))]
 
     def _is_another_order(self, link: Order) -> bool:
-        copies = self.staged.history.ids_by("order", "duplicates", link.id)
+        copies = self.staged.copies_of("order", str(link.id))
         origins = (self.staged.origin("order", name) for name in (str(link.id), *copies))
         groups = {one.group for one in origins if one.interface == self.staged.interface and one.series is None}
         return bool(groups) and self.place["group"] not in groups

@@ -1,11 +1,12 @@
 """Lab results from messages. A correction or a withdrawal must reach its original, though its id may differ."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from wardcast.errors import InputError
+from wardcast.ingest.reconcile.order_numbers import is_of
 from wardcast.ingest.vocabulary import Test
 from wardcast.record.catalog import find_analyte
 from wardcast.record.events import Lab, time_of
@@ -16,6 +17,9 @@ from wardcast.services.records.lookup import MOST_NEAR
 from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
 
 REVISIONS = ("corrected", "withdrawn")
+SAME_SAMPLE_WITHIN = timedelta(hours=1)
+SAME_VALUE_WITHIN = timedelta(days=1)
+ONE_OF_SEVERAL = "This revises one of several results of its order. Send that result's order number and time."
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,53 @@ class ResultUpdate:
     confirms: bool = False
     is_stamped_on_sending: bool = False
     """True if `updated_at` is the time of sending, so that a resend is no evidence of a newer result."""
+    may_share_id: bool = False
+    """True if another result may have been given this id, so that another value is no new version."""
 
     def apply(self, staged: StagedRecord) -> None:
         fields = self._fields()
+        replace(self, id=self._own_id(staged, fields))._store(staged, fields)
+
+    def apply_as_component(self, is_only_one: bool, staged: StagedRecord) -> None:
+        """A panel's id for a result has its place, which may change. `is_only_one` if no other has the same test."""
+        test, panel = tested(self._fields()["analyte"]), _results_of(staged, self.place)
+        same = [name for name, lab in panel.items() if tested(lab.analyte) == test and is_only_one]
+        stored, unused = staged.sharing_id("lab", self.id)
+        # A result under a code that was not mapped yet has another name, or no value.
+        labs = (staged.find("lab", name) for name in stored)
+        free = [lab.id for lab in labs if find_analyte(lab.analyte) in (None, test) or lab.value is None]
+        replace(self, id=same[0] if len(same) == 1 else [*free, unused][0])._store(staged, self._fields())
+
+    def _own_id(self, staged: StagedRecord, fields: dict[str, Any]) -> str:
+        """Results of two laboratories, samples or unnumbered orders may have been given one id."""
+        stored, unused = staged.sharing_id("lab", self.id)
+        names = [name for name in stored if is_of(staged, "lab", name, self.place)] or self._renumbered(staged, fields)
+        if len(names) < 2 and not self.may_share_id:
+            return names[0] if names else unused
+        reports: dict[str, list[Any]] = {name: [one.event for one in staged.versions("lab", name)] for name in names}
+        if same := [name for name in names if any(lab.value == fields["value"] for lab in reports[name])]:
+            return same[0]
+        if not (self.confirms or fields["status"] in REVISIONS):
+            reported = {name: {lab.status for lab in reports[name] if lab.value is not None} for name in names}
+            names = [name for name in names if fields["status"] not in reported[name]]
+        elif len(names) > 1:
+            raise InputError(ONE_OF_SEVERAL)
+        return names[0] if len(names) == 1 else unused
+
+    def _renumbered(self, staged: StagedRecord, fields: dict[str, Any]) -> list[str]:
+        """The results of this test and time that came under the order's other number."""
+        if not (self.place.get("series") and "collected_at" in fields):
+            return []
+        found = []
+        for name in staged.near(Lab(analyte=fields["analyte"], collected_at=fields["collected_at"])):
+            origins = [version.provenance for version in staged.versions("lab", name)]
+            is_sibling = any(one.group == self.place["group"] and one.series != self.place["series"] for one in origins)
+            is_numbered_otherwise = origins[0].numbers and origins[0].group != self.place["group"]
+            if is_numbered_otherwise and not is_sibling and is_of(staged, "lab", name, self.place):
+                found.append(name)
+        return found
+
+    def _store(self, staged: StagedRecord, fields: dict[str, Any]) -> None:
         staged.notes += [self.test.remark] if self.test.remark else []
         self._reclaim_correction(staged, fields)
         original = staged.find("lab", self.id) or self._original(staged, fields)
@@ -66,7 +114,7 @@ class ResultUpdate:
             lab, versions = staged.find("lab", name), staged.versions("lab", name)
             is_its_revision = lab.status in REVISIONS and lab.collected_at == time and stamp < (lab.updated_at or stamp)
             others = [version for version in versions if time_of(version.event) != time]
-            if is_its_revision and others and _is_of(staged, name, self.place):
+            if is_its_revision and others and is_of(staged, "lab", name, self.place):
                 staged.supersede(standing(others).event)
                 staged.add(lab.changed(id=self.id), **self.place)
                 return
@@ -101,18 +149,21 @@ class ResultUpdate:
         """The sender's own result that this one revises, though its id differs."""
         status, time, series = fields["status"], fields.get("collected_at"), self.place.get("series")
         names = staged.history.ids_by("lab", "series", series, MOST_NEAR) if series else []
-        repeats: list[Lab] = [staged.find("lab", name) for name in names if _is_of(staged, name, self.place)]
+        repeats: list[Lab] = [staged.find("lab", name) for name in names if is_of(staged, "lab", name, self.place)]
         if not (self.confirms or status in REVISIONS):
-            is_confirmed = [lab.status for lab in repeats] == ["preliminary"] and status == "final"
-            return repeats[0] if is_confirmed or (len(repeats) == 1 and _overtook(staged, repeats[0], fields)) else None
+            if len(repeats) != 1 or not _may_be_sample(repeats[0], fields):
+                return None
+            is_confirmed = (repeats[0].status, status) == ("preliminary", "final")
+            return repeats[0] if is_confirmed or _overtook(staged, repeats[0], fields) else None
         analyte = find_analyte(fields["analyte"])
         of_order = list(_results_of(staged, self.place).values()) if series else []
-        found = repeats or [lab for lab in of_order if tested(lab.analyte) == analyte]
-        if status == "withdrawn" and time and isinstance(fields["value"], float):
-            found = [lab for lab in found if _may_be_sample(lab, time, fields["value"])]
+        alike = repeats or [lab for lab in of_order if tested(lab.analyte) == analyte]
+        found = [lab for lab in alike if _may_be_sample(lab, fields)]
+        if alike and not found:
+            staged.notes.append("This order's other results are from other times, and stay. Withdraw any wrong one.")
         found = [lab for lab in found if _is_at(lab, time)] or found
         if len(found) > 1:
-            raise InputError("This revises one of several results of its order. Send that result's time of collection.")
+            raise InputError(ONE_OF_SEVERAL)
         if found or time is None or (self.place.get("has_sender_id", True) and not self.confirms):
             return found[0] if found else None
         near = staged.counted(staged.near(Lab(analyte=fields["analyte"], collected_at=time))).values()
@@ -141,9 +192,11 @@ class ResultUpdate:
             staged.notes.append("Ignored: this result has since been corrected or withdrawn.")
         elif revises and not (was_revised or is_seen) and (lab.id != self.id or staged.interface == "hl7v2"):
             # Whatever the senders' clocks say, a correction comes after what it corrects.
-            staged.supersede(lab)
+            staged.supersede(lab, **self.place)
+        elif is_resent and is_newer and self.is_stamped_on_sending and _goes_back(original, lab):
+            raise InputError("This may be a resend, or a change back to an earlier value. Send it with its OBR-22.")
         else:
-            staged.add(lab.changed(updated_at=None) if is_resent else lab)
+            staged.add(lab.changed(updated_at=None) if is_resent else lab, **self.place)
 
 
 def withdraw_order(order: Place, stamp: datetime | None, staged: StagedRecord) -> None:
@@ -156,13 +209,13 @@ def withdraw_order(order: Place, stamp: datetime | None, staged: StagedRecord) -
 
 def _results_of(staged: StagedRecord, order: Place) -> dict[str, Lab]:
     grouped = staged.by("lab", "group", order.get("group"))
-    return {name: lab for name, lab in grouped.items() if _is_of(staged, name, order)}
+    return {name: lab for name, lab in grouped.items() if is_of(staged, "lab", name, order)}
 
 
-def _is_of(staged: StagedRecord, name: str, order: Place) -> bool:
-    """Two laboratories may use one number. A result is another order's if both state a namespace, and these differ."""
-    numbers = (*staged.origin("lab", name).numbers, *order.get("numbers", ()))
-    return len({number.namespace for number in numbers} - {""}) < 2
+def _goes_back(stored: Lab, lab: Lab) -> bool:
+    """Whether an earlier version would change the result, if it were new."""
+    is_as_final = lab.status == stored.status or lab.status in REVISIONS
+    return is_as_final and (lab.status != stored.status or not same_result(stored, lab))
 
 
 def _overtook(staged: StagedRecord, stored: Lab, report: dict[str, Any]) -> bool:
@@ -170,15 +223,25 @@ def _overtook(staged: StagedRecord, stored: Lab, report: dict[str, Any]) -> bool
     versions = staged.versions("lab", str(stored.id))
     stamp, time = report.get("updated_at"), report.get("collected_at")
     is_later = stamp and stored.updated_at and stamp < stored.updated_at
-    is_near = time and abs(time - stored.collected_at) < timedelta(days=1)
-    is_its_sample = time and _may_be_sample(stored, time, report.get("value"))
     reports = {time_of(one.event) for one in versions if one.event.status not in REVISIONS}
-    return bool(is_later and is_near and is_its_sample) and reports <= {time} and stored.status in REVISIONS
+    return bool(is_later and time) and reports <= {time} and stored.status in REVISIONS
 
 
-def _may_be_sample(lab: Lab, time: datetime, value: object) -> bool:
-    """One order may have several samples. Another value from an hour away or more is another sample's."""
-    return lab.value == value or abs(time - lab.collected_at) < timedelta(hours=1)
+def _may_be_sample(lab: Lab, report: dict[str, Any]) -> bool:
+    """One order may have several samples, and numbers are used again. Only a correction moves one by a whole hour."""
+    apart: timedelta = abs(report.get("collected_at", lab.collected_at) - lab.collected_at)
+    if lab.value == report["value"]:
+        return apart <= SAME_VALUE_WITHIN
+    return apart <= SAME_SAMPLE_WITHIN if report["status"] == "corrected" else apart < SAME_SAMPLE_WITHIN
+
+
+def unless_on_record(update: ResultUpdate, staged: StagedRecord) -> None:
+    """For a result that a message only quotes. The laboratory's own report may have been corrected since."""
+    time, value = update.fields["collected_at"], update.fields.get("value")
+    near = staged.near(Lab(analyte=update.test.name, collected_at=time)) if time else {}
+    reports: list[Any] = [one.event for name in near if name != update.id for one in staged.versions("lab", name)]
+    if all(lab.value != value for lab in reports):
+        update.apply(staged)
 
 
 def _is_at(lab: Lab, time: datetime | None) -> bool:

@@ -11,7 +11,7 @@ A fault of the whole file raises `InputError`, from the constructor or from the 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
@@ -62,7 +62,15 @@ class Entry(NamedTuple):
 class EventsFile:
     """Read once, a row at a time. `zone` is for times with no offset, and a lab or dose after `now` is a fault."""
 
-    def __init__(self, path: Path, zone: tzinfo | None, now: datetime, repeated: RepeatedDoses = "add") -> None:
+    def __init__(
+        self,
+        path: Path,
+        zone: tzinfo | None,
+        now: datetime,
+        repeated: RepeatedDoses = "add",
+        on_unread: Callable[[Row, RowError], None] = lambda *_: None,
+    ) -> None:
+        self._on_unread = on_unread
         self.table = Table(path, REQUIRED_COLUMNS, ("encounter_id", *OPTIONAL_COLUMNS), aliases=ALIASES)
         self._reader = RowReader(zone, now, repeated)
 
@@ -73,6 +81,8 @@ class EventsFile:
                     if entry := self._reader.read(row):
                         yield entry
                 except RowError as fault:
+                    if fault.cause != _ASK:
+                        self._on_unread(row, fault)
                     yield RowError(fault.line, fault.cause, fault.field)  # without the traceback, which holds the row
 
     @property

@@ -194,6 +194,17 @@ def match_order(
     return min(found)[-1] if found else None
 
 
+def twin_of(record: Lookup, name: str, parted_at: datetime) -> str | None:
+    """What a stored order duplicates on its own side of this time, if it says nothing that the other does not."""
+    order, interface = record.find("order", name), record.origin("order", name).interface
+    if order.holds or record.copies_of("order", name) or len(record.changes_of(name)) > 1:
+        return None
+    if (found := match_order(Lookup(record.history, record.key, interface, record.zone), order)) is None:
+        return None
+    twin = record.find("order", found)
+    return found if (twin.start < parted_at) == (order.start < parted_at) and order.end in (None, twin.end) else None
+
+
 def _was_stopped_later(record: Lookup, order: Order) -> bool:
     """Not a course with a planned end, nor a mistake that was stopped at once and ordered again."""
     stamp = record.stamp("order", str(order.id))

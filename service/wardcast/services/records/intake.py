@@ -18,7 +18,7 @@ from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.records import recording
 from wardcast.services.records.identities import join_records, merge_locked
 from wardcast.services.records.messages import InterfaceName, State, stored
-from wardcast.services.records.patient_numbers import Numbers, PatientNumber
+from wardcast.services.records.patient_numbers import Numbers, PatientNumber, is_in_doubt
 from wardcast.services.records.recording import Change
 from wardcast.services.records.staging import SAME_STAMP, Arrival, StagedRecord
 from wardcast.storage import events, fhir_references, messages, patients, tables
@@ -26,6 +26,10 @@ from wardcast.storage.database import row_by_id
 from wardcast.storage.patients import Alias
 
 LONGEST_CAUSE = 1000
+ANOTHER_BIRTH_DATE = (
+    "The patient with this number has another birth date. If this is somebody else, send the assigning authority in "
+    "PID-3. If the date has been corrected, send an A08 or an A31, and then this message again."
+)
 
 Apply = Callable[[StagedRecord], None]
 
@@ -354,9 +358,15 @@ def _stage(change: Change, reading: Reading, aliases: Mapping[str, Alias]) -> di
         name: change.staged(one, message.interface, message.source, message.arrival) for name, one in aliases.items()
     }
     before = [(staged.history, len(staged.history.versions)) for staged in records.values()]
-    unreadable = []
+    unreadable, now = [], change.tx.now
+    strangers = {
+        name for name, sent in reading.numbers.items() if name in records and is_in_doubt(sent, records[name], now)
+    }
+    doubt = InputError(ANOTHER_BIRTH_DATE, "PID-7")
     for statement in reading.statements:
-        if isinstance(error := _attempt(statement, records[statement.patient_id], reading), UnreadableResultError):
+        if statement.patient_id in strangers:
+            reading.faults.setdefault(statement.where, doubt)
+        elif isinstance(error := _attempt(statement, records[statement.patient_id], reading), UnreadableResultError):
             unreadable.append(statement._replace(apply=error.keep))
     if reading.faults and (reading.is_whole or not _has_items(reading)):
         reading.refusal = reading.errors[0]
@@ -370,7 +380,7 @@ def _stage(change: Change, reading: Reading, aliases: Mapping[str, Alias]) -> di
     reading.notes += [
         Note("PID", f"Another patient has this number, so this one's id is {aliases[name].id}.")
         for name, sent in reading.numbers.items()
-        if name in aliases and aliases[name].id != sent.number
+        if name in aliases and aliases[name].id not in [each.number for each in (sent, *sent.others)]
     ]
     return {aliases[name]: staged.received for name, staged in records.items()}
 

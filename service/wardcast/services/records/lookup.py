@@ -63,9 +63,13 @@ class Lookup:
         """Those that are not copies."""
         return {name: event for name, event in events.items() if self.original(event.kind, name) == name}
 
+    def copies_of(self, kind: str, event_id: str) -> list[str]:
+        names = self.history.ids_by(kind, "duplicates", event_id)
+        return [name for name in names if self.original(kind, name) == self.original(kind, event_id) != name]
+
     def has_sent(self, kind: str, event_id: str) -> bool:
         """Whether this interface has sent the event or a copy of it. Its next event is then another one."""
-        copies = self.history.ids_by(kind, "duplicates", event_id)
+        copies = self.copies_of(kind, event_id)
         return any(self.origin(kind, name).interface == self.interface for name in (event_id, *copies))
 
     def orders_like(self, order: Order) -> dict[str, Order]:
@@ -83,6 +87,13 @@ class Lookup:
         """An unused id for an order's next dosing. Its spelling is only for a reader."""
         numbers = count(len(self.history.ids_by("order", "series", first)) + 2)
         return next(name for number in numbers if not self.versions("order", name := f"{first[:190]}~{number}"))
+
+    def sharing_id(self, kind: str, event_id: str) -> tuple[list[str], str]:
+        """The stored events that their messages gave this one id, and an unused id for a further one."""
+        names = [event_id]
+        while self.versions(kind, names[-1]):
+            names.append(f"{event_id[:190]}~{len(names) + 1}")
+        return names[:-1], names[-1]
 
     def facts(self, as_of: float, *more: Demographic) -> Facts:
         """The patient's facts, with these further statements."""

@@ -16,7 +16,7 @@ from wardcast.services.records.recording import Change
 from wardcast.storage import cards, fhir_references, messages, patients, tables
 from wardcast.storage.database import AnyRow, row_by_id
 
-InterfaceName = Literal["fhir", "hl7v2"]
+InterfaceName = Literal["fhir", "hl7v2", "csv"]
 State = Literal["refused", "partial", "unmapped"]
 
 KEPT_DAYS = 90

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from datetime import date
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wardcast.record.demographics import Facts
 from wardcast.services.context import OvertakenError, Transaction
@@ -22,6 +22,8 @@ class PatientNumber(NamedTuple):
     sex: str | None = None
     corrects_facts: bool = False
     """True for an update of the patient, whose birth date and sex may then differ from those on record."""
+    others: tuple["PatientNumber", ...] = ()
+    """The numbers that other authorities have for them, if the message lists any."""
 
     @property
     def qualified(self) -> str:
@@ -41,13 +43,29 @@ def patient_id_for(sent: PatientNumber, known: Mapping[str, str], facts_of: Call
         return sent.number
     for candidate in dict.fromkeys([sent.number, *known.values()]):
         facts = facts_of(candidate)
-        is_other_sex = {sent.sex, facts.sex} >= {"female", "male"}
-        apart = abs((sent.birth_date - facts.birth_date).days) if sent.birth_date and facts.birth_date else None
-        if apart == 0 and not is_other_sex:
+        if sent.birth_date and sent.birth_date == facts.birth_date and not _is_other_sex(sent, facts):
             return candidate
         if candidate == sent.number:
-            is_free &= sent.corrects_facts or not apart or (apart <= MISTYPED_BIRTH_DAYS and not is_other_sex)
+            is_free &= sent.corrects_facts or not _is_somebody_else(sent, facts)
     return sent.number if is_free or not sent.authority else sent.qualified
+
+
+def is_in_doubt(sent: PatientNumber, record: Lookup, now: float) -> bool:
+    """With no authority, nothing tells another person from a corrected birth date. One that was on record is theirs."""
+    if sent.authority or sent.corrects_facts or not _is_somebody_else(sent, record.facts(now)):
+        return False
+    names = record.history.ids_by("demographic", "all")
+    said: list[Any] = [version.event for name in names for version in record.versions("demographic", name)]
+    return all(each.facts.birth_date != sent.birth_date for each in said)
+
+
+def _is_somebody_else(sent: PatientNumber, facts: Facts) -> bool:
+    apart = abs((sent.birth_date - facts.birth_date).days) if sent.birth_date and facts.birth_date else 0
+    return apart > MISTYPED_BIRTH_DAYS or (apart > 0 and _is_other_sex(sent, facts))
+
+
+def _is_other_sex(sent: PatientNumber, facts: Facts) -> bool:
+    return {sent.sex, facts.sex} >= {"female", "male"}
 
 
 class Numbers:
@@ -59,10 +77,12 @@ class Numbers:
 
     def stored_id(self, sent: PatientNumber, create: bool) -> str:
         """With `create`, it stores the patient if need be, and from then on the authority's number leads to them."""
-        tx = self._tx
-        if sent.number not in self._known:
-            self._known[sent.number] = patients.authorities_of(tx.reader, sent.number)
-        known = self._known[sent.number]
+        tx, known = self._tx, self._users_of(sent.number)
+        is_new = sent.others and sent.authority not in known and (known or not patients.find(tx.reader, [sent.number]))
+        for other in sent.others if is_new else ():
+            listed = self._users_of(other.number).get(other.authority)
+            if listed and not _is_somebody_else(sent, self._facts_of(listed)):
+                return listed
         if not (create and sent.authority) or sent.authority in known:
             return patient_id_for(sent, known, self._facts_of)
         # Two authorities that bring a new number at the same moment must take turns.
@@ -73,6 +93,11 @@ class Numbers:
         tx.when_locked(partial(self._assign, sent, dict(known), tx.patient(found, create=True).key))
         known[sent.authority] = found
         return found
+
+    def _users_of(self, number: str) -> dict[str, str]:
+        if number not in self._known:
+            self._known[number] = patients.authorities_of(self._tx.reader, number)
+        return self._known[number]
 
     def _assign(self, sent: PatientNumber, known: Mapping[str, str], key: int) -> None:
         if self._tx.earlier is not None and patients.authorities_of(self._tx.db, sent.number) != known:

@@ -72,7 +72,7 @@ def _odd_dose(entry: Order | Administration) -> Iterator[str]:
     if entry.dose == 0:
         return
     is_repeated = isinstance(entry, Order) and entry.repeats
-    interval = courses_from([entry], [], None)[0].interval if isinstance(entry, Order) else DAY
+    interval = courses_from([entry.changed(dose=None)], [], None)[0].interval if isinstance(entry, Order) else DAY
     doses_a_day = DAY / interval
     if isinstance(entry, Order) and entry.end:
         doses_a_day = min(doses_a_day, math.ceil((entry.end.timestamp() - entry.start.timestamp()) / interval))

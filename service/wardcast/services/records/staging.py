@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 from wardcast.record.checks import check
 from wardcast.record.events import Event, Order, identity
@@ -33,6 +33,7 @@ class Place(TypedDict, total=False):
     series: str | None
     move: Any
     numbers: tuple[OrderNumber, ...]
+    is_blood: bool | None
     has_sender_id: bool
     said: Said | None
 
@@ -103,6 +104,34 @@ class StagedRecord(Lookup):
         interface = self.versions("order", str(order.id))[-1].provenance.interface
         self._write(order, replace(self.provenance("supersedes"), interface=interface))
 
+    def part_at(self, name: str, end: datetime) -> None:
+        """An order that stops before its supposed copy starts is another order. Each is then matched anew."""
+        original = self.original("order", name)
+        names = [original, *self.copies_of("order", original)]
+        starts = {each: self._start_as_sent(each) for each in names}
+        is_later = {each: start >= end for each, start in starts.items()}
+        parted = [each for each in names if is_later[each] != is_later[original]]
+        if not parted or is_later[name] or any(self.origin("order", each).series for each in names):
+            return
+        order = self.find("order", original)
+        if order.start < end <= starts[original] <= (order.end or starts[original]):
+            self.amend(order.changed(start=starts[original]))
+        for each in parted:
+            self._link(each, None)
+        for each in (*parted, original):
+            if twin := duplicates.twin_of(self, each, end):
+                self._link(each, twin)
+
+    def _start_as_sent(self, name: str) -> datetime:
+        """An earlier copy may have moved the order's start to its own."""
+        versions = self.versions("order", name)
+        own = [one.event for one in versions if one.provenance.interface == versions[0].provenance.interface]
+        return cast(Order, own[-1]).start
+
+    def _link(self, name: str, original: str | None) -> None:
+        last = self.versions("order", name)[-1].provenance
+        self._write(self.find("order", name), replace(last, precedence="supersedes", duplicates=original))
+
     def _reconcile(self, event: Event, provenance: Provenance) -> Outcome:
         kind, name = event.kind, identity(event)
         before = self.find(kind, name)
@@ -115,6 +144,8 @@ class StagedRecord(Lookup):
             for copy in (self.find(kind, each) for each in copies):
                 self._write(copy, self.provenance("supersedes", name))
             return outcome
+        if isinstance(event, Order) and event.end:
+            self.part_at(name, event.end)
         if (original := self.original(kind, name)) == name:
             outcome = self.store(event, provenance)
             if isinstance(event, Order) and self.find(kind, name).digest == event.digest != before.digest:
