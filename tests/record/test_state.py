@@ -56,6 +56,22 @@ def test_a_repeat_that_agrees_makes_both_sound():
     assert doubts([lab(0, 6.3, hemolyzed=True), lab(2, 6.2, hemolyzed=True)]) == [None, None]
 
 
+@pytest.mark.parametrize(
+    ("later", "doubts"),
+    [
+        ([lab(2, 0.3, "creatinine")], [Doubt.UNLIKELY_FALL]),
+        ([lab(24, 0.3, "creatinine"), lab(30, 3.0, "creatinine")], [Doubt.UNLIKELY_FALL, None]),
+        ([lab(24, 0.4, "creatinine"), lab(30, 0.4, "creatinine")], [None, None]),
+        ([lab(24, 0.9, "creatinine")], [None]),
+        ([lab(80, 0.3, "creatinine")], [None]),
+        ([procedure(1, end=at(5)), lab(12, 0.3, "creatinine")], [None]),
+    ],
+)
+def test_a_creatinine_that_falls_to_a_sixth_at_once_waits_for_its_repeat(later, doubts):
+    readings = state([lab(0, 3.0, "creatinine"), *later], 99).readings("creatinine")
+    assert list(map(readings.doubt, readings.results)) == [None, *doubts]
+
+
 def test_a_second_tube_of_a_diluted_draw_confirms_nothing():
     gas = lab(6 + 2 / 60, 3.9, "potassium_blood_gas")
     assert doubts([*BEFORE, *draw(6, creatinine=1.0, hemoglobin=7), gas]) == [None, Doubt.DILUTED, Doubt.DILUTED]

@@ -13,6 +13,7 @@ from wardcast.record.times import DAY, MINUTE
 KIDNEY_MARKERS = ("creatinine", "urea", "urea_nitrogen")
 BLOOD_MARKERS = ("hemoglobin", "calcium", "albumin")
 FALLS_TO = 0.75 + 1e-9
+CREATININE_FALLS_TO, CREATININE_FALLS_WITHIN = 1 / 6, 3 * DAY
 SODIUM_MOVES_BY = 15.0
 LOWEST_SODIUM = 100.0
 ONE_DRAW = 5 * MINUTE
@@ -37,6 +38,14 @@ class Draws:
         if time not in self._known:
             self._known[time] = self._may_be_diluted(time) and self._is_diluted(time)
         return self._known[time]
+
+    def is_unlikely_fall(self, creatinine: Result) -> bool:
+        """From the one before, as when a digit is dropped."""
+        results = self.markers["creatinine"]
+        place = bisect_left(results, (creatinine.time - ONE_DRAW,))
+        if not place or creatinine.value > (before := results[place - 1]).value * CREATININE_FALLS_TO:
+            return False
+        return before.reported <= self._as_of and self._are_comparable(before, creatinine, CREATININE_FALLS_WITHIN)
 
     def _may_be_diluted(self, time: float) -> bool:
         """A quick test against every earlier result, sound or not, which nearly every draw fails."""
@@ -91,9 +100,9 @@ class Draws:
         is_sodium_off = "sodium" in draw and _sodium_is_off(before["sodium"], draw["sodium"].value)
         return is_sodium_off or not (fallen.isdisjoint(KIDNEY_MARKERS) or fallen.isdisjoint(BLOOD_MARKERS))
 
-    def _are_comparable(self, earlier: Result, later: Result) -> bool:
+    def _are_comparable(self, earlier: Result, later: Result, within: float = DAY) -> bool:
         is_dialysed = any(start < later.time and end > earlier.time for start, end in self._sessions)
-        return later.time - earlier.time <= DAY and not is_dialysed
+        return later.time - earlier.time <= within and not is_dialysed
 
 
 def _has_fallen(before: float, after: float) -> bool:

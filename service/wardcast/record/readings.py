@@ -27,6 +27,7 @@ class Doubt(Enum):
     HEMOLYSED = "is from a hemolysed sample"
     PRELIMINARY = "is preliminary"
     DILUTED = "is from a draw that looks diluted"
+    UNLIKELY_FALL = "has fallen faster than is likely"
     AFTER_DIALYSIS = "was taken within 4 h of dialysis"
 
     @property

@@ -71,7 +71,7 @@ class ClinicalState(Timeline):
         unreadable = self.unreadable(*names)
         if not (results or unreadable):
             return NO_READINGS
-        if not (self.sessions or self._draws.can_tell):
+        if not (self.sessions or self._draws.can_tell or analyte == "creatinine"):
             return Readings(results, unreadable, are_sound=self.record.ever_doubtful.isdisjoint(names))
         doubt = partial(_draw_doubt, self.sessions, self._draws)
         return Readings(results, unreadable, doubt, self._kept("doubts", analyte))
@@ -253,4 +253,6 @@ class ClinicalState(Timeline):
 def _draw_doubt(sessions: list[Span], draws: Draws, result: Result) -> Doubt | None:
     if sessions and result.comparable <= ANALYTES[result.analyte].rebounds_from and rebound_ends(sessions, result.time):
         return Doubt.AFTER_DIALYSIS
-    return Doubt.DILUTED if draws.is_diluted(result.time) else None
+    if draws.is_diluted(result.time):
+        return Doubt.DILUTED
+    return Doubt.UNLIKELY_FALL if result.analyte == "creatinine" and draws.is_unlikely_fall(result) else None

@@ -47,7 +47,7 @@ def running(state: ClinicalState, *classes: str) -> list[Use]:
         use
         for use in state.taking(*classes)
         if goes_on(state, use)
-        if use.courses or "potassium_salt" not in use.drug.classes or any((d.end or 0) > state.as_of for d in use.given)
+        if use.courses or "potassium_salt" not in use.drug.classes or use.is_running
     ]
 
 
