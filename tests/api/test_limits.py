@@ -72,6 +72,12 @@ def test_a_list_within_an_item_is_checked_only_as_far_as_its_first_fault(sqlite_
     assert not any(fault["field"].endswith(".1") for fault in answer.json()["errors"])
 
 
+def test_a_long_list_within_a_fhir_resource_is_refused_unread(sqlite_site):
+    resource = {"resourceType": "Observation", "subject": {"reference": "Patient/p1"}, "category": MANY_FAULTS}
+    answer = sqlite_site.api.post("/fhir/Observation", json=resource)
+    assert (answer.is_client_error, "may have 1000 items" in answer.text) == (True, True)
+
+
 def test_a_record_with_too_many_doses_still_raises_a_critical_result(sqlite_site):
     sqlite_site.send("p1", lab(-1, 4.2))
     assert sqlite_site.api.post("/v1/patients/p1/orders", json=ORDERS).status_code == 200

@@ -79,10 +79,18 @@ def test_doses_of_one_number_in_two_namespaces_both_count_once(feed):
     assert sum(amount for _, amount in feed.doses()) == 100
 
 
-@pytest.mark.parametrize(("first", "second"), [("P", obx(4.0)), ("F", obx(4.0, "C")), ("F", obx("", "D"))])
-def test_another_sample_of_an_order_replaces_no_result(feed, first, second):
-    feed.send(oru(38, obx(6.9, first)), oru(30, second, sent=39))
+@pytest.mark.parametrize(
+    ("first", "second", "hours"), [("P", obx(4.0), 30), ("F", obx(4.0, "C"), 8), ("F", obx("", "D"), 30)]
+)
+def test_another_sample_of_an_order_replaces_no_result(feed, first, second, hours):
+    feed.send(oru(38, obx(6.9, first)), oru(hours, second, sent=39))
     assert feed.results()[-1] == 6.9
+
+
+@pytest.mark.parametrize(("value", "hours"), [(4.0, 30), (6.9, 8)])
+def test_a_correction_may_change_the_time(feed, value, hours):
+    feed.send(oru(38, obx(6.9)), oru(hours, obx(value, "C"), sent=39))
+    assert feed.results() == [value]
 
 
 def test_a_correction_back_to_an_earlier_value_is_flagged_until_it_has_its_own_time(hospital):

@@ -3,6 +3,11 @@
 import pytest
 
 from tests.builders import at, order, seconds, timeline
+from wardcast.record.courses import first_due
+
+
+def test_it_has_a_first_due_time_like_any_order():
+    assert first_due(order(8, 0), at(20), None) == at(32)
 
 
 def amounts_on_day_10(*orders):

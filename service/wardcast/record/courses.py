@@ -156,9 +156,15 @@ def courses_from(orders: Sequence[Order], stays: Sequence[Stay], zone: tzinfo | 
     return sorted(courses, key=lambda course: (course.start, course.id, course.drug.name))
 
 
+def course_alone(order: Order, zone: tzinfo | None = None) -> Course:
+    """For its schedule, as if there were no other order or stay."""
+    (drug, amount), start = next(ingredients(order)), order.start.timestamp()
+    return Course(order, identity(order), drug, amount, route_taken(order), start, _stated_end(order), zone)
+
+
 def first_due(order: Order, now: datetime, zone: tzinfo | None) -> datetime:
     """The order's next scheduled dose, at or after `now`."""
-    course = courses_from([order.changed(end=None, replaces=None, holds=())], [], zone)[0]
+    course = course_alone(order.changed(end=None, holds=()), zone)
     since = max(now.timestamp(), course.start)
     due = course.scheduled(since, since + course.interval + 7 * DAY)
     return (to_datetime(due[0]) if due else max(now, order.start)).astimezone(order.start.tzinfo)

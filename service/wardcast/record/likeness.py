@@ -4,7 +4,7 @@ import math
 from datetime import datetime
 
 from wardcast.record.catalog import Analyte, Drug, find_analyte
-from wardcast.record.courses import courses_from, ingredients
+from wardcast.record.courses import course_alone, ingredients
 from wardcast.record.events import Administration, Event, Lab, Order
 from wardcast.record.routes import find_route, same_route
 
@@ -65,9 +65,7 @@ def same_frequency(one: Order, other: Order) -> bool:
         return False
     if one.times_of_day and other.times_of_day and set(one.times_of_day) != set(other.times_of_day):
         return False
-    intervals = (
-        courses_from([order.changed(replaces=None, dose=None)], [], None)[0].interval for order in (one, other)
-    )
+    intervals = (course_alone(order).interval for order in (one, other))
     return math.isclose(*intervals)
 
 

@@ -11,7 +11,7 @@ from wardcast.ingest.dosage.frequencies import HOURS_IN
 from wardcast.ingest.dosage.instructions import amount_kind
 from wardcast.ingest.dosage.model import Amount, Dosage
 from wardcast.ingest.products import Product, ProductDose
-from wardcast.record.courses import WEEKDAYS, courses_from
+from wardcast.record.courses import WEEKDAYS, course_alone
 from wardcast.record.events import Order
 from wardcast.record.products import MILLILITRES, PIECES, Strength, is_counted
 from wardcast.record.times import DAY, HOUR, to_datetime
@@ -202,7 +202,7 @@ def _first_at(local: datetime, clock: time, step_hours: float) -> datetime:
 
 def _end_after(order: Order, doses: int, zone: tzinfo | None) -> datetime:
     """When an order for this many doses ends."""
-    course = courses_from([order.changed(end=None, dose=None)], [], zone)[0]
+    course = course_alone(order.changed(end=None), zone)
     if doses * course.interval > LONGEST_COURSE_HOURS * HOUR or doses > 100_000:
         raise InputError("So many doses would take too long. Check their number.")
     until = course.start + (doses + 1) * course.interval + 7 * DAY * bool(order.times_of_day)

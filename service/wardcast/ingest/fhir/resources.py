@@ -10,6 +10,8 @@ from pydantic.alias_generators import to_camel
 from wardcast.ingest.vocabulary import Coding
 from wardcast.record.events import Comparator
 
+LONGEST_LIST = 1000
+
 
 def _is_no_boolean(value: Any) -> Any:
     if isinstance(value, bool):
@@ -39,6 +41,8 @@ class Element(BaseModel):
             return content
         if content.get("modifierExtension"):
             raise ValueError("A modifierExtension changes the meaning in a way that wardcast cannot know")
+        if any(isinstance(value, list) and len(value) > LONGEST_LIST for value in content.values()):
+            raise ValueError(f"A list within a resource may have {LONGEST_LIST} items")
         return {name: value for name, value in content.items() if value is not None}
 
 

@@ -18,7 +18,7 @@ from wardcast.services.records.staging import SAME_STAMP, Place, StagedRecord
 
 REVISIONS = ("corrected", "withdrawn")
 SAME_SAMPLE_WITHIN = timedelta(hours=1)
-SAME_VALUE_WITHIN = timedelta(days=1)
+MOVED_WITHIN = timedelta(days=1)
 ONE_OF_SEVERAL = "This revises one of several results of its order. Send that result's order number and time."
 
 
@@ -230,9 +230,10 @@ def _overtook(staged: StagedRecord, stored: Lab, report: dict[str, Any]) -> bool
 def _may_be_sample(lab: Lab, report: dict[str, Any]) -> bool:
     """One order may have several samples, and numbers are used again. Only a correction moves one by a whole hour."""
     apart: timedelta = abs(report.get("collected_at", lab.collected_at) - lab.collected_at)
-    if lab.value == report["value"]:
-        return apart <= SAME_VALUE_WITHIN
-    return apart <= SAME_SAMPLE_WITHIN if report["status"] == "corrected" else apart < SAME_SAMPLE_WITHIN
+    is_same, is_correction = lab.value == report["value"], report["status"] == "corrected"
+    if is_same or is_correction:
+        return apart <= MOVED_WITHIN or (is_same and is_correction)
+    return apart < SAME_SAMPLE_WITHIN
 
 
 def unless_on_record(update: ResultUpdate, staged: StagedRecord) -> None:

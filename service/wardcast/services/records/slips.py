@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from wardcast.record.catalog import Drug, find_analyte
-from wardcast.record.courses import Course, courses_from, ingredients, route_taken
+from wardcast.record.courses import Course, course_alone, courses_from, ingredients, route_taken
 from wardcast.record.events import Administration, Lab, Order, identity
 from wardcast.record.results import Result, read_lab
 from wardcast.record.timeline import Timeline
@@ -72,7 +72,7 @@ def _odd_dose(entry: Order | Administration) -> Iterator[str]:
     if entry.dose == 0:
         return
     is_repeated = isinstance(entry, Order) and entry.repeats
-    interval = courses_from([entry.changed(dose=None)], [], None)[0].interval if isinstance(entry, Order) else DAY
+    interval = course_alone(entry).interval if isinstance(entry, Order) else DAY
     doses_a_day = DAY / interval
     if isinstance(entry, Order) and entry.end:
         doses_a_day = min(doses_a_day, math.ceil((entry.end.timestamp() - entry.start.timestamp()) / interval))
