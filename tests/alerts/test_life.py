@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from tests.builders import at, encounter, lab, order, patient, seconds, timeline
+from tests.builders import at, encounter, given, lab, order, patient, seconds, timeline
 from wardcast.alerts import life
 from wardcast.alerts.ledger import Ledger
 from wardcast.alerts.watch import watch
@@ -407,3 +407,47 @@ def test_an_answer_returns_when_the_result_that_closed_it_becomes_doubtful_unles
     stay = overridden(lab(1, 6.6), lab(1, 1.0, "creatinine"), lab(1, 12.5, "hemoglobin"))
     assert stay.send(3, lab(3, 4.0), lab(3, 0.6, "creatinine")) == ["closed"]
     assert stay.send(hours, lab(3, 7, "hemoglobin")) == [change]
+
+
+def test_an_answer_holds_for_no_drug_that_was_stopped_before_it():
+    stay = overridden(lab(1, 5.7), order(0, 10, "ramipril", id="r"))
+    stay.send(20, order(0, 10, "ramipril", id="r", end=at(3)), lab(20, 6.3))
+    stay.answer("acknowledged")
+    assert stay.send(21, order(21, 10, "ramipril")) == ["escalated"]
+
+
+def test_an_answer_about_a_dose_that_was_given_does_not_cover_the_next():
+    def bolus(hours):
+        return given(hours, 40, "potassium_chloride", unit="mmol", route="iv", end=at(hours + 0.25))
+
+    assert overridden(lab(1, 4.0), bolus(1)).send(4, bolus(3), topic=RATE) == ["escalated"]
+
+
+@pytest.mark.parametrize(
+    ("events", "ordinary"),
+    [
+        ([lab(1, 3.1), order(-45, 0.125, "digoxin", every_hours=48)], [given(3, 0.125, "digoxin")]),
+        ([lab(1, 5.7), salt(0, id="k")], [salt(0, id="k", end=at(3)), salt(3)]),
+        ([*TRIMETHOPRIM, lab(1.5, 5.7)], [order(3, 12.5)]),
+    ],
+    ids=["charted", "renewed", "halved"],
+)
+def test_ordinary_care_asks_for_no_second_answer(events, ordinary):
+    stay = overridden(*events)
+    stay.send(3, *ordinary)
+    assert to_answer(stay) == set()
+
+
+def test_a_hazard_keeps_its_answer_while_a_measured_flag_speaks_for_it():
+    stay = overridden(*TRIMETHOPRIM, lab(1.5, 5.5))
+    stay.result(3, 5.6)
+    stay.answer("acknowledged")
+    stay.result(4, 5.5)
+    assert to_answer(stay) == set()
+
+
+def test_an_answer_for_a_sound_result_outlasts_a_preliminary_repeat():
+    stay = overridden(lab(-24, 1.0, "creatinine"), lab(1, 2.2, "creatinine"), monitor=load_monitors()["kidney"])
+    for status in ("preliminary", "final"):
+        stay.send(20, lab(20, 2.2, "creatinine", id="c", status=status))
+    assert to_answer(stay) == set()

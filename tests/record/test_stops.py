@@ -27,6 +27,7 @@ def test_it_stops_the_drugs_earlier_orders_and_no_later_one(drug):
         [order(8), order(18, 0)],
         [order(8, every_hours=48), order(32, 0, every_hours=48)],
         [order(8), order(100, 0, every_hours=None)],
+        [order(8, route="oral"), order(100, 0, route="iv")],
         [order(8), order(100, 0, end=at(130))],
         [order(8), order(100, 0, every_hours=None, times_of_day=["18:00"])],
         [order(8, 6, "insulin", unit="IU"), order(100, 0, "insulin", unit="IU")],

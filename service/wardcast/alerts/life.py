@@ -201,16 +201,11 @@ def _with_answer(alert: AlertRecord, response: Response, now: float) -> AlertRec
     """Whoever answers when the repeat is already late has seen that, and is asked again only after as long again."""
     is_late = alert.repeat_by is not None and alert.repeat_by <= now
     repeat_by = now + (alert.repeat_within or 0.0) if is_late else alert.repeat_by
-    return replace(alert, state=response, answered_for=alert.title, answered_grounds=_seen(alert), repeat_by=repeat_by)
+    return replace(alert, state=response, answered_for=alert.title, answered_grounds=alert.grounds, repeat_by=repeat_by)
 
 
 def _dismissed(alert: AlertRecord) -> AlertRecord:
-    return replace(alert, is_dismissed=True, answered_grounds=_seen(alert))
-
-
-def _seen(alert: AlertRecord) -> str | None:
-    """A drug that was answered for stays seen, though it is between two orders at a later answer."""
-    return alert.grounds and json.dumps(json.loads(alert.answered_grounds or "{}") | json.loads(alert.grounds))
+    return replace(alert, is_dismissed=True, answered_grounds=alert.grounds)
 
 
 def _news(alert: AlertRecord, flag: Flag) -> str | None:
@@ -350,6 +345,8 @@ class _Course:
             peak, has_worsened = Peak(Level.of(flag), self.now), True
         alert = replace(before, **self._said(before, flag) | _peak_fields(peak))
         alert.state = "open" if has_worsened else before.state
+        if alert.state != "open":  # an answer that was given for a sound result waits for no confirmation
+            alert.is_doubtful &= before.is_doubtful
         if before.delivery != "sent":
             alert.delivery = self.deliver(alert, self.subject.watch.state)
         is_released = alert.delivery == "sent" != before.delivery

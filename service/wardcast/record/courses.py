@@ -10,7 +10,7 @@ from itertools import accumulate, filterfalse
 from wardcast.record.catalog import Drug, plain, remembered
 from wardcast.record.events import Administration, Order, identity
 from wardcast.record.products import label_of
-from wardcast.record.routes import SYSTEMIC_ROUTES, find_route
+from wardcast.record.routes import SYSTEMIC_ROUTES, find_route, same_route
 from wardcast.record.stays import Stay, stay_at
 from wardcast.record.times import DAY, HOUR, to_datetime
 from wardcast.record.units import spelling
@@ -186,18 +186,21 @@ def _replaced_at(orders: Sequence[Order]) -> dict[int, float]:
 
 def _with_stops_applied(courses: list[Course]) -> list[Course]:
     """An order for a dose of 0 ends the drug's earlier orders, and schedules nothing."""
-    stops: dict[Drug, list[float]] = {}
+    stops: dict[Drug, dict[str | None, list[float]]] = {}
     for course in filter(_is_a_stop, courses):
-        insort(stops.setdefault(course.drug, []), course.start)
+        route = None if "esa" in course.drug.classes else course.route
+        insort(stops.setdefault(course.drug, {}).setdefault(route, []), course.start)
     if not stops:
         return courses
     kept = []
     for course in filterfalse(_is_a_stop, courses):
-        times = stops.get(course.drug, [])
         # Within a day or an interval of the order's start, a 0 is a step of its pattern, as in 25-0-0.
         pattern = 0 if "esa" in course.drug.classes else max(DAY, course.interval) - HOUR
-        place = bisect_right(times, course.start + pattern)
-        kept.append(replace(course, end=min([course.end, *times[place : place + 1]])))
+        ends = [course.end]
+        for route, times in stops.get(course.drug, {}).items():
+            place = bisect_right(times, course.start + pattern)
+            ends += times[place : place + 1] if same_route(route, course.route) else []
+        kept.append(replace(course, end=min(ends)))
     return kept
 
 

@@ -65,8 +65,10 @@ class Use(NamedTuple):
 
     @property
     def highest_dose(self) -> float:
-        """A day of its largest order, or its largest dose lately. To order the same again does not raise it."""
-        return max([*map(_daily, self.courses), *(dose.amount_taken for dose in self.given)])
+        """A day of its orders, or its largest dose, or an hour of an infusion. A renewal does not raise it."""
+        ordered = [max(_daily(course), course.amount or 0.0) for course in self.courses]
+        given = [dose.amount_taken * HOUR / max(HOUR, (dose.end or 0.0) - dose.time) for dose in self.given]
+        return max([self.lower_daily if self.courses else 0.0, *ordered, *given])
 
     @property
     def label(self) -> str:

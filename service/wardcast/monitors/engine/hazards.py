@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wardcast.monitors.engine.flags import SEVERITY_RANK, Flag, FlagType, Ground
 from wardcast.monitors.engine.rules_file import Bounds, Hazard
 from wardcast.record.catalog import Drug
+from wardcast.record.courses import Course
 from wardcast.record.medication import GOES_ON_FOR, JUST_GIVEN, Use, changes_of, is_infused
 from wardcast.record.readings import Limit, Side
 from wardcast.record.results import Result
@@ -64,6 +65,8 @@ class Match:
     result: Result | None
     ordered_at: float
     """When the newest of the orders or doses behind it began."""
+    raised_at: float
+    """The same, but for an order that only renews or lowers a dose."""
     grounds: Sequence[Ground]
 
     @property
@@ -81,8 +84,8 @@ class Match:
         flag = flag_type.flag(self.row.severity, self.title, self.message).grounded_on(self.grounds)
         cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves)])
         # A drug that is lacking is no new order, and the measured flag on its side already asks for it.
-        ordered_at = None if self.row.without else self.ordered_at
-        return flag.changed(result=self.result, at=at, ordered_at=ordered_at, cause=f"{cause} {self.ordered_at}")
+        ordered_at = None if self.row.without else self.raised_at
+        return flag.changed(result=self.result, at=at, ordered_at=ordered_at, cause=f"{cause} {self.raised_at}")
 
     @property
     def message(self) -> str:
@@ -133,8 +136,12 @@ def _match(state: ClinicalState, row: Hazard, met: Mapping[Drug, list[Evidence]]
     ]
     grounds = [Ground(row.code.replace("_", " ")), *map(Ground.of_drug, involved)]
     starts = [each.at for each in evidence if each.at is not None]
-    starts += [course.start for use in involved for course in use.scheduled]
     starts += [use.given[-1].time for use in involved if use.given and not use.scheduled]
+    if row.severity == "critical" or (row.results.keys() & {row.monitor} and not row.without):
+        # An answer about a dose that was given does not cover the next.
+        doses = (use.given[-1] for use in uses if use.given and not use.scheduled)
+        grounds += [Ground(f"a further dose of {dose.drug.label}", dose.time, dose.time) for dose in doses]
+    courses = [max(use.scheduled, key=lambda course: course.start) for use in involved if use.scheduled]
     return Match(
         row=row,
         drugs=list(met),
@@ -144,9 +151,16 @@ def _match(state: ClinicalState, row: Hazard, met: Mapping[Drug, list[Evidence]]
         reason=" ".join(dict.fromkeys(filter(None, sentences))),
         source=next((each.source for each in evidence if each.source), row.source),
         result=next((each.result for each in evidence if each.result), None),
-        ordered_at=max(starts, default=state.as_of),
+        ordered_at=max([*starts, *(course.start for course in courses)], default=state.as_of),
+        raised_at=max([*starts, *(_raised_at(state, course) for course in courses)], default=state.as_of),
         grounds=[*grounds, *(ground for each in evidence for ground in each.grounds)],
     )
+
+
+def _raised_at(state: ClinicalState, course: Course) -> float:
+    """When the drug last started or rose, up to this order."""
+    changes = changes_of(state, course.drug, -math.inf) if course.repeats else []
+    return max((each.time for each in changes if each.is_rise and each.time <= course.start), default=course.start)
 
 
 def _evidence(

@@ -201,8 +201,10 @@ class Monitor:
     def _shared_findings(self, state: ClinicalState, due: Sequence[DueTest]) -> Iterator[Flag | Lingering]:
         spec = self.spec
         if self.rows:
-            yield from hazard_flags(self.hazards(state), spec.flag_types)
-            yield from (Lingering(spec.flag_types[m.row.code]) for m in nearly_matched(state, self.rows, spec.checks))
+            yield from hazard_flags(hazards := self.hazards(state), spec.flag_types)
+            # One that another flag speaks for keeps its alert, and so its answer.
+            near = [*hazards, *nearly_matched(state, self.rows, spec.checks)]
+            yield from (Lingering(spec.flag_types[match.row.code]) for match in near)
         if unread := state.readings(spec.analyte).unrepeated:
             yield unreadable_flag(state, spec.unreadable, unread)
         yield from filter(None, [incomplete_flag(spec, state)])
