@@ -80,7 +80,7 @@ def test_doses_of_one_number_in_two_namespaces_both_count_once(feed):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "hours"), [("P", obx(4.0), 30), ("F", obx(4.0, "C"), 8), ("F", obx("", "D"), 30)]
+    ("first", "second", "hours"), [("P", obx(4.0), 30), ("F", obx(4.0, "C"), 8), ("F", obx("", "D"), 8)]
 )
 def test_another_sample_of_an_order_replaces_no_result(feed, first, second, hours):
     feed.send(oru(38, obx(6.9, first)), oru(hours, second, sent=39))
@@ -178,6 +178,7 @@ def test_any_known_number_of_a_list_finds_the_patient_but_an_accounts_does_not(f
         ("1 tablet twice daily (40 mEq/day)", 40, True),
         ("Total daily dose 40 mEq: 1 tablet twice daily", 40, True),
         ("a total of 40 mEq daily in 2 divided doses", 40, False),
+        ("1 tablet once or twice a day", 40, True),
         ("1 tablet daily with breakfast or dinner", 20, True),
         ("1 tablet in the morning or 1 tablet at night", 20, True),
         ("1 tablet by mouth or IV daily with or without food", 20, False),
@@ -205,13 +206,20 @@ def test_fields_and_remarks_that_disagree_make_an_order_unsure_and_harmless_ones
         by_fhir({"count": 1, "countMax": 3}),
         by_fhir(text="Take 2 tablets daily"),
         by_fhir(asNeededBoolean=True, text="25 mg daily, may take 1 extra as needed"),
-        *(by_hl7("Give only Mon Wed Fri"), by_hl7(f2=2), by_hl7(f2="50^mg"), by_hl7(f10="if K < 5.0")),
+        *(
+            by_hl7("Give only Mon Wed Fri"),
+            by_hl7("Hold if K > 5"),
+            by_hl7(f2=2),
+            by_hl7(f2="50^mg"),
+            by_hl7(f10="if K < 5.0"),
+        ),
     ]
     sure = [
         by_fhir(additionalInstruction=[{"text": "with food"}, concept("sct", "1", "May cause dizziness")]),
         by_fhir(text="25 mg daily", patientInstruction="Take 1 tablet every morning with water"),
         by_fhir(asNeededBoolean=True, text="25 mg daily as needed"),
-        *(by_hl7("Give with food. Verified by pharmacy"), by_hl7(f2=1), by_hl7(f2=25), by_hl7(f2="1^tablet")),
+        *map(by_hl7, ["Verified by RPh 01/02/2027", "Do not use salt substitutes", "Take with 8 oz of water"]),
+        *(by_hl7("Give with food. Do not stop abruptly"), by_hl7(f2=1), by_hl7(f2=25), by_hl7(f2="1^tablet")),
     ]
     for number, message in enumerate([*unsure, *sure]):
         feed.send(message(str(number)))
@@ -236,12 +244,30 @@ def test_words_that_name_blood_too_leave_it_to_the_code(feed):
     assert feed.results() == [6.8]
 
 
-def test_a_result_in_another_kind_of_message_counts_once_and_needs_its_time(hospital):
-    hospital.send(oru(8, obx(6.1)), oru(8, obx(4.1, "C"), sent=9))
-    hospital.send(adt("A08", 10) + obx(6.1, f14=dtm(8)), *[adt("A08", 11) + obx(6.8, f14=dtm(10))] * 2)
-    assert hospital.results() == [4.1, 6.8]
-    hospital.refusal(adt("A08", 12) + obx(7.0))
-    assert "record_incomplete" in hospital.flags()
+def test_a_result_that_an_adt_message_quotes_is_no_new_sample(hospital):
+    hospital.send(oru(8, obx(4.4)), oru(20, obx(6.1), order="S2"), adt("A08", 21) + obx(4.4, f14=dtm(21)))
+    assert (hospital.results(), "record_incomplete" in hospital.flags()) == ([4.4, 6.1], False)
+
+
+@pytest.mark.parametrize(("placer", "pending"), [("P2", []), ("P1", [obx("", "I", code="10839-9^Troponin I^LN")])])
+def test_cancelling_an_added_test_leaves_the_samples_other_results(feed, placer, pending):
+    feed.send(oru(8, obx(6.8), order="ACC", f2="P1"), oru(8, *pending, order="ACC", f2=placer, f25="X", sent=9))
+    assert feed.results() == [6.8]
+
+
+def test_a_withdrawal_with_no_value_finds_its_result_at_another_time_of_that_day(feed):
+    feed.send(oru(8, obx(6.6, f14=dtm(10)), sent=11), oru(8, obx("", "W"), sent=12))
+    assert feed.results() == []
+
+
+def test_a_queue_that_is_sent_again_raises_no_flag(hospital):
+    hospital.send(*(oru(230, obx(value), sent=sent) for sent, value in enumerate([6.1, 4.2, 6.1, 4.2], 231)))
+    assert (hospital.results(), "record_incomplete" in hospital.flags()) == ([4.2], False)
+
+
+def test_an_unidentified_patient_may_get_their_birth_date_from_any_message(feed):
+    feed.send(adt("A04", 7, patient="p1||||19000101|U"), oru(8, obx(6.9), patient=f"p1{HIM}"))
+    assert feed.results() == [6.9]
 
 
 def test_a_correction_or_cancellation_reaches_a_result_by_either_number(feed):
@@ -266,7 +292,12 @@ def test_a_panels_result_is_found_in_another_place(feed):
 
 def test_punctuation_tells_whether_a_sample_is_hemolysed():
     said = ["Sample not suitable, haemolysed", "No clot, hemolyzed", "Hemolysis - moderate", "Hemolysis index 2+"]
-    denied = ["Hemolysis index <15", "HIL: Hemolysis -, Icterus -, Lipemia -", "Hemolysis (-)", "Hemolysis index: 12"]
+    denied = [
+        "Hemolysis index <15",
+        "HIL: Hemolysis -, Icterus -, Lipemia -",
+        "Hemolysis (-)",
+        "Negative for lipemia, hemolysis",
+    ]
     denied += ["No icterus, hemolysis or lipemia", "No clots, icterus, lipemia or hemolysis"]
     assert [text for text in said + denied if says_hemolysed([text])] == said
 

@@ -33,6 +33,16 @@ def test_a_toxic_level_holds_the_drug():
     assert [action.drug for action in actions(plan("vancomycin", *vancomycin(34)), "hold")] == ["vancomycin"]
 
 
+def test_a_hold_leaves_the_drug_by_mouth_running():
+    made = plan("vancomycin", *vancomycin(34, id="vein"), order(0, 125, "vancomycin", every_hours=6, route="oral"))
+    assert [action.order_ids for action in actions(made, "hold")] == [["vein"]]
+
+
+def test_a_wait_for_the_level_to_fall_is_in_the_plan_and_a_finished_course_needs_no_level():
+    assert "only once the level is below 20" in plan("vancomycin", *vancomycin(27)).summary
+    assert not actions(plan("vancomycin", *vancomycin(end=at(40))), "test")
+
+
 @pytest.mark.parametrize("events", [vancomycin(15, creatinine=3.7), vancomycin(38, 26, holds=[Hold(start=at(120))])])
 def test_a_kidney_injury_or_a_hold_asks_for_a_level_within_a_day(events):
     assert actions(plan("vancomycin", *events), "test")[0].due_at <= at(NOW + 24)

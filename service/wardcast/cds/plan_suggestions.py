@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product, starmap
 from typing import Any, cast, get_args
 
 from wardcast.cds.case import Draft, HookCase
@@ -10,6 +11,8 @@ from wardcast.cds.suggestions import Offer, order_a_test, request_for
 from wardcast.monitors.engine.actions import Action as PlannedAction
 from wardcast.monitors.engine.actions import ActionKind, Step, Urgency
 from wardcast.record.catalog import DRUGS
+from wardcast.record.courses import route_taken
+from wardcast.record.routes import same_route
 
 MOST_SUGGESTIONS = 20
 ROUTES = {"oral": ("26643006", "Oral route"), "iv": ("47625008", "Intravenous route")}
@@ -28,7 +31,7 @@ def offers(case: HookCase, steps: Iterable[Step]) -> Iterator[Offer]:
 def _actions(case: HookCase, step: Step) -> Iterator[Action]:
     """An EHR lets a card remove only a draft. A change to a signed order is offered as a written instruction."""
     action = step.action
-    drafts = [each for each in case.drafts if action.order_ids and _is_of(each, action.drug)]
+    drafts = [each for each in case.drafts if action.order_ids and _is_of(each, step)]
     for draft in drafts:
         target = f"MedicationRequest/{draft.entry.resource['id']}"
         yield Action(type="delete", description=f"Remove the order for {draft.drugs[0].label}", resource_id=target)
@@ -39,8 +42,13 @@ def _actions(case: HookCase, step: Step) -> Iterator[Action]:
         yield Action(type="create", description=action.text, resource=request_for(case, {"text": action.text}))
 
 
-def _is_of(draft: Draft, drug: str | None) -> bool:
-    return bool(draft.entry.resource.get("id")) and any(each.name == drug for each in draft.drugs)
+def _is_of(draft: Draft, step: Step) -> bool:
+    """A step may spare the drug's orders by another route."""
+    routes = product(map(route_taken, draft.order.parts), map(route_taken, step.orders))
+    is_its_drug = any(each.name == step.action.drug for each in draft.drugs)
+    return (
+        bool(draft.entry.resource.get("id")) and is_its_drug and (not step.orders or any(starmap(same_route, routes)))
+    )
 
 
 def _medication_request(case: HookCase, step: Step) -> dict[str, Any]:

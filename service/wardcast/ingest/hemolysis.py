@@ -9,12 +9,9 @@ LONGEST_REMARK = 4000
 # An umlaut in a character set that the message does not name leaves a gap in the word.
 _WORD = r"(?:\b(?:h?(?:a?e|a)|h )mol[yi](?:[sz]|tisch(?!e an|es ur)|tic\b(?! an| ur))|гемолиз|溶血)"
 _MENTION = re.compile(rf"{_WORD}|^hem$")
-# What the punctuation says: a pause ends a denial unless it is in a list, and a minus or a bare index is no finding.
-_PAUSE = re.compile(rf"(?:[,(]| -) ?(?={_WORD}(?!\w*(?:, ?\w+){{0,3}},? n?or\b))")
-_NO_FINDING = re.compile(
-    rf"({_WORD}(?:is|e)(?: index)?)[ :=(]{{0,4}}(?:<|≤|(?<!\+)-(?= ?(?:$|[,)/]|icter|lip)))"
-    rf"|({_WORD}\w* index)[ :=]{{1,4}}\d+ ?(?=$|,)"
-)
+# What the punctuation says: a pause ends a denial before "hemolysed", unless that is in a list. A minus is no finding.
+_PAUSE = re.compile(rf"(?:[,(]| -) ?(?={_WORD}ed\b(?!(?:, ?\w+){{0,3}},? n?or\b))")
+_NO_FINDING = re.compile(rf"({_WORD}(?:is|e)(?: index)?)[ :=(]{{0,4}}(?:<|≤|(?<!\+)-(?= ?(?:$|[,)/]|icter|lip)))")
 _DENIED = re.compile(
     r"\b(no|not|non|without|nicht|kein|keine|ohne|sin|sans|pas d|sem|senza|geen|niet"
     r"|free of|free from|negative for|absence of)"
@@ -29,7 +26,7 @@ _DENIED = re.compile(
 )
 _SUPPOSED = re.compile(rf"\b(if|when|rule out|exclude|in case of|falls|si)( \w+){{0,3}} {_WORD}")
 _OF_ANOTHER_SAMPLE = re.compile(
-    rf"\b(previous|prior|earlier|last|first|initial|original|vorherige|letzte)( \w+){{0,4}} {_WORD}"
+    rf"\b(previous|prior|earlier|last|first|initial|original|vorherige|letzte)( \w+){{0,4}}( but is)? {_WORD}"
 )
 _OF_THIS_ONE_TOO = re.compile(r"\b(this|current|also|again|too|both|still|auch|erneut)\b")
 _GENERAL = re.compile(rf"^(note )?{_WORD}(is|e|ed samples|ed specimens) (can|may|might|could|will|kann|falsely)\b")
@@ -68,7 +65,7 @@ def says_hemolysed(texts: Iterable[str]) -> bool:
 
 
 def _words(sentence: str) -> str:
-    return plain(_NO_FINDING.sub(r"\1\2 none ", _PAUSE.sub(" but is ", " ".join(folded(sentence).split()))))
+    return plain(_NO_FINDING.sub(r"\1 none ", _PAUSE.sub(" but is ", " ".join(folded(sentence).split()))))
 
 
 def _is_of_another_sample(sentence: str) -> bool:

@@ -66,7 +66,7 @@ _TRANSPLANT = _Pattern(
 )
 
 _MRA = r"spironolactone?|eplerenone?|finerenone?|aldactone|inspra|kerendia|mras?|aldosterone antagonists?"
-_INTOLERANT = r"allerg|intoleran|hypersensitiv|contraindicat"
+_INTOLERANT = r"allerg|intoleran|hypersensitiv|contraindicat|anaphyla|adverse|gyna?ecomast"
 
 _PATTERNS: dict[Condition, _Pattern] = {
     "dialysis": _DIALYSIS,
@@ -116,7 +116,7 @@ _PATTERNS: dict[Condition, _Pattern] = {
         r"ruled out|excluded|test negative",
     ),
     "aldosteronism": _Pattern(r"\b(hyper)?aldosteronism|\bconn s? ?syndrome|^e26 ?0", rf"{_DENIED}|secondary"),
-    "mra_intolerance": _Pattern(rf"\b({_MRA}) ({_INTOLERANT})|\b({_INTOLERANT})\w* (to |of )?({_MRA})\b"),
+    "mra_intolerance": _Pattern(rf"\b({_MRA})( \w+)? ({_INTOLERANT})|\b({_INTOLERANT})\w*( \w+){{0,3}} ({_MRA})\b"),
     # Potassium has only moved into the cells, and rebounds when the attack ends.
     "periodic_paralysis": _Pattern(r"periodic paralysis|^g72 ?3"),
 }

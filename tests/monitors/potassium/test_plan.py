@@ -5,13 +5,14 @@ from hypothesis import example, settings
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 
-from tests.builders import at, encounter, given, lab, order, patient, procedure, seconds, timeline
+from tests.builders import at, encounter, given, lab, order, patient, procedure, timeline
 from wardcast.errors import InputError
 from wardcast.monitors.engine.lockstep import finished
 from wardcast.monitors.engine.plan import plan_in_steps
 from wardcast.monitors.potassium.monitor import PotassiumMonitor
 from wardcast.monitors.potassium.protocol import SHIPPED
 from wardcast.monitors.potassium.settings import PotassiumSettings
+from wardcast.record.events import Hold
 from wardcast.record.regimens import Regimen, under
 from wardcast.record.state import ClinicalState
 from wardcast.record.testing import soonest
@@ -260,12 +261,37 @@ def test_only_magnesium_by_vein_counts_against_a_dose_by_vein(drug, amount):
     assert (mmol(made, "magnesium"), "no more magnesium" in made.summary) == (amount, not amount)
 
 
-def test_in_kidney_failure_an_ordered_course_is_held_after_its_first_dose():
-    state = timeline([*case(2.8, egfr=11), kcl(51, 20, every_hours=4, end=at(70))], NOW)
-    made = plan_at(state)
-    ordered = under(state, Regimen(orders=tuple(made.orders)))
-    assert [dose.amount for dose in ordered.doses(ordered.drugs("potassium_salt"), seconds(NOW), seconds(99))] == [20]
-    assert (mmol(made), cuts(plan_at(ordered))) == (0, [])
+@pytest.mark.parametrize(
+    ("events", "start", "is_held"),
+    [
+        (case(2.8, egfr=11), 51, False),
+        (case(2.8, egfr=11), 49, True),
+        (case(3.3, egfr=11), 51, True),
+        (case(2.8, conditions=["hemodialysis"]), 51, True),
+    ],
+)
+def test_in_kidney_failure_an_ordered_course_is_cut_to_what_the_protocol_allows(events, start, is_held):
+    made = plan([*events, kcl(start, 20, every_hours=4, end=at(64))])
+    assert (bool(cuts(made)), "to 20 mmol in all" in made.summary, mmol(made)) == (is_held, not is_held, 0)
+
+
+def test_a_doubtful_emergency_outweighs_an_earlier_low():
+    made = plan([*case(2.8), kcl(-20, 40, every_hours=12), lab(49, 6.8, status="preliminary")])
+    assert (mmol(made), cuts(made)) == (0, [("hold", "potassium_chloride")])
+
+
+def test_an_extra_dose_counts_beside_a_standing_supplement():
+    assert mmol(plan([*case(3.5, 3.3), kcl(-14, 20), given(49, 40, "potassium_chloride", unit="mmol")])) == 0
+
+
+def test_insulin_that_was_not_held_for_a_low_is_not_resumed():
+    assert "resume" not in plan([*case(4.6, 4.3), insulin().changed(holds=[Hold(start=at(49))])]).summary
+
+
+def test_an_ace_inhibitor_that_is_still_on_hold_is_named_once_potassium_is_normal():
+    held = order(-16, 5, "ramipril", holds=[Hold(start=at(25))])
+    assert "Review ramipril, which is still on hold" in plan([*case(5.9, 4.3), held]).summary
+    assert "still on hold" not in plan([*case(5.9, 5.4), held]).summary
 
 
 def test_a_charted_infusion_that_still_runs_is_stopped():
@@ -289,7 +315,12 @@ def test_periodic_paralysis_gets_one_dose_before_a_retest():
 
 @pytest.mark.parametrize(
     ("condition", "starts"),
-    [("spironolactone allergy", False), ("intolerant of eplerenone", False), ("penicillin allergy", True)],
+    [
+        ("spironolactone allergy", False),
+        ("allergic reaction to Aldactone", False),
+        ("intolerant of eplerenone", True),
+        ("penicillin allergy", True),
+    ],
 )
 def test_no_mra_is_started_against_a_recorded_intolerance(condition, starts):
     made = plan(case(4.2, 4.2, indication="heart_failure", conditions=[condition]))

@@ -1,5 +1,6 @@
 """A dosage instruction in words, as dosages. What is not understood is kept in the first of them."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,10 @@ MOST_CLAUSES = 8
 MOST_TABLETS = 10
 # Senders repeat an order's dates in its words, where the day and the month could be either way round.
 _DATE = r"(?: \([a-z ]{1,30}\))?(?: on)?(?: [a-z]{3,9},?)? \d{1,4}[./-]\d\d?[./-]\d{1,4}(?: at \d\d:?\d\d)?"
+_CHANGES_DOSES = re.compile(
+    r"\b(?<!not )(hold|held|skip|omit|stop|cancel\w*|discontinu\w+|except|alternat\w+|taper\w*|pause\w*)\b"
+    r"|\b(increase|decrease|reduce|double|halve)( the)? (dose|to)\b|\bdialysis days?\b"
+)
 _FIRST_DAY = re.compile(rf"\b(?:start(?:ing|s)?|from|first dose){_DATE}", re.IGNORECASE)
 _LAST_DAY = re.compile(rf"\b(?:until|ending|ends|last dose){_DATE}", re.IGNORECASE)
 
@@ -207,22 +212,29 @@ def with_instruction(stated: Dosage, text: str, drug: str, is_alone: bool = True
 
 
 def with_remarks(dosages: list[Dosage], remarks: Sequence[str], drug: str) -> list[Dosage]:
-    """A remark beside the instruction changes no dose. If it may say something else of them, the order is unsure."""
+    """A remark changes no dose. Most say nothing of it, but one that says something else makes the order unsure."""
     first, *others = dosages
     for remark in remarks[:MOST_CLAUSES]:
-        written = read_instruction(remark[: 2 * LONGEST_INSTRUCTION], drug)
-        if not all(any(_only_repeats(said, dosage) for dosage in dosages) for said in written):
+        written = read_instruction(remark := remark[: 2 * LONGEST_INSTRUCTION], drug)
+        if _CHANGES_DOSES.search(plain(remark)) or _says_another_timing(written, dosages):
             first = first.doubting(remark)
-        elif not others:
+        elif not others and written[0].repeats:
             first = replace(first, restated=first.restated + written[0].amounts)
     return [first.doubting(*remarks[MOST_CLAUSES:]), *others]
 
 
-def _only_repeats(said: Dosage, dosage: Dosage) -> bool:
-    is_as_often = dosage.as_needed or not said.says_when or abs(said.doses_a_week - dosage.doses_a_week) <= 0.01
-    names = ("as_needed", "days_of_week", *(() if dosage.end else ("lasts_hours", "doses")))
-    is_same = all(getattr(said, name) in (None, False, (), getattr(dosage, name)) for name in names)
-    return is_as_often and is_same and not _of_dosing(said.not_understood)
+def _says_another_timing(written: Sequence[Dosage], dosages: Sequence[Dosage]) -> bool:
+    """The clauses of `1 in the morning and 1 at night` add up."""
+    regular = [said.doses_a_week for said in written if said.repeats and not said.as_needed]
+    weekly = [each.doses_a_week for each in dosages if not each.as_needed]
+    if regular and weekly and not any(math.isclose(sum(regular), own, abs_tol=0.01) for own in (*weekly, sum(weekly))):
+        return True
+    names = ("as_needed", "days_of_week", *(() if dosages[0].end else ("lasts_hours", "doses")))
+    return any(
+        getattr(said, name) not in (None, False, (), *(getattr(each, name) for each in dosages))
+        for said in written
+        for name in names
+    )
 
 
 def _of_dosing(unknown: Sequence[str]) -> tuple[str, ...]:

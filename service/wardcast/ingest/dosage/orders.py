@@ -130,6 +130,8 @@ def _disagrees(product: Product, stated: Sequence[Amount], other: Amount) -> boo
     pairs = [(one.value, other.value) for one in stated if not other.unit or amount_kind(one) == amount_kind(other)]
     if amount_kind(other) != "volume" and (size := product.size(other.value, other.unit or "tablet")):
         pairs += [(own, size) for one in stated if (own := product.size(*one))]
+    if not other.unit and not product.size(1, "tablet") and not any(is_counted(one.unit) for one in stated):
+        return False
     return bool(pairs) and not any(math.isclose(*pair, rel_tol=0.05) for pair in pairs)
 
 

@@ -34,6 +34,7 @@ _REWRITTEN: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\b(once|einmal)\b", "1 times"),
     (r"\b(twice|zweimal)\b", "2 times"),
     (r"\b(thrice|dreimal)\b", "3 times"),
+    (r"\b(\d) times (?:or|to) (\d times)\b", r"\1-\2"),
     (r"(?<![\d.,/])(\d)(?: | and |-)(?:1/2|(?:a |1[ -])half)(?![\d/])", r"\1.5"),
     (r"(?<![\d.,/])(?:1/2(?![\d/])|\b(?:1[ -]|a )?half\b)(?: of)?(?: an?\b)?", "0.5"),
     (r"(?<![\d.,/])(?:1/4(?![\d/])|\b(?:1[ -]|a )?quarter\b)(?: of)?(?: an?\b)?", "0.25"),

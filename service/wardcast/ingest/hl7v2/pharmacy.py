@@ -231,5 +231,5 @@ def _read_administration(
         seen[key := f"{order}|{code}|{given.get(1)}|{given.get(2)}|{time_text}|{action}"] += 1
         series = event_id(HL7_PREFIX, order, code, f"{given.get(1)}.{given.get(2)}.{seen[key]}", "")
         charted = Administration.model_validate(dose._asdict() | about | {"id": series + time_text})
-        update = DoseUpdate(charted, series, action in ("", "A"), numbers=order_numbers(control)[:1])
+        update = DoseUpdate(charted, series, action in ("", "A"), numbers=order_numbers(control))
         context.add_statement(given, update.apply)

@@ -12,7 +12,7 @@ from wardcast.ingest.hl7v2 import admissions
 from wardcast.ingest.hl7v2.conditions import read_conditions
 from wardcast.ingest.hl7v2.context import Context, own_id
 from wardcast.ingest.hl7v2.pharmacy import read_administrations, read_general_orders, read_orders
-from wardcast.ingest.hl7v2.results import read_quoted, read_results
+from wardcast.ingest.hl7v2.results import read_measures, read_results
 from wardcast.ingest.hl7v2.segments import Group, Segment, check_whole, parse
 from wardcast.ingest.hl7v2.stakes import Stakes
 from wardcast.ingest.reconcile.people import update_facts
@@ -98,12 +98,10 @@ def _read(context: Context, segments: Group, patients: list[Group]) -> None:
             admissions.read_death(context, patient, trigger if kind == "ADT" else "")
             read_conditions(context, patient)
             if kind == "ADT":
-                read_quoted(context, patient.all("OBX"))
+                read_measures(context, patient)
                 admissions.read_movement(context, patient, trigger, event)
             else:
                 READERS[kind][1](context, patient)
-                if READERS[kind][1] is not read_results:
-                    read_quoted(context, [result for result in patient.all("OBX") if result.get(14)])
 
 
 def _facts(context: Context, patient: Segment) -> dict[str, Any]:

@@ -15,9 +15,9 @@ from wardcast.ingest.hl7v2.context import Context, order_numbers
 from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.people import update_measure
-from wardcast.ingest.reconcile.results import ResultUpdate, unless_on_record, withdraw_order
-from wardcast.ingest.stakes import result_at_stake
+from wardcast.ingest.reconcile.results import ResultUpdate, withdraw_order
 from wardcast.ingest.vocabulary import LOINC, is_not_blood, split_unit
+from wardcast.record.catalog import find_analyte
 from wardcast.record.checks import read_written_value
 from wardcast.record.provenance import OrderNumber
 from wardcast.services.records.staging import Place
@@ -44,16 +44,19 @@ def read_results(context: Context, patient: Group) -> None:
             _Order(context, order, ids).read()
 
 
-def read_quoted(context: Context, results: list[Segment]) -> None:
-    """The weights, heights and modelled results of a message that is about something else."""
-    for result in results:
+def read_measures(context: Context, patient: Group) -> None:
+    """The weights and heights of an ADT message. One with no time of its own is as old as the message.
+
+    A result here is only quoted, often with the wrong time, and would pass for a new sample.
+    """
+    for result in patient.all("OBX"):
         with suppress(InputError):
-            is_measure = context.vocabulary.quiet().test(result.codings(3)).name in BODY_MEASURES
-            gap = result_at_stake(context.vocabulary, result.codings(3), [], is_number=False)
-            if is_measure or (gap and read_written_value(split_unit(_value(result))[0])):
+            if (name := context.vocabulary.quiet().test(result.codings(3)).name) in BODY_MEASURES:
                 with context.part(result):
                     request = Segment("OBR", result.delimiters, 0)
-                    _Order(context, Group([request, result]), set(), is_quoted=True).read()
+                    _Order(context, Group([request, result]), set(), context.sent_at).read()
+            elif find_analyte(name):
+                context.note(result, "A result in an ADT message is not stored. Send it in an ORU.")
 
 
 def orders_in(patient: Group) -> Iterator[Group]:
@@ -94,9 +97,9 @@ def sample_of(order: Group, result: Segment) -> list[str]:
 
 
 class _Order:
-    def __init__(self, context: Context, segments: Group, ids: set[str], is_quoted: bool = False) -> None:
+    def __init__(self, context: Context, segments: Group, ids: set[str], default_time: datetime | None = None) -> None:
         """`ids` are those that the message has given to results so far."""
-        self.ids, self.is_quoted = ids, is_quoted
+        self.ids, self.default_time = ids, default_time
         self.context, self.segments, self.request = context, segments, segments[0]
         self.number = self.request.get(3) or self.request.get(2)
         self.group = group_of(self.request)
@@ -112,9 +115,10 @@ class _Order:
     def read(self) -> None:
         context, results = self.context, list(self.segments.split("OBX"))
         if self.request.get(25) == "X" and all(result.get(11).upper() in PENDING for result, *_ in results):
+            tests = {context.vocabulary.quiet().test(each.codings(3)).name for each, *_ in results}
             for number in filter(None, dict.fromkeys([self.request.get(3), self.request.get(2)])):
                 order = Place(group=_group(number), numbers=self.numbers)
-                context.add_statement(self.request, partial(withdraw_order, order, context.sent_at))
+                context.add_statement(self.request, partial(withdraw_order, order, context.sent_at, tests=tests))
         is_hemolysed = self._is_hemolysed(results)
         measured = {result.get(3) for result, *_ in results if result.get(3) and read_written_value(_value(result))}
         for result in results:
@@ -152,8 +156,6 @@ class _Order:
         if test.name == HEMOLYSIS_INDEX:
             return
         collected_at = self._collected_at(result)
-        if self.is_quoted and test.name in BODY_MEASURES:
-            collected_at = collected_at or context.sent_at
         text = _value(result)
         fields: dict[str, Any] = {"status": status, "collected_at": collected_at}
         fields |= {"reported_at": self.changed_at, "updated_at": self.changed_at or context.sent_at}
@@ -175,7 +177,7 @@ class _Order:
             may_share_id = not self.number or name in self.ids
             self.ids.add(name)
             update = ResultUpdate(name, test, fields, place, confirms, not self.changed_at, may_share_id)
-            context.add_statement(result, partial(unless_on_record, update) if self.is_quoted else update.apply)
+            context.add_statement(result, update.apply)
 
     def _collected_at(self, result: Segment) -> datetime | None:
         """Some labs put the time of analysis in OBX-14, so a specimen's own time comes first."""
@@ -183,7 +185,7 @@ class _Order:
         places.insert(0 if len(self.segments.all("SPM")) == 1 else 2, (self.specimen, 17))
         stated = [(segment, field) for segment, field in places if segment.get(field)]
         exact = [(segment, field) for segment, field in stated if len(segment.get(field)) > 8]
-        return self.context.time(*(exact or stated)[0]) if stated else None
+        return self.context.time(*(exact or stated)[0]) if stated else self.default_time
 
     def _id(self, result: Segment, collected_at: datetime | None) -> tuple[str, str]:
         """The id and its series. The id has the time too: an order may have several samples, and numbers are reused."""

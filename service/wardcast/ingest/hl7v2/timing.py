@@ -32,7 +32,7 @@ def dosages_of(context: Context, encoded: Group, order: Group, dose: Dosage, tex
     for timing, own_text, is_followed in timings:
         # A timing's quantity is 1 unless stated, so it is the dose only with a unit, or where the order has none.
         is_own = any(amount.unit for amount in timing.amounts) and (len(timings) > 1 or not dose.amounts)
-        restated = () if is_own else tuple(amount for amount in timing.amounts if amount != (1, ""))
+        restated = () if is_own else tuple(amount for amount in timing.amounts if amount.value != 1)
         stated = replace(timing, amounts=timing.amounts if is_own else (), restated=restated, follows=follows)
         words = ". ".join(dict.fromkeys(filter(None, (own_text, text))))
         dosages += with_instruction(stated.filled_from(dose), words, drug, is_alone=len(timings) == 1)

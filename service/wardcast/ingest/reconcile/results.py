@@ -1,6 +1,7 @@
 """Lab results from messages. A correction or a withdrawal must reach its original, though its id may differ."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -54,6 +55,8 @@ class ResultUpdate:
         """Results of two laboratories, samples or unnumbered orders may have been given one id."""
         stored, unused = staged.sharing_id("lab", self.id)
         names = [name for name in stored if is_of(staged, "lab", name, self.place)] or self._renumbered(staged, fields)
+        if not (names or self.place.get("group")) and len(stored) == 1 and fields["status"] in REVISIONS:
+            names = stored  # with no order number, a laboratory's system may correct what a device has sent
         if len(names) < 2 and not self.may_share_id:
             return names[0] if names else unused
         reports: dict[str, list[Any]] = {name: [one.event for one in staged.versions("lab", name)] for name in names}
@@ -158,7 +161,7 @@ class ResultUpdate:
         analyte = find_analyte(fields["analyte"])
         of_order = list(_results_of(staged, self.place).values()) if series else []
         alike = repeats or [lab for lab in of_order if tested(lab.analyte) == analyte]
-        found = [lab for lab in alike if _may_be_sample(lab, fields)]
+        found = [lab for lab in alike if _may_be_sample(lab, fields, is_revision=True)]
         if alike and not found:
             staged.notes.append("This order's other results are from other times, and stay. Withdraw any wrong one.")
         found = [lab for lab in found if _is_at(lab, time)] or found
@@ -199,11 +202,14 @@ class ResultUpdate:
             staged.add(lab.changed(updated_at=None) if is_resent else lab, **self.place)
 
 
-def withdraw_order(order: Place, stamp: datetime | None, staged: StagedRecord) -> None:
-    """Withdraws a cancelled order's results, except those updated after the cancellation."""
+def withdraw_order(order: Place, stamp: datetime | None, staged: StagedRecord, tests: Collection[str] = ()) -> None:
+    """Withdraws a cancelled order's results, or those of `tests`, except any updated after the cancellation."""
     for name, lab in _results_of(staged, order).items():
-        newest = staged.stamp("lab", name)
-        if not (stamp and newest and newest - stamp >= SAME_STAMP):
+        newest, numbers = staged.stamp("lab", name), (*staged.origin("lab", name).numbers, *order.get("numbers", ()))
+        # A test that was added to the same sample has a placer number of its own.
+        is_another = len({each.number for each in numbers if each.role == "placer"}) > 1
+        is_meant = not is_another and (not tests or tested(lab.analyte) in map(tested, tests))
+        if is_meant and not (stamp and newest and newest - stamp >= SAME_STAMP):
             staged.supersede(lab.changed(status="withdrawn", updated_at=stamp))
 
 
@@ -213,9 +219,9 @@ def _results_of(staged: StagedRecord, order: Place) -> dict[str, Lab]:
 
 
 def _goes_back(stored: Lab, lab: Lab) -> bool:
-    """Whether an earlier version would change the result, if it were new."""
-    is_as_final = lab.status == stored.status or lab.status in REVISIONS
-    return is_as_final and (lab.status != stored.status or not same_result(stored, lab))
+    """Whether an earlier revision would change the result, if it were new."""
+    is_restored_or_withdrawn = (lab.status == "withdrawn") != (stored.status == "withdrawn")
+    return lab.status in REVISIONS and (is_restored_or_withdrawn or not same_result(stored, lab))
 
 
 def _overtook(staged: StagedRecord, stored: Lab, report: dict[str, Any]) -> bool:
@@ -227,22 +233,13 @@ def _overtook(staged: StagedRecord, stored: Lab, report: dict[str, Any]) -> bool
     return bool(is_later and time) and reports <= {time} and stored.status in REVISIONS
 
 
-def _may_be_sample(lab: Lab, report: dict[str, Any]) -> bool:
-    """One order may have several samples, and numbers are used again. Only a correction moves one by a whole hour."""
+def _may_be_sample(lab: Lab, report: dict[str, Any], is_revision: bool = False) -> bool:
+    """One order may have several samples, and numbers are used again. Only a revision moves one by a whole hour."""
     apart: timedelta = abs(report.get("collected_at", lab.collected_at) - lab.collected_at)
     is_same, is_correction = lab.value == report["value"], report["status"] == "corrected"
-    if is_same or is_correction:
+    if is_same or is_correction or (is_revision and report["value"] is None):
         return apart <= MOVED_WITHIN or (is_same and is_correction)
     return apart < SAME_SAMPLE_WITHIN
-
-
-def unless_on_record(update: ResultUpdate, staged: StagedRecord) -> None:
-    """For a result that a message only quotes. The laboratory's own report may have been corrected since."""
-    time, value = update.fields["collected_at"], update.fields.get("value")
-    near = staged.near(Lab(analyte=update.test.name, collected_at=time)) if time else {}
-    reports: list[Any] = [one.event for name in near if name != update.id for one in staged.versions("lab", name)]
-    if all(lab.value != value for lab in reports):
-        update.apply(staged)
 
 
 def _is_at(lab: Lab, time: datetime | None) -> bool:

@@ -42,6 +42,7 @@ def advise(fit: FittedDrug) -> Decision:
             decided_by=f"a level of {high.critical:g} {model.analyte.unit} or more",
             next_sample_at=next_trough,
             changes_order=bool(fit.orders),
+            spared_routes=model.about.drug.unabsorbed_routes,
         )
     if why := fit.refusal or fit.only_unabsorbed or _doubt(fit):
         return no_advice(why, next_sample_at=next_trough if fit.treated else None)
@@ -68,6 +69,7 @@ def advise(fit: FittedDrug) -> Decision:
         reasons=list(_reasons(fit, best, likeliest if barred_by else None)),
         next_sample_at=_next_level(fit, is_present),
         changes_order=(bool(fit.orders) and not is_present) or _may_resume(fit),
+        caution=_wait(fit) if _must_wait(fit) else None,
         options=options,
         details=DrugAdviceDetails(
             planned_daily_dose=round(fit.planned_daily, 3), levels_fitted=len(fit.fitted) * fit.is_personal
@@ -225,10 +227,15 @@ def _warning(fit: FittedDrug, best: DoseOption) -> str:
     if (low := fit.low_level) and _is_present(fit, best):
         said += f"The trough of {reading(low.result)} is low, though the fit is on target: repeat it. "
     if _must_wait(fit):
-        said += f"Give the next dose only once the level is below {model.high_trough:g} {model.analyte.unit}. "
+        said += f"{_wait(fit)} "
     if best.figures["expected"] < model.target.low:
         said += "No dose that is allowed is expected to reach the target, so review the treatment. "
     return said
+
+
+def _wait(fit: FittedDrug) -> str:
+    limit = f"{fit.model.high_trough:g} {fit.model.analyte.unit}"
+    return f"Give the next dose of {fit.model.drug.label} only once the level is below {limit}."
 
 
 def _is_obese(fit: FittedDrug) -> bool:

@@ -1,6 +1,6 @@
 """What every dosing policy shares: options and what rules them out, the choice among them, and the answer."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -33,6 +33,10 @@ class Decision:
     """If not the monitor's default."""
     changes_order: bool = False
     """Whether the advised dose differs from one that is ordered. A plan then points to the advice."""
+    caution: str | None = None
+    """A sentence that a plan repeats, since it cannot wait until the advice is read."""
+    spared_routes: Collection[str] = ()
+    """Orders by these routes make no level, so a hold leaves them running."""
 
     def advice(self, monitor: str, as_of: float, default_model: ModelInfo) -> Advice:
         due = None if self.next_sample_at is None else to_datetime(self.next_sample_at)

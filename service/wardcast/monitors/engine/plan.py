@@ -119,13 +119,16 @@ def _with_advice(draft: Draft, spec: MonitorSpec[Any], state: ClinicalState, dec
     """A plan is never calmer than the dose advice: it takes its hold and its next test, and points to any new dose."""
     steps, remarks, advised = list(draft.steps), list(draft.remarks), decision.advised
     uses = state.taking(spec.drug_classes[0])
-    remarks += [f"{use.doubt} Find out what is taken." for use in uses if use.doubt]
-    if decision.next_sample_at is not None:
+    remarks += filter(None, [decision.caution, *(use.doubt and f"{use.doubt} Find out what is taken." for use in uses)])
+    if decision.next_sample_at is not None and (uses or state.running(state.drugs(spec.drug_classes[0]))):
         steps.append(sample(state, spec.analyte, decision.next_sample_at, decision.summary))
     cut = {each.action.drug for each in draft.steps if each.urgency == Urgency.REMOVAL}
     if advised and advised.drug not in cut:
         if not advised.dose:
-            steps += [removal(state, "hold", use, decision.summary) for use in uses if goes_on(state, use)]
+            for use in uses:
+                meant = use._replace(courses=[each for each in use.courses if each.route not in decision.spared_routes])
+                if meant.courses or (not use.courses and goes_on(state, use)):
+                    steps.append(removal(state, "hold", meant, decision.summary))
         elif decision.changes_order:
             remarks.append(f"{spec.title}: a change of dose is advised, so read its dose advice.")
     return replace(draft, steps=steps, remarks=remarks)

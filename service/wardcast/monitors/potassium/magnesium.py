@@ -52,7 +52,7 @@ def _course(basis: Basis, band: MagnesiumBand, low: Result) -> tuple[Replacement
     if new := NewDoses(state, "magnesium_salt", state.readings("magnesium"), low).amount(by_mouth_until):
         dose = math.floor(dose - new / band.doses_a_day)
         why = f"{why} It counts the {new:.0f} mmol given or ordered since the sample."
-    if new and dose < SMALLEST_DOSE:
+    if new and dose < max(SMALLEST_DOSE, band.dose / 4):
         return None, f"Give no more magnesium before the retest: {new:.0f} mmol has been given or ordered."
     drug = DRUGS[band.drug]
     course = Replacement(drug, dose, band.doses, band.every_hours, band.route, state.as_of, band.over_hours)

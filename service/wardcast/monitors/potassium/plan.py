@@ -27,7 +27,7 @@ from wardcast.monitors.potassium.magnesium import replace_magnesium
 from wardcast.monitors.potassium.mra import FIRST_CHECK_DAYS, MraDose, has_indication
 from wardcast.monitors.potassium.present_dose import mra_of
 from wardcast.monitors.potassium.replacement import (
-    causes_held,
+    insulin_held,
     low_result,
     replace_potassium,
     rest_of_a_course,
@@ -38,7 +38,7 @@ from wardcast.record.catalog import DRUGS
 from wardcast.record.kidney.dialysis import REBOUND as AFTER_DIALYSIS
 from wardcast.record.readings import Limit
 from wardcast.record.results import Result
-from wardcast.record.state import LOW_MAGNESIUM, LOWERING, RAISING, RECENT_IN_HOSPITAL, RISING_BY
+from wardcast.record.state import LOW_MAGNESIUM, LOWERING, RAISING, RECENT_IN_HOSPITAL, RISING_BY, TOLERATED_AFTER
 from wardcast.record.times import DAY, HOUR
 from wardcast.record.wording import drug_names, level, when
 
@@ -46,13 +46,16 @@ EMERGENCY_RETEST_HOURS = 2
 FALLING_ON_INSULIN_RETEST_HOURS = 4
 TRIMETHOPRIM_RETEST_DAYS = 3
 STEADY_UP_TO = 5.2
+MOST_SINCE_A_HOLD = 12
+"""Of the results that may lie between a low that held insulin and its resuming."""
 
 
 def plan(basis: Basis) -> Steps[Draft]:
     state = basis.state
     if state.is_child:
         return _for_a_child(basis)
-    low, result = low_result(basis), basis.highest
+    low, result, unconfirmed = low_result(basis), basis.highest, basis.unconfirmed_emergency
+    low = None if low and unconfirmed and unconfirmed.time > low.time else low
     if low and basis.is_stale(low):
         # At home a result stays recent for months, which is too long to dose potassium on.
         why = f"{basis.stated(low)} That is too long ago to dose on."
@@ -90,7 +93,7 @@ def plan(basis: Basis) -> Steps[Draft]:
     if state.kidney.is_injured:
         why = "There is a kidney injury, which an NSAID makes worse."
         steps += [removal(state, "stop", use, why) for use in high.running(state, "nsaid")]
-    if low is None and (unconfirmed := basis.unconfirmed_emergency):
+    if low is None and unconfirmed:
         steps += high.held_until_the_repeat(basis, basis.stated(unconfirmed))
     if is_high and basis.is_above(basis.settings.high):
         remarks += _causes_left(basis, steps)
@@ -106,6 +109,7 @@ def plan(basis: Basis) -> Steps[Draft]:
     is_busy = low is not None or bool(stale.steps) or any(each.urgency == Urgency.EMERGENCY for each in steps)
     is_in_question = is_high or basis.is_above(NO_RISE_ABOVE)
     remarks += _two_sparing_drugs(basis, steps)
+    remarks += [] if is_busy or is_in_question else _still_held(basis)
     for mra in mras:
         yield
         remarks += _beside_an_mra(mra, is_busy)
@@ -140,6 +144,19 @@ def _two_sparing_drugs(basis: Basis, steps: list[Step]) -> Iterator[str]:
     uses = [use for use in basis.state.taking("potassium_sparing") if use.scheduled and use.drug.name not in cut]
     if len(uses) > 1 and uses[0].overlaps(uses[1]):
         yield f"Review {drug_names(use.drug for use in uses)}: only one potassium-sparing drug is usually given."
+
+
+def _still_held(basis: Basis) -> Iterator[str]:
+    """A hold that has done its work must not be forgotten. An MRA's restart is for its own rules."""
+    state, now = basis.state, basis.state.as_of
+    drugs = [
+        course.drug
+        for course in state.running(state.drugs(*high.RENIN_SYSTEM))
+        if basis.highest and course.is_held(now) and course.is_held(basis.highest.time)
+        if not course.is_held(now - TOLERATED_AFTER) and state.use(course.drug) is None
+    ]
+    if drugs and not basis.why_no_result and not state.kidney.is_injured:
+        yield f"Review {drug_names(drugs)}, which is still on hold."
 
 
 def _last_emergency(basis: Basis) -> Result | None:
@@ -210,9 +227,10 @@ def _escalations(basis: Basis, is_treated: bool) -> Iterator[Step]:
         yield high.renal_referral(basis, _stated(basis))
     worst, flag = readings.past(Limit("low", settings.low)), basis.flag(LOW)
     if worst and flag and flag.severity == "critical" and not (is_treated and worst in basis.sound):
-        text = f"Assess the patient now, with an ECG.{to_hospital(state)}"
-        yield step("escalate", text, f"{basis.stated(worst)} Get an ECG now.", OWN, state.as_of)
-        yield from causes_held(basis, worst)
+        if not basis.unconfirmed_emergency:
+            text = f"Assess the patient now, with an ECG.{to_hospital(state)}"
+            yield step("escalate", text, f"{basis.stated(worst)} Get an ECG now.", OWN, state.as_of)
+        yield from insulin_held(basis, worst)
 
 
 def follow_up(basis: Basis) -> Iterator[Step]:
@@ -314,10 +332,10 @@ def _remarks(basis: Basis, is_low: bool) -> Iterator[str]:
         yield f"{falling.title}: the protocol gives potassium once it is below {level(target_of(basis))}."
     if basis.insulin_is_held and (lowest := basis.lowest) and not basis.why_no_result:
         target = basis.settings.low
-        is_safe = lowest.comparable >= target
-        yield (
-            "The insulin infusion can resume." if is_safe else f"Keep insulin held until potassium is {level(target)}."
-        )
+        if lowest.comparable < target:
+            yield f"Keep insulin held until potassium is {level(target)}."
+        elif any(each.comparable < target for each in basis.readings.results[-MOST_SINCE_A_HOLD:]):
+            yield "If it was held for potassium alone, the insulin infusion can resume."
     if (gap := basis.flag(RECORD_INCOMPLETE)) and not gap.caveat:
         yield "The record is incomplete: read its alert before signing."
 

@@ -17,7 +17,6 @@ from wardcast.record.catalog import DRUGS, Drug
 from wardcast.record.courses import Course
 from wardcast.record.events import Order
 from wardcast.record.readings import Limit
-from wardcast.record.regimens import held
 from wardcast.record.results import Result
 from wardcast.record.routes import same_route
 from wardcast.record.schedule import dose_time
@@ -118,7 +117,7 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     """`earlier` are the plan's steps so far, which the forecast counts."""
     state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
     band, retest_at = rules.band_of(low.comparable), _retest_at(basis, low)
-    steps = [*_precautions(basis, low, band), *causes_held(basis, low)]
+    steps = [*_precautions(basis, low, band), *insulin_held(basis, low), *_binders_held(basis, low)]
     if not state.on_dialysis and not kidney_is_known(state, basis.settings):
         steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
     cut = {each.action.drug for each in earlier if each.urgency == Urgency.REMOVAL}
@@ -128,10 +127,11 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     if state.on_dialysis and state.kidney.dialysis != "acute":
         why = f"{basis.stated(low)} On long-term dialysis, the renal team decides on potassium."
         refer = "Give no potassium, and ask the renal team."
+        steps += _excess_cut(basis, low, gives_none=True)
         return Draft([*steps, step("escalate", refer, why, source, state.as_of, urgency=Urgency.REFERRAL)], remarks)
     course, why = _course(basis, low, band, [*earlier, *steps])
     if course is None:
-        steps += _excess_held(basis, low)
+        steps += _excess_cut(basis, low, gives_none=low.comparable >= rules.cautious_below)
         if basis.is_on_insulin and low.comparable < basis.settings.low and (caution := _why_cautious(basis)):
             ask = "Ask the renal team now about potassium, since insulin waits for it."
             reason = f"{basis.stated(low)} The protocol gives little or none, because of {caution}."
@@ -186,7 +186,7 @@ def _precautions(basis: Basis, low: Result, band: Band) -> Iterator[Step]:
         yield step("test", "Get an ECG now.", f"{stated} That needs an ECG.", source, now, urgency=Urgency.AT_ONCE)
 
 
-def causes_held(basis: Basis, low: Result) -> Iterator[Step]:
+def insulin_held(basis: Basis, low: Result) -> Iterator[Step]:
     """Insulin waits only for a low, however high the protocol's target: ketoacidosis needs it."""
     state, source, target = basis.state, basis.protocol.source, basis.settings.low
     if (insulin := state.insulin_infusion) and low.comparable < target:
@@ -197,26 +197,32 @@ def causes_held(basis: Basis, low: Result) -> Iterator[Step]:
     if basis.is_on_insulin and low.comparable < target:
         words = "Test glucose every hour while insulin is held."
         yield step("test", words, "Glucose will rise.", source, state.as_of + HOUR, analyte="glucose", every_hours=1)
-    for use in state.taking("potassium_binder"):
-        if goes_on(state, use):
-            yield removal(state, "hold", use, f"{basis.stated(low)} A binder takes it lower.")
 
 
-def _excess_held(basis: Basis, low: Result) -> Iterator[Step]:
-    """Where the protocol gives only a little before a retest, so do the orders that were placed for this low."""
+def _binders_held(basis: Basis, low: Result) -> Iterator[Step]:
+    for use in basis.state.taking("potassium_binder"):
+        if goes_on(basis.state, use):
+            yield removal(basis.state, "hold", use, f"{basis.stated(low)} A binder takes it lower.")
+
+
+def _excess_cut(basis: Basis, low: Result, gives_none: bool) -> Iterator[Step]:
+    """Where the protocol gives little or none before a retest, so should the orders that were placed for this low."""
     state, most, source = basis.state, basis.protocol.potassium.cautious_amount, basis.protocol.source
     new = NewDoses(state, "potassium_salt", basis.readings, low)
     if not (caution := _why_cautious(basis)) or new.amount(_retest_at(basis, low)) <= most:
         return
-    first = {d.order_id: d.time for d in reversed(new.beyond(most)) if not d.charted and d.time >= state.as_of}
-    why = f"{basis.stated(low)} The protocol gives at most {most:g} mmol before a retest, because of {caution}."
+    coming = {dose.order_id for dose in new.doses if not dose.charted and dose.time >= state.as_of}
+    is_spent = sum(dose.amount_taken for dose in new.doses if low.time <= dose.time < state.as_of) >= most
+    allowed = "none" if gives_none else f"only {most:g} mmol"
+    why = f"{basis.stated(low)} The protocol gives {allowed} before a retest, because of {caution}."
     for use in state.taking("potassium_salt"):
-        if courses := [course for course in use.scheduled if course.id in first]:
-            text = f"Hold {use.label} after the first {most:g} mmol, until the retest."
-            made = removal(state, "hold", use._replace(courses=courses), why, source, text)
-            yield made._replace(
-                orders=[held(course, max(state.as_of, first[course.id] - MINUTE)) for course in courses]
-            )
+        if not (use := use._replace(courses=[course for course in use.scheduled if course.id in coming])).courses:
+            continue
+        if gives_none or is_spent:
+            yield removal(state, "hold", use, why, source, f"Hold {use.label} until the retest.")
+        else:
+            text = f"Ask the prescriber now to cut {use.label} to {most:g} mmol in all before the retest."
+            yield step("escalate", text, why, source, state.as_of, urgency=Urgency.AT_ONCE)
 
 
 def _course(basis: Basis, low: Result, band: Band, earlier: Sequence[Step]) -> tuple[Replacement | None, str]:

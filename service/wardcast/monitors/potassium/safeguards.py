@@ -9,7 +9,7 @@ from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
 from wardcast.monitors.potassium.flags import HIGH, REBOUND
 from wardcast.monitors.potassium.forecasters import kidney_is_known
 from wardcast.monitors.potassium.present_dose import PresentDose
-from wardcast.record.catalog import Drug
+from wardcast.record.catalog import Drug, find_drugs
 from wardcast.record.medication import LONGEST_BREAK
 from wardcast.record.readings import Limit
 from wardcast.record.state import RAISING, TOLERATED_AFTER
@@ -86,8 +86,9 @@ def bars(basis: Basis, dose: PresentDose) -> Iterator[str]:
         yield f"a condition outside the model's scope ({disorders[0]})"
     if state.terms("pregnancy"):
         yield "pregnancy"
-    if intolerances := state.terms("mra_intolerance"):
-        yield f"the record's '{intolerances[0]}'"
+    for term in state.terms("mra_intolerance"):
+        if dose.drug in ([drug for drug in find_drugs(term) if "mra" in drug.classes] or [dose.drug]):
+            yield f"the record's '{term}'"
     if basis.flag(RECORD_INCOMPLETE):
         yield "an incomplete record"
     binders = (course for use in state.taking("potassium_binder") for course in use.scheduled)

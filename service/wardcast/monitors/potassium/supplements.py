@@ -1,8 +1,7 @@
 """How much of a salt is given or ordered, and how much of that is new since a sample."""
 
 import math
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -30,8 +29,8 @@ class NewDoses:
         self._since, until = sample.time, state.as_of + DAY
         regular = [course for course in state.courses(state.drugs(kind)) if course.repeats and course.end > sample.time]
         standing = [course for course in regular if _is_standing(course, readings, sample)]
-        old = {course.id for course in standing}
-        self.doses = [dose for dose in doses_around(state, kind, sample.time) if dose.order_id not in old]
+        old = {course.id: course.amount for course in standing}
+        self.doses = [dose for dose in doses_around(state, kind, sample.time) if not _is_usual(dose, old)]
         self._lasting = {course.id for course in regular if course.end > until + DAY}
         self._ended = sum((course.daily_amount or 0) * max(0, until - course.end) / DAY for course in standing)
 
@@ -42,10 +41,12 @@ class NewDoses:
         renewed = sum(_after(dose, self._since) for dose in doses if dose.order_id in self._lasting)
         return round(sum(_after(dose, self._since) for dose in doses) - min(renewed, self._ended), 6)
 
-    def beyond(self, most: float) -> list[Dose]:
-        """Those that follow once this much has been reached."""
-        before = accumulate((_after(dose, self._since) for dose in self.doses), initial=0.0)
-        return [dose for dose, total in zip(self.doses, before, strict=False) if total >= most]
+
+def _is_usual(dose: Dose, standing: Mapping[str, float | None]) -> bool:
+    """A larger dose that was charted near the time of a standing order's is an extra one."""
+    if dose.order_id is None or dose.order_id not in standing:
+        return False
+    return (dose.amount or 0.0) <= 1.05 * (standing[dose.order_id] or math.inf)
 
 
 def all_since(state: ClinicalState, kind: str, sample: Result) -> float:

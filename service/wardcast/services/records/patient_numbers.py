@@ -11,6 +11,7 @@ from wardcast.services.records.lookup import Lookup
 from wardcast.storage import patients
 
 MISTYPED_BIRTH_DAYS = 366
+PLACEHOLDER_YEAR = 1901
 
 
 class PatientNumber(NamedTuple):
@@ -52,8 +53,10 @@ def patient_id_for(sent: PatientNumber, known: Mapping[str, str], facts_of: Call
 
 def is_in_doubt(sent: PatientNumber, record: Lookup, now: float) -> bool:
     """With no authority, nothing tells another person from a corrected birth date. One that was on record is theirs."""
-    if sent.authority or sent.corrects_facts or not _is_somebody_else(sent, record.facts(now)):
+    if sent.authority or sent.corrects_facts or not _is_somebody_else(sent, facts := record.facts(now)):
         return False
+    if facts.sex not in ("female", "male") or (facts.birth_date and facts.birth_date.year <= PLACEHOLDER_YEAR):
+        return False  # as for a patient who came in unidentified
     names = record.history.ids_by("demographic", "all")
     said: list[Any] = [version.event for name in names for version in record.versions("demographic", name)]
     return all(each.facts.birth_date != sent.birth_date for each in said)
