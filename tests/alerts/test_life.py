@@ -451,3 +451,17 @@ def test_an_answer_for_a_sound_result_outlasts_a_preliminary_repeat():
     for status in ("preliminary", "final"):
         stay.send(20, lab(20, 2.2, "creatinine", id="c", status=status))
     assert to_answer(stay) == set()
+
+
+@pytest.mark.parametrize(("hours", "changes"), [(3.1, []), (8, ["escalated"])])
+def test_a_drug_that_was_stopped_after_the_answer_is_new_unless_it_is_renewed_at_once(hours, changes):
+    stay = overridden(lab(1, 5.8), order(0, id="s"))
+    stay.send(3, order(0, id="s", end=at(3)))
+    assert stay.send(hours, order(hours)) == changes
+
+
+def test_a_closed_hazard_opens_again_when_its_drug_is_stopped_and_ordered_anew():
+    stay, topic = Stay(salt(0, id="k"), lab(1, 5.1)), "potassium_not_needed"
+    stay.send(2)
+    stay.close(topic)
+    assert stay.send(8, salt(0, id="k", end=at(3)), salt(8), topic=topic) == ["opened"]

@@ -33,6 +33,10 @@ def test_a_toxic_level_holds_the_drug():
     assert [action.drug for action in actions(plan("vancomycin", *vancomycin(34)), "hold")] == ["vancomycin"]
 
 
+def test_a_toxic_level_is_due_again_though_the_drug_has_been_stopped():
+    assert [test.analyte for test in plan("vancomycin", *vancomycin(34, end=at(140))).retests] == ["vancomycin"]
+
+
 def test_a_hold_leaves_the_drug_by_mouth_running():
     made = plan("vancomycin", *vancomycin(34, id="vein"), order(0, 125, "vancomycin", every_hours=6, route="oral"))
     assert [action.order_ids for action in actions(made, "hold")] == [["vein"]]

@@ -1,11 +1,11 @@
 """An alert's whole life, as pure functions: each takes an alert as it stands, and gives the step that it takes."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
+from wardcast.alerts import grounds
 from wardcast.alerts.levels import Level, Peak, concerns, follow
 from wardcast.alerts.watch import OPENS_WITHIN, Watch
 from wardcast.errors import ConflictError, InputError
@@ -64,7 +64,7 @@ class AlertRecord:
     is_dismissed: bool = False
     """Closed while its flag stood, by a person or a discharge, so that the same cause opens no other."""
     grounds: str | None = None
-    """As JSON: each of its flag's grounds, with the size above which it would be worse."""
+    """Those of its flag, as `grounds.stored` gives them."""
     answered_grounds: str | None = None
     """Likewise, those that someone has answered or closed it for."""
     answered_for: str | None = None
@@ -182,8 +182,8 @@ def closed(alert: AlertRecord, reason: str) -> Step:
 
 
 def is_silenced_by(earlier: AlertRecord, flag: Flag) -> bool:
-    is_no_worse = Level.of(flag).rank <= earlier.peak_rank and _news(earlier, flag) is None
-    return earlier.is_dismissed and earlier.cause == flag.cause and is_no_worse
+    is_worse = Level.of(flag).rank > earlier.peak_rank or grounds.news(earlier.answered_grounds, flag.grounds, 0.0)
+    return earlier.is_dismissed and earlier.cause == flag.cause and not is_worse
 
 
 def would_escalate(alert: AlertRecord, flag: Flag, spec: MonitorSpec[Any], now: float) -> bool:
@@ -208,17 +208,6 @@ def _dismissed(alert: AlertRecord) -> AlertRecord:
     return replace(alert, is_dismissed=True, answered_grounds=alert.grounds)
 
 
-def _news(alert: AlertRecord, flag: Flag) -> str | None:
-    """The first of the flag's grounds that the alert's answer was not given for, as a sentence."""
-    if alert.answered_grounds is None:
-        return None
-    seen = json.loads(alert.answered_grounds)
-    for name, size, _ in flag.grounds:
-        if name not in seen or size > seen[name]:
-            return f"{'Worse' if name in seen else 'New'} since the answer: {name}."
-    return None
-
-
 def _why_reopened(alert: AlertRecord, flag: Flag, now: float) -> str | None:
     """An answer holds for what was seen."""
     if flag.severity == "critical" != alert.severity and alert.peak_rank % 10 == SEVERITY_RANK["critical"]:
@@ -227,7 +216,7 @@ def _why_reopened(alert: AlertRecord, flag: Flag, now: float) -> str | None:
         return None
     if alert.is_doubtful and not flag.is_doubtful:
         return "A sound result has confirmed the doubtful one."
-    if news := _news(alert, flag):
+    if news := grounds.news(alert.answered_grounds, flag.grounds, now):
         return news
     if flag.repeat_within and (_repeat_by(alert, flag) or now + 1) <= now:
         return f"The result has had no repeat for {flag.repeat_within / HOUR:g} h."
@@ -260,7 +249,7 @@ class _Course:
             yield from [] if is_old else self._opened(flag, before)
         elif is_old and flag.severity != "critical":
             yield closed(before, LAPSED)
-        elif self._ends_with_discharge(before, flag) and not _news(_dismissed(before), flag):
+        elif self._ends_with_discharge(before, flag) and not grounds.news(before.grounds, flag.grounds, self.now):
             yield closed(replace(_dismissed(before), cause=flag.cause), DISCHARGED)
         elif (step := self._raised(before, flag)).change or step.alert != before:
             yield step
@@ -315,7 +304,8 @@ class _Course:
             alert.answered_grounds = next((e.answered_grounds for e in reversed(earlier) if e.answered_grounds), None)
             response: Response = "overridden" if answer.change == "overridden" else "acknowledged"
             held = _with_answer(alert, response, answer.at)
-            if _covers(answer, alert) and not _news(alert, flag) and (held.repeat_by or math.inf) > self.now:
+            news = grounds.news(alert.answered_grounds, flag.grounds, self.now)
+            if _covers(answer, alert) and not news and (held.repeat_by or math.inf) > self.now:
                 yield Step(held, response, answer.actor, answer.reason, is_withheld)
                 return
         yield Step(alert, "opened", is_withheld=is_withheld)
@@ -347,6 +337,8 @@ class _Course:
         alert.state = "open" if has_worsened else before.state
         if alert.state != "open":  # an answer that was given for a sound result waits for no confirmation
             alert.is_doubtful &= before.is_doubtful
+        if alert.state != "open" and (answered := alert.answered_grounds):
+            alert.answered_grounds = grounds.noting_stops(answered, flag.grounds, self.now)
         if before.delivery != "sent":
             alert.delivery = self.deliver(alert, self.subject.watch.state)
         is_released = alert.delivery == "sent" != before.delivery
@@ -357,7 +349,7 @@ class _Course:
         own = ("code", "severity", "title", "message", "cause", "is_doubtful", "repeat_within")
         return {name: getattr(flag, name) for name in own} | {
             "easing": False,
-            "grounds": json.dumps({name: worse_above for name, _, worse_above in sorted(flag.grounds)}),
+            "grounds": grounds.stored(flag.grounds),
             "result_key": flag.result and flag.result.key,
             "result_at": flag.result and flag.result.time,
             "repeat_by": _repeat_by(before, flag),

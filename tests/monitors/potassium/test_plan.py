@@ -267,7 +267,7 @@ def test_only_magnesium_by_vein_counts_against_a_dose_by_vein(drug, amount):
         (case(2.8, egfr=11), 51, False),
         (case(2.8, egfr=11), 49, True),
         (case(3.3, egfr=11), 51, True),
-        (case(2.8, conditions=["hemodialysis"]), 51, True),
+        (case(3.2, conditions=["hemodialysis"]), 51, True),
     ],
 )
 def test_in_kidney_failure_an_ordered_course_is_cut_to_what_the_protocol_allows(events, start, is_held):
@@ -282,6 +282,21 @@ def test_a_doubtful_emergency_outweighs_an_earlier_low():
 
 def test_an_extra_dose_counts_beside_a_standing_supplement():
     assert mmol(plan([*case(3.5, 3.3), kcl(-14, 20), given(49, 40, "potassium_chloride", unit="mmol")])) == 0
+
+
+def test_doses_on_top_of_a_standing_supplements_count_though_they_are_its_size():
+    doses = [given(hours, 20, "potassium_chloride", unit="mmol") for hours in (47, 48.5, 49.5)]
+    assert mmol(plan([*case(3.5, 3.3), kcl(-25, 20), *doses])) == 0
+
+
+def test_on_dialysis_potassium_that_is_ordered_for_a_severe_low_is_not_held():
+    assert not cuts(plan([*case(2.3, conditions=["hemodialysis"]), kcl(51, 10, every_hours=1, end=at(55))]))
+
+
+@pytest.mark.parametrize(("before", "is_held"), [(4.0, True), (5.8, False)])
+def test_a_doubtful_critical_low_holds_a_binder_unless_a_high_stands(before, is_held):
+    made = plan([*case(before), *regular("patiromer", 8.4, unit="g"), lab(49, 2.6, status="preliminary")])
+    assert (("hold", "patiromer") in cuts(made)) == is_held
 
 
 def test_insulin_that_was_not_held_for_a_low_is_not_resumed():

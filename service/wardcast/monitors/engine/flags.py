@@ -32,6 +32,7 @@ class Ground(NamedTuple):
     name: str
     size: float = 0.0
     worse_above: float = 0.0
+    is_drug: bool = False
 
     @classmethod
     def of_amount(cls, name: str, amount: float) -> Self:
@@ -39,7 +40,7 @@ class Ground(NamedTuple):
 
     @classmethod
     def of_drug(cls, use: Use) -> Self:
-        return cls.of_amount(use.drug.label, use.highest_dose)
+        return cls.of_amount(use.drug.label, use.highest_dose)._replace(is_drug=True)
 
     @classmethod
     def of_result(cls, result: Result, side: Side) -> Self:

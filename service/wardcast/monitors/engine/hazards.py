@@ -85,7 +85,7 @@ class Match:
         cause = " ".join([self.row.name, *sorted(drug.name for drug in self.involves)])
         # A drug that is lacking is no new order, and the measured flag on its side already asks for it.
         ordered_at = None if self.row.without else self.raised_at
-        return flag.changed(result=self.result, at=at, ordered_at=ordered_at, cause=f"{cause} {self.raised_at}")
+        return flag.changed(result=self.result, at=at, ordered_at=ordered_at, cause=f"{cause} {self.ordered_at}")
 
     @property
     def message(self) -> str:

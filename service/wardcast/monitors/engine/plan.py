@@ -17,6 +17,7 @@ from wardcast.monitors.engine.actions import (
     goes_on,
     hazard_steps,
     removal,
+    retest,
     sample,
     scheduled,
     step,
@@ -120,8 +121,12 @@ def _with_advice(draft: Draft, spec: MonitorSpec[Any], state: ClinicalState, dec
     steps, remarks, advised = list(draft.steps), list(draft.remarks), decision.advised
     uses = state.taking(spec.drug_classes[0])
     remarks += filter(None, [decision.caution, *(use.doubt and f"{use.doubt} Find out what is taken." for use in uses)])
-    if decision.next_sample_at is not None and (uses or state.running(state.drugs(spec.drug_classes[0]))):
-        steps.append(sample(state, spec.analyte, decision.next_sample_at, decision.summary))
+    if (due := decision.next_sample_at) is not None:
+        waits = decision.caution or (advised and not advised.dose)
+        if waits and (newest := state.readings(spec.analyte).latest()):
+            steps.append(retest(state, newest, due, decision.summary))
+        elif uses or state.running(state.drugs(spec.drug_classes[0])):
+            steps.append(sample(state, spec.analyte, due, decision.summary))
     cut = {each.action.drug for each in draft.steps if each.urgency == Urgency.REMOVAL}
     if advised and advised.drug not in cut:
         if not advised.dose:

@@ -27,6 +27,7 @@ from wardcast.monitors.potassium.magnesium import replace_magnesium
 from wardcast.monitors.potassium.mra import FIRST_CHECK_DAYS, MraDose, has_indication
 from wardcast.monitors.potassium.present_dose import mra_of
 from wardcast.monitors.potassium.replacement import (
+    binders_held,
     insulin_held,
     low_result,
     replace_potassium,
@@ -231,6 +232,7 @@ def _escalations(basis: Basis, is_treated: bool) -> Iterator[Step]:
             text = f"Assess the patient now, with an ECG.{to_hospital(state)}"
             yield step("escalate", text, f"{basis.stated(worst)} Get an ECG now.", OWN, state.as_of)
         yield from insulin_held(basis, worst)
+        yield from () if readings.past(basis.high) else binders_held(basis, worst)
 
 
 def follow_up(basis: Basis) -> Iterator[Step]:
@@ -251,7 +253,7 @@ def follow_up(basis: Basis) -> Iterator[Step]:
         why = f"{basis.stated(result)} Retest within {EMERGENCY_RETEST_HOURS} h."
         yield retest(state, result, result.reported + EMERGENCY_RETEST_HOURS * HOUR, why)
     elif flag and not readings.past(basis.high):
-        yield sample(state, "potassium", now, flag.message, urgency=Urgency.AT_ONCE)
+        yield retest(state, last, last.time, flag.message)._replace(urgency=Urgency.AT_ONCE)
     elif rebound := basis.flag(REBOUND):
         yield retest(state, rebound.result or last, last.time + basis.settings.rebound_hours * HOUR, rebound.message)
     if high.is_high_or_rising(basis):

@@ -117,7 +117,7 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     """`earlier` are the plan's steps so far, which the forecast counts."""
     state, rules, source = basis.state, basis.protocol.potassium, basis.protocol.source
     band, retest_at = rules.band_of(low.comparable), _retest_at(basis, low)
-    steps = [*_precautions(basis, low, band), *insulin_held(basis, low), *_binders_held(basis, low)]
+    steps = [*_precautions(basis, low, band), *insulin_held(basis, low), *binders_held(basis, low)]
     if not state.on_dialysis and not kidney_is_known(state, basis.settings):
         steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
     cut = {each.action.drug for each in earlier if each.urgency == Urgency.REMOVAL}
@@ -127,11 +127,11 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     if state.on_dialysis and state.kidney.dialysis != "acute":
         why = f"{basis.stated(low)} On long-term dialysis, the renal team decides on potassium."
         refer = "Give no potassium, and ask the renal team."
-        steps += _excess_cut(basis, low, gives_none=True)
+        steps += _excess_cut(basis, low) if low.comparable >= rules.cautious_below else ()
         return Draft([*steps, step("escalate", refer, why, source, state.as_of, urgency=Urgency.REFERRAL)], remarks)
     course, why = _course(basis, low, band, [*earlier, *steps])
     if course is None:
-        steps += _excess_cut(basis, low, gives_none=low.comparable >= rules.cautious_below)
+        steps += _excess_cut(basis, low)
         if basis.is_on_insulin and low.comparable < basis.settings.low and (caution := _why_cautious(basis)):
             ask = "Ask the renal team now about potassium, since insulin waits for it."
             reason = f"{basis.stated(low)} The protocol gives little or none, because of {caution}."
@@ -199,13 +199,13 @@ def insulin_held(basis: Basis, low: Result) -> Iterator[Step]:
         yield step("test", words, "Glucose will rise.", source, state.as_of + HOUR, analyte="glucose", every_hours=1)
 
 
-def _binders_held(basis: Basis, low: Result) -> Iterator[Step]:
+def binders_held(basis: Basis, low: Result) -> Iterator[Step]:
     for use in basis.state.taking("potassium_binder"):
         if goes_on(basis.state, use):
             yield removal(basis.state, "hold", use, f"{basis.stated(low)} A binder takes it lower.")
 
 
-def _excess_cut(basis: Basis, low: Result, gives_none: bool) -> Iterator[Step]:
+def _excess_cut(basis: Basis, low: Result) -> Iterator[Step]:
     """Where the protocol gives little or none before a retest, so should the orders that were placed for this low."""
     state, most, source = basis.state, basis.protocol.potassium.cautious_amount, basis.protocol.source
     new = NewDoses(state, "potassium_salt", basis.readings, low)
@@ -213,6 +213,7 @@ def _excess_cut(basis: Basis, low: Result, gives_none: bool) -> Iterator[Step]:
         return
     coming = {dose.order_id for dose in new.doses if not dose.charted and dose.time >= state.as_of}
     is_spent = sum(dose.amount_taken for dose in new.doses if low.time <= dose.time < state.as_of) >= most
+    gives_none = low.comparable >= basis.protocol.potassium.cautious_below
     allowed = "none" if gives_none else f"only {most:g} mmol"
     why = f"{basis.stated(low)} The protocol gives {allowed} before a retest, because of {caution}."
     for use in state.taking("potassium_salt"):

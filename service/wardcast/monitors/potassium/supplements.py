@@ -1,7 +1,7 @@
 """How much of a salt is given or ordered, and how much of that is new since a sample."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,8 +29,7 @@ class NewDoses:
         self._since, until = sample.time, state.as_of + DAY
         regular = [course for course in state.courses(state.drugs(kind)) if course.repeats and course.end > sample.time]
         standing = [course for course in regular if _is_standing(course, readings, sample)]
-        old = {course.id: course.amount for course in standing}
-        self.doses = [dose for dose in doses_around(state, kind, sample.time) if not _is_usual(dose, old)]
+        self.doses = list(_beside(standing, doses_around(state, kind, sample.time)))
         self._lasting = {course.id for course in regular if course.end > until + DAY}
         self._ended = sum((course.daily_amount or 0) * max(0, until - course.end) / DAY for course in standing)
 
@@ -42,11 +41,18 @@ class NewDoses:
         return round(sum(_after(dose, self._since) for dose in doses) - min(renewed, self._ended), 6)
 
 
-def _is_usual(dose: Dose, standing: Mapping[str, float | None]) -> bool:
-    """A larger dose that was charted near the time of a standing order's is an extra one."""
-    if dose.order_id is None or dose.order_id not in standing:
-        return False
-    return (dose.amount or 0.0) <= 1.05 * (standing[dose.order_id] or math.inf)
+def _beside(standing: Sequence[Course], doses: Sequence[Dose]) -> Iterator[Dose]:
+    """A charted dose that is larger than a standing order's, or comes on top of it, is an extra one."""
+    courses, last = {course.id: course for course in standing}, dict[str, float]()
+    for dose in doses:
+        if (course := courses.get(dose.order_id or "")) is None:
+            yield dose
+        elif dose.charted and not course.is_continuous:
+            is_early = dose.time - last.get(course.id, -math.inf) < course.interval / 2
+            if is_early or (dose.amount or 0.0) > 1.05 * (course.amount or math.inf):
+                yield dose
+            else:
+                last[course.id] = dose.time
 
 
 def all_since(state: ClinicalState, kind: str, sample: Result) -> float:
