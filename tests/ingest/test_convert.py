@@ -360,11 +360,22 @@ def test_the_draft_finds_the_column_that_says_a_dose_was_not_given(columns, cell
     assert [each.status for each in events()] == ["not_given"]
 
 
-@pytest.mark.parametrize(("columns", "cells"), [("Status,Outcome", "Held,Refused"), ("Given", "N")])
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [("Status,Outcome", "Held,Refused"), ("Given", "N"), ("MAR Action,Order Status", "Given,Cancelled")],
+)
 def test_the_draft_asks_where_it_cannot_tell_whether_a_dose_was_given(columns, cells):
     drafted(doses=f"MRN,Admin Time,Drug,Dose,{columns}\n1,2026-03-11 06:00,ramipril,5 mg,{cells}\n")
     with pytest.raises(InputError, match=r"status.*: Replace"):
         convert_tables()
+
+
+def test_a_joined_time_may_be_compact_or_missing():
+    header = "MRN,Collection Date,Collection Time,Result Date,Result Time,Test,Result,Units\n"
+    rows = "1,14/03/2026,0800,NULL,NULL,K,4.4,mmol/L\n1,14/03/2026,930,14/03/2026,1100,K,4.5,mmol/L\n"
+    drafted(labs=header + rows)
+    assert convert_tables().exit_code == 0
+    assert [each.collected_at.time() for each in events()] == [time(8), time(9, 30)]
 
 
 def test_a_result_of_urine_is_left_out():

@@ -213,8 +213,10 @@ def test_fields_and_remarks_that_disagree_make_an_order_unsure_and_harmless_ones
             by_hl7(f2="50^mg"),
             by_hl7(f10="if K < 5.0"),
         ),
+        *map(by_hl7, ["Take 2 tablets", "Dose increased to 50 mg", "Withhold until review", "Do not give until seen"]),
     ]
     sure = [
+        *map(by_hl7, ["Monitor BP twice daily", "Don't stop taking this medicine", "Give 25 mg"]),
         by_fhir(additionalInstruction=[{"text": "with food"}, concept("sct", "1", "May cause dizziness")]),
         by_fhir(text="25 mg daily", patientInstruction="Take 1 tablet every morning with water"),
         by_fhir(asNeededBoolean=True, text="25 mg daily as needed"),
@@ -255,6 +257,20 @@ def test_cancelling_an_added_test_leaves_the_samples_other_results(feed, placer,
     assert feed.results() == [6.8]
 
 
+def test_cancelling_one_named_test_or_a_test_of_the_same_report_leaves_the_potassium(feed):
+    feed.send(oru(8, obx(6.8), order="A"), oru(8, order="A", f4="19123-9^Magnesium^LN", f25="X", sent=9))
+    feed.send(hl7("ORU^R01", 9, obr("A"), obx(6.8), obr("A", f4="TROP", f25="X"), patient="p2"))
+    assert feed.results() == feed.results(patient="p2") == [6.8]
+
+
+def test_a_refused_order_row_is_mended_by_its_drug_and_start(hospital, command, tmp_path):
+    for hours, gaps in (("daily", 1), ("24", 0)):
+        row = f"p1,{iso(230)},order,spironolactone,25,mg,{hours}"
+        (file := tmp_path / "events.csv").write_text(f"patient_id,time,kind,code,value,unit,every_hours\n{row}")
+        command("import", file)
+        assert len(hospital.timeline().record.gaps) == gaps
+
+
 def test_a_withdrawal_with_no_value_finds_its_result_at_another_time_of_that_day(feed):
     feed.send(oru(8, obx(6.6, f14=dtm(10)), sent=11), oru(8, obx("", "W"), sent=12))
     assert feed.results() == []
@@ -292,13 +308,15 @@ def test_a_panels_result_is_found_in_another_place(feed):
 
 def test_punctuation_tells_whether_a_sample_is_hemolysed():
     said = ["Sample not suitable, haemolysed", "No clot, hemolyzed", "Hemolysis - moderate", "Hemolysis index 2+"]
+    said += ["Result not reliable, hemolysis", "No lipemia, hemolysis 2+", "Hemolysis index 450, may be elevated"]
     denied = [
         "Hemolysis index <15",
         "HIL: Hemolysis -, Icterus -, Lipemia -",
         "Hemolysis (-)",
         "Negative for lipemia, hemolysis",
     ]
-    denied += ["No icterus, hemolysis or lipemia", "No clots, icterus, lipemia or hemolysis"]
+    denied += ["No icterus, hemolysis or lipemia", "No clots, icterus, lipemia or hemolysis", "Hemolysis index: 5"]
+    denied += ["No interference (hemolysis, icterus, lipemia) detected", "Previous sample was unsuitable (haemolysed)"]
     assert [text for text in said + denied if says_hemolysed([text])] == said
 
 

@@ -173,7 +173,7 @@ def test_a_result_far_from_the_last_is_asked_about_in_the_unit_typed(sqlite_site
     assert len(stored(sqlite_site, "lab")) == 5
 
 
-@pytest.mark.parametrize("choice", ["", "+", "O1"])
+@pytest.mark.parametrize("choice", ["", "+"])
 @pytest.mark.parametrize(
     "other",
     [
@@ -187,22 +187,29 @@ def test_a_result_far_from_the_last_is_asked_about_in_the_unit_typed(sqlite_site
 def test_a_dose_of_0_ends_every_order_of_the_drug(sqlite_site, clerk, other, choice):
     sqlite_site.send("p1", other, hours=14)
     typed = {"replaces": choice}
-    if choice == "O1":
+    if not other.replaces:
         asked = prescribe(clerk, "spironolactone", "0", **typed)
-        assert "all 2 orders" in refusal(asked)
+        assert "This stops 2 orders" in refusal(asked)
         typed["confirmed"] = field(asked, "confirmed")
     for _ in range(2):
         shown = words(prescribe(clerk, "spironolactone", "0", **typed).text)
-        assert "Every order of the drug is stopped" in shown
+        assert "The stop is stored" in shown
     assert "No order on record runs now" in shown
     assert "Spironolactone 25 mg daily, stopped from 2 Mar 14:00" in shown
     assert (planned(sqlite_site), len(stored(sqlite_site, "order"))) == ([], 4)
 
 
+def test_a_chosen_order_stops_with_its_changes_and_no_other(sqlite_site, clerk):
+    sqlite_site.send("p1", order(73, id="O2", dose=50, replaces="O1"), order(13, id="O3", dose=10), hours=14)
+    prescribe(clerk, "spironolactone", "0", replaces="O2")
+    assert {amount for _, amount in planned(sqlite_site)} == {10}
+
+
 def test_withdrawing_one_stop_brings_back_its_own_order(sqlite_site, clerk):
     sqlite_site.send("p1", order(2, id="O2", as_needed=True), hours=62)
     clerk = Visitor(sqlite_site)
-    stopped = prescribe(clerk, "spironolactone", "0", date="2026-03-04").text
+    confirmed = field(prescribe(clerk, "spironolactone", "0", date="2026-03-04"), "confirmed")
+    stopped = prescribe(clerk, "spironolactone", "0", date="2026-03-04", confirmed=confirmed).text
     name = re.search(r'(?s)mg daily, stopped.*?name="event" value="(.*?)"', stopped)[1]
     clerk.submit("/patients/p1/withdrawals", kind="order", event=name)
     assert planned(sqlite_site)[0] == ("05T01:00", 25)

@@ -9,9 +9,13 @@ LONGEST_REMARK = 4000
 # An umlaut in a character set that the message does not name leaves a gap in the word.
 _WORD = r"(?:\b(?:h?(?:a?e|a)|h )mol[yi](?:[sz]|tisch(?!e an|es ur)|tic\b(?! an| ur))|гемолиз|溶血)"
 _MENTION = re.compile(rf"{_WORD}|^hem$")
-# What the punctuation says: a pause ends a denial before "hemolysed", unless that is in a list. A minus is no finding.
-_PAUSE = re.compile(rf"(?:[,(]| -) ?(?={_WORD}ed\b(?!(?:, ?\w+){{0,3}},? n?or\b))")
-_NO_FINDING = re.compile(rf"({_WORD}(?:is|e)(?: index)?)[ :=(]{{0,4}}(?:<|≤|(?<!\+)-(?= ?(?:$|[,)/]|icter|lip)))")
+# What the punctuation says: a pause ends a denial unless it is in a list, and a minus or a small index is no finding.
+_PAUSE = re.compile(rf"(?:[,(]| -) ?(?={_WORD}(?!\w*(?:(?:, ?\w+){{0,3}},? n?or\b|, ?(?:icter|lipa?em)\w+[,)])))")
+_DENIED_LIST = re.compile(r"(negative for|free of|free from|absence of|no evidence of)\b")
+_NO_FINDING = re.compile(
+    rf"({_WORD}(?:is|e)(?: index)?)[ :=(]{{0,4}}(?:<|≤|(?<!\+)-(?= ?(?:$|[,)/]|icter|lip)))"
+    rf"|({_WORD}\w* index)[ :=]{{1,4}}\d\d? ?(?=$|,)"
+)
 _DENIED = re.compile(
     r"\b(no|not|non|without|nicht|kein|keine|ohne|sin|sans|pas d|sem|senza|geen|niet"
     r"|free of|free from|negative for|absence of)"
@@ -65,7 +69,8 @@ def says_hemolysed(texts: Iterable[str]) -> bool:
 
 
 def _words(sentence: str) -> str:
-    return plain(_NO_FINDING.sub(r"\1 none ", _PAUSE.sub(" but is ", " ".join(folded(sentence).split()))))
+    text = " ".join(folded(sentence).split())
+    return plain(_NO_FINDING.sub(r"\1\2 none ", text if _DENIED_LIST.match(text) else _PAUSE.sub(" but is ", text)))
 
 
 def _is_of_another_sample(sentence: str) -> bool:

@@ -126,7 +126,8 @@ def _schedule(typed: Mapping[str, str], drug: Drug | None, before: Order | None,
     every, days = typed.get("every_hours", USUAL), [day for day in WEEKDAYS if day in typed]
     if every == USUAL:
         name = typed.get("drug", "")
-        if before is not None and (_is_usual_form(name, drug) or plain(name) in plain(before.drug)):
+        has_no_forms = drug is not None and drug.usual_every_hours == 0
+        if before is not None and (has_no_forms or _is_usual_form(name, drug) or plain(name) in plain(before.drug)):
             return {key: getattr(before, key) for key in ("every_hours", "times_of_day", "days_of_week", "as_needed")}
         if drug is None or not _is_usual_form(name, drug) or (every := usual_fields(drug)["every_hours"]) == USUAL:
             raise InputError("Say how often it is given.")

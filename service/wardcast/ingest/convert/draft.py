@@ -120,7 +120,7 @@ def _draft(samples: Samples) -> Iterator[str]:
     left = {_key(header): header for header in samples}
     columns: dict[str, str | list[str]] = {}
     if len(outcomes := _dose_outcomes(samples)) > 1:
-        yield f"# Each of these says that a dose was not given. Choose the status: {', '.join(map(_text, outcomes))}"
+        yield f"# Each of these says whether a dose was given. Choose the status: {', '.join(map(_text, outcomes))}"
         columns["status"] = TO_FILL_IN
     elif outcomes:
         columns["status"] = left.pop(_key(outcomes[0]))
@@ -166,6 +166,8 @@ def _dose_outcomes(samples: Samples) -> list[str]:
         or (_key(header) in ("given", "administered") and words[header] & {"n", "no", "false", "0"})
     ]
     given = [header for header in samples if "given" in meanings[header]]
+    if withheld and given and set(given).isdisjoint(withheld):
+        return [*given[:1], *withheld]
     return withheld or sorted(given, key=lambda header: "action" not in _key(header))[:1]
 
 

@@ -27,6 +27,8 @@ _FLOAT_ID = re.compile(r"^(\d+)[.,]0$")
 """A data frame writes whole numbers so, once their column has an empty cell."""
 _TIMES = frozenset(["admit", "transfer", "discharge"])
 """Kinds that have no value, so that a wide column holds their time."""
+_TIME_FIELDS = frozenset(["time", "end", "reported_at", "updated_at"])
+_COMPACT_CLOCK = re.compile(r"^([01]?\d|2[0-3])([0-5]\d)$")
 _OF_EVERY_KIND = frozenset(["patient_id", "encounter_id", "time", "updated_at", "id"])
 _NEVER_MISSING = frozenset(["patient_id", "code"])
 """NULL is refused as an id, and NA is sodium."""
@@ -113,7 +115,7 @@ class _MappedTable:
 
     def _event_row(self, row: Row, wide: str) -> Row | None:
         """The row in the events file's columns, unless it is to be left out. `wide` is the value's column, if any."""
-        cells = {field: " ".join(filter(None, map(row.text, headers))) for field, headers in self._headers.items()}
+        cells = {field: _joined(field, list(map(row.text, headers))) for field, headers in self._headers.items()}
         for field in cells.keys() & {"patient_id", "encounter_id"}:
             cells[field] = _FLOAT_ID.sub(r"\1", cells[field])
         if wide:
@@ -156,6 +158,15 @@ class _MappedTable:
     def _formats(self, wide: str, field: str) -> Set[Format]:
         stated = _DATE_ORDERS.get(self._map.dates or ""), THOUSANDS.get(self._map.thousands or "")
         return {*self.source.formats(self._source_column(wide, field) or ""), *filter(None, stated)}
+
+
+def _joined(field: str, parts: list[str]) -> str:
+    """A date's cell and its time's, say. Such a time may be written as 0800."""
+    if len(parts) < 2:
+        return parts[0]
+    if field in _TIME_FIELDS and len(parts) == 2:
+        parts = [parts[0], _COMPACT_CLOCK.sub(r"\1:\2", parts[1])]
+    return " ".join(part for part in parts if part and (field in _NEVER_MISSING or part.lower() not in MISSING))
 
 
 def _columns_of(kind: str) -> frozenset[str]:

@@ -20,9 +20,12 @@ MOST_TABLETS = 10
 # Senders repeat an order's dates in its words, where the day and the month could be either way round.
 _DATE = r"(?: \([a-z ]{1,30}\))?(?: on)?(?: [a-z]{3,9},?)? \d{1,4}[./-]\d\d?[./-]\d{1,4}(?: at \d\d:?\d\d)?"
 _CHANGES_DOSES = re.compile(
-    r"\b(?<!not )(hold|held|skip|omit|stop|cancel\w*|discontinu\w+|except|alternat\w+|taper\w*|pause\w*)\b"
-    r"|\b(increase|decrease|reduce|double|halve)( the)? (dose|to)\b|\bdialysis days?\b"
+    r"\b(?<!not )(?<!don t )((with)?h[oe]ld|skip|omit|stop(ped)?|cancel\w*|discontinu\w+|suspend\w*|pause\w*)\b"
+    r"|\b(increas|decreas|reduc|doubl|halv|chang)ed?( the)? (dose|to)\b|\bnot (give|take) (until|unless|if|on)\b"
+    r"|\b(except|alternat\w+|taper\w*|dialysis days?)\b"
 )
+_GIVES_A_DOSE = re.compile(r"(take|give|administer|dose) (?!with|in\b)")
+_OF_MONITORING = re.compile(r"(monitor|check|recheck|measure|weigh|draw)\b")
 _FIRST_DAY = re.compile(rf"\b(?:start(?:ing|s)?|from|first dose){_DATE}", re.IGNORECASE)
 _LAST_DAY = re.compile(rf"\b(?:until|ending|ends|last dose){_DATE}", re.IGNORECASE)
 
@@ -216,9 +219,10 @@ def with_remarks(dosages: list[Dosage], remarks: Sequence[str], drug: str) -> li
     first, *others = dosages
     for remark in remarks[:MOST_CLAUSES]:
         written = read_instruction(remark := remark[: 2 * LONGEST_INSTRUCTION], drug)
-        if _CHANGES_DOSES.search(plain(remark)) or _says_another_timing(written, dosages):
+        is_of_doses = not _OF_MONITORING.match(words := plain(remark))
+        if _CHANGES_DOSES.search(words) or (is_of_doses and _says_another_timing(written, dosages)):
             first = first.doubting(remark)
-        elif not others and written[0].repeats:
+        elif not others and is_of_doses and (written[0].repeats or _GIVES_A_DOSE.match(words)):
             first = replace(first, restated=first.restated + written[0].amounts)
     return [first.doubting(*remarks[MOST_CLAUSES:]), *others]
 

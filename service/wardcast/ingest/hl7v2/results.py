@@ -115,10 +115,12 @@ class _Order:
     def read(self) -> None:
         context, results = self.context, list(self.segments.split("OBX"))
         if self.request.get(25) == "X" and all(result.get(11).upper() in PENDING for result, *_ in results):
-            tests = {context.vocabulary.quiet().test(each.codings(3)).name for each, *_ in results}
+            tests = self._cancelled_tests(results)
             for number in filter(None, dict.fromkeys([self.request.get(3), self.request.get(2)])):
                 order = Place(group=_group(number), numbers=self.numbers)
-                context.add_statement(self.request, partial(withdraw_order, order, context.sent_at, tests=tests))
+                context.add_statement(
+                    self.request, partial(withdraw_order, order, context.sent_at, tests=tests, but=frozenset(self.ids))
+                )
         is_hemolysed = self._is_hemolysed(results)
         measured = {result.get(3) for result, *_ in results if result.get(3) and read_written_value(_value(result))}
         for result in results:
@@ -127,6 +129,14 @@ class _Order:
                 continue
             with context.part(result[0]):
                 self._read(result, is_hemolysed)
+
+    def _cancelled_tests(self, pending: list[Group]) -> set[str]:
+        """Those that are pending, or else the one that the order names. With none, it is the whole order."""
+        vocabulary = self.context.vocabulary.quiet()
+        with suppress(InputError):
+            if not pending and find_analyte(name := vocabulary.test(self.request.codings(4)).name):
+                return {name}
+        return {vocabulary.test(result.codings(3)).name for result, *_ in pending}
 
     def _is_hemolysed(self, results: list[Group]) -> bool:
         """By the specimen, a note on the whole order, or a hemolysis index."""

@@ -202,12 +202,14 @@ class ResultUpdate:
             staged.add(lab.changed(updated_at=None) if is_resent else lab, **self.place)
 
 
-def withdraw_order(order: Place, stamp: datetime | None, staged: StagedRecord, tests: Collection[str] = ()) -> None:
-    """Withdraws a cancelled order's results, or those of `tests`, except any updated after the cancellation."""
+def withdraw_order(
+    order: Place, stamp: datetime | None, staged: StagedRecord, tests: Collection[str] = (), but: Collection[str] = ()
+) -> None:
+    """Withdraws a cancelled order's results, or those of `tests`, except `but` and any updated since."""
     for name, lab in _results_of(staged, order).items():
         newest, numbers = staged.stamp("lab", name), (*staged.origin("lab", name).numbers, *order.get("numbers", ()))
         # A test that was added to the same sample has a placer number of its own.
-        is_another = len({each.number for each in numbers if each.role == "placer"}) > 1
+        is_another = name in but or len({each.number for each in numbers if each.role == "placer"}) > 1
         is_meant = not is_another and (not tests or tested(lab.analyte) in map(tested, tests))
         if is_meant and not (stamp and newest and newest - stamp >= SAME_STAMP):
             staged.supersede(lab.changed(status="withdrawn", updated_at=stamp))

@@ -1,6 +1,7 @@
 """What a person enters on a patient's page. It is checked against the record under the patient's lock."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import cast
 
 from sqlalchemy import Connection
@@ -16,6 +17,7 @@ from wardcast.record.record import Record
 from wardcast.record.results import Result, read_lab
 from wardcast.record.timeline import Timeline
 from wardcast.record.times import MINUTE
+from wardcast.record.wording import listed
 from wardcast.services.alerts import answers
 from wardcast.services.context import App, Principal, Transaction
 from wardcast.services.records import recording
@@ -55,13 +57,12 @@ def enter(app: App, caller: Principal, patient_id: str, typed: Entry, adds: bool
         change = recording.Change(tx, [alias])
         staged = change.staged(alias, BY_HAND, BY_HAND)
         record = staged.history.record(app.settings.timezone)
-        timeline, events, doubted = Timeline(record, now.timestamp()), [event], []
+        timeline, events, doubted = Timeline(record, now.timestamp()), [event], list[str]()
         if isinstance(event, Lab):
             _refuse_copy(record, event)
         elif isinstance(event, Order) and is_stop:
-            events = [*_stops(timeline, event)]
-            if event.replaces and len(events) > 1:
-                doubted.append(f"This stops all {len(events)} orders of {event.drug}, not only the one you chose.")
+            stops, doubted = _stops(timeline, event)
+            events = [*stops]
         elif isinstance(event, Order):
             _refuse_stale_replacement(record, event)
             if not adds:
@@ -117,17 +118,30 @@ def _refuse_copy(record: Record, lab: Lab) -> None:
             raise InputError(f"This result is on record already, within {SAME_SAMPLE / MINUTE:g} minutes of that time.")
 
 
-def _stops(timeline: Timeline, stop: Order) -> list[Order]:
-    """A dose of 0 in place of each order of the drug that could still give one."""
+def _stops(timeline: Timeline, stop: Order) -> tuple[list[Order], list[str]]:
+    """A dose of 0 in place of the chosen order and its changes, or else of each of the drug's; and a question."""
     courses = timeline.courses(drug for drug, _ in ingredients(stop))
-    names = dict.fromkeys(course.id for course in courses if goes_on(course, stop.start.timestamp()))
-    stops = [stop.changed(replaces=name) for name in names]
-    stored = [each for each in timeline.record.orders if each.digest == stop.changed(replaces=each.replaces).digest]
-    if not stops and not stored:
-        raise InputError(f"No order of {stop.drug} has a dose to come after that time, so there is nothing to stop.")
     if stop.replaces and all(course.id != stop.replaces for course in courses):
         raise InputError(f"The order that you chose is not for {stop.drug}. Name the drug that is to stop.")
-    return stops or stored[:1]
+    first = _first_orders(courses)
+    meant = (course for course in courses if first[course.id] == first.get(stop.replaces or course.id))
+    going = {course.id: course.order for course in meant if goes_on(course, stop.start.timestamp())}
+    stored = [each for each in timeline.record.orders if each.digest == stop.changed(replaces=each.replaces).digest]
+    if not going and not stored:
+        raise InputError(f"No order of {stop.drug} has a dose to come after that time, so there is nothing to stop.")
+    names = {first[name]: " ".join(filter(None, [order.drug, order.route])) for name, order in going.items()}
+    stops = [stop.changed(replaces=name) for name in going] or stored[:1]
+    if len(names) < 2:
+        return stops, []
+    return stops, [f"This stops {len(names)} orders: {listed(names.values())}. To stop one alone, choose it."]
+
+
+def _first_orders(courses: Sequence[Course]) -> dict[str, str]:
+    """For each order, the one that its changes began from."""
+    first: dict[str, str] = {}
+    for course in sorted(courses, key=lambda course: course.start):
+        first[course.id] = first.get(course.order.replaces or "", course.id)
+    return first
 
 
 def goes_on(course: Course, time: float) -> bool:

@@ -1,8 +1,11 @@
 """Closes a gap in a record once its item has come again in a form that can be read."""
 
+from itertools import takewhile
+
 from wardcast.record.catalog import find_analyte, find_drugs
-from wardcast.record.events import Lab, Medication
+from wardcast.record.events import Lab, Medication, Order
 from wardcast.record.gaps import Gap
+from wardcast.record.likeness import minute
 from wardcast.record.versions import Version
 from wardcast.services.context import Transaction
 from wardcast.services.records.history import EventHistory
@@ -28,6 +31,11 @@ def _is_mended(gap: Gap, history: EventHistory) -> bool:
             names += history.ids_by(kind, "group", gap.sent_as)
         if gap.name and gap.time is not None:
             names += history.ids_by(kind, "minute", (int(gap.time // 60), gap.name))
+        if gap.name and gap.time is not None and kind == "order":
+            later = takewhile(lambda version: version.received_at > gap.received_at, reversed(history.versions))
+            names += [
+                v.identity for v in later if isinstance(v.event, Order) and minute(v.event.start) == gap.time // 60
+            ]
         if any(_mends(version, gap) for name in names for version in history.versions_of(kind, name, 0)):
             return True
     return False

@@ -36,7 +36,7 @@ DONE = {
     "closed": "The alert is closed. A new result or order, or a worse flag, opens another.",
     "result": "The result is stored.",
     "order": "The order is stored in wardcast only. Prescribe it in the hospital's own system too.",
-    "stop": "Every order of the drug is stopped in wardcast only. Stop it in the hospital's own system too.",
+    "stop": "The stop is stored in wardcast only. Stop it in the hospital's own system too.",
     "not_modelled": "The entry is stored, but wardcast does not model that drug, so no forecast changes.",
     "dose": "The dose is charted in wardcast only. Chart it in the hospital's own system too.",
     "withdrawn": "The entry is withdrawn.",
