@@ -24,7 +24,7 @@ from tests.ingest.senders import (
 )
 from tests.ingest.test_instructions import first_week, orders_for
 from wardcast.ingest.hemolysis import says_hemolysed
-from wardcast.ingest.vocabulary import is_not_blood
+from wardcast.ingest.specimens import is_not_blood
 
 K, TABLET = "K^Potassium", "spironolactone 25 mg tablet"
 HER, HIM = "||||19400101|F", "||||19900505|M"

@@ -11,6 +11,7 @@ from wardcast.ingest.dosage.instructions import read_frequency, read_instruction
 from wardcast.ingest.dosage.model import Dosage
 from wardcast.ingest.hemolysis import grades_hemolysed, names_an_index
 from wardcast.ingest.products import NAMELESS_DRUG, Product, united
+from wardcast.ingest.specimens import is_not_blood
 from wardcast.record.catalog import (
     OTHER_SPECIMENS,
     analyte_resembling,
@@ -30,9 +31,6 @@ LOINC = re.compile(r"\d{1,6}-\d")
 BODY_CODES = {"29463-7": "weight", "3141-9": "weight", "8302-2": "height", "3137-7": "height"}
 # Potassium in red cells, body fluid and urine, and creatinine in urine.
 NOT_OF_BLOOD = frozenset(["2824-1", "2821-7", "21476-7", "2828-2", "2829-0", "2161-8"])
-NOT_BLOOD_WORDS = frozenset(
-    ["ur", "urine", "urin", "urinary", "urc", "urns", "urt", "stool", "stl", "csf", "fluid", "fld", "bdy", "dialysate"]
-) | {"diaf", "rbc", "erythrocytes", "sweat", "swt", "pleural", "plr", "ascites", "peritoneal", "saliva", "sal"}
 NOT_GIVEN = frozenset(["not given", "not administered", "hold dose", "held", "refused", "missed", "omitted"])
 SNOMED_ROUTES = {
     "26643006": "oral",
@@ -43,7 +41,6 @@ SNOMED_ROUTES = {
     "6064005": "topical",
     "54485002": "ophthalmic",
 }
-_BLOOD = re.compile(r"\b(serum|plasma|blood(?! (cell|stain|ting)))\b")
 _ROUTES = SYSTEMIC_ROUTES | {"local"}
 _NDC = re.compile(r"\bndc\b|2\.16\.840\.1\.113883\.6\.69$", re.IGNORECASE)
 _RXNORM = re.compile(r"rxnorm|^rxn|^rxcui$|2\.16\.840\.1\.113883\.6\.88$", re.IGNORECASE)
@@ -193,12 +190,6 @@ class Vocabulary:
             code := Code(kind, coding.system, coding.code or coding.display, coding.display, resembles)
         )
         return code
-
-
-def is_not_blood(specimen: Iterable[str]) -> bool:
-    """Words that name blood too, such as `serum and urine`, leave it to the test's code."""
-    words = plain(" ".join(specimen))
-    return not (NOT_BLOOD_WORDS.isdisjoint(words.split()) or _BLOOD.search(words))
 
 
 def split_unit(text: str) -> tuple[str, str]:

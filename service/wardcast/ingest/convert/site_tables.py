@@ -11,6 +11,7 @@ from wardcast.errors import InputError
 from wardcast.ingest.convert.column_map import IGNORE, TableMap, read_column_map
 from wardcast.ingest.convert.conversion import Conversion, Converted
 from wardcast.ingest.convert.schedules import schedule_of
+from wardcast.ingest.specimens import is_not_blood
 from wardcast.ingest.tables.delimited import Row, RowError, Table
 from wardcast.ingest.tables.event_rows import MISSING, own_columns
 from wardcast.ingest.tables.events_file import END_OF_TIME, RowReader
@@ -18,7 +19,6 @@ from wardcast.ingest.tables.events_writer import cell_of
 from wardcast.ingest.tables.faults import Fault
 from wardcast.ingest.tables.scratch import Scratch
 from wardcast.ingest.tables.values import THOUSANDS, Format, quoted
-from wardcast.ingest.vocabulary import is_not_blood
 from wardcast.record.catalog import find_analyte, find_drugs
 from wardcast.record.events import Lab, Medication
 

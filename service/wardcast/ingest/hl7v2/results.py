@@ -16,7 +16,8 @@ from wardcast.ingest.hl7v2.segments import Group, Segment
 from wardcast.ingest.reconcile.identity import HL7_PREFIX, event_id
 from wardcast.ingest.reconcile.people import update_measure
 from wardcast.ingest.reconcile.results import ResultUpdate, withdraw_order
-from wardcast.ingest.vocabulary import LOINC, is_not_blood, split_unit
+from wardcast.ingest.specimens import is_not_blood
+from wardcast.ingest.vocabulary import LOINC, split_unit
 from wardcast.record.catalog import find_analyte
 from wardcast.record.checks import read_written_value
 from wardcast.record.provenance import OrderNumber
