@@ -8,6 +8,8 @@ POTASSIUM = "2823-3^Potassium^LN"
 SPIRONOLACTONE = "9997^spironolactone^RXNORM"
 LOINC = "http://loinc.org"
 RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
+HER, HIM = "||||19400101|F", "||||19900505|M"
+"""The fields that follow a patient's id, up to the birth date and sex."""
 
 
 def iso(hours):

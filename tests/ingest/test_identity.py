@@ -6,6 +6,8 @@ import pytest
 
 from tests.builders import at, patient
 from tests.ingest.senders import (
+    HER,
+    HIM,
     LOINC,
     adt,
     bundle,
@@ -29,7 +31,6 @@ from wardcast.record.state import ClinicalState
 
 SNOMED = "http://snomed.info/sct"
 DAILY = [(8, 25), (32, 25), (56, 25), (80, 25)]
-HER, HIM = "||||19400101|F", "||||19900505|M"
 
 
 @pytest.mark.parametrize("code_map", ["", 'patient_assigning_authority = "MR"'])

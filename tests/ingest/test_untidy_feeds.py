@@ -7,6 +7,8 @@ import pytest
 
 from tests.builders import order
 from tests.ingest.senders import (
+    HER,
+    HIM,
     LOINC,
     adt,
     concept,
@@ -27,7 +29,6 @@ from wardcast.ingest.hemolysis import says_hemolysed
 from wardcast.ingest.specimens import is_not_blood
 
 K, TABLET = "K^Potassium", "spironolactone 25 mg tablet"
-HER, HIM = "||||19400101|F", "||||19900505|M"
 
 
 @pytest.fixture

@@ -23,8 +23,10 @@ def stored(grounds: Iterable[Ground]) -> str:
 
 def news(answered: str | None, grounds: Iterable[Ground], now: float) -> str | None:
     """The first ground that the answer was not given for, as a sentence."""
-    seen = _read(answered or "{}")
-    for ground in grounds if answered else ():
+    if not answered:
+        return None
+    seen = _read(answered)
+    for ground in grounds:
         if (was := seen.get(ground.name)) is None or now - (was.gone_at or now) > RENEWED_WITHIN:
             return f"New since the answer: {ground.name}."
         if ground.size > was.worse_above:

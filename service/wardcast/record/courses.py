@@ -73,6 +73,11 @@ class Course:
             return start + self.order.over_hours * HOUR
         return self.end if self.route == "iv" and self.order.end and not self.repeats else None
 
+    def could_dose_from(self, time: float) -> bool:
+        """Whether the order could give a dose from that time on. One that is held or as needed could."""
+        is_open = self.end > max(time, self.start) and self.amount != 0
+        return is_open and (self.repeats or self.as_needed or self.start >= time)
+
     def is_held(self, time: float) -> bool:
         return bool(self.order.holds) and any(
             hold.start.timestamp() <= time and (hold.end is None or time < hold.end.timestamp())

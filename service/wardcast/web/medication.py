@@ -11,7 +11,6 @@ from wardcast.record.events import Administration, Hold, Order
 from wardcast.record.regimens import next_due
 from wardcast.record.timeline import Timeline
 from wardcast.record.wording import how_often, listed
-from wardcast.services.records.entries import goes_on
 from wardcast.web.typed import read_amount
 from wardcast.web.wording import amount
 
@@ -49,7 +48,7 @@ def open_courses(timeline: Timeline) -> list[Course]:
 
 
 def current_courses(timeline: Timeline) -> list[Course]:
-    return [course for course in timeline.courses(timeline.record.drugs) if goes_on(course, timeline.as_of)]
+    return [course for course in timeline.courses(timeline.record.drugs) if course.could_dose_from(timeline.as_of)]
 
 
 def dosage(order: Order, of: Course | None = None) -> str:

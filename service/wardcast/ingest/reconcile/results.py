@@ -43,13 +43,14 @@ class ResultUpdate:
 
     def apply_as_component(self, is_only_one: bool, staged: StagedRecord) -> None:
         """A panel's id for a result has its place, which may change. `is_only_one` if no other has the same test."""
-        test, panel = tested(self._fields()["analyte"]), _results_of(staged, self.place)
+        fields = self._fields()
+        test, panel = tested(fields["analyte"]), _results_of(staged, self.place)
         same = [name for name, lab in panel.items() if tested(lab.analyte) == test and is_only_one]
         stored, unused = staged.sharing_id("lab", self.id)
         # A result under a code that was not mapped yet has another name, or no value.
         labs = (staged.find("lab", name) for name in stored)
         free = [lab.id for lab in labs if find_analyte(lab.analyte) in (None, test) or lab.value is None]
-        replace(self, id=same[0] if len(same) == 1 else [*free, unused][0])._store(staged, self._fields())
+        replace(self, id=same[0] if len(same) == 1 else [*free, unused][0])._store(staged, fields)
 
     def _own_id(self, staged: StagedRecord, fields: dict[str, Any]) -> str:
         """Results of two laboratories, samples or unnumbered orders may have been given one id."""

@@ -178,16 +178,16 @@ class Table:
     def _formats(self) -> dict[str | None, set[Format]]:
         found: dict[str | None, set[Format]] = defaultdict(set)
         format_of = lru_cache(maxsize=1024)(cell_format)
-        is_continental = self._separator == ";"
+        # Between commas, and in a workbook's numbers, the decimal mark is a point in any country.
+        may_be_continental, is_continental = self._separator != "," and self._sheet is None, self._separator == ";"
         if self.path.is_file():  # a pipe cannot be read twice
             for _, cells in _records(islice(self._open(lambda _: None), self._header_line, None), self._separator):
                 for name, cell in zip(self._names, cells or (), strict=False):
-                    if cell and (used := format_of(cell)) and name not in self.ignored:
+                    if (used := format_of(cell) if cell else None) and name not in self.ignored:
                         found[None if used in (Format.DAY_FIRST, Format.MONTH_FIRST) else name].add(used)
-                    is_continental = is_continental or format_of(cell) is Format.DECIMAL_COMMA
-                    is_continental = is_continental or bool(_DOTTED_DATE.match(cell))
-        # Between commas, and in a workbook's numbers, the decimal mark is a point in any country.
-        if is_continental and self._separator != "," and self._sheet is None:
+                    if may_be_continental and not is_continental:
+                        is_continental = used is Format.DECIMAL_COMMA or bool(_DOTTED_DATE.match(cell))
+        if may_be_continental and is_continental:
             found[None].add(Format.CONTINENTAL)
         return found
 

@@ -178,6 +178,11 @@ def also_ended(use: Use) -> str | None:
     return f"The same order holds {drug_names(others)}: order that apart, if it is to go on." if others else None
 
 
+def drugs_cut(steps: Iterable[Step]) -> set[str | None]:
+    """The names of the drugs that these steps stop, hold, switch or reduce."""
+    return {each.action.drug for each in steps if each.urgency == Urgency.REMOVAL}
+
+
 def goes_on(state: ClinicalState, use: Use) -> bool:
     """Whether there is something to stop: an order, or doses that are charted with none."""
     if use.courses or not use.given:

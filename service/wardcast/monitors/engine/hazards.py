@@ -185,7 +185,7 @@ def _conditions(
         yield _together(state, row, None, [])
         yield from [checks[row.check](state, drug)] if row.check else []
         return
-    given = _given_since(use, now - given_within) if use else []
+    given = _since(use.given, now - given_within) if use else []
     if row.check:
         yield checks[row.check](state, drug)
     if use is None or not (use.scheduled or given):
@@ -228,11 +228,12 @@ def _doses(state: ClinicalState, use: Use, given: Sequence[Dose]) -> list[Dose]:
     now = state.as_of
     until = min((max(now, course.start) for course in use.scheduled), default=now) + LOOKS_AHEAD
     doses = state.doses([use.drug], now - DAY, until) if use.scheduled else []
-    return [*given, *(dose for dose in doses if not dose.charted and (dose.end or dose.time) >= now)]
+    return [*given, *(dose for dose in _since(doses, now) if not dose.charted)]
 
 
-def _given_since(use: Use, since: float) -> list[Dose]:
-    return [dose for dose in use.given if (dose.end or dose.time) >= since]
+def _since(doses: Iterable[Dose], time: float) -> list[Dose]:
+    """Those from that time on, and those still running in then."""
+    return [dose for dose in doses if (dose.end or dose.time) >= time]
 
 
 def is_surely_given(state: ClinicalState, drug: Drug) -> bool:
@@ -243,7 +244,7 @@ def is_surely_given(state: ClinicalState, drug: Drug) -> bool:
     last = next((dose for dose in reversed(state.record.charted.get(drug, [])) if dose.time <= now), None)
     left_out_at = last.time if last and last.amount == 0 and now - last.time <= DAY else -math.inf
     is_due = any(left_out_at < course.start <= now + DAY for course in use.scheduled)
-    return is_due or bool(_given_since(use, now - JUST_GIVEN))
+    return is_due or bool(_since(use.given, now - JUST_GIVEN))
 
 
 def _covers_an_infusion(state: ClinicalState, drug: Drug) -> bool:
@@ -254,7 +255,7 @@ def _covers_an_infusion(state: ClinicalState, drug: Drug) -> bool:
     if state.stay and not use.given and all(course.start < state.stay.start for course in use.scheduled):
         return False
     doses = [*use.given, *state.doses([drug], now - 7 * DAY, now + JUST_GIVEN)]
-    return any((dose.end or dose.time) >= now - JUST_GIVEN for dose in doses)
+    return bool(_since(doses, now - JUST_GIVEN))
 
 
 def _bound(state: ClinicalState, analyte: str, bounds: Bounds, given_at: float | None) -> Evidence | None:
@@ -343,7 +344,7 @@ def _too_fast(state: ClinicalState, row: Hazard, use: Use, since: float) -> Evid
         dose
         for each in _uses_among(state, row.order)
         if each.drug.unit == use.drug.unit
-        for dose in _doses(state, each, _given_since(each, since))
+        for dose in _doses(state, each, _since(each.given, since))
         if _rate(dose) >= BACKGROUND_SHARE * limit
     ]
     groups = [group for group in _at_once(infusions) if any(dose.drug == use.drug for dose in group)]

@@ -14,6 +14,7 @@ from wardcast.monitors.engine.actions import (
     Situation,
     Step,
     Urgency,
+    drugs_cut,
     goes_on,
     hazard_steps,
     removal,
@@ -127,8 +128,7 @@ def _with_advice(draft: Draft, spec: MonitorSpec[Any], state: ClinicalState, dec
             steps.append(retest(state, newest, due, decision.summary))
         elif uses or state.running(state.drugs(spec.drug_classes[0])):
             steps.append(sample(state, spec.analyte, due, decision.summary))
-    cut = {each.action.drug for each in draft.steps if each.urgency == Urgency.REMOVAL}
-    if advised and advised.drug not in cut:
+    if advised and advised.drug not in drugs_cut(draft.steps):
         if not advised.dose:
             for use in uses:
                 meant = use._replace(courses=[each for each in use.courses if each.route not in decision.spared_routes])

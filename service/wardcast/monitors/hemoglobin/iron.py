@@ -10,6 +10,10 @@ IRON_RESULT_COUNTS_FOR = 90 * DAY
 HIGH_FERRITIN = Limit("high", 800)
 
 
+def may_be_inflamed(state: ClinicalState) -> bool:
+    return state.readings("ferritin").past(HIGH_FERRITIN) is not None
+
+
 def iron_deficiency(state: ClinicalState, settings: HemoglobinSettings) -> str | None:
     """A sentence, if a standing result of the last 90 days shows one."""
     limits = {"ferritin": settings.low_ferritin, "transferrin_saturation": settings.low_transferrin_saturation}
@@ -20,8 +24,7 @@ def iron_deficiency(state: ClinicalState, settings: HemoglobinSettings) -> str |
     ]
     if not lows:
         return None
-    is_inflamed = state.readings("ferritin").past(HIGH_FERRITIN)
-    then = " Ferritin is high, so look for inflammation before giving iron." if is_inflamed else ""
+    then = " Ferritin is high, so look for inflammation before giving iron." if may_be_inflamed(state) else ""
     return f"Treat the iron deficiency before any rise in dose: {listed(lows)}.{then}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wardcast.monitors.engine.actions import OWN, Draft, Situation, Urgency, step
 from wardcast.monitors.engine.plan import default_draft
 from wardcast.monitors.hemoglobin.agents import ESA
-from wardcast.monitors.hemoglobin.iron import HIGH_FERRITIN, iron_first
+from wardcast.monitors.hemoglobin.iron import iron_first, may_be_inflamed
 from wardcast.monitors.hemoglobin.settings import HemoglobinSettings
 from wardcast.record.state import ClinicalState
 
@@ -24,5 +24,5 @@ def _referrals(settings: HemoglobinSettings, state: ClinicalState) -> Iterator[t
         for use in state.taking(ESA):
             yield f"Review {use.label} before its next dose.", f"It is contraindicated with '{terms[0]}'."
     if why := iron_first(state, settings):
-        ask = "Review iron and inflammation" if state.readings("ferritin").past(HIGH_FERRITIN) else "Ask for iron"
+        ask = "Review iron and inflammation" if may_be_inflamed(state) else "Ask for iron"
         yield f"{ask} before the anemia drug's dose is raised.", why

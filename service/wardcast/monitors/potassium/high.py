@@ -6,6 +6,7 @@ from wardcast.monitors.engine.actions import OWN, Removal, Step, Urgency, goes_o
 from wardcast.monitors.engine.plan import orders_of
 from wardcast.monitors.potassium.basis import NO_RISE_ABOVE, Basis
 from wardcast.monitors.potassium.flags import HIGH
+from wardcast.monitors.potassium.orders import can_be_changed
 from wardcast.monitors.potassium.safeguards import STEEP_RISE
 from wardcast.record.medication import Use
 from wardcast.record.results import Result
@@ -42,13 +43,7 @@ def renal_referral(basis: Basis, stated: str) -> Step:
 
 
 def running(state: ClinicalState, *classes: str) -> list[Use]:
-    """Potassium that has been given with no order cannot be taken back, unless it is still running in."""
-    return [
-        use
-        for use in state.taking(*classes)
-        if goes_on(state, use)
-        if use.courses or "potassium_salt" not in use.drug.classes or use.is_running
-    ]
+    return [use for use in state.taking(*classes) if goes_on(state, use) and can_be_changed(use)]
 
 
 def held_until_the_repeat(basis: Basis, stated: str) -> Iterator[Step]:

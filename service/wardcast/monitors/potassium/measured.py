@@ -7,6 +7,7 @@ from wardcast.monitors.engine.flags import Flag, Lingering, Severity
 from wardcast.monitors.engine.measured import OutOfRange
 from wardcast.monitors.potassium import flags
 from wardcast.monitors.potassium.fitted import FittedPotassium
+from wardcast.monitors.potassium.orders import can_be_changed
 from wardcast.record.medication import Use
 from wardcast.record.readings import Doubt, Side
 from wardcast.record.results import Result
@@ -74,9 +75,8 @@ def _was_on_a_raising_drug(state: ClinicalState, result: Result) -> bool:
 
 
 def changeable(state: ClinicalState) -> list[Use]:
-    """The raising drugs that a prescriber could stop. Potassium that has been given cannot be taken back."""
-    uses = state.taking(*RAISING)
-    return [use for use in uses if use.courses or use.is_running or "potassium_salt" not in use.drug.classes]
+    """The raising drugs that a prescriber could stop."""
+    return [use for use in state.taking(*RAISING) if can_be_changed(use)]
 
 
 def remove_causes(state: ClinicalState, is_critical: bool = False) -> str:

@@ -8,7 +8,7 @@ from wardcast.monitors.engine.flags import Flag
 from wardcast.monitors.potassium.flags import DUPLICATE
 from wardcast.monitors.potassium.medication import MODELLED_CLASSES
 from wardcast.record.courses import Course
-from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, may_be_one, spans_of
+from wardcast.record.medication import ONE_DAY_OF_DOSES, DoseChange, Use, may_be_one, spans_of
 from wardcast.record.schedule import Dose
 from wardcast.record.state import LOWERING, RAISING, ClinicalState
 from wardcast.record.timeline import Span, Timeline
@@ -62,6 +62,11 @@ def is_given_with_no_order(timeline: Timeline) -> bool:
         and now - last <= STILL_ACTING_S
         and not any(c.repeats and c.start <= last < c.end + c.interval for c in timeline.courses(drugs))
     )
+
+
+def can_be_changed(use: Use) -> bool:
+    """Potassium that has been given with no order cannot be taken back, unless it is still running in."""
+    return bool(use.courses) or use.is_running or "potassium_salt" not in use.drug.classes
 
 
 def upward_changes(state: ClinicalState, since: float) -> list[DoseChange]:

@@ -8,6 +8,7 @@ from wardcast.monitors.engine.actions import (
     Draft,
     Step,
     Urgency,
+    drugs_cut,
     hazard_steps,
     removal,
     retest,
@@ -141,7 +142,7 @@ def _beside_an_mra(mra: MraDose, is_busy: bool) -> Iterator[str]:
 
 def _two_sparing_drugs(basis: Basis, steps: list[Step]) -> Iterator[str]:
     """A pair that has long been tolerated raises no flag."""
-    cut = {each.action.drug for each in steps if each.urgency == Urgency.REMOVAL}
+    cut = drugs_cut(steps)
     uses = [use for use in basis.state.taking("potassium_sparing") if use.scheduled and use.drug.name not in cut]
     if len(uses) > 1 and uses[0].overlaps(uses[1]):
         yield f"Review {drug_names(use.drug for use in uses)}: only one potassium-sparing drug is usually given."

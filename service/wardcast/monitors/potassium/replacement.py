@@ -5,7 +5,18 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from wardcast.monitors.engine.actions import Draft, Step, Urgency, goes_on, removal, retest, sample, step, to_hospital
+from wardcast.monitors.engine.actions import (
+    Draft,
+    Step,
+    Urgency,
+    drugs_cut,
+    goes_on,
+    removal,
+    retest,
+    sample,
+    step,
+    to_hospital,
+)
 from wardcast.monitors.engine.curve import MEDIAN
 from wardcast.monitors.engine.hazards import matches
 from wardcast.monitors.engine.plan import orders_of
@@ -120,7 +131,7 @@ def replace_potassium(basis: Basis, low: Result, earlier: Sequence[Step]) -> Dra
     steps = [*_precautions(basis, low, band), *insulin_held(basis, low), *binders_held(basis, low)]
     if not state.on_dialysis and not kidney_is_known(state, basis.settings):
         steps.append(sample(state, "creatinine", state.as_of, "Kidney function sets how much is safe.", source))
-    cut = {each.action.drug for each in earlier if each.urgency == Urgency.REMOVAL}
+    cut = drugs_cut(earlier)
     diuretics = state.taking("loop_diuretic", "thiazide")
     causes = [use for use in diuretics if goes_on(state, use) and use.drug.name not in cut]
     remarks = [f"Review {listed(use.label for use in causes)}, as a cause of the low."] if causes else []
@@ -208,8 +219,10 @@ def binders_held(basis: Basis, low: Result) -> Iterator[Step]:
 def _excess_cut(basis: Basis, low: Result) -> Iterator[Step]:
     """Where the protocol gives little or none before a retest, so should the orders that were placed for this low."""
     state, most, source = basis.state, basis.protocol.potassium.cautious_amount, basis.protocol.source
+    if not (caution := _why_cautious(basis)):
+        return
     new = NewDoses(state, "potassium_salt", basis.readings, low)
-    if not (caution := _why_cautious(basis)) or new.amount(_retest_at(basis, low)) <= most:
+    if new.amount(_retest_at(basis, low)) <= most:
         return
     coming = {dose.order_id for dose in new.doses if not dose.charted and dose.time >= state.as_of}
     is_spent = sum(dose.amount_taken for dose in new.doses if low.time <= dose.time < state.as_of) >= most

@@ -125,7 +125,7 @@ def _stops(timeline: Timeline, stop: Order) -> tuple[list[Order], list[str]]:
         raise InputError(f"The order that you chose is not for {stop.drug}. Name the drug that is to stop.")
     first = _first_orders(courses)
     meant = (course for course in courses if first[course.id] == first.get(stop.replaces or course.id))
-    going = {course.id: course.order for course in meant if goes_on(course, stop.start.timestamp())}
+    going = {course.id: course.order for course in meant if course.could_dose_from(stop.start.timestamp())}
     stored = [each for each in timeline.record.orders if each.digest == stop.changed(replaces=each.replaces).digest]
     if not going and not stored:
         raise InputError(f"No order of {stop.drug} has a dose to come after that time, so there is nothing to stop.")
@@ -142,12 +142,6 @@ def _first_orders(courses: Sequence[Course]) -> dict[str, str]:
     for course in sorted(courses, key=lambda course: course.start):
         first[course.id] = first.get(course.order.replaces or "", course.id)
     return first
-
-
-def goes_on(course: Course, time: float) -> bool:
-    """Whether the order could give a dose from that time on. One that is held or as needed could."""
-    is_open = course.end > max(time, course.start) and course.amount != 0
-    return is_open and (course.repeats or course.as_needed or course.start >= time)
 
 
 def _refuse_stale_replacement(record: Record, order: Order) -> None:
